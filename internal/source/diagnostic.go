@@ -1,0 +1,128 @@
+package source
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/width"
+)
+
+// A Position is a place in a file. Lines and columns count from 1, and a column is a character.
+type Position struct {
+	File         string
+	Line, Column int
+}
+
+func (p Position) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
+
+// A Diagnostic is a mistake in the user's input, with its place.
+type Diagnostic struct {
+	Position
+	Warning bool
+	Message string
+	Hint    string
+
+	line   string
+	marked Span // in line
+}
+
+// A long line is shown as a window of this many characters before, of and after the marked text.
+const (
+	windowBefore = 60
+	windowMarked = 50
+	windowAfter  = 30
+	ellipsis     = "..."
+)
+
+// Error returns the place and the message, the line with carets under the mistake, and the hint.
+// It is safe to send to a terminal, whatever the input held.
+func (d *Diagnostic) Error() string {
+	var out strings.Builder
+	if d.Line > 0 {
+		out.WriteString(printable(d.Position.String()) + ": ")
+	}
+	if d.Warning {
+		out.WriteString("warning: ")
+	}
+	out.WriteString(printable(d.Message))
+	if strings.TrimSpace(d.line) != "" {
+		before := printable(lastRunes(d.line[:d.marked.Start], windowBefore))
+		marked, after := d.line[d.marked.Start:d.marked.End], firstRunes(d.line[d.marked.End:], windowAfter)
+		if short := firstRunes(marked, windowMarked); short != marked {
+			marked, after = short, ""
+		}
+		marked = printable(marked)
+		number := strconv.Itoa(d.Line)
+		fmt.Fprintf(&out, "\n  %s | %s", number, strings.TrimRight(before+marked+printable(after), " "))
+		fmt.Fprintf(&out, "\n  %*s | %*s%s", len(number), "", cells(before), "", strings.Repeat("^", max(cells(marked), 1)))
+	}
+	if d.Hint != "" {
+		out.WriteString("\n  hint: " + printable(d.Hint))
+	}
+	return out.String()
+}
+
+// String keeps the method of the embedded Position from standing for the whole.
+func (d *Diagnostic) String() string { return d.Error() }
+
+func firstRunes(text string, count int) string {
+	for at := range text {
+		if count--; count < 0 {
+			return text[:at] + ellipsis
+		}
+	}
+	return text
+}
+
+func lastRunes(text string, count int) string {
+	at := len(text)
+	for ; at > 0 && count > 0; count-- {
+		_, size := utf8.DecodeLastRuneInString(text[:at])
+		at -= size
+	}
+	if at > 0 {
+		return ellipsis + text[at:]
+	}
+	return text
+}
+
+// Abbreviate shortens text that a message quotes.
+func Abbreviate(text string) string { return firstRunes(text, windowMarked) }
+
+// printable spells out whatever a terminal would obey, or would not show.
+func printable(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		switch {
+		case r == '\t':
+			out.WriteString("    ")
+		case size == 1 && (r == utf8.RuneError || !unicode.IsPrint(r)):
+			fmt.Fprintf(&out, "<%02X>", text[0])
+		case !unicode.IsPrint(r):
+			fmt.Fprintf(&out, "<%U>", r)
+		default:
+			out.WriteRune(r)
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// cells is the width of printable text on a terminal.
+func cells(text string) int {
+	total := 0
+	for _, r := range text {
+		switch kind := width.LookupRune(r).Kind(); {
+		case unicode.In(r, unicode.Mn, unicode.Me):
+		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
+			total += 2
+		default:
+			total++
+		}
+	}
+	return total
+}
