@@ -1,0 +1,176 @@
+package syntax
+
+import "github.com/baleen-xdp/baleen/internal/source"
+
+const maxVLAN = 4095
+
+// A valueKind is what qualifiers make of the values after them.
+type valueKind uint8
+
+const (
+	noValue valueKind = iota
+	hostValue
+	netValue
+	portValue
+	portRangeValue
+	protoValue
+)
+
+var valueKinds = map[string]valueKind{
+	"host": hostValue, "net": netValue, "port": portValue, "portrange": portRangeValue, "proto": protoValue,
+}
+
+// qualifiers are the words before a value: `tcp dst port`.
+type qualifiers struct {
+	source.Span
+	proto Proto
+	dir   Direction
+	kind  valueKind
+}
+
+// primitive parses a condition that starts with a keyword and is no comparison.
+func (p *parser) primitive() term {
+	first := p.peek()
+	switch {
+	case p.accept("fragment"):
+		return term{expr: &Fragment{first.Span}}
+	case p.accept("vlan"):
+		return term{expr: p.vlan(first)}
+	case p.accept("payload"):
+		return term{expr: p.payloadMatch(first)}
+	case p.accept("less"):
+		return term{expr: p.lengthBound(first, LessOrEqual), height: 1}
+	case p.accept("greater"):
+		return term{expr: p.lengthBound(first, GreaterOrEqual), height: 1}
+	}
+
+	proto := protoOf(first)
+	if proto != Unspecified {
+		p.take()
+	}
+	if p.peek().is("broadcast") || p.peek().is("multicast") {
+		return term{expr: p.cast(proto, first.Start)}
+	}
+	if q := p.qualifiers(proto, first.Start); q.kind != noValue {
+		return p.qualified(q)
+	}
+	if _, refused := refusalOf(p.peek()); refused || proto == Unspecified {
+		fail(p.unexpected(p.peek(), "a condition"))
+	}
+	if proto == Ether {
+		fail(source.Faultf(first.Span, "`%s` is no condition by itself", p.written(first.Span)).
+			WithHint("follow it with host, src, dst, proto, broadcast, multicast or [OFFSET]"))
+	}
+	return term{expr: &Protocol{first.Span, proto}}
+}
+
+// qualifiers parses the direction and kind that follow a protocol. The kind is noValue if there is neither.
+func (p *parser) qualifiers(proto Proto, start int) qualifiers {
+	q := qualifiers{proto: proto}
+	directed := p.peek().is("src") || p.peek().is("dst")
+	if directed {
+		q.dir, q.kind = p.direction(), hostValue
+	}
+	if kind, ok := valueKinds[p.peek().text]; ok && p.peek().kind == keywordToken {
+		if word := p.take(); directed && kind == protoValue {
+			fail(source.Faultf(word.Span, "`proto` has no direction"))
+		}
+		q.kind = kind
+	}
+	if q.kind != noValue {
+		q.Span = p.since(start)
+	}
+	return q
+}
+
+func (p *parser) direction() Direction {
+	dir, opposite := Src, "dst"
+	if p.take().is("dst") {
+		dir, opposite = Dst, "src"
+	}
+	if p.ahead(1).is(opposite) {
+		switch {
+		case p.accept("or"):
+			p.take()
+			return SrcOrDst
+		case p.accept("and"):
+			p.take()
+			return SrcAndDst
+		}
+	}
+	return dir
+}
+
+// qualified parses the value, or the group of values, after qualifiers.
+func (p *parser) qualified(q qualifiers) term {
+	if p.peek().is("(") || p.peek().is("not") {
+		t := p.term(q, true)
+		t.bare = false
+		return t
+	}
+	return term{expr: p.value(q, q.Start), bequest: q}
+}
+
+func (p *parser) cast(proto Proto, start int) Expr {
+	word := p.take()
+	at := p.since(start)
+	if proto == Unspecified {
+		proto = Ether
+	}
+	switch {
+	case word.is("multicast") && (proto == Ether || proto == IP || proto == IP6):
+		return &Multicast{at, proto}
+	case word.is("multicast"):
+		fail(source.Faultf(at, "`multicast` goes only with ether, ip and ip6"))
+	case proto == IP:
+		fail(source.Faultf(at, "`ip broadcast` is not supported yet").
+			WithHint("it depends on a netmask; name the address, as in `dst host 255.255.255.255`"))
+	case proto != Ether:
+		fail(source.Faultf(at, "`broadcast` does not go with `%s`", proto).WithHint("write `ether broadcast`"))
+	}
+	return &Broadcast{at}
+}
+
+func (p *parser) vlan(word token) Expr {
+	if !isNumber(p.peek()) && !p.peek().is("(") {
+		return &VLAN{Span: word.Span}
+	}
+	id := p.parenthesizedNumber()
+	if id.Value > maxVLAN {
+		fail(source.Faultf(id.Span, "VLAN %d is above the largest, %d", id.Value, maxVLAN))
+	}
+	return &VLAN{Span: p.since(word.Start), ID: uint16(id.Value), HasID: true}
+}
+
+func (p *parser) parenthesizedNumber() *Number {
+	if !p.peek().is("(") {
+		return p.number()
+	}
+	opener := p.open()
+	n := p.parenthesizedNumber()
+	if p.peek().is("or") {
+		fail(source.Faultf(p.peek().Span, "`vlan` takes one number").WithHint("repeat it, as in `vlan 10 or vlan 20`"))
+	}
+	p.close(opener, ")")
+	return n
+}
+
+func (p *parser) lengthBound(word token, relation Relation) Expr {
+	bound := p.number()
+	return &Compare{p.since(word.Start), relation, &Length{word.Span}, bound}
+}
+
+func (p *parser) payloadMatch(word token) Expr {
+	const forms = "write `payload ~ /regex/`, `payload ~ @PATTERNS`, `payload[OFFSET]` or `payload len`, with `not` in front to negate"
+	if !p.accept("~") {
+		fail(p.unexpected(p.peek(), "`~`, `[` or `len`").WithHint(forms))
+	}
+	t := p.take()
+	if t.kind == setToken {
+		return &PatternSet{p.since(word.Start), t.text}
+	}
+	if t.kind != regexToken {
+		fail(p.unexpected(t, "a regex or a list of patterns").WithHint(forms))
+	}
+	return &Regex{p.since(word.Start), t.text, t.Span}
+}
