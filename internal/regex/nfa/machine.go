@@ -1,0 +1,139 @@
+package nfa
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// MaxJumps bounds the work for one byte of payload.
+const MaxJumps = 1 << 14
+
+// A Machine is the linear engine: a Graph as bit vectors, a bit for each position, all advanced at once.
+// It runs any regex, in the same time for each byte whatever the payload holds.
+//
+// Accept is treated as a position that reads anything, the end of the payload included,
+// so its bit is set one step after a match ends.
+type Machine struct {
+	Words     int // in each vector
+	MinLength int
+	Accept    Position
+	ClassOf   [256]uint8
+	Reads     []uint64 // a vector for each class of bytes: the positions that read it
+	Shifts    []uint64 // the positions that follow the one before them
+	Loops     []uint64 // the positions that follow themselves
+	Jumps     []Jump   // all other edges
+}
+
+// A Jump enters all the positions of To if any of From is active.
+type Jump struct {
+	From, To         uint64
+	FromWord, ToWord uint16
+	When             Context
+}
+
+// NewMachine lays out g. Unless g is anchored, Start stays active, so that a match may begin anywhere.
+func NewMachine(g *Graph) (*Machine, error) {
+	words := int(g.Accept())/64 + 1
+	m := &Machine{
+		Words: words, MinLength: g.MinLength(), Accept: g.Accept(),
+		Shifts: make([]uint64, words), Loops: make([]uint64, words),
+	}
+	var samples []byte
+	m.ClassOf, samples = g.Classes(g.Reachable(Start))
+	m.Reads = make([]uint64, len(samples)*words)
+	for class, sample := range samples {
+		reads := m.Reads[class*words:]
+		for p := range Position(len(g.Bytes)) {
+			if p == Start || p == m.Accept || g.Bytes[p].Has(sample) {
+				set(reads, p)
+			}
+		}
+	}
+	if !g.Anchored() {
+		set(m.Loops, Start)
+	}
+	sources := map[Jump]uint64{}
+	for from := range m.Accept {
+		for _, jump := range m.addEdges(from, g.Next[from]) {
+			sources[jump] |= 1 << (from % 64)
+		}
+		if len(sources) > MaxJumps {
+			return nil, tooLarge(MaxJumps, "branches")
+		}
+	}
+	m.Jumps = slices.SortedFunc(maps.Keys(sources), func(a, b Jump) int {
+		return cmp.Or(cmp.Compare(a.FromWord, b.FromWord), cmp.Compare(a.ToWord, b.ToWord),
+			cmp.Compare(a.To, b.To), cmp.Compare(a.When, b.When))
+	})
+	for i, jump := range m.Jumps {
+		m.Jumps[i].From = sources[jump]
+	}
+	return m, nil
+}
+
+// addEdges records shifts and loops, and returns the other edges as jumps whose From is not filled in.
+func (m *Machine) addEdges(from Position, edges []Edge) []Jump {
+	var jumps []Jump
+	for _, e := range edges {
+		word, last := uint16(e.To/64), len(jumps)-1
+		switch {
+		case e.When == Anywhere && e.To == from+1:
+			set(m.Shifts, e.To)
+		case e.When == Anywhere && e.To == from:
+			set(m.Loops, e.To)
+		case last >= 0 && jumps[last].ToWord == word && jumps[last].When == e.When:
+			jumps[last].To |= 1 << (e.To % 64)
+		default:
+			jumps = append(jumps, Jump{FromWord: uint16(from / 64), ToWord: word, To: 1 << (e.To % 64), When: e.When})
+		}
+	}
+	return jumps
+}
+
+func set(vector []uint64, p Position) { vector[p/64] |= 1 << (p % 64) }
+
+// Match reports whether the regex matches anywhere in payload. It needs 2*Words of scratch.
+func (m *Machine) Match(payload []byte, scratch []uint64) bool {
+	if len(payload) < m.MinLength {
+		return false
+	}
+	clear(scratch[:2*m.Words])
+	active, entered := scratch[:m.Words], scratch[m.Words:2*m.Words]
+	set(active, Start)
+	before := Outside
+	for i, b := range payload {
+		kind := KindOf(b)
+		if kind == Newline && i == len(payload)-1 {
+			kind = LastNewline
+		}
+		if !m.step(active, entered, Between(before, kind), m.ClassOf[b]) {
+			return false
+		}
+		if m.accepts(active) {
+			return true
+		}
+		before = kind
+	}
+	m.step(active, entered, Between(before, Outside), 0)
+	return m.accepts(active)
+}
+
+func (m *Machine) accepts(active []uint64) bool { return active[m.Accept/64]>>(m.Accept%64)&1 != 0 }
+
+// step reads one byte, and reports whether any position is still active.
+func (m *Machine) step(active, entered []uint64, context Context, class uint8) bool {
+	for i := range m.Jumps {
+		if jump := &m.Jumps[i]; active[jump.FromWord]&jump.From != 0 && jump.When&context != 0 {
+			entered[jump.ToWord] |= jump.To
+		}
+	}
+	reads := m.Reads[int(class)*m.Words:]
+	var carry, alive uint64
+	for i, word := range active {
+		active[i] = ((word<<1|carry)&m.Shifts[i] | word&m.Loops[i] | entered[i]) & reads[i]
+		carry, entered[i] = word>>63, 0
+		alive |= active[i]
+	}
+	return alive != 0
+}
