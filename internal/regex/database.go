@@ -1,0 +1,94 @@
+// Package regex compiles patterns in Hyperscan's line format into a plan for scanning payloads, and runs it.
+//
+// The plan is tables alone, so that every back end follows the same one:
+//
+//  1. Searches read the payload from its start. They hold the anchored patterns, and those with no useful factor.
+//  2. Filters sample the payload for factors. At each hit, a Trigger's automata confirm it in both directions.
+//  3. A pattern that these leave undecided, for lack of states or of budget, is owed a run of its Machine.
+//
+// A Machine is always right and takes linear time, and runs at most once in a scan. The rest only spares it work.
+package regex
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/baleen-xdp/baleen/internal/regex/dfa"
+	"github.com/baleen-xdp/baleen/internal/regex/nfa"
+	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
+	"github.com/baleen-xdp/baleen/internal/source"
+)
+
+// MaxPatterns is the most that a database holds.
+const MaxPatterns = 1 << 15
+
+// Repeats may add this many positions and edges to a database, beyond sizePerByte for each byte of its text.
+const (
+	maxExpansion = 1 << 23
+	sizePerByte  = 4
+)
+
+// The sender chooses the payload, so confirming has a budget, counted in bytes read.
+const (
+	BudgetBase    = 256
+	BudgetPerByte = 4
+	LongReach     = 256 // how far a confirming automaton reads while the budget lasts
+	ShortReach    = 16  // and after that
+)
+
+// A Database is a compiled list of patterns. It is safe for concurrent use, and must not be changed.
+type Database struct {
+	MinLength int // no shorter payload matches
+	Searches  []Search
+	Filters   []*prefilter.Filter
+	Triggers  []Trigger      // by prefilter.Entry.Factor
+	Machines  []*nfa.Machine // by pattern
+}
+
+// A Search finds any of its patterns. Only a search for a single pattern can end undecided.
+type Search struct {
+	Table    *dfa.Table
+	Patterns []int
+	Anchored bool
+}
+
+// A Trigger confirms a hit. There is a match through it if, from the factor's first byte, both automata match.
+type Trigger struct {
+	Pattern       int
+	Forward       *dfa.Table
+	Backward      *dfa.Table // nil if a match may begin at the factor
+	BackwardFirst bool       // it is the likelier to stop soon
+}
+
+// A PatternError is the fault of one pattern. Its span is in the pattern's Line.
+type PatternError struct {
+	Index int
+	Fault *source.Fault
+}
+
+func (e *PatternError) Error() string { return fmt.Sprintf("pattern %d: %v", e.Index+1, e.Fault) }
+func (e *PatternError) Unwrap() error { return e.Fault }
+
+// Compile plans the scan for patterns from ParseLine. An error is a *PatternError.
+func Compile(patterns []Pattern) (*Database, error) {
+	if len(patterns) > MaxPatterns {
+		return nil, &PatternError{MaxPatterns, source.Faultf(patterns[MaxPatterns].span,
+			"there are %d patterns in the list, and the limit is %d", len(patterns), MaxPatterns).WithHint("split the list")}
+	}
+	p := &planner{db: &Database{MinLength: math.MaxInt32}}
+	room := maxExpansion
+	for i, pattern := range patterns {
+		size, err := p.add(pattern)
+		if err != nil {
+			return nil, &PatternError{i, source.Faultf(pattern.span, "%v", err).
+				WithHint("use * or + in place of a large repeat, or split it into several patterns")}
+		}
+		if room += sizePerByte*len(pattern.Line) - size; room < 0 {
+			return nil, &PatternError{i, source.Faultf(pattern.span,
+				"the list is too large: its repeats, written out, pass the limit of %d positions and transitions", maxExpansion).
+				WithHint("use * or + in place of large repeats, or split the list")}
+		}
+	}
+	p.plan()
+	return p.db, nil
+}
