@@ -1,0 +1,92 @@
+// Package policy reads a policy, with the lists and patterns that it names, and checks that it is whole.
+package policy
+
+import (
+	"go4.org/netipx"
+
+	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/source"
+	"github.com/baleen-xdp/baleen/internal/syntax"
+)
+
+// A Policy is valid: every name in it refers to something, and every expression and pattern is parsed.
+type Policy struct {
+	Sets     map[string]*Set
+	Patterns map[string]*Patterns
+	// Regexes holds the pattern of each `payload ~ /regex/`, by syntax.Regex.Literal.
+	Regexes map[string]*Patterns
+	// JudgeMalformed sends a malformed packet through the rules instead of dropping it.
+	JudgeMalformed bool
+	Rules          []*Rule
+	Routes         []*Route
+	Profiles       []*Profile // in the order of the file
+	Default        Default
+	// Files are the paths of the list and pattern files that were read.
+	Files []string
+	// Warnings are what reading alone shows to be doubtful.
+	Warnings []*source.Diagnostic
+}
+
+// A Set is a named set of addresses, with its exceptions already taken out.
+type Set struct {
+	Name      source.Snippet
+	Addresses *netipx.IPSet
+}
+
+// Patterns is a list of payload patterns, of which any may match. It may be empty.
+type Patterns struct {
+	Name source.Snippet // for an inline regex, its literal
+	List []regex.Pattern
+	// Lines holds the text that each pattern of List was parsed from.
+	Lines []source.Snippet
+}
+
+// An Action is what a rule does to a packet that it matches.
+type Action uint8
+
+// The actions.
+const (
+	Pass Action = iota
+	Drop
+	Count
+)
+
+// A Match is an expression and its text, to which the expression's spans refer.
+type Match struct {
+	Text source.Snippet
+	Expr syntax.Expr // nil matches every packet
+}
+
+// A Rule acts on the packets that match.
+type Rule struct {
+	Name   source.Snippet
+	Match  Match
+	Action Action
+	// Monitor counts what the rule would have done, and goes on.
+	Monitor bool
+	// Shared keeps one counter for all the routes that lead to the rule's profile.
+	Shared bool
+}
+
+// Decides reports whether a packet that matches goes no further.
+func (r *Rule) Decides() bool { return r.Action != Count && !r.Monitor }
+
+// A Route leads the packets that match to a profile. Names are unique among routes.
+type Route struct {
+	Name    source.Snippet
+	Match   Match
+	Profile *Profile
+}
+
+// A Profile is the rules for the packets of one or more routes.
+type Profile struct {
+	Name    source.Snippet
+	Rules   []*Rule
+	Default Default
+}
+
+// A Default is the verdict on packets that no rule decides.
+type Default struct {
+	Action Action         // Pass or Drop
+	Text   source.Snippet // zero if the file gives none
+}
