@@ -1,0 +1,132 @@
+package capture
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math"
+	"time"
+)
+
+var order = binary.LittleEndian
+
+// A Writer saves packets with their bytes, lengths and link types unchanged.
+type Writer struct {
+	out     *bufio.Writer
+	format  Format
+	started bool
+	links   map[link]uint32 // the interface for each; a pcap file has just one
+	scratch []byte
+}
+
+// A link is what a file says once for all the packets of an interface.
+type link struct {
+	kind      LinkType
+	fcsLength uint8
+}
+
+// NewWriter returns a Writer that takes the format of its first packet, and so keeps the precision of its times.
+// With no packet at all, it writes an empty pcap file for Ethernet.
+func NewWriter(out io.Writer) *Writer {
+	return &Writer{out: bufio.NewWriterSize(out, readSize), links: map[link]uint32{}}
+}
+
+// NewPcapngWriter returns a Writer of pcapng, which takes any mix of link types and precisions.
+func NewPcapngWriter(out io.Writer) *Writer {
+	w := NewWriter(out)
+	w.format = Pcapng
+	return w
+}
+
+// Write adds a packet.
+func (w *Writer) Write(p Packet) error {
+	if len(p.Data) > MaxPacket {
+		return fmt.Errorf("a packet of %d bytes is over the limit of %d", len(p.Data), MaxPacket)
+	}
+	from := link{p.Link, p.FCSLength}
+	if !w.started {
+		w.start(p.Format, from)
+	}
+	id, known := w.links[from]
+	switch {
+	case known:
+	case w.format != Pcapng:
+		return fmt.Errorf("a pcap file holds one link type, and a packet of %s follows those of another; write a .pcapng file instead", p.Link)
+	default:
+		id = w.addInterface(from)
+	}
+	wire := uint32(min(uint64(max(p.WireLength, 0)), math.MaxUint32))
+	if w.format == Pcapng {
+		return w.writeBlock(id, p, wire)
+	}
+	fraction := p.Time.Nanosecond()
+	if w.format == PcapMicroseconds {
+		fraction /= int(time.Microsecond)
+	}
+	w.words(uint32(p.Time.Unix()), uint32(fraction), uint32(len(p.Data)), wire)
+	_, err := w.out.Write(p.Data)
+	return err
+}
+
+// Close completes the file. It does not close the io.Writer.
+func (w *Writer) Close() error {
+	if !w.started {
+		w.start(PcapMicroseconds, link{kind: Ethernet})
+	}
+	return w.out.Flush()
+}
+
+func (w *Writer) start(format Format, first link) {
+	w.started = true
+	if w.format == Pcapng || format == Pcapng {
+		const size, unknownLength = blockHeadSize + sectionBodySize + blockTailSize, math.MaxUint32
+		w.format = Pcapng
+		w.words(sectionBlock, size, byteOrderMagic, pcapngMajor, unknownLength, unknownLength, size)
+		w.addInterface(first) // even with no packets, as libpcap refuses a file that has none
+		return
+	}
+	magic, linkWord := uint32(microsecondMagic), uint32(first.kind)
+	if w.format = format; format == PcapNanoseconds {
+		magic = nanosecondMagic
+	}
+	if first.fcsLength > 0 {
+		linkWord |= fcsPresent | uint32(first.fcsLength/2)<<fcsWordsShift
+	}
+	w.words(magic, pcapMinor<<16|pcapMajor, 0, 0, MaxPacket, linkWord)
+	w.links[first] = 0
+}
+
+func (w *Writer) addInterface(l link) uint32 {
+	const oneByte, nanoseconds = 1 << 16, 9
+	body := []uint32{uint32(l.kind), MaxPacket, oneByte | resolutionOption, nanoseconds}
+	if l.fcsLength > 0 {
+		body = append(body, oneByte|fcsLengthOption, uint32(l.fcsLength)*8)
+	}
+	body = append(body, endOfOptions)
+	size := uint32(blockHeadSize + 4*len(body) + blockTailSize)
+	w.words(interfaceBlock, size)
+	w.words(append(body, size)...)
+	id := uint32(len(w.links))
+	w.links[l] = id
+	return id
+}
+
+func (w *Writer) writeBlock(id uint32, p Packet, wire uint32) error {
+	size := uint32(blockHeadSize + packetBodySize + padded(len(p.Data)) + blockTailSize)
+	ticks := uint64(max(p.Time.Unix(), 0))*uint64(time.Second) + uint64(p.Time.Nanosecond())
+	w.words(enhancedPacketBlock, size, id, uint32(ticks>>32), uint32(ticks), uint32(len(p.Data)), wire)
+	_, _ = w.out.Write(p.Data)
+	w.scratch = order.AppendUint32(append(w.scratch[:0], "\x00\x00\x00"[:padded(len(p.Data))-len(p.Data)]...), size)
+	_, err := w.out.Write(w.scratch)
+	return err
+}
+
+// words leaves an error to the next write or flush: a bufio.Writer remembers it.
+func (w *Writer) words(values ...uint32) {
+	w.scratch = w.scratch[:0]
+	for _, value := range values {
+		w.scratch = order.AppendUint32(w.scratch, value)
+	}
+	_, _ = w.out.Write(w.scratch)
+}
