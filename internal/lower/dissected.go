@@ -1,0 +1,214 @@
+package lower
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/syntax"
+)
+
+// maxLoadEnd is the last offset that a load can reach, in any engine, because eBPF's direct access ends there.
+// Only loopback makes longer frames.
+const maxLoadEnd = math.MaxUint16
+
+// dissected is the dialect of policies: primitives read what the dissector found, so tags, options and
+// extension headers hide nothing.
+type dissected struct {
+	code
+	*headers
+	names *names
+}
+
+func (d dissected) expressions() expressions { return expressions{d.code, d} }
+
+func (d dissected) needFound(bits uint32, no *ir.Label) { d.needAnyBit(d.Get(d.found), bits, no) }
+
+func (d dissected) primitive(e syntax.Expr, no *ir.Label) {
+	switch e := e.(type) {
+	case *syntax.Protocol:
+		d.needProtocol(e.Proto, no)
+	case *syntax.Carries:
+		d.needCarried(e.Proto, e.Number, no)
+	case *syntax.Address:
+		d.needAny(len(e.Nets), no, func(i int, no *ir.Label) {
+			d.needFound(addressKinds(e.Proto, e.Nets[i].Addr.Is6()), no)
+			d.needEnds(e.Dir, no, func(at end, no *ir.Label) { d.needAddress(at, e.Nets[i], no) })
+		})
+	case *syntax.AddressSet:
+		d.needInSet(e, no)
+	case *syntax.EtherHost:
+		d.needEnds(e.Dir, no, func(at end, no *ir.Label) { d.needMAC(macAt[at], e.MAC, no) })
+	case *syntax.Broadcast:
+		d.needMAC(macAt[dst], [6]byte{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}, no)
+	case *syntax.Multicast:
+		d.needMulticast(e.Proto, no)
+	case *syntax.Ports:
+		d.needFound(portKinds[e.Proto], no)
+		d.needEnds(e.Dir, no, func(at end, no *ir.Label) { d.needBetween(d.Get(d.port[at]), uint32(e.Low), uint32(e.High), no) })
+	case *syntax.VLAN:
+		d.needTag(e, no)
+	case *syntax.Fragment:
+		d.needFound(foundFragment, no)
+	case *syntax.PatternSet, *syntax.Regex:
+		d.needFound(foundPayload, no)
+		d.needTrue(d.Value(ir.Scan, d.names.database(e), d.Get(d.payload), d.Get(d.payloadEnd)), no)
+	default:
+		panic(unknownNode(e))
+	}
+}
+
+func (c code) needTrue(x *ir.Value, no *ir.Label) { c.Branch(ir.IfEqual, x, c.Const(0), no, nil) }
+
+var portKinds = map[syntax.Proto]uint32{
+	syntax.Unspecified: foundTCPPorts | foundUDPPorts | foundSCTPPorts,
+	syntax.TCP:         foundTCPPorts, syntax.UDP: foundUDPPorts, syntax.SCTP: foundSCTPPorts,
+}
+
+var networkKinds = map[syntax.Proto]uint32{
+	syntax.Unspecified: foundIP | foundIP6 | foundARP | foundRARP,
+	syntax.IP:          foundIP, syntax.IP6: foundIP6, syntax.ARP: foundARP, syntax.RARP: foundRARP,
+}
+
+// addressKinds returns the headers that a qualifier allows and that hold addresses of one family.
+func addressKinds(qualifier syntax.Proto, ip6 bool) uint32 {
+	if ip6 {
+		return networkKinds[qualifier] & foundIP6
+	}
+	return networkKinds[qualifier] &^ foundIP6
+}
+
+func (d dissected) needProtocol(proto syntax.Proto, no *ir.Label) {
+	if etherType, isNetwork := etherTypes[proto]; isNetwork {
+		d.needCarried(syntax.Ether, etherType, no)
+		return
+	}
+	d.needCarried(transports[proto].over, transports[proto].number, no)
+}
+
+func (d dissected) needCarried(by syntax.Proto, number uint32, no *ir.Label) {
+	if by == syntax.Ether {
+		d.needEqual(d.Get(d.etherType), number, no)
+		return
+	}
+	if by != syntax.Unspecified {
+		d.needFound(networkKinds[by], no)
+	}
+	d.needEither(no,
+		func(no *ir.Label) {
+			if number >= noProtocol {
+				d.Jump(no)
+			}
+			d.needEqual(d.Get(d.protocol), number, no)
+		},
+		func(no *ir.Label) { d.needAnyBit(d.Get(d.extensions), extensionBits[number], no) })
+}
+
+func (d dissected) needAddress(at end, net syntax.Net, no *ir.Label) {
+	d.needNet(net, no, func(word uint32) *ir.Value {
+		if net.Addr.Is4() {
+			return d.Get(d.address[at])
+		}
+		return d.read(d.Get(d.network), ip6AddressAt[at]+word, 4)
+	})
+}
+
+func (d dissected) needInSet(e *syntax.AddressSet, no *ir.Label) {
+	families := d.names.set(e.Set)
+	d.needAny(len(families), no, func(i int, no *ir.Label) {
+		family := families[i]
+		d.needFound(addressKinds(e.Proto, family.ip6), no)
+		d.needEnds(e.Dir, no, func(at end, no *ir.Label) {
+			switch {
+			case family.nets != nil:
+				d.needAny(len(family.nets), no, func(i int, no *ir.Label) { d.needAddress(at, family.nets[i], no) })
+			case family.ip6:
+				d.needTrue(d.Value(ir.InSet128, family.table, d.plus(d.Get(d.network), ip6AddressAt[at])), no)
+			default:
+				d.needTrue(d.Value(ir.InSet32, family.table, d.Get(d.address[at])), no)
+			}
+		})
+	})
+}
+
+func (d dissected) needMAC(at uint32, mac [6]byte, no *ir.Label) {
+	d.needRoom(d.Const(at), uint32(len(mac)), d.Length(), no)
+	d.needEqual(d.read(d.Const(at), 2, 4), binary.BigEndian.Uint32(mac[2:]), no)
+	d.needEqual(d.read(d.Const(at), 0, 2), uint32(binary.BigEndian.Uint16(mac[:])), no)
+}
+
+func (d dissected) needMulticast(proto syntax.Proto, no *ir.Label) {
+	switch proto {
+	case syntax.IP:
+		d.needFound(foundIP, no)
+		d.needAtMost(d.Const(224<<24), d.Get(d.address[dst]), no)
+	case syntax.IP6:
+		d.needFound(foundIP6, no)
+		d.needEqual(d.read(d.Get(d.network), ip6AddressAt[dst], 1), 0xff, no)
+	default:
+		d.needRoom(d.Const(0), 1, d.Length(), no)
+		d.needAnyBit(d.read(d.Const(0), macAt[dst], 1), 1, no)
+	}
+}
+
+func (d dissected) needTag(e *syntax.VLAN, no *ir.Label) {
+	if !e.HasID {
+		d.needRoom(d.Const(etherSize), tagSize, d.Get(d.network), no)
+		return
+	}
+	d.needAny(maxTags, no, func(i int, next *ir.Label) {
+		tag := d.Const(etherSize + uint32(i)*tagSize)
+		d.needRoom(tag, tagSize, d.Get(d.network), no)
+		d.needMasked(d.read(tag, 0, 2), vlanID, uint32(e.ID), next)
+	})
+}
+
+func (d dissected) operand(a syntax.Arith, undefined *ir.Label) *ir.Value {
+	switch a := a.(type) {
+	case *syntax.Length:
+		return d.Length()
+	case *syntax.PayloadLength:
+		d.needFound(foundPayload, undefined)
+		return d.Value(ir.Sub, 0, d.Get(d.payloadEnd), d.Get(d.payload))
+	case *syntax.Load:
+		offset := d.expressions().number(a.Offset, undefined)
+		start, stop := d.region(a.Proto, undefined)
+		return d.loadWithin(start, stop, offset, uint32(a.Size), undefined)
+	default:
+		panic(unknownNode(a))
+	}
+}
+
+// region returns the bytes that a protocol's name indexes.
+func (d dissected) region(proto syntax.Proto, absent *ir.Label) (start, stop *ir.Value) {
+	if above, isTransport := transports[proto]; isTransport {
+		d.needEqual(d.Get(d.protocol), above.number, absent)
+		if above.over != syntax.Unspecified {
+			d.needFound(networkKinds[above.over], absent)
+		}
+		d.needFound(foundTransport, absent)
+		return d.Get(d.transport), d.Get(d.networkEnd)
+	}
+	switch proto {
+	case syntax.Ether:
+		return d.Const(0), d.Length()
+	case syntax.Payload:
+		d.needFound(foundPayload, absent)
+		return d.Get(d.payload), d.Get(d.payloadEnd)
+	default:
+		d.needProtocol(proto, absent)
+		return d.Get(d.network), d.Get(d.networkEnd)
+	}
+}
+
+func (d dissected) loadWithin(start, stop, offset *ir.Value, size uint32, outside *ir.Label) *ir.Value {
+	if offset.IsConst() && offset.Imm < maxLoadEnd-maxHeaderOffset-size {
+		d.needRoom(start, offset.Imm+size, stop, outside)
+		return d.read(start, offset.Imm, size)
+	}
+	d.needAtMost(offset, d.Const(maxLoadEnd), outside) // or the sum could wrap
+	at := d.Value(ir.Add, 0, start, offset)
+	d.needAtMost(at, d.Const(maxLoadEnd-size), outside)
+	d.needRoom(at, size, stop, outside)
+	return d.read(at, 0, size)
+}

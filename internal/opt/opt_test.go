@@ -1,0 +1,79 @@
+package opt
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/baleen-xdp/baleen/internal/backend/interp"
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/ir/irtest"
+	"github.com/baleen-xdp/baleen/internal/testbed"
+)
+
+func TestPassesKeepResultsAndCounts(t *testing.T) {
+	rng := testbed.Rand(t)
+	all := append(slices.Clone(passes), pass{"all", func(f *ir.Func) (*ir.Func, bool) { return Optimize(f), false }})
+	for range 1500 {
+		f := irtest.Func(rng, 1+rng.IntN(25))
+		for _, p := range all {
+			optimized, _ := p.run(f)
+			before, after := interp.New(f), interp.New(optimized)
+			for range 40 {
+				packet := irtest.Packet(rng)
+				if want, got := before.Run(packet), after.Run(packet); got != want || !slices.Equal(before.Tallies, after.Tallies) {
+					t.Fatalf("%s: packet %x gives %d, want %d\nbefore:\n%s\nafter:\n%s", p.name, packet, got, want, f, optimized)
+				}
+			}
+		}
+	}
+}
+
+// test is one branch on a byte of the packet, for the table below.
+type test struct {
+	at      uint32
+	exit    ir.Exit
+	c       uint32
+	yes, no int // the index of a later test; past them, `accept` or `reject`
+}
+
+const accept, reject = -1, -2
+
+func graph(tests ...test) *ir.Func {
+	b := ir.NewBuilder(&ir.Data{})
+	labels := map[int]*ir.Label{accept: {}, reject: {}}
+	for i := range tests {
+		labels[i] = new(ir.Label)
+	}
+	b.Branch(ir.IfGreater, b.Length(), b.Const(9), nil, labels[reject])
+	for i, t := range tests {
+		b.Bind(labels[i])
+		b.Branch(t.exit, b.Value(ir.Load8, t.at, b.Const(0)), b.Const(t.c), labels[t.yes], labels[t.no])
+	}
+	for result, label := range []int{reject, accept} {
+		b.Bind(labels[label])
+		b.Return(b.Const(uint32(result)))
+	}
+	return b.Finish()
+}
+
+func TestOptimizeRemovesTests(t *testing.T) {
+	for name, c := range map[string]struct {
+		f               *ir.Func
+		branches, loads int
+	}{
+		"repeated":       {graph(test{0, ir.IfEqual, 5, 1, reject}, test{0, ir.IfEqual, 5, accept, reject}), 2, 1},
+		"contradiction":  {graph(test{0, ir.IfEqual, 5, 1, reject}, test{0, ir.IfEqual, 6, accept, reject}), 0, 0},
+		"range":          {graph(test{0, ir.IfGreater, 9, 1, reject}, test{0, ir.IfGreater, 3, accept, reject}), 2, 1},
+		"known bits":     {graph(test{0, ir.IfAnyBit, 6, reject, 1}, test{0, ir.IfAnyBit, 2, reject, accept}), 2, 1},
+		"one load":       {graph(test{0, ir.IfEqual, 5, accept, 1}, test{0, ir.IfEqual, 7, accept, reject}), 3, 1},
+		"past the range": {graph(test{0, ir.IfGreater, 255, accept, reject}), 0, 0},
+		"on one edge only": {graph(test{0, ir.IfEqual, 5, 1, 2}, test{1, ir.IfEqual, 1, accept, 2},
+			test{0, ir.IfEqual, 5, 3, reject}, test{2, ir.IfEqual, 1, accept, reject}), 4, 3},
+	} {
+		text := Optimize(c.f).String()
+		if strings.Count(text, "if ") != c.branches || strings.Count(text, "load") != c.loads {
+			t.Errorf("%s: want %d branches and %d loads in\n%s", name, c.branches, c.loads, text)
+		}
+	}
+}

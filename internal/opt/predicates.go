@@ -1,0 +1,75 @@
+package opt
+
+import "github.com/baleen-xdp/baleen/internal/ir"
+
+// An edge may always skip freeSteps blocks. Longer walks draw on an allowance for the whole function,
+// for in a long list every edge could otherwise walk to the end.
+const (
+	freeSteps     = 24
+	stepsPerBlock = 8
+	spareSteps    = 20_000
+)
+
+// eliminatePredicates is redundant predicate elimination. It carries ranges, known bits and the outcomes of tests
+// along edges, and moves each edge past the branches that its facts decide. Facts belong to edges and not to blocks,
+// so a test is skipped on the paths that know its outcome even if it stays for the others.
+func eliminatePredicates(f *ir.Func) (*ir.Func, bool) {
+	t := &threader{rewriter: newRewriter(f), onEntry: make([]*facts, len(f.Blocks)), allowance: spareSteps + stepsPerBlock*len(f.Blocks)}
+	t.onEntry[0] = &facts{}
+	return t.run(t), t.changed
+}
+
+type threader struct {
+	*rewriter
+	onEntry   []*facts // by old block
+	here      facts
+	allowance int
+	changed   bool
+}
+
+func (t *threader) enter(b *ir.Block) { t.here, t.onEntry[b.ID] = *t.onEntry[b.ID], nil }
+
+func (t *threader) decide(p predicate) (holds, sure bool) {
+	holds, sure = t.here.decide(p)
+	t.changed = t.changed || sure
+	return holds, sure
+}
+
+func (t *threader) route(e ir.Edge, p predicate, holds bool) ir.Edge {
+	onEdge := t.here
+	if p.test.IsBranch() {
+		onEdge = onEdge.assume(p, holds)
+	}
+	e = t.follow(e, onEdge)
+	if e.Block.Rare != t.Rare {
+		onEdge = facts{}
+	}
+	if earlier := t.onEntry[e.Block.ID]; earlier != nil {
+		onEdge = earlier.or(onEdge)
+	}
+	t.onEntry[e.Block.ID] = &onEdge
+	return e
+}
+
+// follow returns the first edge from e on whose block the facts do not show the way through.
+// Rare code stays apart from the rest, with few ways in, so that a back end can move it away.
+func (t *threader) follow(e ir.Edge, onEdge facts) ir.Edge {
+	for steps := 0; e.Block.Exit != ir.Return && e.Block.Rare == t.Rare && t.skippable(e.Block); steps++ {
+		if steps >= freeSteps {
+			if t.allowance--; t.allowance < 0 {
+				break
+			}
+		}
+		if e.Block.Exit == ir.Jump {
+			e = e.Block.Succs[0]
+			continue
+		}
+		br := t.branchOf(e.Block)
+		holds, sure := onEdge.decide(br.predicate)
+		if !sure {
+			break
+		}
+		e, t.changed = br.succ(holds), true
+	}
+	return e
+}
