@@ -118,6 +118,24 @@ func checkRightOperand(operator Operator, right operand) {
 	}
 }
 
+// Constant returns the value of arithmetic that does not depend on the packet.
+func Constant(a Arith) (value uint32, ok bool) {
+	switch a := a.(type) {
+	case *Number:
+		return a.Value, true
+	case *Negate:
+		value, ok = Constant(a.Operand)
+		return -value, ok
+	case *Binary:
+		if left, ok := Constant(a.Left); ok {
+			right, ok := Constant(a.Right)
+			return fold(a.Operator, left, right), ok
+		}
+	}
+	return 0, false
+}
+
+// fold gives any value for a divisor of 0, which is either refused or no constant.
 func fold(operator Operator, a, b uint32) uint32 {
 	switch operator {
 	case Add:

@@ -54,7 +54,7 @@ func Format(e Expr) string {
 	case *Regex:
 		return "payload ~ " + e.Literal
 	case *Compare:
-		return fmt.Sprint(formatArith(e.Left), " ", e.Relation, " ", formatArith(e.Right))
+		return fmt.Sprint(FormatArith(e.Left), " ", e.Relation, " ", FormatArith(e.Right))
 	}
 	panic(fmt.Sprintf("syntax: unknown condition %T", e))
 }
@@ -87,7 +87,8 @@ func qualify(proto Proto, dir Direction, value string) string {
 	return strings.Join(strings.Fields(proto.String()+" "+directionWords[dir]+" "+value), " ")
 }
 
-func formatArith(a Arith) string {
+// FormatArith is Format for arithmetic.
+func FormatArith(a Arith) string {
 	switch a := a.(type) {
 	case *Number:
 		return fmt.Sprint(a.Value)
@@ -96,11 +97,11 @@ func formatArith(a Arith) string {
 	case *PayloadLength:
 		return "payload len"
 	case *Load:
-		return fmt.Sprintf("%s[%s:%d]", a.Proto, formatArith(a.Offset), a.Size)
+		return fmt.Sprintf("%s[%s:%d]", a.Proto, FormatArith(a.Offset), a.Size)
 	case *Negate:
-		return "(-" + formatArith(a.Operand) + ")"
+		return "(-" + FormatArith(a.Operand) + ")"
 	case *Binary:
-		return fmt.Sprintf("(%s %s %s)", formatArith(a.Left), a.Operator, formatArith(a.Right))
+		return fmt.Sprintf("(%s %s %s)", FormatArith(a.Left), a.Operator, FormatArith(a.Right))
 	}
 	panic(fmt.Sprintf("syntax: unknown arithmetic %T", a))
 }
