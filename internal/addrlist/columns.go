@@ -39,6 +39,13 @@ func (r *row) read(h header) (reading, error) {
 		return found
 	}
 	first, last, only := named(firstColumn), named(lastColumn), named(addressColumn)
+	// If one end of a range is an address, so must the other be. Only an empty end is left out.
+	if end := slices.Index(h.roles, lastColumn); first >= 0 && last < 0 && end >= 0 && end < len(r.cells) && r.cells[end].Text != "" {
+		last = end
+	}
+	if start := slices.Index(h.roles, firstColumn); last >= 0 && first < 0 && start >= 0 && start < len(r.cells) {
+		first = start
+	}
 	switch {
 	case first >= 0 && last >= 0:
 		return r.readPair(first, last, true)
@@ -51,6 +58,19 @@ func (r *row) read(h header) (reading, error) {
 	}
 	return reading{}, mistake(r.cells[columns[1]], source.Faultf(source.Span{},
 		"columns %d and %d both hold addresses, and nothing says which to read", columns[0]+1, columns[1]+1).WithHint(headerHint))
+}
+
+// checkNamedColumn keeps an address in another column from standing in for one that is missing or mistyped.
+func (r *row) checkNamedColumn(h header, found int) error {
+	named := slices.Index(h.roles, addressColumn)
+	if h.role(found) != otherColumn || named < 0 || named >= len(r.cells) {
+		return nil
+	}
+	if text := r.cells[named].Text; text != "" && !(consistsOf(text, digits+".:/") && strings.ContainsAny(text, ".:")) {
+		return nil
+	}
+	return mistake(r.cells[found], source.Faultf(source.Span{}, "this address is in column %d, but the header puts the addresses in column %d", found+1, named+1).
+		WithHint("correct the row, or name the column to read `ip` and rename the others"))
 }
 
 // addressColumns appends the columns that hold an address. After the first, a sentence that starts with one does not count.

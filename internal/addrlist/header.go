@@ -58,7 +58,7 @@ type header struct {
 func parseHeader(line string, separator byte) header {
 	var names row
 	names.split(&source.File{Text: strings.TrimLeft(line, "#; ")}, 0, separator)
-	h := header{text: line}
+	h := header{text: strings.TrimSpace(line)}
 	for _, name := range names.cells {
 		h.roles = append(h.roles, roleOf(name.Text))
 	}
@@ -70,6 +70,15 @@ func (h header) role(column int) role {
 		return h.roles[column]
 	}
 	return otherColumn
+}
+
+// namesNext reports whether the header says what follows a column, and that it is no prefix length.
+func (h header) namesNext(column int) bool {
+	if h.roles == nil { // its names are set apart by spaces
+		words := wordsOf(h.text)
+		return len(words) > 1 && roleOf(words[len(words)-1]) == otherColumn
+	}
+	return column+1 < len(h.roles)
 }
 
 // namesAddresses reports whether a line reads as a header even with no other column to confirm it.
@@ -98,7 +107,9 @@ func mayBeMistyped(line string) bool {
 		return true
 	case isDate.MatchString(first):
 		return false
-	case numerals*2 >= len(first), numerals > 0 && strings.ContainsAny(strings.TrimRight(first, ".:"), ".:"):
+	case numerals*2 >= len(first), numerals > 0 && consistsOf(first, hexDigits+".:"):
+		return true
+	case numerals > 0 && strings.ContainsAny(strings.TrimRight(first, ".:"), ".:"):
 		return true
 	}
 	isHostName := strings.Contains(strings.Trim(first, "."), ".")

@@ -72,6 +72,7 @@ type reader struct {
 	started   bool
 	header    header
 	column    int
+	namesNext bool // the header explains the column after the address
 	separator byte // 0 if each line may have its own
 
 	lengths lengthEvidence
@@ -115,11 +116,16 @@ func (r *reader) line(line source.Snippet) error {
 
 // rowStart takes in the tabs before a line where they stand for empty cells.
 func (r *reader) rowStart(line source.Snippet) int {
-	start := line.Extent().Start
-	if r.separator == '\t' && r.column > 0 {
-		return strings.LastIndexByte(r.file.Text[:start], '\n') + 1
+	if r.separator == '\t' && (r.column > 0 || r.header.roles != nil) {
+		line = r.untrimmed(line)
 	}
-	return start
+	return line.Extent().Start
+}
+
+func (r *reader) untrimmed(line source.Snippet) source.Snippet {
+	at := line.Extent()
+	at.Start = strings.LastIndexByte(r.file.Text[:at.Start], '\n') + 1
+	return r.file.Slice(at)
 }
 
 func (r *reader) commentLine(line source.Snippet) error {
@@ -161,13 +167,23 @@ func (r *reader) entryRow(line source.Snippet) error {
 	if first {
 		r.started = true
 		r.findHeader()
+		if r.row.separator == '\t' && r.header.roles != nil {
+			r.row.split(r.file, r.untrimmed(line).Extent().Start, '\t')
+		}
+		if r.row.address < 0 {
+			return r.noAddress(line)
+		}
 	}
 	found, err := r.row.read(r.header)
+	if first && err == nil {
+		err = r.row.checkNamedColumn(r.header, found.column)
+	}
 	if first {
 		r.column = r.row.address
 		if err == nil {
 			r.column = found.column
 		}
+		r.namesNext = r.header.namesNext(r.column)
 		if r.column > 0 || len(r.header.roles) > 1 {
 			r.separator = r.row.separator
 		}
@@ -179,13 +195,14 @@ func (r *reader) entryRow(line source.Snippet) error {
 		return line.Diagnose(source.Faultf(line.Span(), "a quote on this line is never closed").
 			WithHint("close it; if the file is cut short, fetch it again"))
 	case r.row.address > 0 && r.header.roles == nil && r.column > 0 && isMistypedCell(r.row.cells[0].Text):
-		return r.noAddress(r.row.cells[0])
+		_, _, err = parseCell(r.row.cells[0])
+		return err
 	case found.column != r.column && (r.header.role(found.column) != addressColumn || r.header.role(r.column) != addressColumn):
 		return mistake(r.row.cells[found.column], source.Faultf(source.Span{},
 			"this address is in column %d, but the first row has its address in column %d", found.column+1, r.column+1).
 			WithHint("give every row the same columns, and quote a cell that holds the separator"))
 	}
-	if r.header.role(found.column+1) == otherColumn && len(r.header.roles) <= found.column+1 {
+	if !r.namesNext {
 		r.lengths.observe(found)
 	}
 	r.add(found.entry, r.row.cells[found.column])
@@ -201,15 +218,16 @@ func isMistypedCell(text string) bool {
 // findHeader takes the line before the first row as its header, if the two agree.
 func (r *reader) findHeader() {
 	if last := len(r.titles) - 1; last >= 0 {
-		h := parseHeader(r.titles[last].Text, r.row.separator)
-		if len(r.row.cells) == 1 { // the row has no separator to go by
-			if at := strings.IndexAny(h.text, separators); at >= 0 {
-				r.row.separator = h.text[at]
-				h = parseHeader(h.text, h.text[at])
-			}
+		title, separator := r.titles[last], r.row.separator
+		if at := strings.IndexAny(title.Text, separators); at >= 0 && len(r.row.cells) == 1 {
+			separator = title.Text[at] // the row has none to go by
 		}
-		if len(h.roles) > 1 && len(h.roles) >= len(r.row.cells) || namesAddresses(h.text) {
-			r.titles, r.header = r.titles[:last], h
+		if separator == '\t' {
+			title = r.untrimmed(title)
+		}
+		h := parseHeader(title.Text, separator)
+		if len(h.roles) > 1 && len(h.roles) == len(r.row.cells) || namesAddresses(h.text) {
+			r.titles, r.header, r.row.separator = r.titles[:last], h, separator
 			if len(h.roles) == 1 {
 				r.header.roles = nil
 			}

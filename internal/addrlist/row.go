@@ -40,6 +40,9 @@ func (r *row) nextCell(file *source.File) (cell source.Snippet, more bool) {
 	}
 	start := r.end
 	content, quoted := quotedCell(text, start, r.separator)
+	if quoted && r.followsCommentMark(text) && strings.Contains(text[content.Start:content.End], "\n") {
+		quoted = false
+	}
 	if quoted {
 		r.end = content.End + 1
 	}
@@ -57,6 +60,12 @@ func (r *row) nextCell(file *source.File) (cell source.Snippet, more bool) {
 		r.unclosed = r.unclosed || strings.HasPrefix(text[start:r.end], `"`) && strings.Count(text[start:r.end], `"`) == 1
 	}
 	return file.Slice(content).Trim(), r.end < len(text) && text[r.end] != '\n'
+}
+
+// followsCommentMark reports whether the next cell comes after " ;", where a stray quote must not swallow lines.
+func (r *row) followsCommentMark(text string) bool {
+	before, found := strings.CutSuffix(strings.TrimRight(text[:r.end], " "), ";")
+	return found && (strings.HasSuffix(before, " ") || strings.HasSuffix(before, "\t"))
 }
 
 // maxQuotedCell bounds the search for a closing quote, so that stray quotes cost linear time.
