@@ -1,0 +1,77 @@
+// Package dataplane puts compiled policies to work in the kernel, where they outlive the process.
+//
+// Everything is pinned in a BPF file system, so that any later command can take over:
+//
+//	format-1/
+//	  links/HOOK_ID          an XDP link
+//	  net-COOKIE/            a network namespace; the kernel never reuses its cookie
+//	    carried              the counts of generations that are gone
+//	    gen-ID/              a generation: what one apply loaded, by the ID of its program
+//	      program, counters, about
+//	  scratch                whatever is half made or half removed
+//
+// Each change is one rename or one update of a link, so the process may be killed at any point.
+// Links are not filed by namespace or name, since an interface can change both and keep its program.
+package dataplane
+
+import (
+	"time"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// DefaultPinDir is where filters are pinned unless the operator says otherwise.
+const DefaultPinDir = "/sys/fs/bpf/baleen"
+
+// A Dataplane is the filters of the calling thread's network namespace.
+type Dataplane struct {
+	PinDir string
+	// Warn is told what the operator should know of an operation that goes on.
+	Warn func(format string, args ...any)
+}
+
+// A Hook is a place to attach a filter.
+type Hook string
+
+// The hooks. Auto keeps the hook that an interface has; on a new one it is Native if the driver allows, else Generic.
+const (
+	Auto    Hook = "auto"
+	Native  Hook = "xdp"
+	Generic Hook = "xdp-generic"
+)
+
+// A Filter is a compiled policy.
+type Filter struct {
+	Spec *ebpf.CollectionSpec
+	// Labels name the entries of the spec's map of counters.
+	Labels []verdict.Label
+	// Policy says where the policy came from.
+	Policy string
+	// TestsVLAN is set if verdicts depend on tags, which a network card may strip.
+	TestsVLAN bool
+}
+
+// An Outcome is what Apply did on one interface.
+type Outcome struct {
+	Interface string
+	Hook      Hook
+	// Replaced is set if the interface had a filter before.
+	Replaced bool
+}
+
+// An Attachment is a filter at work on an interface.
+type Attachment struct {
+	Interface string    `json:"name"`
+	Hook      Hook      `json:"hook"`
+	Policy    string    `json:"policy"`
+	Applied   time.Time `json:"applied"`
+}
+
+// Status is the filters of a namespace, and their counters summed by label.
+type Status struct {
+	Attachments []Attachment
+	Labels      []verdict.Label
+	Tallies     []verdict.Tally
+}

@@ -1,0 +1,227 @@
+package dataplane
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// A generation is the folder of what one apply loaded.
+type generation string
+
+// about is the pinned description of a generation.
+type about struct {
+	Policy  string          `json:"policy"`
+	Applied time.Time       `json:"applied"`
+	Labels  []verdict.Label `json:"labels"`
+}
+
+// carried is the pinned sum of a namespace's past generations.
+type carried struct {
+	Counts []count `json:"counts"`
+	// Folded names the generations that are in Counts though they may still be pinned, so none is added twice.
+	Folded []string `json:"folded"`
+}
+
+type count struct {
+	verdict.Label
+	verdict.Tally
+}
+
+func generationName(program ebpf.ProgramID) string { return fmt.Sprint(generationPrefix, program) }
+
+func (g generation) name() string { return filepath.Base(string(g)) }
+
+func (g generation) pin(name string) string { return filepath.Join(string(g), name) }
+
+func (g generation) about() (about, error) {
+	var a about
+	err := readJSON(g.pin(aboutName), &a)
+	return a, err
+}
+
+func (g generation) tallies() ([]verdict.Tally, error) {
+	counters, err := ebpf.LoadPinnedMap(g.pin(countersName), nil)
+	if err != nil {
+		return nil, err
+	}
+	defer release(counters)
+	return readTallies(counters)
+}
+
+// addGeneration pins a loaded filter, which no link runs yet.
+func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter) error {
+	program := loaded.Programs[object.ProgramName]
+	info, err := program.Info()
+	if err != nil {
+		return err
+	}
+	id, _ := info.ID()
+	return p.publish(filepath.Join(p.home, generationName(id)), func(scratch string) error {
+		if err := os.Mkdir(scratch, 0o700); err != nil {
+			return err
+		}
+		g := generation(scratch)
+		return errors.Join(
+			program.Pin(g.pin(programName)),
+			loaded.Maps[compile.CountersMap].Pin(g.pin(countersName)),
+			pinJSON(g.pin(aboutName), about{filter.Policy, time.Now().UTC(), filter.Labels}))
+	})
+}
+
+// generationOf finds the generation that a link runs. It is in another namespace's folder if the interface has moved.
+func (p *pins) generationOf(l pinnedLink) (generation, error) {
+	namespaces, err := list(p.root, namespacePrefix)
+	if err != nil {
+		return "", err
+	}
+	for _, namespace := range namespaces {
+		path := filepath.Join(namespace, generationName(l.program))
+		if _, err := os.Stat(path); err == nil {
+			return generation(path), nil
+		}
+	}
+	return "", fmt.Errorf("the pins of program %d are gone from %s: detach the filter and apply it again", l.program, p.root)
+}
+
+// generations sorts those of a namespace by whether a link runs them.
+func generations(namespace string, links []pinnedLink) (live, dead []generation, err error) {
+	paths, err := list(namespace, generationPrefix)
+	for _, path := range paths {
+		g := generation(path)
+		if slices.ContainsFunc(links, func(l pinnedLink) bool { return l.ifindex != 0 && generationName(l.program) == g.name() }) {
+			live = append(live, g)
+		} else {
+			dead = append(dead, g)
+		}
+	}
+	return live, dead, err
+}
+
+// totals returns the labels of the live generations, each with its carried count plus its counts in those summed.
+func totals(namespace string, live, summed []generation) ([]count, error) {
+	var counts []count
+	index := map[verdict.Label]int{}
+	for _, g := range live {
+		a, err := g.about()
+		if err != nil {
+			return nil, err
+		}
+		for _, label := range a.Labels {
+			if _, seen := index[label]; !seen {
+				index[label] = len(counts)
+				counts = append(counts, count{Label: label})
+			}
+		}
+	}
+	add := func(label verdict.Label, tally verdict.Tally) {
+		if i, ok := index[label]; ok {
+			counts[i].Add(tally)
+		}
+	}
+
+	var past carried
+	if err := readJSON(filepath.Join(namespace, carriedName), &past); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, c := range past.Counts {
+		add(c.Label, c.Tally)
+	}
+	for _, g := range summed {
+		if slices.Contains(past.Folded, g.name()) {
+			continue
+		}
+		a, aboutErr := g.about()
+		tallies, talliesErr := g.tallies()
+		if err := errors.Join(aboutErr, talliesErr); err != nil {
+			return nil, err
+		}
+		for i, label := range a.Labels {
+			add(label, tallies[i])
+		}
+	}
+	return counts, nil
+}
+
+// fold adds the counts of dead generations to the carried ones, in one step.
+func (p *pins) fold(namespace string, live, dead []generation) error {
+	// A packet may still be on its way through a program that was replaced.
+	if err := awaitRunningPrograms(); err != nil {
+		return err
+	}
+	counts, err := totals(namespace, live, dead)
+	if err != nil {
+		return err
+	}
+	next := carried{Counts: slices.DeleteFunc(counts, func(c count) bool { return c.Packets == 0 })}
+	for _, g := range dead {
+		next.Folded = append(next.Folded, g.name())
+	}
+	return p.publish(filepath.Join(namespace, carriedName), func(scratch string) error { return pinJSON(scratch, next) })
+}
+
+// sweep removes what is no longer in use, whatever left it: this command, one that was killed, or an interface
+// or namespace that is gone.
+func (p *pins) sweep() error {
+	if err := os.RemoveAll(filepath.Join(p.root, scratchName)); err != nil {
+		return err
+	}
+	links, err := p.links()
+	if err != nil {
+		return err
+	}
+	for _, l := range links {
+		if l.ifindex == 0 {
+			if err := os.Remove(l.path); err != nil {
+				return err
+			}
+		}
+	}
+	namespaces, err := list(p.root, namespacePrefix)
+	for _, namespace := range namespaces {
+		err = errors.Join(err, p.sweepNamespace(namespace, links))
+	}
+	return err
+}
+
+func (p *pins) sweepNamespace(namespace string, links []pinnedLink) error {
+	live, dead, err := generations(namespace, links)
+	switch {
+	case err != nil:
+		return err
+	case len(live) == 0:
+		return p.discard(namespace)
+	case len(dead) == 0:
+		return nil
+	}
+	if err := p.fold(namespace, live, dead); err != nil {
+		return err
+	}
+	for _, g := range dead {
+		if err := p.discard(string(g)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tidy ends a command that changes things. Its failure undoes nothing, and the next command tries again.
+func (d Dataplane) tidy(p *pins) {
+	if err := p.sweep(); err != nil {
+		d.Warn("unused pins remain in %s: %v", d.PinDir, err)
+	}
+	for _, dir := range []string{filepath.Join(p.root, linksName), p.root, d.PinDir} {
+		_ = unix.Rmdir(dir) // only if it is empty
+	}
+}

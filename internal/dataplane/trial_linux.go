@@ -1,0 +1,70 @@
+package dataplane
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+const ethernetHeader = 14
+
+// A Trial runs a program in the kernel on frames from user space. It attaches and pins nothing.
+type Trial struct {
+	collection *ebpf.Collection
+	longest    int
+}
+
+// NewTrial loads a program.
+func NewTrial(spec *ebpf.CollectionSpec) (*Trial, error) {
+	collection, err := load(spec)
+	if err != nil {
+		return nil, err
+	}
+	longest, err := firstBufferSize()
+	if err != nil {
+		collection.Close()
+		return nil, fmt.Errorf("this kernel does not allow test runs of XDP programs: %w", err)
+	}
+	return &Trial{collection, longest}, nil
+}
+
+// firstBufferSize asks how much of a long frame a test run shows directly, which depends on how the kernel was built.
+func firstBufferSize() (int, error) {
+	const data, dataEnd = 0, 4 // in struct xdp_md
+	probe, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.XDP, Instructions: asm.Instructions{
+		asm.LoadMem(asm.R0, asm.R1, dataEnd, asm.Word),
+		asm.LoadMem(asm.R1, asm.R1, data, asm.Word),
+		asm.Sub.Reg(asm.R0, asm.R1),
+		asm.Return(),
+	}})
+	if err != nil {
+		return 0, err
+	}
+	defer release(probe)
+	size, err := probe.Run(&ebpf.RunOptions{Data: make([]byte, os.Getpagesize())})
+	return int(size), err
+}
+
+// Fits reports whether the program would see the frame whole.
+func (t *Trial) Fits(frame []byte) bool {
+	return ethernetHeader <= len(frame) && len(frame) <= t.longest
+}
+
+// Run returns the program's result for a frame that fits.
+func (t *Trial) Run(frame []byte) (uint32, error) {
+	return t.collection.Programs[object.ProgramName].Run(&ebpf.RunOptions{Data: frame})
+}
+
+// Tallies returns the program's counters.
+func (t *Trial) Tallies() ([]verdict.Tally, error) {
+	return readTallies(t.collection.Maps[compile.CountersMap])
+}
+
+// Close unloads the program.
+func (t *Trial) Close() { t.collection.Close() }

@@ -1,0 +1,44 @@
+//go:build !linux
+
+package dataplane
+
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+var errNotLinux = errors.New("eBPF filters run only on Linux")
+
+// Apply needs Linux.
+func (Dataplane) Apply(Filter, []string, Hook) ([]Outcome, error) { return nil, errNotLinux }
+
+// Detach needs Linux.
+func (Dataplane) Detach([]string) ([]bool, error) { return nil, errNotLinux }
+
+// Status needs Linux.
+func (Dataplane) Status() (Status, error) { return Status{}, errNotLinux }
+
+// OwnSubnets needs Linux.
+func OwnSubnets() ([]netip.Prefix, error) { return nil, errNotLinux }
+
+// A Trial needs Linux.
+type Trial struct{}
+
+// NewTrial needs Linux.
+func NewTrial(*ebpf.CollectionSpec) (*Trial, error) { return nil, errNotLinux }
+
+// Fits needs Linux.
+func (*Trial) Fits([]byte) bool { return false }
+
+// Run needs Linux.
+func (*Trial) Run([]byte) (uint32, error) { return 0, errNotLinux }
+
+// Tallies needs Linux.
+func (*Trial) Tallies() ([]verdict.Tally, error) { return nil, errNotLinux }
+
+// Close needs Linux.
+func (*Trial) Close() {}
