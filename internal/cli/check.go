@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/lint"
+	"github.com/baleen-xdp/baleen/internal/policy"
+	"github.com/baleen-xdp/baleen/internal/source"
+)
+
+// stdinName stands for standard input in messages.
+const stdinName = "<stdin>"
+
+func (a *app) checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check POLICY",
+		Short: "Validate a policy, and warn of likely mistakes",
+		Args:  operands("POLICY"),
+		RunE:  a.run(func(args []string) error { return a.check(args[0]) }),
+	}
+}
+
+func (a *app) check(path string) error {
+	p, program, err := a.compile(path)
+	if err != nil {
+		return err
+	}
+	warnings := slices.Concat(p.Warnings, lint.Policy(p))
+	a.printWarnings(warnings)
+	if _, err := program.XDP(compile.Live); err != nil {
+		return err
+	}
+	rules := len(p.Rules)
+	for _, profile := range p.Profiles {
+		rules += len(profile.Rules)
+	}
+	a.printf("%s is valid: %s, %s, %s\n", printable(inputName(path)),
+		counted(rules, "rule"), counted(len(p.Routes), "route"), counted(len(warnings), "warning"))
+	return nil
+}
+
+func inputName(path string) string {
+	if path == stdio {
+		return stdinName
+	}
+	return path
+}
+
+func (a *app) compile(path string) (*policy.Policy, *compile.Program, error) {
+	p, err := a.loadPolicy(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	a.progress.show("compiling "+inputName(path), 0, 0)
+	program, err := compile.Policy(p)
+	return p, program, err
+}
+
+func (a *app) loadPolicy(path string) (*policy.Policy, error) {
+	options := policy.Options{Resolver: a.Resolver, Progress: a.progress.show}
+	if path != stdio {
+		return policy.Load(path, options)
+	}
+	text, err := io.ReadAll(a.Stdin)
+	if err != nil {
+		return nil, fmt.Errorf("reading the policy: %w", err)
+	}
+	return policy.Parse(stdinName, text, options)
+}
+
+func (a *app) printWarnings(warnings []*source.Diagnostic) {
+	for _, warning := range warnings {
+		a.say("%v", warning)
+	}
+}

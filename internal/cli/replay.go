@@ -1,0 +1,194 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baleen-xdp/baleen/internal/replay"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// A replayJob is the replay command.
+type replayJob struct {
+	*app
+	engine                    replay.Engine
+	json, verdicts            bool
+	writePassed, writeDropped string
+
+	replay  *replay.Replay
+	outputs map[verdict.Verdict]*captureOutput
+	// lineEnds holds, for each counter, what follows the number in a line of --verdicts.
+	lineEnds []string
+}
+
+func (a *app) replayCommand() *cobra.Command {
+	job := &replayJob{app: a, outputs: map[verdict.Verdict]*captureOutput{}}
+	command := &cobra.Command{
+		Use:   "replay POLICY CAPTURE...",
+		Short: "Judge the packets of pcap or pcapng files by a policy",
+		Args:  operands("POLICY", "CAPTURE..."),
+		RunE:  a.run(job.run),
+	}
+	flags := command.Flags()
+	flags.Var(oneOf(&job.engine, replay.User, replay.Kernel), "engine", "what runs the policy; kernel needs root, and attaches nothing")
+	flags.BoolVar(&job.json, "json", false, "print the counters as JSON")
+	flags.BoolVar(&job.verdicts, "verdicts", false, "print only NUMBER, VERDICT and RULE, a line for each packet")
+	flags.StringVar(&job.writePassed, "write-passed", "", "write the packets that pass to `FILE`")
+	flags.StringVar(&job.writeDropped, "write-dropped", "", "write the packets that are dropped to `FILE`")
+	return command
+}
+
+func (j *replayJob) checkUsage(args []string) error {
+	switch {
+	case countOf(true, j.json, j.verdicts, j.writePassed == stdio, j.writeDropped == stdio) > 1:
+		return usagef("only one of --json, --verdicts, --write-passed - and --write-dropped - can have standard output")
+	case j.capturesToStdout() && isTerminal(j.Stdout):
+		return usagef("a capture is not written to a terminal: name a file, or use a pipe")
+	case countOf(stdio, args...) > 1:
+		return usagef("standard input can be read only once")
+	}
+	return nil
+}
+
+func countOf[T comparable](wanted T, values ...T) int {
+	return len(slices.DeleteFunc(slices.Clone(values), func(v T) bool { return v != wanted }))
+}
+
+func (j *replayJob) capturesToStdout() bool { return j.writePassed == stdio || j.writeDropped == stdio }
+
+func (j *replayJob) run(args []string) error {
+	if err := j.checkUsage(args); err != nil {
+		return err
+	}
+	p, program, err := j.compile(args[0])
+	if err != nil {
+		return err
+	}
+	j.printWarnings(p.Warnings)
+	inputs, err := j.statInputs(slices.Concat(args, p.Files))
+	if err != nil {
+		return err
+	}
+	if j.replay, err = replay.New(program, j.engine); err != nil {
+		return err
+	}
+	defer j.replay.Close()
+	if j.verdicts {
+		for _, label := range program.Labels {
+			j.lineEnds = append(j.lineEnds, fmt.Sprintf("\t%s\t%s\n", label.Verdict, printable(label.Decider())))
+		}
+	}
+
+	var faults []error
+	if err = j.createOutputs(inputs); err == nil {
+		faults, err = j.judgeAll(args[1:])
+	}
+	if err := errors.Join(err, j.closeOutputs(err)); err != nil {
+		return err
+	}
+	j.warnOfApproximations()
+	if j.replay.Packets() > 0 || len(faults) == 0 {
+		err = j.printCounters(program.Labels)
+	}
+	return errors.Join(append(faults, err)...)
+}
+
+// judgeAll goes on past a damaged capture, and returns such faults apart from an error that ends the work.
+func (j *replayJob) judgeAll(paths []string) (faults []error, err error) {
+	for _, path := range paths {
+		err := j.judge(path)
+		var fault *replay.CaptureError
+		if errors.As(err, &fault) {
+			faults = append(faults, fmt.Errorf("%s: %w", inputName(path), fault))
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return faults, nil
+}
+
+func (j *replayJob) judge(path string) error {
+	file := j.Stdin
+	if path != stdio {
+		opened, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = opened.Close() }()
+		file = opened
+	}
+	// Lines of verdicts on the terminal are progress enough.
+	if !j.verdicts || !isTerminal(j.Stdout) {
+		meter := &meteredReader{Reader: file, progress: j.progress, what: "replaying " + inputName(path)}
+		if info := regularFile(file); info != nil {
+			meter.size = info.Size()
+		}
+		file = meter
+	}
+	return j.replay.Run(file, j.visit)
+}
+
+func (j *replayJob) visit(judged replay.Judged) error {
+	if j.verdicts {
+		line := append(strconv.AppendInt(j.out.AvailableBuffer(), judged.Number, 10), j.lineEnds[judged.Counter]...)
+		if _, err := j.out.Write(line); err != nil {
+			return err
+		}
+	}
+	if len(j.outputs) == 0 {
+		return nil
+	}
+	if output := j.outputs[judged.Verdict]; output != nil {
+		return output.writer.Write(judged.Packet)
+	}
+	return nil
+}
+
+func (j *replayJob) warnOfApproximations() {
+	if n := j.replay.Snapped(); n > 0 {
+		j.warn("%s cut short by the snapshot length, and padded with zeros: capture with `tcpdump -s 0` for true verdicts", counted(n, "packet"))
+	}
+	if n := j.replay.Interpreted(); n > 0 {
+		j.warn("%s too short or too long for a test run in the kernel, and judged in user space", counted(n, "frame"))
+	}
+}
+
+func (j *replayJob) printCounters(labels []verdict.Label) error {
+	if j.verdicts {
+		return nil
+	}
+	tallies, err := j.replay.Tallies()
+	if err != nil {
+		return err
+	}
+	switch counters := newReport(labels, tallies); {
+	case j.json:
+		return j.printJSON(counters)
+	case j.capturesToStdout():
+		j.say("%s", counters)
+	default:
+		j.printf("%s\n", counters)
+	}
+	return nil
+}
+
+// A meteredReader reports how much of a file has been read.
+type meteredReader struct {
+	io.Reader
+	progress   *progress
+	what       string
+	read, size int64
+}
+
+func (m *meteredReader) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	m.read += int64(n)
+	m.progress.show(m.what, m.read, m.size)
+	return n, err
+}

@@ -1,0 +1,67 @@
+package replay
+
+import (
+	"fmt"
+
+	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/dataplane"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// An Engine is what runs a policy.
+type Engine string
+
+// The engines. Kernel needs root.
+const (
+	User   Engine = "user"
+	Kernel Engine = "kernel"
+)
+
+// judges is the interpreter and, before it for the frames that it can take, the kernel.
+type judges struct {
+	user   *compile.Judge
+	kernel *dataplane.Trial // nil with the User engine
+	// unfit counts the frames that the kernel could not take.
+	unfit int64
+}
+
+func newJudges(program *compile.Program, engine Engine) (judges, error) {
+	j := judges{user: program.NewJudge()}
+	if engine == User {
+		return j, nil
+	}
+	spec, err := program.XDP(compile.Report)
+	if err == nil {
+		j.kernel, err = dataplane.NewTrial(spec)
+	}
+	return j, err
+}
+
+func (j *judges) judge(frame []byte) (verdict.Decision, error) {
+	if j.kernel == nil {
+		return j.user.Judge(frame), nil
+	}
+	if !j.kernel.Fits(frame) {
+		j.unfit++
+		return j.user.Judge(frame), nil
+	}
+	result, err := j.kernel.Run(frame)
+	if err != nil {
+		return 0, fmt.Errorf("running the filter in the kernel: %w", err)
+	}
+	return verdict.Decision(result), nil
+}
+
+func (j *judges) tallies() ([]verdict.Tally, error) {
+	if j.kernel == nil {
+		return j.user.Tallies(), nil
+	}
+	sum, err := j.kernel.Tallies()
+	if err != nil {
+		return nil, err
+	}
+	for i, tally := range j.user.Tallies() {
+		sum[i].Add(tally)
+	}
+	return sum, nil
+}

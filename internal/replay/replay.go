@@ -1,0 +1,97 @@
+// Package replay judges captures by a policy, a packet at a time, in memory that does not grow with them.
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/baleen-xdp/baleen/internal/capture"
+	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// A Replay runs one policy over any number of captures, as if they were one.
+type Replay struct {
+	labels  []verdict.Label
+	judges  judges
+	framer  capture.Framer
+	packets int64
+	snapped int64
+}
+
+// A Judged is a packet and the rule that decided it. The packet's data is valid only until the next one is read.
+type Judged struct {
+	// Number counts from 1, and goes on from one capture to the next.
+	Number int64
+	Packet capture.Packet
+	// Counter is the index of the deciding rule's label.
+	Counter int
+	Verdict verdict.Verdict
+}
+
+// A CaptureError is a fault of one capture. The packets before it are judged, and the next capture can be.
+type CaptureError struct{ Err error }
+
+func (e *CaptureError) Error() string { return e.Err.Error() }
+func (e *CaptureError) Unwrap() error { return e.Err }
+
+// New returns a replay that must be closed.
+func New(program *compile.Program, engine Engine) (*Replay, error) {
+	j, err := newJudges(program, engine)
+	if err != nil {
+		return nil, err
+	}
+	return &Replay{labels: program.Labels, judges: j}, nil
+}
+
+// Run judges a capture and calls visit for each packet. It stops at the first error.
+func (r *Replay) Run(file io.Reader, visit func(Judged) error) error {
+	reader, err := capture.NewReader(file)
+	if err != nil {
+		return &CaptureError{err}
+	}
+	for first := r.packets; ; {
+		packet, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return &CaptureError{err}
+		}
+		frame, err := r.framer.Ethernet(packet)
+		if err != nil {
+			return &CaptureError{fmt.Errorf("packet %d: %w", r.packets-first+1, err)}
+		}
+		decision, err := r.judges.judge(frame)
+		if err != nil {
+			return err
+		}
+		r.packets++
+		if len(packet.Data) < packet.WireLength {
+			r.snapped++
+		}
+		counter := decision.Counter()
+		if err := visit(Judged{r.packets, packet, counter, r.labels[counter].Verdict}); err != nil {
+			return err
+		}
+	}
+}
+
+// Packets is the number judged so far.
+func (r *Replay) Packets() int64 { return r.packets }
+
+// Snapped is the number of packets that were captured only in part, and judged with zeros for the rest.
+func (r *Replay) Snapped() int64 { return r.snapped }
+
+// Interpreted is the number of frames that the Kernel engine left to the interpreter, as too short or too long.
+func (r *Replay) Interpreted() int64 { return r.judges.unfit }
+
+// Tallies returns the counters so far, indexed like the program's labels.
+func (r *Replay) Tallies() ([]verdict.Tally, error) { return r.judges.tallies() }
+
+// Close unloads whatever is in the kernel.
+func (r *Replay) Close() {
+	if r.judges.kernel != nil {
+		r.judges.kernel.Close()
+	}
+}
