@@ -85,7 +85,7 @@ func (h header) namesNext(column int) bool {
 func namesAddresses(line string) bool {
 	words := wordsOf(line)
 	return roleOf(line) != otherColumn || slices.ContainsFunc(words, addressWord.MatchString) &&
-		(len(words) <= 2 || strings.ContainsAny(line, separators))
+		(len(words) <= 2 || strings.ContainsAny(line, separators) || strings.Contains(line, "  "))
 }
 
 // mayBeMistyped reports whether a line with no address in a cell of its own could still be meant as an entry.
