@@ -195,6 +195,20 @@ func TestLiveSomeoneElsesProgramStays(t *testing.T) {
 	l.run(0, "apply", policy, "-i", eth0)
 	l.pinDir += "-other"
 	l.run(1, "apply", policy, "-i", eth0).says("another BALEEN_PIN_DIR")
+	l.run(0, "status").says("another BALEEN_PIN_DIR")
+}
+
+// Under `ip netns exec`, a mount and the filter that it holds would end with the command.
+func TestLiveRefusesAMountThatWouldVanish(t *testing.T) {
+	l := newLab(t)
+	l.pinDir = l.path("pins")
+	apply := l.command("apply", l.policy(dropBad), "-i", eth0)
+	apply.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS}
+	l.Server.Do(func() {
+		if output, err := apply.CombinedOutput(); err == nil || !strings.Contains(string(output), "nsenter") {
+			t.Errorf("%v\n%s", err, output)
+		}
+	})
 }
 
 func TestLiveTwoInterfaces(t *testing.T) {

@@ -67,8 +67,8 @@ func (p *pins) targets(names []string) ([]target, error) {
 		}
 		t := target{iface, p.linkOn(iface, links)}
 		if t.link == nil {
-			if other := occupant(iface); other != "" {
-				return nil, fmt.Errorf("%s runs %s: remove it with the tool that attached it", name, other)
+			if other, found := occupantOf(iface); found {
+				return nil, fmt.Errorf("%s runs %s: remove it the way it was attached", name, other)
 			}
 		}
 		if !slices.ContainsFunc(targets, func(seen target) bool { return seen.iface.Attrs().Index == iface.Attrs().Index }) {
@@ -173,43 +173,4 @@ func (s *switchover) rollBack() error {
 		return fmt.Errorf("going back failed too, so see `baleen status` for what is in force: %w", err)
 	}
 	return nil
-}
-
-// Detach removes our filter from each interface, and reports which had one. It leaves other programs alone.
-func (d Dataplane) Detach(interfaces []string) ([]bool, error) {
-	removed := make([]bool, len(interfaces))
-	detach := func(p *pins, links []pinnedLink) error {
-		for _, name := range interfaces {
-			if _, err := findInterface(name); err != nil {
-				return err
-			}
-		}
-		for i, name := range interfaces {
-			iface, err := findInterface(name)
-			if err != nil {
-				return err
-			}
-			if l := p.linkOn(iface, links); l != nil {
-				if err := l.remove(); err != nil {
-					return fmt.Errorf("%s: %w", name, err)
-				}
-				removed[i] = true
-			} else if other := occupant(iface); other != "" {
-				d.Warn("%s runs %s, which stays", name, other)
-			}
-		}
-		return nil
-	}
-	err := d.withPins(changing, func(p *pins) error {
-		defer d.tidy(p)
-		links, err := p.links()
-		if err != nil {
-			return err
-		}
-		return detach(p, links)
-	})
-	if errors.Is(err, errNothingPinned) {
-		err = detach(nil, nil)
-	}
-	return removed, err
 }

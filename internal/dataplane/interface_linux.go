@@ -63,22 +63,38 @@ func checkEthernet(iface netlink.Link) error {
 	return nil
 }
 
-// occupant describes the XDP program on an interface that has no link of ours, or is empty.
-func occupant(iface netlink.Link) string {
+// An occupant is an XDP program that none of our pinned links holds. Its name is empty if it cannot be read.
+type occupant struct {
+	id   ebpf.ProgramID
+	name string
+}
+
+// occupantOf describes the program, if any, on an interface that has no link of ours.
+func occupantOf(iface netlink.Link) (occupant, bool) {
 	xdp := iface.Attrs().Xdp
 	if xdp == nil || !xdp.Attached {
-		return ""
+		return occupant{}, false
 	}
-	program, err := ebpf.NewProgramFromID(ebpf.ProgramID(xdp.ProgId))
-	if err == nil {
+	o := occupant{id: ebpf.ProgramID(xdp.ProgId)}
+	if program, err := ebpf.NewProgramFromID(o.id); err == nil {
 		defer release(program)
-		if info, err := program.Info(); err == nil && info.Name == object.ProgramName {
-			return fmt.Sprintf("a Baleen filter (id %d) that is pinned under another BALEEN_PIN_DIR", xdp.ProgId)
-		} else if err == nil {
-			return fmt.Sprintf("someone else's XDP program, %q (id %d)", info.Name, xdp.ProgId)
+		if info, err := program.Info(); err == nil {
+			o.name = info.Name
 		}
 	}
-	return "someone else's XDP program"
+	return o, true
+}
+
+func (o occupant) isBaleen() bool { return o.name == object.ProgramName }
+
+func (o occupant) String() string {
+	switch {
+	case o.isBaleen():
+		return fmt.Sprintf("a Baleen filter (id %d) whose pins are under another BALEEN_PIN_DIR, or hidden by `ip netns exec`", o.id)
+	case o.name != "":
+		return fmt.Sprintf("someone else's XDP program, %q (id %d)", o.name, o.id)
+	}
+	return "an XDP program that Baleen did not attach"
 }
 
 // A nativeRefusal is a driver's reason not to run a program, which generic XDP does not share.

@@ -46,11 +46,13 @@ type pins struct {
 	home string
 }
 
-// withPins calls f under the lock. Unless it is creating, it returns errNothingPinned where there is no pin folder.
+// withPins calls f under the lock. Unless it is creating, f gets nil where there is no pin folder.
 func (d Dataplane) withPins(how access, f func(*pins) error) error {
 	p, err := d.openPins(how)
 	if err == nil {
 		defer release(p.lock)
+	}
+	if err == nil || errors.Is(err, errNothingPinned) {
 		err = f(p)
 	}
 	if errors.Is(err, os.ErrPermission) {

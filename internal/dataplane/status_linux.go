@@ -1,7 +1,6 @@
 package dataplane
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -11,31 +10,35 @@ import (
 // Status reads the filters and their counters. It changes nothing.
 func (d Dataplane) Status() (Status, error) {
 	var status Status
-	err := d.withPins(reading, func(p *pins) error {
-		links, err := p.links()
-		if err != nil {
-			return err
+	err := d.withPins(reading, func(p *pins) (err error) {
+		var links []pinnedLink
+		if p != nil {
+			if links, err = p.links(); err != nil {
+				return err
+			}
+			if err := status.readCounters(p.home, links); err != nil {
+				return err
+			}
 		}
-		if status.Attachments, err = p.attachments(links); err != nil {
-			return err
-		}
-		live, dead, err := generations(p.home, links)
-		if err != nil {
-			return err
-		}
-		counts, err := totals(p.home, live, slices.Concat(live, dead))
-		for _, c := range counts {
-			status.Labels, status.Tallies = append(status.Labels, c.Label), append(status.Tallies, c.Tally)
-		}
+		status.Attachments, err = d.attachments(p, links)
 		return err
 	})
-	if errors.Is(err, errNothingPinned) {
-		err = nil
-	}
 	return status, err
 }
 
-func (p *pins) attachments(links []pinnedLink) ([]Attachment, error) {
+func (s *Status) readCounters(namespace string, links []pinnedLink) error {
+	live, dead, err := generations(namespace, links)
+	if err != nil {
+		return err
+	}
+	counts, err := totals(namespace, live, slices.Concat(live, dead))
+	for _, c := range counts {
+		s.Labels, s.Tallies = append(s.Labels, c.Label), append(s.Tallies, c.Tally)
+	}
+	return err
+}
+
+func (d Dataplane) attachments(p *pins, links []pinnedLink) ([]Attachment, error) {
 	interfaces, err := dump(netlink.LinkList)
 	if err != nil {
 		return nil, fmt.Errorf("listing interfaces: %w", err)
@@ -44,6 +47,9 @@ func (p *pins) attachments(links []pinnedLink) ([]Attachment, error) {
 	for _, iface := range interfaces {
 		l := p.linkOn(iface, links)
 		if l == nil {
+			if other, _ := occupantOf(iface); other.isBaleen() {
+				d.Warn("%s runs %s", iface.Attrs().Name, other)
+			}
 			continue
 		}
 		g, err := p.generationOf(*l)

@@ -1,0 +1,39 @@
+package dataplane
+
+import "fmt"
+
+// Detach removes our filter from each interface, and reports which had one. It leaves other programs alone.
+func (d Dataplane) Detach(interfaces []string) ([]bool, error) {
+	removed := make([]bool, len(interfaces))
+	err := d.withPins(changing, func(p *pins) (err error) {
+		var links []pinnedLink
+		if p != nil {
+			defer d.tidy(p)
+			if links, err = p.links(); err != nil {
+				return err
+			}
+		}
+		// One mistyped name leaves every filter in place.
+		for _, name := range interfaces {
+			if _, err := findInterface(name); err != nil {
+				return err
+			}
+		}
+		for i, name := range interfaces {
+			iface, err := findInterface(name) // afresh, since it may be named twice
+			if err != nil {
+				return err
+			}
+			if l := p.linkOn(iface, links); l != nil {
+				if err := l.remove(); err != nil {
+					return fmt.Errorf("%s: %w", name, err)
+				}
+				removed[i] = true
+			} else if other, found := occupantOf(iface); found {
+				d.Warn("%s runs %s; it stays", name, other)
+			}
+		}
+		return nil
+	})
+	return removed, err
+}
