@@ -232,6 +232,24 @@ func TestShadowAmongManyRules(t *testing.T) {
 	wantWarning(t, "20,000 rules", Policy(load(t, manyRules(20_000))), `rule "r20000" can never match: rule "r10000"`)
 }
 
+// Twelve bytes cannot all differ and be under 11, but a search takes factorial time to show it.
+func TestHardMatchIsGivenUp(t *testing.T) {
+	const pigeons = 12
+	var clauses []string
+	for i := range pigeons {
+		var holes []string
+		for hole := range pigeons - 1 {
+			holes = append(holes, fmt.Sprintf("ether[%d] = %d", i, hole))
+			for j := range i {
+				clauses = append(clauses, fmt.Sprintf("not (ether[%d] = %d and ether[%d] = %[2]d)", i, hole, j))
+			}
+		}
+		clauses = append(clauses, "("+strings.Join(holes, " or ")+")")
+	}
+	p := load(t, rules("count "+strings.Join(clauses, " and "), "count tcp and udp"))
+	wantWarning(t, "pigeonholes", Policy(p), `rule "r1" can never match`)
+}
+
 func TestRepeatedMistakeIsCutShort(t *testing.T) {
 	warnings := Policy(load(t, rules(strings.Split(strings.Repeat("drop udp,", 100)+"drop udp", ",")...)))
 	if len(warnings) != maxWarnings+1 || !strings.Contains(warnings[maxWarnings].Message, "49 more") {

@@ -89,7 +89,7 @@ var mistakes = []struct{ marked, says string }{
 	{"src «hots» 192.0.2.1", "did you mean `host`"},
 	{"host 192.0.2.1 and «tpc»", "did you mean `tcp`"},
 	{"port 80 and «fragmnet»", "did you mean `fragment`"},
-	{"tcp «adn» udp", "did you mean `and`"},
+	{"tcp «annd» udp", "did you mean `and`"},
 	{"«ipv6» and udp", "did you mean `ip6`"},
 	{"«tcp.port» == 80", "display filter"},
 	{"tcp[13] & «tcp-synn» != 0", "did you mean `tcp-syn`"},
