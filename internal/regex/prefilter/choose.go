@@ -10,7 +10,7 @@ import (
 // The limits on one database. A pattern that would pass one is left unfiltered.
 const (
 	MaxFilters  = 3
-	MaxBucket   = 1 << 15
+	MaxBucket   = 256
 	maxEntries  = 1 << 21
 	maxBranches = 4096 // factors of one pattern
 )
@@ -111,11 +111,9 @@ func chooseShapes(patterns []prices) (best []int) {
 
 // An index takes the factors of a pattern all together or not at all.
 type index struct {
-	filters []*Filter
-	kept    []int // entries of each filter before the pattern in hand
-	// crowding counts entries by the top bits of their hash. A filter with more than MaxBucket entries
-	// has buckets that are no wider than these.
-	crowding map[uint32]int
+	filters  []*Filter
+	kept     []int          // entries of each filter before the pattern in hand
+	crowding map[uint32]int // entries in each bucket of the largest table of buckets
 }
 
 func newIndex(chosen []int) *index {
@@ -148,7 +146,7 @@ func (x *index) count(delta int) (fits bool) {
 	fits = true
 	for i, f := range x.filters {
 		for _, e := range f.Entries[x.kept[i]:] {
-			slot := e.Gram * HashMultiplier >> 16
+			slot := e.Gram * HashMultiplier >> (32 - MaxMarkBits)
 			x.crowding[slot] += delta
 			fits = fits && x.crowding[slot] <= MaxBucket && len(f.Entries) <= maxEntries
 		}

@@ -163,16 +163,19 @@ func (f *Filter) seal() {
 	if f.Multiplier = 1; f.Hashed() {
 		f.Multiplier, markBits = HashMultiplier, min(max(sizeBits+sparseness, minMarkBits), MaxMarkBits)
 	}
-	bucketBits := min(sizeBits+1, MaxMarkBits)
-	f.MarkShift, f.BucketShift = uint8(32-markBits), uint8(32-bucketBits)
-	f.Marks, f.Buckets = make([]uint64, 1<<markBits/64), make([]uint32, 1<<bucketBits+1)
-	slices.SortStableFunc(f.Entries, func(a, b Entry) int { return int(f.bucketOf(a.Gram)) - int(f.bucketOf(b.Gram)) })
+	f.MarkShift, f.Marks = uint8(32-markBits), make([]uint64, 1<<markBits/64)
 	for _, e := range f.Entries {
 		i := e.Gram * f.Multiplier >> f.MarkShift
 		f.Marks[i/64] |= 1 << (i % 64)
-		f.Buckets[f.bucketOf(e.Gram)+1]++
+	}
+	for bucketBits := min(sizeBits+1, MaxMarkBits); f.Buckets == nil || slices.Max(f.Buckets) > MaxBucket; bucketBits++ {
+		f.BucketShift, f.Buckets = uint8(32-bucketBits), make([]uint32, 1<<bucketBits+1)
+		for _, e := range f.Entries {
+			f.Buckets[f.bucketOf(e.Gram)+1]++
+		}
 	}
 	for i := 1; i < len(f.Buckets); i++ {
 		f.Buckets[i] += f.Buckets[i-1]
 	}
+	slices.SortStableFunc(f.Entries, func(a, b Entry) int { return int(f.bucketOf(a.Gram)) - int(f.bucketOf(b.Gram)) })
 }

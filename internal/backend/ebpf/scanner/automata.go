@@ -1,0 +1,119 @@
+package scanner
+
+import (
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/regex"
+)
+
+// stateMask takes the state from a number that has a count of bytes above it.
+const (
+	stateBits = 16
+	stateMask = 1<<stateBits - 1
+)
+
+// transition advances a DFA over the byte in R0. Only the last two instructions wait for the state before.
+func (f *function) transition(table, state asm.Register) {
+	f.Emit(
+		asm.Add.Reg(r0, table), asm.LoadMem(r0, r0, 0, asm.Byte),
+		asm.LSh.Imm(r0, 1), asm.Add.Reg(r0, table),
+		asm.Add.Reg(r0, state), rowNext.load(state, r0),
+	)
+}
+
+// follow generates (ctx, from, edge of the payload, table, reach<<stateBits | state), which runs a DFA
+// for up to reach bytes and returns read<<stateBits | state.
+func (g *generator) follow(source reader, backwards bool) *object.Func {
+	const table, state, edge, reach = asm.R7, r1, r3, r2
+	name, atEdge := "_forward", asm.JGE
+	if backwards {
+		name, atEdge = "_backward", asm.JLE
+	}
+	f := g.function(source.name+name, object.Context, scalar, scalar, scalar, scalar)
+	f.Emit(asm.Mov.Reg(ctx, r1), asm.Mov.Reg(cursor, r2))
+	f.locate(table, r4)
+	f.Emit(
+		asm.Mov.Reg(state, r5), asm.And.Imm(state, stateMask),
+		asm.Mov.Reg(reach, r5), asm.RSh.Imm(reach, stateBits),
+	)
+	ended := f.NewLabel()
+	f.loop(regex.LongReach, func(done string) {
+		f.Emit(atEdge.Reg(cursor, edge, ended), asm.JGE.Reg(counter, reach, done))
+		if backwards {
+			f.Emit(asm.Sub.Imm32(cursor, 1))
+		}
+		source.read(f, cursor, asm.Byte, f.no)
+		if !backwards {
+			f.Emit(asm.Add.Imm32(cursor, 1))
+		}
+		f.transition(table, state)
+		f.Emit(asm.JLT.Imm(state, initial, done))
+	})
+	f.Emit(asm.Mov.Reg(r0, counter), asm.LSh.Imm(r0, stateBits), asm.Or.Reg(r0, state), asm.Return())
+	f.Bind(ended)
+	f.Emit(asm.Add.Reg(table, state), rowAtEnd.load(state, table),
+		asm.Mov.Reg(r0, counter), asm.LSh.Imm(r0, stateBits), asm.Or.Reg(r0, state), asm.Return())
+	return f.finish()
+}
+
+// search generates the stage (search, from, state), which runs a search to its outcome.
+func (g *generator) search(source reader, forward *object.Func) *object.Func {
+	f := g.stage(source.name+"_search", 3)
+	f.locate(r1, r3)
+	record := f.keep(r1)
+	f.Emit(asm.Mov.Reg(cursor, r4), asm.Mov.Reg(r0, r5))
+	f.loop(source.longest/regex.LongReach+1, func(done string) {
+		f.Emit(
+			asm.Mov.Reg(r5, r0), asm.Or.Imm(r5, regex.LongReach<<stateBits),
+			record.load(r4, stack), searchTable.load(r4, r4),
+			asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, cursor), scanEnd.load(r3, scan),
+			forward.Call(),
+			asm.And.Imm(r0, stateMask), asm.JLT.Imm(r0, initial, done),
+			asm.Add.Imm(cursor, regex.LongReach),
+		)
+	})
+	f.Emit(
+		asm.JEq.Imm(r0, matched, f.found()), asm.JEq.Imm(r0, dead, f.no),
+		record.load(r2, stack), searchPattern.load(r2, r2), asm.Mov.Reg(r1, scan), g.owe.Call(),
+	)
+	return f.finish()
+}
+
+// confirm generates the stage (start of the factor, trigger).
+func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
+	const trigger, unsure = asm.R8, asm.R9
+	backward := g.follow(source, true)
+	f := g.stage(source.name+"_confirm", 2)
+	at := f.keep(r3)
+	f.locate(trigger, r4)
+	f.Emit(asm.Mov.Imm(unsure, 0))
+	run := func(follow *object.Func, table, edge field, skip int32) {
+		f.Emit(table.load(r4, trigger))
+		f.unless(asm.JEq.Imm(r4, 0, ""), func() {
+			f.Emit(scanBudget.load(r0, scan), asm.Mov.Imm(r5, regex.LongReach<<stateBits|initial))
+			f.unless(asm.JSGT.Imm32(r0, 0, ""), func() { f.Emit(asm.Mov.Imm(r5, regex.ShortReach<<stateBits|initial)) })
+			f.Emit(
+				asm.Mov.Reg(r1, ctx), at.load(r2, stack), asm.Add.Imm(r2, skip), edge.load(r3, scan),
+				follow.Call(),
+				asm.Mov.Reg(r1, r0), asm.RSh.Imm(r1, stateBits),
+				scanBudget.load(r2, scan), asm.Sub.Reg32(r2, r1), scanBudget.store(scan, r2),
+				asm.And.Imm(r0, stateMask), asm.JEq.Imm(r0, dead, f.no),
+				asm.Xor.Imm(r0, matched), asm.Or.Reg(unsure, r0),
+			)
+		})
+	}
+	ahead := func() { run(forward, triggerForward, scanEnd, 0) }
+	behind := func() { run(backward, triggerBackward, scanStart, 1) }
+	backwardFirst, alive := f.NewLabel(), f.NewLabel()
+	f.Emit(triggerBackwardFirst.load(r0, trigger), asm.JNE.Imm(r0, 0, backwardFirst))
+	ahead()
+	behind()
+	f.Emit(asm.Ja.Label(alive))
+	f.Bind(backwardFirst)
+	behind()
+	ahead()
+	f.Bind(alive)
+	f.Emit(asm.JEq.Imm(unsure, 0, f.found()), asm.Mov.Reg(r1, scan), triggerPattern.load(r2, trigger), g.owe.Call())
+	return f.finish()
+}

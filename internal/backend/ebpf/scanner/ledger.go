@@ -1,0 +1,105 @@
+package scanner
+
+import (
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+)
+
+// scratch describes the per-CPU memory of the linear engine and of the copying reader. Most scans never look it up.
+// It begins with the ledger: a bit for each pattern that is owed a run of its machine.
+type scratch struct {
+	load            asm.Instruction
+	param           object.Param
+	ledgerWords     int
+	active, entered field // the first word of each vector; entered is all zeros between steps
+	before          field // the kind of the byte last read
+	buffer          field
+}
+
+func newScratch(b *object.Builder, most extents) scratch {
+	s := scratch{ledgerWords: divideUp(most.patterns, 64)}
+	s.active = field{int16(8 * s.ledgerWords), asm.DWord}
+	s.entered = s.active.plus(int16(8 * most.words))
+	s.before = s.entered.plus(int16(8 * most.words))
+	s.buffer = field{s.before.at + 8, asm.Byte}
+	size := int(s.buffer.at) + overhang + bytesPerFeed
+	s.param = object.Memory(size)
+	s.load = b.AddMap(&ebpf.MapSpec{Name: "baleen_scratch", Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: uint32(size), MaxEntries: 1})
+	return s
+}
+
+var ledgerWord = field{0, asm.DWord}
+
+// findScratch leaves the pointer in R0. It returns a slot that it needs no longer.
+func (f *function) findScratch() field {
+	key := f.slot()
+	f.Emit(
+		key.set(stack, 0), f.scratch.load, asm.Mov.Reg(r2, stack), asm.Add.Imm(r2, int32(key.at)),
+		asm.FnMapLookupElem.Call(), asm.JEq.Imm(r0, 0, f.no),
+	)
+	return key
+}
+
+func (f *function) clear(base asm.Register, first field, words int) {
+	for i := range int16(words) {
+		f.Emit(first.plus(8*i).set(base, 0))
+	}
+}
+
+// owing generates (scan, pattern), which enters a pattern in the ledger.
+func (g *generator) owing() *object.Func {
+	const pattern = asm.R8
+	f := g.function("owe", scanParam, scalar)
+	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.Mov.Reg(scan, r1), asm.Mov.Reg(pattern, r2))
+	f.findScratch()
+	f.Emit(scanOwing.load(r1, scan))
+	f.unless(asm.JNE.Imm(r1, 0, ""), func() {
+		f.clear(r0, ledgerWord, g.scratch.ledgerWords)
+		f.Emit(scanOwing.set(scan, 1))
+	})
+	f.Emit(
+		asm.Mov.Reg(r1, pattern), asm.RSh.Imm(r1, 6), asm.JGE.Imm(r1, int32(g.scratch.ledgerWords), f.no),
+		asm.LSh.Imm(r1, 3), asm.Add.Reg(r0, r1),
+		asm.And.Imm(pattern, 63), asm.Mov.Imm(r2, 1), asm.LSh.Reg(r2, pattern),
+		ledgerWord.load(r1, r0), asm.Or.Reg(r1, r2), ledgerWord.store(r0, r1),
+	)
+	return f.finish()
+}
+
+// settleIfOwing ends the scan: it runs the machine of each pattern in the ledger.
+func (f *function) settleIfOwing(loadDatabase asm.Instruction, patterns int) {
+	f.Emit(scanOwing.load(r0, scan))
+	f.unless(asm.JEq.Imm(r0, 0, ""), func() {
+		f.Emit(loadDatabase, asm.Mov.Reg(cursor, r3))
+		f.loop(divideUp(patterns, 64), func(string) {
+			f.Emit(asm.Mov.Reg(r3, cursor), asm.Mov.Reg(r4, counter))
+			f.try(f.settle)
+		})
+	})
+	f.leave(0)
+}
+
+// settling generates the stage (database, index), which settles one word of the ledger.
+func (g *generator) settling() *object.Func {
+	const word = asm.R8
+	machine := g.machine()
+	f := g.stage("settle", 2)
+	f.Emit(asm.JGE.Imm(r4, int32(g.scratch.ledgerWords), f.no), asm.Mov.Reg(word, r4), asm.LSh.Imm(word, 3))
+	f.locate(r1, r3)
+	f.Emit(databaseMachines.load(r3, r1), asm.Mul.Imm(r4, 64*4), asm.Add.Reg(r3, r4))
+	f.locate(r1, r3)
+	list := f.keep(r1)
+	f.findScratch()
+	f.Emit(asm.Add.Reg(r0, word), ledgerWord.load(word, r0))
+	f.loop(min(g.most.patterns, 64), func(done string) {
+		f.Emit(
+			asm.JEq.Imm(word, 0, done),
+			list.load(r1, stack), asm.LoadMem(r3, r1, 0, asm.Word), asm.Add.Imm(r1, 4), list.store(stack, r1),
+			asm.Mov.Reg(r0, word), asm.RSh.Imm(word, 1), asm.And.Imm(r0, 1),
+		)
+		f.unless(asm.JEq.Imm(r0, 0, ""), func() { f.try(machine) })
+	})
+	return f.finish()
+}

@@ -1,0 +1,220 @@
+package scanner
+
+import (
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/regex/nfa"
+)
+
+// This file is nfa.Machine in eBPF. It reads copies of the payload, so it serves every kind of frame.
+// Its loops avoid branches that join again, since the verifier is slow to notice that they have.
+
+const (
+	bytesPerFeed = 128
+	jumpsPerCall = 256
+	narrowJumps  = 4
+)
+
+// memory holds the pointer to the scratch, in functions that have no use for a cursor.
+const memory = asm.R8
+
+// machine generates the stage (machine), which runs it over the whole payload.
+func (g *generator) machine() *object.Func {
+	step := g.step()
+	feed := g.feed(step)
+	f := g.stage("machine", 1)
+	machine := f.keep(r3)
+	f.locate(r1, r3)
+	f.Emit(
+		scanStart.load(r2, scan), scanCursor.store(scan, r2), scanEnd.load(r3, scan), asm.Sub.Reg(r3, r2),
+		machineMinLength.load(r1, r1), asm.JLT.Reg(r3, r1, f.no),
+	)
+	f.findScratch()
+	f.Emit(asm.Mov.Reg(memory, r0))
+	f.clear(memory, g.scratch.active, g.most.words)
+	f.Emit(g.scratch.active.set(memory, 1<<nfa.Start), g.scratch.before.set(memory, int32(nfa.Outside)))
+	f.loop(MaxFrame/bytesPerFeed+2, func(done string) {
+		f.Emit(
+			asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), asm.Mov.Reg(r3, memory), machine.load(r4, stack),
+			feed.Call(), asm.JNE.Imm(r0, unfinished, done),
+		)
+	})
+	f.Emit(asm.Return())
+	return f.finish()
+}
+
+// feed generates (ctx, scan, scratch, machine), which reads up to bytesPerFeed from the scan's cursor on.
+// The last byte and the end of the payload each take a call of their own.
+func (g *generator) feed(step *object.Func) *object.Func {
+	const count = asm.R7
+	f := g.function("feed", object.Context, scanParam, g.scratch.param, scalar)
+	f.Emit(asm.JEq.Imm(r2, 0, f.no), asm.JEq.Imm(r3, 0, f.no), asm.Mov.Reg(memory, r3))
+	machine, copied := f.keep(r4), f.slot()
+	callStep := func() { f.Emit(asm.Mov.Reg(r1, memory), machine.load(r2, stack), step.Call()) }
+	copyBytes := func() {
+		f.Emit(
+			asm.Mov.Reg(r4, r0), asm.Add.Reg(r4, count), scanCursor.store(r2, r4),
+			asm.Mov.Reg(r2, r0), asm.Mov.Reg(r3, memory), asm.Mov.Reg(r4, count),
+		)
+		f.copyToBuffer(copied)
+	}
+	f.Emit(scanCursor.load(r0, r2), scanEnd.load(count, r2), asm.Sub.Reg(count, r0), asm.Sub.Imm(count, 1))
+	f.unless(asm.JSGE.Imm(count, 0, ""), func() {
+		f.Emit(asm.Mov.Imm(r3, int32(nfa.Outside)), asm.Mov.Imm(r4, 0))
+		callStep()
+		f.Emit(asm.And.Imm(r0, 1), asm.Return())
+	})
+	f.unless(asm.JSGT.Imm(count, 0, ""), func() {
+		f.Emit(asm.Mov.Imm(count, 1))
+		copyBytes()
+		f.Emit(copied.load(r4, stack), asm.LoadMem(r4, r4, 0, asm.Byte))
+		f.kindOf(r3, r4)
+		f.unless(asm.JNE.Imm(r4, '\n', ""), func() { f.Emit(asm.Mov.Imm(r3, int32(nfa.LastNewline))) })
+		callStep()
+		f.Emit(asm.Return())
+	})
+	f.unless(asm.JLE.Imm(count, bytesPerFeed, ""), func() { f.Emit(asm.Mov.Imm(count, bytesPerFeed)) })
+	copyBytes()
+	f.Emit(machine.load(r2, stack))
+	f.locate(r1, r2)
+	f.Emit(machineNarrow.load(r0, r1), asm.Mov.Reg(r1, memory), asm.Mov.Reg(r3, count), copied.load(r4, stack))
+	f.unless(asm.JEq.Imm(r0, 0, ""), func() { f.Emit(g.narrow().Call(), asm.Return()) })
+	f.loop(bytesPerFeed, func(done string) {
+		f.Emit(copied.load(r4, stack), asm.Add.Reg(r4, counter), asm.LoadMem(r4, r4, 0, asm.Byte))
+		f.kindOf(r3, r4)
+		callStep()
+		f.Emit(asm.JNE.Imm(r0, unfinished, done), asm.Sub.Imm(count, 1), asm.JEq.Imm(count, 0, done))
+	})
+	f.Emit(asm.Return())
+	return f.finish()
+}
+
+func (f *function) kindOf(dst, b asm.Register) {
+	f.Emit(f.address(dst, f.kinds), asm.Add.Reg(dst, b), asm.LoadMem(dst, dst, 0, asm.Byte))
+}
+
+// narrow generates (scratch, machine, count, bytes), which reads them with a machine that fits in a register.
+func (g *generator) narrow() *object.Func {
+	const machine, count, active, next, pair, before = asm.R6, asm.R7, r1, r2, r3, r4
+	f := g.function("narrow", g.scratch.param, scalar, scalar, object.Memory(bytesPerFeed))
+	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.JEq.Imm(r4, 0, f.no), asm.Mov.Reg(memory, r1), asm.Mov.Reg(count, r3))
+	bytes := f.keep(r4)
+	f.locate(machine, r2)
+	jump := func(i int16, of field) field { return of.plus(machineSize + wordSize + i*jumpSize) }
+	reads := jump(narrowJumps, field{0, asm.DWord})
+	f.Emit(asm.Mov.Imm(r0, 0))
+	for i := range int16(narrowJumps) {
+		f.Emit(jump(i, jumpFrom).load(r5, machine), asm.Or.Reg(r0, r5))
+	}
+	jumping, read := f.keep(r0), f.slot()
+	f.Emit(g.scratch.active.load(active, memory), g.scratch.before.load(before, memory))
+	f.loop(bytesPerFeed, func(done string) {
+		f.Emit(
+			bytes.load(r0, stack), asm.Add.Reg(r0, counter), asm.LoadMem(r0, r0, 0, asm.Byte),
+			asm.Mov.Reg(pair, before),
+		)
+		f.kindOf(before, r0)
+		f.Emit(
+			asm.Add.Reg(r0, machine), machineClassOf.load(r0, r0), asm.LSh.Imm(r0, 3),
+			asm.Add.Reg(r0, machine), reads.load(r0, r0), read.store(stack, r0),
+			asm.Mov.Reg(next, active), asm.LSh.Imm(next, 1), wordShifts.plus(machineSize).load(r0, machine), asm.And.Reg(next, r0),
+			wordLoops.plus(machineSize).load(r0, machine), asm.And.Reg(r0, active), asm.Or.Reg(next, r0),
+			jumping.load(r0, stack), asm.And.Reg(r0, active),
+		)
+		f.unless(asm.JEq.Imm(r0, 0, ""), func() {
+			f.Emit(asm.Mul.Imm(pair, int32(nfa.Kinds)), asm.Add.Reg(pair, before))
+			for i := range int16(narrowJumps) {
+				f.Emit(jump(i, jumpFrom).load(r0, machine), asm.And.Reg(r0, active), jump(i, jumpWhen).load(r5, machine))
+				// The top bit is Accept or unused, and so never in From: negating any other value sets it.
+				f.Emit(
+					asm.Neg.Imm(r0, 0), asm.RSh.Imm(r0, 63), asm.RSh.Reg(r5, pair), asm.And.Reg(r0, r5),
+					jump(i, jumpTo).load(r5, machine), asm.Mul.Reg(r0, r5), asm.Or.Reg(next, r0),
+				)
+			}
+		})
+		f.Emit(
+			read.load(active, stack), asm.And.Reg(active, next), asm.JEq.Imm(active, 0, f.no),
+			machineAcceptBit.load(r0, machine), asm.JGE.Reg(active, r0, f.found()),
+			asm.Sub.Imm(count, 1), asm.JEq.Imm(count, 0, done),
+		)
+	})
+	f.Emit(g.scratch.active.store(memory, active), g.scratch.before.store(memory, before))
+	f.leave(unfinished)
+	return f.finish()
+}
+
+// step generates (scratch, machine, kind, byte), which returns 1 on a match, and 0 if no position is active.
+func (g *generator) step() *object.Func {
+	const machine, jumps = asm.R6, asm.R7
+	f := g.function("step", g.scratch.param, scalar, scalar, scalar)
+	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.Mov.Reg(memory, r1))
+	f.locate(machine, r2)
+	f.Emit(
+		g.scratch.before.load(r0, memory), g.scratch.before.store(memory, r3),
+		asm.Mul.Imm(r0, int32(nfa.Kinds)), asm.Add.Reg(r0, r3),
+		asm.And.Imm(r4, 0xff), asm.Add.Reg(r4, machine), machineClassOf.load(r4, r4),
+		machineJumps.load(jumps, machine),
+	)
+	pair, class := f.keep(r0), f.keep(r4)
+	takeJumps := g.jumps()
+	f.loop(divideUp(g.most.jumps, jumpsPerCall), func(done string) {
+		f.Emit(
+			machineJumpsEnd.load(r3, machine), asm.Sub.Reg(r3, jumps), asm.JSLE.Imm(r3, 0, done),
+			asm.Mov.Reg(r1, memory), asm.Mov.Reg(r2, jumps), pair.load(r4, stack), takeJumps.Call(),
+			asm.Add.Imm(jumps, jumpsPerCall*int32(jumpSize)),
+		)
+	})
+	const left, reads, carry, alive, word = asm.R7, r1, r2, r3, r4
+	f.Emit(machineAcceptBit.load(r0, machine))
+	accept := f.keep(r0)
+	f.Emit(
+		machineWords.load(left, machine), class.load(r0, stack), asm.Mul.Reg(r0, left), asm.LSh.Imm(r0, 3),
+		machineJumpsEnd.load(r2, machine), asm.Add.Reg(r0, r2),
+	)
+	f.locate(reads, r0)
+	f.Emit(asm.Mov.Imm(carry, 0), asm.Mov.Imm(alive, 0))
+	f.loop(g.most.words, func(done string) {
+		f.Emit(
+			g.scratch.active.load(r0, memory),
+			asm.Mov.Reg(word, r0), asm.LSh.Imm(word, 1), asm.Or.Reg(word, carry),
+			asm.Mov.Reg(carry, r0), asm.RSh.Imm(carry, 63),
+			wordShifts.plus(machineSize).load(r5, machine), asm.And.Reg(word, r5),
+			wordLoops.plus(machineSize).load(r5, machine), asm.And.Reg(r0, r5), asm.Or.Reg(word, r0),
+			g.scratch.entered.load(r0, memory), g.scratch.entered.set(memory, 0), asm.Or.Reg(word, r0),
+			asm.LoadMem(r0, reads, 0, asm.DWord), asm.And.Reg(word, r0),
+			g.scratch.active.store(memory, word), asm.Or.Reg(alive, word),
+			asm.Sub.Imm(left, 1), asm.JEq.Imm(left, 0, done),
+			asm.Add.Imm(memory, 8), asm.Add.Imm(reads, 8), asm.Add.Imm(machine, int32(wordSize)),
+		)
+	})
+	f.Emit(accept.load(r0, stack), asm.JGE.Reg(word, r0, f.found()), asm.JEq.Imm(alive, 0, f.no))
+	f.leave(unfinished)
+	return f.finish()
+}
+
+// jumps generates (scratch, first jump, bytes of jumps, pair of kinds), which takes up to jumpsPerCall of them.
+func (g *generator) jumps() *object.Func {
+	const jump, left, pair = asm.R6, r3, r4
+	f := g.function("jumps", g.scratch.param, scalar, scalar, scalar)
+	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.Mov.Reg(memory, r1))
+	f.locate(jump, r2)
+	wordAt := func(at field) {
+		f.Emit(at.load(r1, jump), asm.JGT.Imm(r1, int32(8*(g.most.words-1)), f.no), asm.Add.Reg(r1, memory))
+	}
+	f.loop(min(g.most.jumps, jumpsPerCall), func(done string) {
+		wordAt(jumpFromAt)
+		f.Emit(
+			g.scratch.active.load(r0, r1), jumpFrom.load(r2, jump), asm.And.Reg(r0, r2),
+			asm.Mov.Reg(r2, r0), asm.Neg.Imm(r2, 0), asm.Or.Reg(r0, r2), asm.RSh.Imm(r0, 63), // 1 unless it was 0
+			jumpWhen.load(r2, jump), asm.RSh.Reg(r2, pair), asm.And.Reg(r0, r2),
+			jumpTo.load(r2, jump), asm.Mul.Reg(r0, r2),
+		)
+		wordAt(jumpToAt)
+		f.Emit(
+			g.scratch.entered.load(r2, r1), asm.Or.Reg(r2, r0), g.scratch.entered.store(r1, r2),
+			asm.Sub.Imm(left, int32(jumpSize)), asm.JEq.Imm(left, 0, done), asm.Add.Imm(jump, int32(jumpSize)),
+		)
+	})
+	return f.finish()
+}

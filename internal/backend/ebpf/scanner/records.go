@@ -1,0 +1,196 @@
+package scanner
+
+import (
+	"unsafe"
+
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/regex/dfa"
+)
+
+// An offset is a place in the tables. Nothing lies at 0, so it can mean "none".
+type offset uint32
+
+// A field is a place in a record, or on the stack.
+type field struct {
+	at   int16
+	size asm.Size
+}
+
+func fieldOf[R, F any](record *R, member *F) field {
+	sizes := map[uintptr]asm.Size{1: asm.Byte, 2: asm.Half, 4: asm.Word, 8: asm.DWord}
+	return field{int16(uintptr(unsafe.Pointer(member)) - uintptr(unsafe.Pointer(record))), sizes[unsafe.Sizeof(*member)]}
+}
+
+func (f field) plus(bytes int16) field { return field{f.at + bytes, f.size} }
+
+func (f field) load(dst, base asm.Register) asm.Instruction {
+	return asm.LoadMem(dst, base, f.at, f.size)
+}
+
+func (f field) store(base, src asm.Register) asm.Instruction {
+	return asm.StoreMem(base, f.at, src, f.size)
+}
+
+func (f field) set(base asm.Register, value int32) asm.Instruction {
+	// asm.StoreImm refuses double words, which the kernel takes.
+	return asm.Instruction{OpCode: asm.StoreImmOp(f.size), Dst: base, Offset: f.at, Constant: int64(value)}
+}
+
+// The fields of struct xdp_md.
+var (
+	frameStart = field{0, asm.Word}
+	frameEnd   = field{4, asm.Word}
+)
+
+// A scanRecord is the state of one scan. It lies on the stack of the function that a rule calls.
+type scanRecord struct {
+	Start, End uint32 // of the payload in the frame
+	Budget     int32
+	Owing      uint32 // whether the ledger is in use; until then it holds an earlier scan's bits
+	Cursor     uint32 // where the next call of a loop goes on
+	_          uint32
+}
+
+type databaseRecord struct {
+	MinLength             uint32
+	Searches, SearchesEnd offset
+	Filters, FiltersEnd   offset
+	Machines              offset // of an offset for each pattern
+}
+
+type searchRecord struct {
+	Table   offset
+	Pattern uint32
+}
+
+type filterRecord struct {
+	Stride, Span                uint32
+	Mask, Multiplier, MarkShift uint32
+	Marks                       offset // a byte for each mark, whose bits are shared among eight filters
+	Plane                       uint32 // this filter's bit
+	BucketShift                 uint32
+	Buckets                     offset // of the offsets of their entries
+}
+
+type entryRecord struct {
+	Mask, Value           uint64
+	Gram                  uint32
+	Trigger               offset
+	FactorBack, CheckBack int32
+}
+
+type triggerRecord struct {
+	Forward, Backward      offset
+	BackwardFirst, Pattern uint32
+}
+
+// A machineRecord is followed by a wordRecord for each word, then its jumps, then its vectors of reads.
+type machineRecord struct {
+	AcceptBit        uint64 // in the last word
+	MinLength, Words uint32
+	Jumps, JumpsEnd  offset // the reads begin where the jumps end
+	Narrow           uint64 // it has one word, and its jumps are padded to narrowJumps
+	ClassOf          [256]uint8
+}
+
+type wordRecord struct{ Shifts, Loops uint64 }
+
+type jumpRecord struct {
+	From, To     uint64
+	FromAt, ToAt uint16 // byte offsets in a vector
+	When         uint32
+}
+
+const (
+	scanSize    = int32(unsafe.Sizeof(scanRecord{}))
+	searchSize  = int32(unsafe.Sizeof(searchRecord{}))
+	filterSize  = int32(unsafe.Sizeof(filterRecord{}))
+	entrySize   = int32(unsafe.Sizeof(entryRecord{}))
+	machineSize = int16(unsafe.Sizeof(machineRecord{}))
+	wordSize    = int16(unsafe.Sizeof(wordRecord{}))
+	jumpSize    = int16(unsafe.Sizeof(jumpRecord{}))
+)
+
+// A DFA is its class of each byte, then its rows. States are doubled, to be byte offsets in the rows.
+const (
+	dead      = 2 * int32(dfa.Dead)
+	matched   = 2 * int32(dfa.Matched)
+	undecided = 2 * int32(dfa.Undecided)
+	initial   = 2 * int32(dfa.Initial)
+)
+
+var (
+	rowAtEnd = field{256, asm.Half}
+	rowNext  = rowAtEnd.plus(2)
+)
+
+// shapes exists only to have its fields measured.
+var shapes struct {
+	scan     scanRecord
+	database databaseRecord
+	search   searchRecord
+	filter   filterRecord
+	entry    entryRecord
+	trigger  triggerRecord
+	machine  machineRecord
+	word     wordRecord
+	jump     jumpRecord
+}
+
+var (
+	scanStart  = fieldOf(&shapes.scan, &shapes.scan.Start)
+	scanEnd    = fieldOf(&shapes.scan, &shapes.scan.End)
+	scanBudget = fieldOf(&shapes.scan, &shapes.scan.Budget)
+	scanOwing  = fieldOf(&shapes.scan, &shapes.scan.Owing)
+	scanCursor = fieldOf(&shapes.scan, &shapes.scan.Cursor)
+
+	databaseMinLength   = fieldOf(&shapes.database, &shapes.database.MinLength)
+	databaseSearches    = fieldOf(&shapes.database, &shapes.database.Searches)
+	databaseSearchesEnd = fieldOf(&shapes.database, &shapes.database.SearchesEnd)
+	databaseFilters     = fieldOf(&shapes.database, &shapes.database.Filters)
+	databaseFiltersEnd  = fieldOf(&shapes.database, &shapes.database.FiltersEnd)
+	databaseMachines    = fieldOf(&shapes.database, &shapes.database.Machines)
+
+	searchTable   = fieldOf(&shapes.search, &shapes.search.Table)
+	searchPattern = fieldOf(&shapes.search, &shapes.search.Pattern)
+
+	filterStride      = fieldOf(&shapes.filter, &shapes.filter.Stride)
+	filterSpan        = fieldOf(&shapes.filter, &shapes.filter.Span)
+	filterMask        = fieldOf(&shapes.filter, &shapes.filter.Mask)
+	filterMultiplier  = fieldOf(&shapes.filter, &shapes.filter.Multiplier)
+	filterMarkShift   = fieldOf(&shapes.filter, &shapes.filter.MarkShift)
+	filterMarks       = fieldOf(&shapes.filter, &shapes.filter.Marks)
+	filterPlane       = fieldOf(&shapes.filter, &shapes.filter.Plane)
+	filterBucketShift = fieldOf(&shapes.filter, &shapes.filter.BucketShift)
+	filterBuckets     = fieldOf(&shapes.filter, &shapes.filter.Buckets)
+
+	entryMask       = fieldOf(&shapes.entry, &shapes.entry.Mask)
+	entryValue      = fieldOf(&shapes.entry, &shapes.entry.Value)
+	entryGram       = fieldOf(&shapes.entry, &shapes.entry.Gram)
+	entryTrigger    = fieldOf(&shapes.entry, &shapes.entry.Trigger)
+	entryFactorBack = fieldOf(&shapes.entry, &shapes.entry.FactorBack)
+	entryCheckBack  = fieldOf(&shapes.entry, &shapes.entry.CheckBack)
+
+	triggerForward       = fieldOf(&shapes.trigger, &shapes.trigger.Forward)
+	triggerBackward      = fieldOf(&shapes.trigger, &shapes.trigger.Backward)
+	triggerBackwardFirst = fieldOf(&shapes.trigger, &shapes.trigger.BackwardFirst)
+	triggerPattern       = fieldOf(&shapes.trigger, &shapes.trigger.Pattern)
+
+	machineAcceptBit = fieldOf(&shapes.machine, &shapes.machine.AcceptBit)
+	machineMinLength = fieldOf(&shapes.machine, &shapes.machine.MinLength)
+	machineWords     = fieldOf(&shapes.machine, &shapes.machine.Words)
+	machineJumps     = fieldOf(&shapes.machine, &shapes.machine.Jumps)
+	machineJumpsEnd  = fieldOf(&shapes.machine, &shapes.machine.JumpsEnd)
+	machineNarrow    = fieldOf(&shapes.machine, &shapes.machine.Narrow)
+	machineClassOf   = fieldOf(&shapes.machine, &shapes.machine.ClassOf[0])
+
+	wordShifts = fieldOf(&shapes.word, &shapes.word.Shifts)
+	wordLoops  = fieldOf(&shapes.word, &shapes.word.Loops)
+
+	jumpFrom   = fieldOf(&shapes.jump, &shapes.jump.From)
+	jumpTo     = fieldOf(&shapes.jump, &shapes.jump.To)
+	jumpFromAt = fieldOf(&shapes.jump, &shapes.jump.FromAt)
+	jumpToAt   = fieldOf(&shapes.jump, &shapes.jump.ToAt)
+	jumpWhen   = fieldOf(&shapes.jump, &shapes.jump.When)
+)

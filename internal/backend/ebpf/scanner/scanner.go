@@ -1,0 +1,138 @@
+// Package scanner generates the eBPF that follows the plans of package regex.
+//
+// One set of table-driven functions serves any number of databases. The first few also get tuned code for
+// ordinary frames. Calls nest six deep at most, in 288 bytes of stack:
+//
+//	general or tuned ─ database ─ probes ─ bucket ─ confirm ─ forward, backward, owe
+//	                 │          └ searches ─ search ─ forward, owe
+//	                 └ settle ─ machine ─ feed ─ narrow, or step ─ jumps
+//
+// Every function is global, so that the verifier checks it once, and every loop is counted.
+package scanner
+
+import (
+	"errors"
+
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/cpu"
+
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/regex"
+)
+
+// MaxFrame is the longest frame whose payload can be scanned. The largest IP packet fits with room to spare.
+const MaxFrame = 72 << 10
+
+// A Set is the scanners of one program.
+type Set struct {
+	calls []asm.Instructions // by database
+}
+
+type generator struct {
+	builder    *object.Builder
+	table      object.Table
+	tablesSize offset
+	kinds      offset
+	most       extents
+	scratch    scratch
+
+	owe, settle     *object.Func
+	direct, copying stages
+}
+
+// New adds to b the functions and tables that scan for dbs. Earlier databases are the first to get tuned code.
+func New(b *object.Builder, dbs []*regex.Database) (*Set, error) {
+	return newSet(b, dbs, tunedAllowance)
+}
+
+func newSet(b *object.Builder, dbs []*regex.Database, tuning allowance) (*Set, error) {
+	t, places := newTables(), make([]*placed, len(dbs))
+	for i, db := range dbs {
+		places[i] = t.addDatabase(db)
+	}
+	set := &Set{calls: make([]asm.Instructions, len(dbs))}
+	var g *generator
+	var general *object.Func
+	if t.most.patterns > 0 {
+		if cpu.IsBigEndian {
+			return nil, errors.New("regexes in eBPF need a little-endian machine")
+		}
+		g = newGenerator(b, t)
+		general = g.general()
+	}
+	for i, db := range places {
+		switch {
+		case len(db.Machines) == 0:
+			set.calls[i] = asm.Instructions{asm.Mov.Imm(r0, 0)}
+		case tuning.take(db):
+			set.calls[i] = asm.Instructions{g.tuned(db).Call()}
+		default:
+			set.calls[i] = asm.Instructions{asm.Mov.Imm(r4, int32(db.at)), general.Call()}
+		}
+	}
+	return set, nil
+}
+
+// Call emits a scan for the database with the given index. It takes the context in R1, and in R2 and R3 the
+// offsets in the frame at which the payload starts and ends. It leaves 0 or 1 in R0, and clobbers R1 to R5.
+// A payload that is not empty must lie behind at least eight bytes of headers.
+func (s *Set) Call(f *object.Func, db int) { f.Emit(s.calls[db]...) }
+
+func newGenerator(b *object.Builder, t *tables) *generator {
+	g := &generator{
+		builder: b, table: b.AddTable(append(t.data, make([]byte, slack)...)),
+		tablesSize: t.end(), kinds: t.kinds, most: t.most, scratch: newScratch(b, t.most),
+	}
+	g.owe, g.settle = g.owing(), g.settling()
+	g.direct, g.copying = g.stages(direct), g.stages(copying)
+	return g
+}
+
+func (g *generator) address(dst asm.Register, at offset) asm.Instruction {
+	return (g.table + object.Table(at)).Address(dst)
+}
+
+// general generates (ctx, start, end, database).
+func (g *generator) general() *object.Func {
+	f := g.function("general", object.Context, scalar, scalar, scalar)
+	f.locate(r5, r4)
+	f.Emit(
+		asm.Mov.Reg(cursor, r4), databaseMinLength.load(r5, r5),
+		asm.Mov.Reg(r0, r3), asm.Sub.Reg(r0, r2), asm.JLT.Reg(r0, r5, f.no),
+	)
+	f.beginScan()
+	f.runStages(asm.Mov.Reg(r3, cursor))
+	f.settleIfOwing(asm.Mov.Reg(r3, cursor), g.most.patterns)
+	return f.finish()
+}
+
+// beginScan takes the arguments of Call, and the payload's length in R0.
+func (f *function) beginScan() {
+	f.frame += int16(scanSize)
+	f.Emit(
+		asm.Mov.Reg(ctx, r1), asm.Mov.Reg(scan, stack), asm.Add.Imm(scan, int32(-f.frame)),
+		scanStart.store(scan, r2), scanEnd.store(scan, r3),
+		asm.Mul.Imm(r0, regex.BudgetPerByte), asm.Add.Imm(r0, regex.BudgetBase), scanBudget.store(scan, r0),
+		scanOwing.set(scan, 0), field{scanCursor.at, asm.DWord}.set(scan, 0),
+	)
+}
+
+// checkDirect jumps unless the payload ends in the frame's first buffer, and by limit.
+func (f *function) checkDirect(limit int32, otherwise string) {
+	f.Emit(
+		scanEnd.load(r1, scan), asm.JGT.Imm(r1, limit, otherwise),
+		frameStart.load(r0, ctx), asm.Add.Reg(r0, r1), frameEnd.load(r1, ctx), asm.JGT.Reg(r0, r1, otherwise),
+	)
+}
+
+// runStages runs the table-driven stages with the reader that the frame needs.
+func (f *function) runStages(loadDatabase asm.Instruction) {
+	far, done := f.NewLabel(), f.NewLabel()
+	f.Emit(loadDatabase)
+	f.checkDirect(directLimit, far)
+	f.try(f.direct.database)
+	f.Emit(asm.Ja.Label(done))
+	f.Bind(far)
+	f.try(f.copying.database)
+	f.Bind(done)
+}

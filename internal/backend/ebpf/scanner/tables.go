@@ -1,0 +1,168 @@
+package scanner
+
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/dfa"
+	"github.com/baleen-xdp/baleen/internal/regex/nfa"
+	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
+)
+
+// slack follows the tables. The verifier knows of an offset only that it lies in them, and must see
+// that whatever is read from there is still inside the map: at most a DFA of the largest size.
+const slack = 256 + 2*dfa.MaxCells + 1024
+
+// tables lays out the plans of all databases.
+type tables struct {
+	data   []byte
+	kinds  offset         // the nfa.Kind of each byte
+	planes map[int]*marks // by size: the table that is being filled
+	most   extents
+}
+
+// extents are the largest counts in any database. They bound the loops, and so the verifier's work.
+type extents struct {
+	patterns, searches, filters, entries, words, jumps int
+}
+
+type marks struct {
+	at   offset
+	used int
+}
+
+// A placed database knows where its parts are.
+type placed struct {
+	*regex.Database
+	at       offset
+	record   databaseRecord
+	searches []searchRecord
+	filters  []filterRecord
+}
+
+func newTables() *tables {
+	t := &tables{data: make([]byte, 8), planes: map[int]*marks{}}
+	var kinds [256]nfa.Kind
+	for b := range kinds {
+		kinds[b] = nfa.KindOf(byte(b))
+	}
+	t.kinds = t.add(kinds)
+	return t
+}
+
+func (t *tables) end() offset { return offset(len(t.data)) }
+
+// add stores records, one straight after another.
+func (t *tables) add(records ...any) offset {
+	t.data = append(t.data, make([]byte, -len(t.data)&7)...)
+	at := t.end()
+	for _, record := range records {
+		var err error
+		if t.data, err = binary.Append(t.data, binary.LittleEndian, record); err != nil {
+			panic(err) // the record's type has no fixed size
+		}
+	}
+	return at
+}
+
+func (t *tables) addDatabase(db *regex.Database) *placed {
+	p := &placed{Database: db}
+	for _, search := range db.Searches {
+		p.searches = append(p.searches, searchRecord{t.addDFA(search.Table), uint32(search.Patterns[0])})
+	}
+	triggers := make([]offset, len(db.Triggers))
+	for i, trigger := range db.Triggers {
+		record := triggerRecord{Forward: t.addDFA(trigger.Forward), Pattern: uint32(trigger.Pattern)}
+		if trigger.Backward != nil {
+			record.Backward = t.addDFA(trigger.Backward)
+		}
+		if trigger.BackwardFirst {
+			record.BackwardFirst = 1
+		}
+		triggers[i] = t.add(record)
+	}
+	for _, filter := range db.Filters {
+		p.filters = append(p.filters, t.addFilter(filter, triggers))
+	}
+	machines := make([]uint32, len(db.Machines))
+	for i, machine := range db.Machines {
+		machines[i] = uint32(t.addMachine(machine))
+	}
+	p.record = databaseRecord{MinLength: uint32(db.MinLength), Machines: t.add(machines)}
+	p.record.Searches = t.add(p.searches)
+	p.record.SearchesEnd = t.end()
+	p.record.Filters = t.add(p.filters)
+	p.record.FiltersEnd = t.end()
+	p.at = t.add(p.record)
+	t.most.patterns = max(t.most.patterns, len(db.Machines))
+	t.most.searches = max(t.most.searches, len(db.Searches))
+	t.most.filters = max(t.most.filters, len(db.Filters))
+	return p
+}
+
+func (t *tables) addDFA(table *dfa.Table) offset {
+	rows := make([]uint16, len(table.Rows))
+	for i, state := range table.Rows {
+		rows[i] = 2 * uint16(state)
+	}
+	return t.add(table.ClassOf[:], rows)
+}
+
+func (t *tables) addFilter(f *prefilter.Filter, triggers []offset) filterRecord {
+	entries := make([]entryRecord, len(f.Entries))
+	for i, e := range f.Entries {
+		entries[i] = entryRecord{e.Mask, e.Value, e.Gram, triggers[e.Factor], int32(e.FactorBack), int32(e.CheckBack)}
+	}
+	first, buckets := t.add(entries), make([]uint32, len(f.Buckets))
+	for i, start := range f.Buckets {
+		buckets[i] = uint32(first) + start*uint32(entrySize)
+		t.most.entries = max(t.most.entries, int(start-f.Buckets[max(i-1, 0)]))
+	}
+	record := filterRecord{
+		Stride: uint32(f.Stride), Span: uint32(f.Span()),
+		Mask: f.Mask(), Multiplier: f.Multiplier, MarkShift: uint32(f.MarkShift),
+		BucketShift: uint32(f.BucketShift), Buckets: t.add(buckets),
+	}
+	record.Marks, record.Plane = t.addMarks(f.Marks)
+	return record
+}
+
+// addMarks spreads a set of bits over bytes, which take half the instructions to test.
+func (t *tables) addMarks(set []uint64) (at offset, plane uint32) {
+	size := 64 * len(set)
+	table := t.planes[size]
+	if table == nil || table.used == 8 {
+		table = &marks{at: t.add(make([]byte, size))}
+		t.planes[size] = table
+	}
+	plane = 1 << table.used
+	table.used++
+	for i, word := range set {
+		for ; word != 0; word &= word - 1 {
+			t.data[int(table.at)+64*i+bits.TrailingZeros64(word)] |= byte(plane)
+		}
+	}
+	return table.at, plane
+}
+
+func (t *tables) addMachine(m *nfa.Machine) offset {
+	record := machineRecord{
+		AcceptBit: 1 << (m.Accept % 64), MinLength: uint32(m.MinLength), Words: uint32(m.Words), ClassOf: m.ClassOf,
+	}
+	words := make([]wordRecord, m.Words)
+	for i := range words {
+		words[i] = wordRecord{m.Shifts[i], m.Loops[i]}
+	}
+	var jumps []jumpRecord
+	for _, j := range m.Jumps {
+		jumps = append(jumps, jumpRecord{j.From, j.To, 8 * j.FromWord, 8 * j.ToWord, uint32(j.When)})
+	}
+	if m.Words == 1 && len(jumps) <= narrowJumps {
+		record.Narrow, jumps = 1, append(jumps, make([]jumpRecord, narrowJumps-len(jumps))...)
+	}
+	record.Jumps = t.add() + offset(machineSize) + offset(len(words))*offset(wordSize)
+	record.JumpsEnd = record.Jumps + offset(len(jumps))*offset(jumpSize)
+	t.most.words, t.most.jumps = max(t.most.words, m.Words), max(t.most.jumps, len(jumps))
+	return t.add(record, words, jumps, m.Reads)
+}

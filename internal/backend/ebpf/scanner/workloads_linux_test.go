@@ -1,0 +1,131 @@
+package scanner
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/baleen-xdp/baleen/internal/regex/regextest"
+	"github.com/baleen-xdp/baleen/internal/testbed"
+)
+
+const lowerCase = "abcdefghijklmnopqrstuvwxyz"
+
+type workload struct {
+	name  string
+	lines []string
+}
+
+func workloads(rng *rand.Rand) []workload {
+	word := func(shortest, longest int) []byte {
+		return regextest.Text(rng, lowerCase, shortest+rng.IntN(longest-shortest+1))
+	}
+	signatures := func(count int) (lines []string) {
+		endings := []string{`/`, `\d{1,5}/`, `:\w+;/i`, ` *=/`, `.{0,10}tail/s`, `(get|set)/`, `\x00\x01[^\x00]{3}/`}
+		for i := range count {
+			lines = append(lines, fmt.Sprintf("/%s%s", word(6, 13), endings[i%len(endings)]))
+		}
+		return lines
+	}
+	var gaps []string
+	for range 30 {
+		gaps = append(gaps, fmt.Sprintf("/%s.*%s.{0,%d}%s/s", word(4, 8), word(4, 8), 10+rng.IntN(30), word(3, 6)))
+	}
+	return []workload{
+		{"short", []string{`/botnet/`, `/o{3,12}/`}},
+		{"anchored", []string{`/^\xff{4}(info|rules|players)\x00?\z/`, `/^\x05\x00\xff{2}.{12}/s`, `/^[a-z]{4} [a-z]{2}\d/`}},
+		{"long", []string{
+			`/^NOTIFY \* HTTP.*ssdp:alive/si`, `/^.{4}\x00\x01\x00\x00END\r/s`, `/urn:schemas-upnp-org:device/`,
+			`/defaultNamingContext/`, `/\x07version\x04bind\x00\x00\x10\x00\x03/`,
+		}},
+		{"classes", []string{`/[0-9a-f]{6}:[0-9a-f]{6}/`, `/[A-Z]{10}\d{8}/`}},
+		{"gaps", gaps},
+		{"signatures100", signatures(100)},
+		{"signatures1000", signatures(1000)},
+	}
+}
+
+func noise(rng *rand.Rand, size int) []byte {
+	payload := make([]byte, size)
+	for i := range payload {
+		payload[i] = byte(rng.Uint32())
+	}
+	return payload
+}
+
+func prose(rng *rand.Rand, size int) (payload []byte) {
+	words := strings.Fields(`PUT /api/v2/match Cookie: Referer: text/plain score map round team joined left with from 404 3600 {"id": before`)
+	for len(payload) < size {
+		payload = append(append(payload, words[rng.IntN(len(words))]...), ' ')
+	}
+	return payload[:size]
+}
+
+// nearMisses packs matches that lack a byte, for as long as the whole does not match.
+func nearMisses(rng *rand.Rand, peer *regextest.Hyperscan, lines []string, size int) (payload []byte) {
+	for len(payload) < size {
+		piece := regextest.Sample(rng, lines[rng.IntN(len(lines))])
+		piece = piece[:min(len(piece)-1, 40)]
+		if peer.Match(slices.Concat(payload, piece)) {
+			piece = []byte{'~'}
+		}
+		payload = append(payload, piece...)
+	}
+	return payload[:size]
+}
+
+// nanoseconds is the least of several means, since other work on the machine only adds to them.
+func nanoseconds(mean func(runs int) float64) float64 {
+	least := math.Inf(1)
+	for range 5 {
+		least = min(least, mean(500))
+	}
+	return least
+}
+
+func (h *harness) nanoseconds(frame []byte) float64 {
+	return nanoseconds(func(runs int) float64 {
+		_, each, err := h.program.Benchmark(frame, runs, nil)
+		if err != nil {
+			h.t.Fatal(err)
+		}
+		return float64(each)
+	})
+}
+
+// BenchmarkScan reports the time of a scan in the kernel over that of Hyperscan in user space.
+// It takes its own samples: run it with -benchtime 1x.
+func BenchmarkScan(b *testing.B) {
+	rng, peer := testbed.Rand(b), regextest.NewHyperscan(b)
+	empty := load(b, tunedAllowance, regextest.Compile(b))
+	for _, w := range workloads(rng) {
+		if err := peer.Compile(w.lines...); err != nil {
+			b.Fatal(err)
+		}
+		db := regextest.Compile(b, w.lines...)
+		compare := func(name string, h *harness, payloads ...[]byte) {
+			b.Run(w.name+"/"+name, func(b *testing.B) {
+				var ours, theirs float64
+				for _, payload := range payloads {
+					data := frame(0, nil, payload, nil)
+					if h.match(data) != peer.Match(payload) {
+						b.Fatalf("the verdicts differ on %q", payload)
+					}
+					ours += h.nanoseconds(data) - empty.nanoseconds(data)
+					theirs += nanoseconds(func(runs int) float64 { return peer.Nanoseconds(payload, runs) })
+				}
+				b.ReportMetric(ours/float64(len(payloads)), "ns/op")
+				b.ReportMetric(ours/theirs, "x-hyperscan")
+			})
+		}
+		tuned := load(b, tunedAllowance, db)
+		for _, size := range []int{64, 256, 1500} {
+			compare(fmt.Sprint(size), tuned, noise(rng, size-headerSize), prose(rng, size-headerSize))
+		}
+		compare("near-misses", tuned, nearMisses(rng, peer, w.lines, 1500-headerSize))
+		compare("untuned", load(b, allowance{}, db), noise(rng, 1500-headerSize), prose(rng, 1500-headerSize))
+	}
+}

@@ -1,0 +1,95 @@
+// Package regextest holds what the tests of every regex engine share: Hyperscan as the oracle, and inputs.
+package regextest
+
+import (
+	"bufio"
+	_ "embed" // for the oracle's source
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/baleen-xdp/baleen/internal/testbed"
+)
+
+//go:embed oracle/hyperscan.c
+var oracleSource string
+
+// Hyperscan is a process that holds one compiled database at a time.
+type Hyperscan struct {
+	t        testing.TB
+	requests io.Writer
+	answers  *bufio.Reader
+}
+
+// NewHyperscan builds and starts the oracle, which ends with the test.
+func NewHyperscan(t testing.TB) *Hyperscan {
+	t.Helper()
+	binary := filepath.Join(t.TempDir(), "hyperscan")
+	build := exec.Command(testbed.NeedTool(t, "gcc"), "-O2", "-x", "c", "-", "-o", binary, "-lhs")
+	build.Stdin = strings.NewReader(oracleSource)
+	if output, err := build.CombinedOutput(); err != nil {
+		testbed.Missing(t, "the oracle needs libhyperscan-dev: %v\n%s", err, output)
+	}
+	oracle := exec.Command(binary)
+	requests, err := oracle.StdinPipe()
+	check(t, err)
+	answers, err := oracle.StdoutPipe()
+	check(t, err)
+	check(t, oracle.Start())
+	t.Cleanup(func() {
+		check(t, requests.Close())
+		check(t, oracle.Wait())
+	})
+	return &Hyperscan{t, requests, bufio.NewReader(answers)}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (h *Hyperscan) send(format string, args ...any) {
+	_, err := fmt.Fprintf(h.requests, format+"\n", args...)
+	check(h.t, err)
+}
+
+func (h *Hyperscan) ask(format string, args ...any) string {
+	h.send(format, args...)
+	answer, err := h.answers.ReadString('\n')
+	check(h.t, err)
+	return strings.TrimSpace(answer)
+}
+
+// Compile replaces the database with one for lines such as /foo/i, or returns Hyperscan's refusal.
+func (h *Hyperscan) Compile(lines ...string) error {
+	for _, line := range lines {
+		open, closing := strings.IndexByte(line, '/'), strings.LastIndexByte(line, '/')
+		flags := 0
+		for bit, letter := range "ismHV" {
+			if strings.ContainsRune(line[closing:], letter) {
+				flags |= 1 << bit
+			}
+		}
+		h.send("p %d x%x", flags, line[open+1:closing])
+	}
+	if answer := h.ask("c"); answer != "ok" {
+		return fmt.Errorf("hyperscan: %s", answer)
+	}
+	return nil
+}
+
+// Match reports whether any pattern matches.
+func (h *Hyperscan) Match(payload []byte) bool { return h.ask("s x%x", payload) == "1" }
+
+// Nanoseconds is the mean time of a scan, over some runs.
+func (h *Hyperscan) Nanoseconds(payload []byte, runs int) float64 {
+	ns, err := strconv.ParseFloat(h.ask("t %d x%x", runs, payload), 64)
+	check(h.t, err)
+	return ns
+}

@@ -1,0 +1,83 @@
+// Answers requests on standard input with Hyperscan, one line for each. Data is in hex, after an x.
+//
+//	p FLAGS xREGEX   add a pattern (no answer)
+//	c                compile the patterns added: "ok", or Hyperscan's message
+//	s xDATA          scan: 1 or 0
+//	t RUNS xDATA     nanoseconds for one scan that stops at the first match
+#include <hs/hs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { MAX_PATTERNS = 1 << 15 };
+
+static char *patterns[MAX_PATTERNS];
+static unsigned flags[MAX_PATTERNS], ids[MAX_PATTERNS], count;
+static hs_database_t *database;
+static hs_scratch_t *scratch;
+
+static int digit(char c) { return c <= '9' ? c - '0' : c - 'a' + 10; }
+
+// Decodes in place, to the start of the line.
+static unsigned decode(char *line)
+{
+	unsigned size = 0;
+	for (const char *hex = strchr(line, 'x') + 1; *hex != '\n'; hex += 2)
+		line[size++] = digit(hex[0]) << 4 | digit(hex[1]);
+	line[size] = 0;
+	return size;
+}
+
+static int halt(unsigned id, unsigned long long from, unsigned long long to, unsigned how, void *context) { return 1; }
+
+static int matches(const char *data, unsigned size)
+{
+	return hs_scan(database, data, size, 0, scratch, halt, NULL) == HS_SCAN_TERMINATED;
+}
+
+static void compile(void)
+{
+	hs_compile_error_t *error;
+	hs_free_database(database);
+	database = NULL;
+	if (hs_compile_multi((const char *const *)patterns, flags, ids, count, HS_MODE_BLOCK, NULL, &database, &error)) {
+		puts(error->message);
+		hs_free_compile_error(error);
+	} else {
+		hs_alloc_scratch(database, &scratch);
+		puts("ok");
+	}
+	while (count)
+		free(patterns[--count]);
+}
+
+static double now(void)
+{
+	struct timespec t;
+	clock_gettime(CLOCK_MONOTONIC, &t);
+	return t.tv_sec * 1e9 + t.tv_nsec;
+}
+
+int main(void)
+{
+	char *line = NULL;
+	for (size_t room = 0; getline(&line, &room, stdin) > 0; fflush(stdout)) {
+		char request = line[0];
+		int number = atoi(line + 1);
+		unsigned size = request == 'c' ? 0 : decode(line);
+		if (request == 'p') {
+			patterns[count] = strdup(line), flags[count] = number, ids[count] = count;
+			count++;
+		} else if (request == 'c') {
+			compile();
+		} else if (request == 's') {
+			printf("%d\n", matches(line, size));
+		} else {
+			double start = now();
+			for (int i = 0; i < number; i++)
+				matches(line, size);
+			printf("%f\n", (now() - start) / number);
+		}
+	}
+}
