@@ -11,7 +11,7 @@ import (
 
 // maxCopiedNodes is the size, in nodes of expressions, up to which a policy's rules are written again for each kind
 // of plain frame. In such a copy the protocols and offsets are constants, and most tests fold away.
-const maxCopiedNodes = 200
+const maxCopiedNodes = 150
 
 // essential is what a host needs to stay on its network, and a default drop therefore spares.
 var essential = sync.OnceValue(func() syntax.Expr {

@@ -1,0 +1,110 @@
+// Package ebpf turns IR into an XDP program that the verifier of Linux 6.1 accepts.
+package ebpf
+
+import (
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/scanner"
+	"github.com/baleen-xdp/baleen/internal/backend/regalloc"
+	"github.com/baleen-xdp/baleen/internal/ir"
+)
+
+// CountersMap names the per-CPU array of counters, each a count of packets and one of bytes.
+const CountersMap = "baleen_counters"
+
+// Options adapts a program to its use.
+type Options struct {
+	// ResultMask, unless it is 0, selects the bits of the function's result that the program returns.
+	ResultMask uint32
+}
+
+// The registers' jobs. R0 and R1 are scratch, and R2 to R4 and R6 hold values.
+const (
+	regPointer = asm.R5 // the packet at a variable offset
+	regData    = asm.R7
+	regDataEnd = asm.R8
+	regFrame   = asm.R9 // in an outlined piece; in main it holds values
+)
+
+// Every function's stack. Below this, main has the frame: the slots of all values that live in memory, and one for the result.
+const (
+	contextAt    = -8
+	counterKeyAt = -12
+	ownStack     = 16
+
+	slotSize = 4
+	// maxSlots leaves room for an outlined piece, and more than half of the 512 bytes for the scanner.
+	maxSlots = 43
+)
+
+// maxRuleInstructions leaves the verifier, which stops after a million steps, room to pass twice over the rules.
+const maxRuleInstructions = 450_000
+
+type generator struct {
+	f         *ir.Func
+	options   Options
+	object    *object.Builder
+	layout    *layout
+	homes     *regalloc.Allocation
+	scanners  *scanner.Set
+	sets      []object.Table
+	counters  asm.Instruction // loads the map into R1
+	checked   []checked       // by block, on entry
+	unswapped []bool          // by value
+	size      int
+}
+
+// Generate returns the program, under object.ProgramName, and its maps.
+func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
+	g := &generator{f: f, options: options, object: object.New(), layout: cut(f), checked: make([]checked, len(f.Blocks))}
+	g.homes, g.unswapped = regalloc.Allocate(f, g.machine()), findUnswapped(f)
+	if g.homes.Slots > maxSlots {
+		return nil, &object.LimitError{What: "values on the stack at once", Need: g.homes.Slots, Limit: maxSlots}
+	}
+	var err error
+	if g.scanners, err = scanner.New(g.object, f.Databases); err != nil {
+		return nil, err
+	}
+	for _, set := range f.Sets {
+		g.sets = append(g.sets, g.object.AddTable(setBytes(set)))
+	}
+	if f.Counters > 0 {
+		g.counters = g.object.AddMap(&ebpf.MapSpec{
+			Name: CountersMap, Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: 16, MaxEntries: uint32(f.Counters),
+		})
+	}
+	g.main()
+	if g.size > maxRuleInstructions {
+		return nil, &object.LimitError{What: "instructions for its rules", Need: g.size, Limit: maxRuleInstructions}
+	}
+	return g.object.Build()
+}
+
+func (g *generator) machine() regalloc.Machine {
+	inMain, outlined := []int{int(asm.R6), int(regFrame)}, []int{int(asm.R6)}
+	return regalloc.Machine{
+		Volatile: []int{int(asm.R2), int(asm.R3), int(asm.R4)},
+		Clobbers: clobbers,
+		Preserved: func(b *ir.Block) []int {
+			if g.layout.of(b).outlined {
+				return outlined
+			}
+			return inMain
+		},
+		InMemory: g.layout.inMemory,
+	}
+}
+
+// clobbers reports whether the code of a value is free to use R0 to R5.
+func clobbers(v *ir.Value) bool {
+	return v.Op == ir.Count || v.Op == ir.Scan || v.Op == ir.InSet32 || v.Op == ir.InSet128
+}
+
+// frameSize is rounded up to whole stores of 8 bytes.
+func (g *generator) frameSize() int { return ((g.homes.Slots+1)*slotSize + 7) &^ 7 }
+
+func (g *generator) resultSlot() regalloc.Home {
+	return regalloc.Home{Kind: regalloc.Slot, Index: g.homes.Slots}
+}

@@ -1,0 +1,111 @@
+package ebpf
+
+import (
+	"math"
+
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/ir"
+)
+
+// maxPacketOffset is as far as the verifier lets a pointer go into a packet.
+const maxPacketOffset = math.MaxUint16
+
+// checked is what the verifier knows to be inside the packet. It learns only from comparisons of pointers, so
+// a load that the IR has shown to be safe may still need a guard, one that never fails.
+type checked struct {
+	fixed    uint32    // bytes at regData
+	base     *ir.Value // the offset that regPointer points at, if any
+	fromBase uint32    // bytes at regPointer
+	reached  bool
+}
+
+// arrive records what holds on one more edge into a block.
+func (f *function) arrive(from *ir.Block, e ir.Edge, c checked) {
+	if f.layout.of(from) != f.layout.of(e.Block) {
+		c = checked{}
+	}
+	if old := f.generator.checked[e.Block.ID]; old.reached {
+		c.fixed, c.fromBase = min(c.fixed, old.fixed), min(c.fromBase, old.fromBase)
+		if c.base != old.base {
+			c.base = nil
+		}
+	}
+	c.reached = true
+	f.generator.checked[e.Block.ID] = c
+}
+
+// lengthCheck reports whether a block tests that the packet has some fixed size. Such a test is its own guard.
+func lengthCheck(b *ir.Block) (size uint32, is bool) {
+	if b.Exit != ir.IfGreater || b.X.Op != ir.Length || !b.Y.IsConst() || b.Y.Imm >= maxPacketOffset {
+		return 0, false
+	}
+	return b.Y.Imm + 1, true
+}
+
+// jumpOnRoom jumps if the packet has, or has not, size bytes at a pointer.
+func (f *function) jumpOnRoom(pointer asm.Register, size uint32, has bool, to string) {
+	op := asm.JGT
+	if has {
+		op = asm.JLE
+	}
+	f.Emit(asm.Mov.Reg(asm.R0, pointer), asm.Add.Imm(asm.R0, int32(size)), op.Reg(asm.R0, regDataEnd, to))
+}
+
+// point returns a register that points at an offset, and from which the verifier lets size bytes be read.
+func (f *function) point(base *ir.Value, size uint32) asm.Register {
+	c := &f.checked
+	if base.Is(0) {
+		if size > c.fixed {
+			f.jumpOnRoom(regData, size, false, f.abort())
+			c.fixed = size
+		}
+		return regData
+	}
+	if c.base != base || size > c.fromBase {
+		offset := f.operand(base, asm.R0)
+		f.Emit(
+			asm.JGT.Imm(offset, int32(maxPacketOffset-size), f.abort()),
+			asm.Mov.Reg(regPointer, regData),
+			asm.Add.Reg(regPointer, offset),
+		)
+		f.jumpOnRoom(regPointer, size, false, f.abort())
+		c.base, c.fromBase = base, size
+	}
+	return regPointer
+}
+
+func loadEnd(v *ir.Value) uint64 { return uint64(v.Imm) + uint64(v.Op.LoadSize()) }
+
+var loadSizes = map[ir.Op]asm.Size{ir.Load8: asm.Byte, ir.Load16: asm.Half, ir.Load32: asm.Word}
+
+func (f *function) load(dst asm.Register, v *ir.Value, rest []*ir.Value) {
+	end := loadEnd(v)
+	if end > maxPacketOffset {
+		// The jump is conditional in form only, because the kernel refuses code that nothing leads to.
+		f.Emit(asm.Mov.Imm32(dst, 0), asm.JEq.Imm(dst, 0, f.abort()))
+		return
+	}
+	for _, later := range rest { // one guard serves the whole block
+		if later.Op.LoadSize() > 0 && later.Args[0] == v.Args[0] && loadEnd(later) <= maxPacketOffset {
+			end = max(end, loadEnd(later))
+		}
+	}
+	pointer, offset := f.point(v.Args[0], uint32(end)), v.Imm
+	if offset > math.MaxInt16 {
+		f.Emit(asm.Mov.Reg(asm.R0, pointer), asm.Add.Imm(asm.R0, int32(offset)))
+		pointer, offset = asm.R0, 0
+	}
+	if f.unswapped[v.ID] {
+		f.Emit(asm.LoadMem(dst, pointer, int16(offset), loadSizes[v.Op]))
+	} else {
+		f.loadBigEndian(dst, pointer, int16(offset), loadSizes[v.Op])
+	}
+}
+
+func (f *function) loadBigEndian(dst, pointer asm.Register, offset int16, size asm.Size) {
+	f.Emit(asm.LoadMem(dst, pointer, offset, size))
+	if size != asm.Byte {
+		f.Emit(asm.HostTo(asm.BE, dst, size))
+	}
+}
