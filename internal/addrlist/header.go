@@ -84,8 +84,17 @@ func (h header) namesNext(column int) bool {
 // namesAddresses reports whether a line reads as a header even with no other column to confirm it.
 func namesAddresses(line string) bool {
 	words := wordsOf(line)
-	return roleOf(line) != otherColumn || slices.ContainsFunc(words, addressWord.MatchString) &&
+	return roleOf(line) != otherColumn || namesRange(words) || slices.ContainsFunc(words, addressWord.MatchString) &&
 		(len(words) <= 2 || strings.ContainsAny(line, separators) || strings.Contains(line, "  "))
+}
+
+func namesRange(words []string) bool {
+	for i := 1; i < len(words); i++ {
+		if roleOf(words[i-1]) == firstColumn && roleOf(words[i]) == lastColumn {
+			return true
+		}
+	}
+	return false
 }
 
 // mayBeMistyped reports whether a line with no address in a cell of its own could still be meant as an entry.

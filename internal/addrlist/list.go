@@ -244,6 +244,8 @@ func (r *reader) findHeader() {
 func (r *reader) noAddress(line source.Snippet) error {
 	const skipHint = "; put # before a line that is no entry"
 	switch {
+	case strings.HasPrefix(line.Text, "```"):
+		return line.Diagnose(source.Faultf(line.Span(), "this is a Markdown fence").WithHint("delete the lines with ``` around the list"))
 	case line.Text[0] == '<':
 		return line.Diagnose(source.Faultf(line.Span(), "this is HTML or XML, not a list of addresses").
 			WithHint("the download may have saved an error page"))

@@ -96,13 +96,15 @@ func rawCharacter(text string) (source.Span, bool) {
 
 // escapes matches each escape of a double-quoted scalar. The first group holds those that mean the same to
 // whoever wrote them: they only get a character past YAML or JSON, and are no escapes in a regex.
-var escapes = regexp.MustCompile(`\\(?:([\\"/\n]|u00[2-7][[:xdigit:]])|x[[:xdigit:]]{2}|.)`)
+var escapes = regexp.MustCompile(`\\(?:([\\" \n]|u00[2-7][[:xdigit:]])|x[[:xdigit:]]{2}|.)`)
 
 // escapesKept checks that double quotes have not taken an escape that was meant for a regex.
 func (l *loader) escapesKept(scalar *node, literal source.Snippet) bool {
 	written := l.file.Slice(literal.Extent())
+	// Some JSON writers escape every slash. A person escapes only those that are not to end the regex.
+	everySlashEscaped := strings.Count(written.Text, "/") == strings.Count(written.Text, `\/`)
 	for _, found := range escapes.FindAllStringSubmatchIndex(written.Text, -1) {
-		if escape := written.Slice(source.Span{Start: found[0], End: found[1]}); found[2] < 0 && escape.Text != `\ ` {
+		if escape := written.Slice(source.Span{Start: found[0], End: found[1]}); found[2] < 0 && (escape.Text != `\/` || !everySlashEscaped) {
 			opening := strings.LastIndexByte(l.file.Text[:scalar.text.Extent().Start], '"')
 			l.fail(faultAt(escape, "use single quotes: "+requote(l.file.Text[opening:]),
 				"between double quotes, YAML turns %s into a raw character before the regex is read", escape.Text))
@@ -190,4 +192,4 @@ func (l *loader) cutShort(scalar *node) error {
 }
 
 // openRegex matches text that ends inside a regex.
-var openRegex = regexp.MustCompile(`(^(\d+:)?|~\s*)/([^/\\]|\\.)*$`)
+var openRegex = regexp.MustCompile(`(^(\d+:)?|~\s*)/([^/\\]|\\.)*\\?$`)

@@ -51,6 +51,12 @@ func parseYAML(file *source.File) (*node, error) {
 	return root, nil
 }
 
+// structure matches the start of a line, after its indentation, up to where a space is part of YAML's syntax.
+var structure = regexp.MustCompile(`^(- *)*([\w.-]+:)?$`)
+
+// longestKey keeps the search for a misplaced space to the start of a line.
+const longestKey = 128
+
 // acceptableText returns the file's text, byte for byte, but for what YAML would refuse to no one's gain:
 // tabs on lines with no content, and bytes of an 8-bit encoding. Those become a letter here; they are harmless
 // in a comment, and a value that holds one is refused later.
@@ -75,9 +81,9 @@ func acceptableText(file *source.File) ([]byte, error) {
 			case unicode.IsControl(r) || r == '\u2028' || r == '\u2029' || r == '\ufffe' || r == '\uffff':
 				return nil, file.Diagnose(source.Faultf(span, "a raw control character").
 					WithHint("remove it; in a regex, write %s between single quotes", escapeBytes(content[at:at+size])))
-			case at == 0 && (unicode.IsSpace(r) || unicode.Is(unicode.Cf, r)):
-				return nil, file.Diagnose(source.Faultf(span, "this line is indented with %U, which is not a plain space", r).
-					WithHint("type the indentation again: text copied from a web page often has these"))
+			case (unicode.IsSpace(r) || unicode.Is(unicode.Cf, r)) && at < longestKey && structure.MatchString(content[:at]):
+				return nil, file.Diagnose(source.Faultf(span, "%U is not a plain space, which YAML needs here", r).
+					WithHint("delete it and type a space: text copied from a web page often has these"))
 			}
 		}
 		start += len(line)
@@ -119,6 +125,8 @@ func explainSyntax(load *yaml.LoadError, text string, at, context int) *source.F
 	quoteIt := "put the value in single quotes: " + singleQuoted(value)
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
 	switch message := load.Message; {
+	case strings.HasPrefix(line, "```"):
+		return fault("this is a Markdown fence").WithHint("delete the lines with ``` around the policy")
 	case strings.Contains(indent, "\t") && len(before) <= len(indent) || strings.Contains(message, "a tab character"):
 		return fault("a tab in the indentation").WithHint("YAML is indented with spaces only")
 	case load.ContextMsg == "while scanning a quoted scalar" && strings.Contains(message, "found unexpected"):
@@ -148,6 +156,8 @@ func explainSyntax(load *yaml.LoadError, text string, at, context int) *source.F
 		return fault("expected"+strings.TrimPrefix(message, "did not find expected")).
 			WithHint("check the commas and the closing bracket of the %c on line %d, and put single quotes around a value that holds any of , : [ ] { } #",
 				text[min(context, len(text)-1)], load.ContextMark.Line)
+	case strings.Contains(message, "'-' indicator") && strings.HasPrefix(rest, "except:"):
+		return fault("a key cannot follow the items of a list").WithHint("put the items under `list:`, beside `except:`")
 	case message == "did not find expected key" || strings.Contains(message, "'-' indicator") || strings.Contains(message, "<document start>"):
 		return fault("this does not fit the indentation of the lines above").WithHint("line up the keys of a mapping, and the dashes of a list")
 	}
