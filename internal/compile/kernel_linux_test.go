@@ -107,7 +107,8 @@ func manyRules(rng *rand.Rand, count int) (string, [][]byte) {
 		port, mark := uint16(1+rng.IntN(60000)), byte(i)
 		ip4 := netip.AddrFrom4([4]byte{10, byte(i >> 8), byte(i), 1})
 		ip6 := netip.MustParseAddr(fmt.Sprintf("2001:db8:%x::1", i))
-		layers, match := testbed.Layers{Dst: ip4}, ""
+		layers := testbed.Layers{Dst: ip4}
+		var match string
 		switch i % 10 {
 		case 0, 1, 2:
 			match = fmt.Sprintf("dst host %s and udp dst port %d", ip4, port)

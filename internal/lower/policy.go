@@ -43,16 +43,13 @@ func Policy(p *policy.Policy) (*ir.Func, []verdict.Label, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	d, dissect := newDissected(newNames(p))
-	d.names.data.Counters = len(counters.labels)
-	pipeline{d, p, counters, d.NewVar(d.Const(0)), d.NewVar(d.Const(0))}.write(dissect)
-	return d.Finish(), counters.labels, d.names.compileDatabases()
-}
-
-func newDissected(names *names) (dissected, dissector) {
+	names := newNames(p)
+	names.data.Counters = len(counters.labels)
 	c := code{ir.NewBuilder(names.data)}
 	headers := declareHeaders(c)
-	return dissected{c, headers, names}, dissector{code: c, headers: headers, lengthField: c.NewVar(c.Const(0))}
+	stages := pipeline{dissected{c, headers, names}, p, counters, c.NewVar(c.Const(0)), c.NewVar(c.Const(0))}
+	stages.write(dissector{code: c, headers: headers, lengthField: c.NewVar(c.Const(0))})
+	return c.Finish(), counters.labels, names.compileDatabases()
 }
 
 func (p pipeline) write(d dissector) {

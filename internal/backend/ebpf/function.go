@@ -86,7 +86,7 @@ func (f *function) loadContext() {
 // clearFrame is for Linux 6.1, which lets a global function see only memory that has been written.
 func (f *function) clearFrame() {
 	f.Emit(asm.Mov.Imm(asm.R1, 0))
-	for at := 0; at < f.frameSize(); at += 8 {
+	for at := 0; at < f.frameSize(); at += wordSize {
 		f.Emit(asm.StoreMem(f.frame, f.frameAt+int16(at), asm.R1, asm.DWord))
 	}
 }

@@ -35,8 +35,10 @@ const (
 	ownStack     = 16
 
 	slotSize = 4
-	// maxSlots leaves room for an outlined piece, and more than half of the 512 bytes for the scanner.
-	maxSlots = 43
+	wordSize = 8
+	// maxFrameWords leaves room for an outlined piece, and more than half of the 512 bytes for the scanner.
+	maxFrameWords = 22
+	maxSlots      = 2*maxFrameWords - 1
 )
 
 // maxRuleInstructions leaves the verifier, which stops after a million steps, room to pass twice over the rules.
@@ -102,8 +104,7 @@ func clobbers(v *ir.Value) bool {
 	return v.Op == ir.Count || v.Op == ir.Scan || v.Op == ir.InSet32 || v.Op == ir.InSet128
 }
 
-// frameSize is rounded up to whole stores of 8 bytes.
-func (g *generator) frameSize() int { return ((g.homes.Slots+1)*slotSize + 7) &^ 7 }
+func (g *generator) frameSize() int { return min(g.homes.Slots+1, maxFrameWords) * wordSize }
 
 func (g *generator) resultSlot() regalloc.Home {
 	return regalloc.Home{Kind: regalloc.Slot, Index: g.homes.Slots}

@@ -89,34 +89,35 @@ func weight(f *ir.Func, b *ir.Block) int {
 const maxTrackedUses = 12
 
 // inMemory reports whether a value must live in the frame. It must if it crosses from one piece to another.
-// And through a pointer the verifier cannot follow it, which is a gain: it would otherwise walk the code after a
+// And there the verifier does not follow it, which is a gain: it would otherwise walk the code after a
 // join once for each thing that it might know of a phi, and a list of tests once for each test that held.
 func (l *layout) inMemory(life regalloc.Life) bool {
-	v, home := life.Value, l.of(life.Value.Block)
-	switch {
-	case l.of(life.Last) != home:
-		return true
-	case v.Op == ir.Phi:
-		return home.outlined || slices.ContainsFunc(v.Block.Preds, func(pred ir.Edge) bool { return l.of(pred.Block) != home })
-	default:
-		return home.outlined && life.Uses > maxTrackedUses
+	b := life.Value.Block
+	if life.Value.Op == ir.Phi {
+		return b.Exit != ir.Return || slices.ContainsFunc(b.Preds, func(pred ir.Edge) bool { return l.of(pred.Block) != l.of(b) })
 	}
+	return l.of(life.Last) != l.of(b) || life.Uses > maxTrackedUses
 }
 
-// startsAfresh reports whether all that the first piece does not decide goes to the second, and takes no value along.
+// startsAfresh reports whether every path to a call leaves the first piece for the second, and takes no value along.
 func (l *layout) startsAfresh() bool {
-	first := l.pieces[0]
+	first, callsAhead := l.pieces[0], false
 	inFirst := func(v *ir.Value) bool { return v.Block != nil && l.of(v.Block) == first }
-	for _, p := range l.pieces[1:] {
+	for _, p := range slices.Backward(l.pieces[1:]) {
+		callsAhead = callsAhead || p.outlined
 		for _, b := range p.blocks {
-			fromFirst := slices.ContainsFunc(b.Preds, func(pred ir.Edge) bool { return l.of(pred.Block) == first })
-			if fromFirst && (p != l.pieces[1] || len(b.Phis) > 0) || slices.ContainsFunc(b.Operands(), inFirst) {
-				return false
+			used := b.Operands()
+			for _, v := range b.Values {
+				used = append(used, v.Args...)
 			}
-			for _, v := range slices.Concat(b.Phis, b.Values) {
-				if slices.ContainsFunc(v.Args, inFirst) {
-					return false
+			for _, succ := range b.Succs {
+				for _, phi := range succ.Block.Phis {
+					used = append(used, phi.Args[succ.Index])
 				}
+			}
+			fromFirst := slices.ContainsFunc(b.Preds, func(pred ir.Edge) bool { return l.of(pred.Block) == first })
+			if fromFirst && callsAhead && (p != l.pieces[1] || len(b.Phis) > 0) || slices.ContainsFunc(used, inFirst) {
+				return false
 			}
 		}
 	}

@@ -127,7 +127,14 @@ func (f *function) copyTo(dst asm.Register, v *ir.Value) {
 	}
 }
 
-func (f *function) slotAt(home regalloc.Home) int16 { return f.frameAt + int16(home.Index*slotSize) }
+// slotAt fills the upper halves of the frame's words first. The verifier follows a value onto main's
+// stack only at the start of a word, and is better off not following.
+func (f *function) slotAt(home regalloc.Home) int16 {
+	if home.Index < maxFrameWords {
+		return f.frameAt + int16(home.Index*wordSize+slotSize)
+	}
+	return f.frameAt + int16((home.Index-maxFrameWords)*wordSize)
+}
 
 func (f *function) fetch(dst asm.Register, from regalloc.Home) {
 	if from.Kind == regalloc.Slot {

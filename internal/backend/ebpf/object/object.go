@@ -8,13 +8,15 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
-	"golang.org/x/sys/unix"
 )
 
 // ProgramName is the name of the program in the collection and in the kernel.
 const ProgramName = "baleen"
 
 const tablesMap = "baleen_tables"
+
+// readOnlyToPrograms is BPF_F_RDONLY_PROG, which package unix has only on Linux.
+const readOnlyToPrograms = 1 << 7
 
 // The kernel's limits on one program.
 const (
@@ -110,7 +112,7 @@ func (b *Builder) Build() (*ebpf.CollectionSpec, error) {
 	if len(b.tables) > 0 {
 		b.maps[tablesMap] = &ebpf.MapSpec{
 			Name: tablesMap, Type: ebpf.Array, KeySize: 4, ValueSize: uint32(len(b.tables)), MaxEntries: 1,
-			Flags:    unix.BPF_F_RDONLY_PROG,
+			Flags:    readOnlyToPrograms,
 			Contents: []ebpf.MapKV{{Key: uint32(0), Value: b.tables}},
 		}
 	}
