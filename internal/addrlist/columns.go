@@ -66,8 +66,9 @@ func (r *row) checkNamedColumn(h header, found int) error {
 	if h.role(found) != otherColumn || named < 0 || named >= len(r.cells) {
 		return nil
 	}
-	if text := r.cells[named].Text; text != "" && !(consistsOf(text, digits+".:/") && strings.ContainsAny(text, ".:")) {
-		return nil
+	text := r.cells[named].Text
+	if mistyped := consistsOf(text, digits+".:/") && strings.ContainsAny(text, ".:"); text != "" && !mistyped {
+		return nil // a column such as "host" may hold names
 	}
 	return mistake(r.cells[found], source.Faultf(source.Span{}, "this address is in column %d, but the header puts the addresses in column %d", found+1, named+1).
 		WithHint("correct the row, or name the column to read `ip` and rename the others"))

@@ -176,13 +176,13 @@ func (l *loader) restOfLine(at int) string {
 
 // cutShort explains a scalar that does not parse because YAML ended it inside a regex. It returns nil otherwise.
 func (l *loader) cutShort(scalar *node) error {
-	if scalar.quoting != source.Plain || !strings.Contains(scalar.text.Text, "/") {
+	if scalar.quoting != source.Plain || !openRegex.MatchString(scalar.text.Text) {
 		return nil
 	}
 	extent := scalar.text.Extent()
 	rest := l.restOfLine(extent.End)
 	cut := strings.TrimLeft(rest, " \t")
-	if cut == "" || !strings.Contains(cut, "/") || !openRegex.MatchString(scalar.text.Text) {
+	if !strings.Contains(cut, "/") {
 		return nil
 	}
 	at := extent.End + len(rest) - len(cut)

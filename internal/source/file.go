@@ -27,7 +27,7 @@ func Read(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer in.Close()
+	defer func() { _ = in.Close() }()
 
 	// A builder hands over its bytes as a string without a second copy.
 	var content strings.Builder

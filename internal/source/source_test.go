@@ -120,7 +120,7 @@ func TestZeroSnippetHasNoPlace(t *testing.T) {
 
 func TestClosest(t *testing.T) {
 	keys := []string{"name", "match", "action", "monitor"}
-	for word, want := range map[string]string{"mach": "match", "ACTOIN": "action", "nmae": "name", "verdict": "", "": ""} {
+	for word, want := range map[string]string{"mach": "match", "ACTOIN": "action", "naem": "name", "verdict": "", "": ""} {
 		if got := source.Closest(word, keys); got != want {
 			t.Errorf("Closest(%q) = %q, want %q", word, got, want)
 		}
