@@ -17,9 +17,11 @@ import (
 )
 
 const (
-	eth0     = testbed.Interface
-	eth1     = "eth1"
-	patience = 20 * time.Second
+	eth0    = testbed.Interface
+	eth1    = "eth1"
+	udpPort = 9
+	// patience allows for emulation on a busy machine. Only a test that fails waits so long.
+	patience = 2 * time.Minute
 )
 
 var serverAddresses = []netip.Addr{testbed.Server4, testbed.Server6}
@@ -113,10 +115,10 @@ func (l lab) keep(socket interface {
 	l.ok(socket.SetDeadline(time.Now().Add(patience)))
 }
 
-func (l lab) listenUDP(port int) (socket *net.UDPConn) {
+func (l lab) listenUDP() (socket *net.UDPConn) {
 	l.Server.Do(func() {
 		var err error
-		socket, err = net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv6unspecified, Port: port})
+		socket, err = net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv6unspecified, Port: udpPort})
 		l.ok(err)
 	})
 	l.keep(socket)

@@ -11,8 +11,13 @@ import (
 	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
-const dropBad = "name: bad, match: payload ~ /bad/, action: drop"
+const (
+	// dropBad drops what starts with "ba". It has no pattern, and so loads quickly under emulation.
+	dropBad     = "name: bad, match: 'udp and payload[0:2] == 0x6261', action: drop"
+	dropPattern = "name: bad, match: payload ~ /bad/, action: drop"
+)
 
+// The tests named TestLive are those whose result could depend on the kernel's version.
 func TestOnOldKernel(t *testing.T) { testbed.OnOldKernel(t, "^TestLive|^TestKernelEngine") }
 
 func onBothHooks(t *testing.T, test func(l lab, hook string)) {
@@ -25,9 +30,9 @@ func TestLiveSockets(t *testing.T) {
 	onBothHooks(t, func(l lab, hook string) {
 		policy := l.policy("name: udp, match: udp and payload ~ /bad/, action: drop", "name: tcp, match: tcp dst port 80 and payload ~ /bad/, action: drop")
 		l.run(0, "apply", policy, "-i", eth0, "--hook", hook).says().prints("eth0: attached (" + hook + ")\n")
-		server, listener := l.listenUDP(9), l.listenTCP(80)
+		server, listener := l.listenUDP(), l.listenTCP(80)
 		for _, address := range serverAddresses {
-			l.send(l.dial("udp", address, 9), "so bad", strings.Repeat("x", 1400)+"bad", "good")
+			l.send(l.dial("udp", address, udpPort), "so bad", strings.Repeat("x", 1400)+"bad", "good")
 			l.receive(server, "good")
 
 			client, dropped := l.dial("tcp", address, 80), l.status().packets("tcp")
@@ -44,7 +49,7 @@ func TestLiveSockets(t *testing.T) {
 		l.wantPackets(map[string]int{"udp": 4})
 
 		l.run(0, "detach", "-i", eth0).says().prints("eth0: detached\n")
-		l.send(l.dial("udp", testbed.Server4, 9), "bad")
+		l.send(l.dial("udp", testbed.Server4, udpPort), "bad")
 		l.receive(server, "bad")
 		l.wantNothingLeft()
 		l.run(0, "status").prints("no filter is attached\n")
@@ -57,9 +62,9 @@ func TestLiveFragmentsToAnotherPortArriveWhole(t *testing.T) {
 		policy := l.write("p.yaml", "version: 1\nroutes: [{match: udp dst port 27015, profile: shut}]\nprofiles: {shut: {default: drop}}\n")
 		l.run(0, "apply", policy, "-i", eth0, "--hook", hook)
 		// Wherever a fragment starts, its first bytes read as the protected port.
-		datagram, server := strings.Repeat("\x69\x87", 1500), l.listenUDP(9)
+		datagram, server := strings.Repeat("\x69\x87", 1500), l.listenUDP()
 		for _, address := range serverAddresses {
-			l.send(l.dial("udp", address, 9), datagram)
+			l.send(l.dial("udp", address, udpPort), datagram)
 			l.receive(server, datagram)
 		}
 	})
@@ -106,10 +111,10 @@ func TestLiveInterfacesWithoutEthernet(t *testing.T) {
 func TestLiveLoopback(t *testing.T) {
 	l := newLab(t)
 	l.run(1, "apply", l.policy(dropBad), "-i", "lo", "--hook", "xdp").says("no native XDP", "--hook xdp-generic")
-	l.run(0, "apply", l.policy(dropBad), "-i", "lo").says("no native XDP").prints("lo: attached (xdp-generic)\n")
-	server := l.listenUDP(9)
+	l.run(0, "apply", l.policy(dropPattern), "-i", "lo").says("no native XDP").prints("lo: attached (xdp-generic)\n")
+	server := l.listenUDP()
 	l.Client = l.Server
-	l.send(l.dial("udp", testbed.Server4, 9), strings.Repeat("x", 30000)+"bad", "good")
+	l.send(l.dial("udp", testbed.Server4, udpPort), strings.Repeat("x", 30000)+"bad", "good")
 	l.receive(server, "good")
 }
 
@@ -138,7 +143,7 @@ func TestLiveDefaultDropKeepsSSH(t *testing.T) {
 	})
 }
 
-func TestLiveWarnsOfOwnSubnets(t *testing.T) {
+func TestApplyWarnsOfOwnSubnets(t *testing.T) {
 	l := newLab(t)
 	const policy = "version: 1\nsets: {bogons: [203.0.0.0/16]}\nrules: [{name: bogons, match: src net @bogons, action: drop}]\n"
 	l.run(0, "apply", l.write("p.yaml", policy), "-i", eth0).says("own subnet 203.0.113.0/24")

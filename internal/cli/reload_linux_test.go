@@ -57,7 +57,7 @@ func TestLiveCountersFollowTheirRules(t *testing.T) {
 // Each good one must be the next to arrive.
 func (l lab) traffic() (stop func() int) {
 	const most = 200_000
-	server, client := l.listenUDP(9), l.dial("udp", testbed.Server4, 9)
+	server, client := l.listenUDP(), l.dial("udp", testbed.Server4, udpPort)
 	l.ok(client.SetDeadline(time.Time{}))
 	done, total := make(chan struct{}), make(chan int, 1)
 	go func() {
@@ -121,7 +121,7 @@ func TestLiveKilledWhileApplying(t *testing.T) {
 	l.wantNothingLeft()
 }
 
-func TestLiveCommandsAtTheSameTime(t *testing.T) {
+func TestCommandsAtTheSameTime(t *testing.T) {
 	l := newLab(t)
 	policy := l.policy(dropBad)
 	apply, detach := []string{"apply", policy, "-i", eth0}, []string{"detach", "-i", eth0}
@@ -141,7 +141,7 @@ func TestLiveCommandsAtTheSameTime(t *testing.T) {
 	l.wantNothingLeft()
 }
 
-func TestLiveBadListLeavesTheOldOne(t *testing.T) {
+func TestBadListLeavesTheOldOne(t *testing.T) {
 	l := newLab(t)
 	policy, listed := l.gamePolicy(), testbed.Layers{Src: netip.MustParseAddr("198.51.100.7")}.UDP(9, nil)
 	l.run(0, "apply", policy, "-i", eth0)
@@ -199,7 +199,7 @@ func TestLiveSomeoneElsesProgramStays(t *testing.T) {
 }
 
 // Under `ip netns exec`, a mount and the filter that it holds would end with the command.
-func TestLiveRefusesAMountThatWouldVanish(t *testing.T) {
+func TestRefusesAMountThatWouldVanish(t *testing.T) {
 	l := newLab(t)
 	l.pinDir = l.path("pins")
 	apply := l.command("apply", l.policy(dropBad), "-i", eth0)
@@ -211,7 +211,7 @@ func TestLiveRefusesAMountThatWouldVanish(t *testing.T) {
 	})
 }
 
-func TestLiveTwoInterfaces(t *testing.T) {
+func TestTwoInterfaces(t *testing.T) {
 	l := newLab(t)
 	l.Connect(eth1)
 	l.run(0, "apply", l.policy(dropBad), "-i", eth0, eth1, "-i", eth0).prints("eth0: attached (xdp)\neth1: attached (xdp)\n")
@@ -242,9 +242,9 @@ func TestLiveDriverRefusesTheMTU(t *testing.T) {
 	l.raiseMTU(eth0)
 	l.run(1, "apply", l.policy(dropBad), "-i", eth0, "--hook", "xdp").says("MTU (9000)", "ip link set eth0 mtu", "--hook xdp-generic")
 	l.wantNothingLeft()
-	l.run(0, "apply", l.policy(dropBad), "-i", eth0).says("MTU (9000)").prints("eth0: attached (xdp-generic)\n")
-	server := l.listenUDP(9)
-	l.send(l.dial("udp", testbed.Server6, 9), strings.Repeat("x", 8000)+"bad", "good")
+	l.run(0, "apply", l.policy(dropPattern), "-i", eth0).says("MTU (9000)").prints("eth0: attached (xdp-generic)\n")
+	server := l.listenUDP()
+	l.send(l.dial("udp", testbed.Server6, udpPort), strings.Repeat("x", 8000)+"bad", "good")
 	l.receive(server, "good")
 }
 
@@ -312,7 +312,7 @@ func TestLiveInterfacesChange(t *testing.T) {
 	l.wantNothingLeft()
 }
 
-func TestLiveUnknownFormatIsLeftAlone(t *testing.T) {
+func TestUnknownFormatIsLeftAlone(t *testing.T) {
 	l := newLab(t)
 	l.ok(os.MkdirAll(filepath.Join(l.pinDir, "format-2"), 0o700))
 	for _, args := range [][]string{{"status"}, {"apply", l.policy(dropBad), "-i", eth0}, {"detach", "-i", eth0}} {

@@ -38,9 +38,10 @@ type ruleRow struct {
 }
 
 func (o *outcome) add(v verdict.Verdict, tally verdict.Tally) {
-	if v == verdict.Pass {
+	switch v {
+	case verdict.Pass:
 		o.Passed.Add(tally)
-	} else if v == verdict.Drop {
+	case verdict.Drop:
 		o.Dropped.Add(tally)
 	}
 }

@@ -21,6 +21,12 @@ type target struct {
 // Apply attaches a filter to interfaces, or replaces the ones that they have, each in one step. Counters go on
 // under their labels. If it fails on one interface, it leaves all of them as they were.
 func (d Dataplane) Apply(filter Filter, interfaces []string, hook Hook) (outcomes []Outcome, err error) {
+	// Loading can take seconds. It holds no lock, and a mistake that can be seen beforehand need not wait for it.
+	for _, name := range interfaces {
+		if _, err := findUsable(name); err != nil {
+			return nil, err
+		}
+	}
 	loaded, err := load(filter.Spec)
 	if err != nil {
 		return nil, err
@@ -58,17 +64,14 @@ func (p *pins) targets(names []string) ([]target, error) {
 	}
 	var targets []target
 	for _, name := range names {
-		iface, err := findInterface(name)
+		iface, err := findUsable(name)
 		if err != nil {
-			return nil, err
-		}
-		if err := checkEthernet(iface); err != nil {
 			return nil, err
 		}
 		t := target{iface, p.linkOn(iface, links)}
 		if t.link == nil {
 			if other, found := occupantOf(iface); found {
-				return nil, fmt.Errorf("%s runs %s: remove it the way it was attached", name, other)
+				return nil, other.inTheWay(name)
 			}
 		}
 		if !slices.ContainsFunc(targets, func(seen target) bool { return seen.iface.Attrs().Index == iface.Attrs().Index }) {

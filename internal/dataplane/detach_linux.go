@@ -5,13 +5,13 @@ import "fmt"
 // Detach removes our filter from each interface, and reports which had one. It leaves other programs alone.
 func (d Dataplane) Detach(interfaces []string) ([]bool, error) {
 	removed := make([]bool, len(interfaces))
-	err := d.withPins(changing, func(p *pins) (err error) {
-		var links []pinnedLink
+	err := d.withPins(changing, func(p *pins) error {
 		if p != nil {
 			defer d.tidy(p)
-			if links, err = p.links(); err != nil {
-				return err
-			}
+		}
+		links, err := p.links()
+		if err != nil {
+			return err
 		}
 		// One mistyped name leaves every filter in place.
 		for _, name := range interfaces {
@@ -29,7 +29,7 @@ func (d Dataplane) Detach(interfaces []string) ([]bool, error) {
 					return fmt.Errorf("%s: %w", name, err)
 				}
 				removed[i] = true
-			} else if other, found := occupantOf(iface); found {
+			} else if other, found := d.stranger(p, iface); found {
 				d.Warn("%s runs %s; it stays", name, other)
 			}
 		}

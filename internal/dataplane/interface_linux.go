@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"unsafe"
 
@@ -55,21 +57,28 @@ func OwnSubnets() ([]netip.Prefix, error) {
 	return subnets, nil
 }
 
-func checkEthernet(iface netlink.Link) error {
-	if attrs := iface.Attrs(); attrs.EncapType != "ether" && attrs.EncapType != "loopback" {
-		return fmt.Errorf("%s is a %s device whose packets have no Ethernet header, and policies judge Ethernet frames: "+
-			"apply the policy to the interface that carries its traffic", attrs.Name, iface.Type())
+// findUsable refuses an interface for the reasons that do not depend on our pins.
+func findUsable(name string) (netlink.Link, error) {
+	iface, err := findInterface(name)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	if encapsulation := iface.Attrs().EncapType; encapsulation != "ether" && encapsulation != "loopback" {
+		return nil, fmt.Errorf("%s is a %s device whose packets have no Ethernet header, and policies judge Ethernet frames: "+
+			"apply the policy to the interface that carries its traffic", name, iface.Type())
+	}
+	if other, _ := occupantOf(iface); other.name != "" && !other.isBaleen() {
+		return nil, other.inTheWay(name)
+	}
+	return iface, nil
 }
 
-// An occupant is an XDP program that none of our pinned links holds. Its name is empty if it cannot be read.
+// An occupant is the XDP program on an interface. Its name is empty if it cannot be read.
 type occupant struct {
 	id   ebpf.ProgramID
 	name string
 }
 
-// occupantOf describes the program, if any, on an interface that has no link of ours.
 func occupantOf(iface netlink.Link) (occupant, bool) {
 	xdp := iface.Attrs().Xdp
 	if xdp == nil || !xdp.Attached {
@@ -87,6 +96,11 @@ func occupantOf(iface netlink.Link) (occupant, bool) {
 
 func (o occupant) isBaleen() bool { return o.name == object.ProgramName }
 
+func (o occupant) inTheWay(iface string) error {
+	return fmt.Errorf("%s runs %s: remove it the way it was attached", iface, o)
+}
+
+// String describes a program that no link of ours holds.
 func (o occupant) String() string {
 	switch {
 	case o.isBaleen():
@@ -95,6 +109,20 @@ func (o occupant) String() string {
 		return fmt.Sprintf("someone else's XDP program, %q (id %d)", o.name, o.id)
 	}
 	return "an XDP program that Baleen did not attach"
+}
+
+// stranger returns the program on an interface that has no link of ours. With nil pins no lock is held, and the
+// program may be that of an apply which has overtaken this command: then it is no stranger.
+func (d Dataplane) stranger(p *pins, iface netlink.Link) (occupant, bool) {
+	o, found := occupantOf(iface)
+	if !found || p != nil {
+		return o, found
+	}
+	if _, err := os.Stat(filepath.Join(d.PinDir, format)); err == nil {
+		return o, false
+	}
+	again, err := netlink.LinkByIndex(iface.Attrs().Index)
+	return o, err == nil && again.Attrs().Xdp.ProgId == uint32(o.id)
 }
 
 // A nativeRefusal is a driver's reason not to run a program, which generic XDP does not share.

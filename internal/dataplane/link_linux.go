@@ -21,8 +21,11 @@ type pinnedLink struct {
 	ifindex int
 }
 
-// links returns the links of every namespace.
+// links returns the links of every namespace. Nil pins have none.
 func (p *pins) links() ([]pinnedLink, error) {
+	if p == nil {
+		return nil, nil
+	}
 	paths, err := list(filepath.Join(p.root, linksName), "")
 	if err != nil {
 		return nil, err

@@ -10,12 +10,12 @@ import (
 // Status reads the filters and their counters. It changes nothing.
 func (d Dataplane) Status() (Status, error) {
 	var status Status
-	err := d.withPins(reading, func(p *pins) (err error) {
-		var links []pinnedLink
-		if p != nil {
-			if links, err = p.links(); err != nil {
-				return err
-			}
+	err := d.withPins(reading, func(p *pins) error {
+		links, err := p.links()
+		if err != nil {
+			return err
+		}
+		if len(links) > 0 {
 			if err := status.readCounters(p.home, links); err != nil {
 				return err
 			}
@@ -47,7 +47,7 @@ func (d Dataplane) attachments(p *pins, links []pinnedLink) ([]Attachment, error
 	for _, iface := range interfaces {
 		l := p.linkOn(iface, links)
 		if l == nil {
-			if other, _ := occupantOf(iface); other.isBaleen() {
+			if other, found := d.stranger(p, iface); found && other.isBaleen() {
 				d.Warn("%s runs %s", iface.Attrs().Name, other)
 			}
 			continue

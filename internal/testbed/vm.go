@@ -173,7 +173,7 @@ func (a *archive) entry(path string, mode int, data []byte) {
 	a.WriteString("070701")
 	// Inode, mode, user, group, links, time, size, four device numbers, size of the name, checksum.
 	for _, field := range []int{0, mode, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(name), 0} {
-		fmt.Fprintf(a, "%08x", field)
+		fmt.Fprintf(&a.Buffer, "%08x", field)
 	}
 	for _, part := range [][]byte{name, data} {
 		a.Write(part)
