@@ -57,13 +57,16 @@ func ParseLine(line string) (Pattern, []*source.Fault, error) {
 	if fault, failed := errors.AsType[*source.Fault](err); failed {
 		return Pattern{}, nil, p.place(fault)
 	}
-	if !allowEmpty && nfa.MatchesAnything(tree) {
-		return Pattern{}, nil, source.Faultf(source.Span{Start: open, End: closing + 1},
-			"the regex matches the empty buffer, and so every payload").
-			WithHint("make it need a byte (+ in place of *), or add flag V if that is meant")
-	}
 	for _, warning := range warnings {
 		p.place(warning)
+	}
+	if !allowEmpty && nfa.MatchesAnything(tree) {
+		fault := source.Faultf(source.Span{Start: open, End: closing + 1}, "the regex matches the empty buffer, and so every payload").
+			WithHint("make it need a byte (+ in place of *), or add flag V if that is meant")
+		if nfa.Vacuous(tree) {
+			return Pattern{}, nil, fault
+		}
+		warnings = append(warnings, fault) // Hyperscan takes such as ^x*
 	}
 	p.tree = tree
 	return p, warnings, nil

@@ -12,8 +12,7 @@ import (
 const (
 	sharedCells = 1 << 23
 	fewestCells = 1 << 10
-	// partialCells is for a search that cannot be complete. It need only turn most payloads away.
-	partialCells = 1 << 12
+	mostCells   = 1 << 13 // for one pattern
 	// mostJoined bounds the positions of patterns that are tried together in one search.
 	mostJoined = 1 << 13
 )
@@ -69,37 +68,49 @@ func (p *planner) partition(patterns []int, test func(*nfa.Graph) bool) (yes, no
 	return yes, no
 }
 
-func share(automata int) int {
-	return min(max(sharedCells/max(automata, 1), fewestCells), dfa.MaxCells)
-}
+func share(automata int) int { return min(max(sharedCells/max(automata, 1), fewestCells), mostCells) }
 
-// searches joins patterns into as few automata as halving the list finds.
+// searches leaves a pattern alone if its automaton is too large, and joins the rest.
 func (p *planner) searches(patterns []int) []Search {
-	return p.join(patterns, share(len(patterns)))
+	cells := share(len(patterns))
+	var whole, partial []Search
+	for _, i := range patterns {
+		if search := p.search([]int{i}, cells); search.Table.Complete {
+			whole = append(whole, search)
+		} else {
+			partial = append(partial, search)
+		}
+	}
+	return append(p.join(whole, cells), partial...)
 }
 
-func (p *planner) join(patterns []int, cellsEach int) []Search {
-	if len(patterns) == 0 {
-		return nil
+func (p *planner) search(patterns []int, cells int) Search {
+	graphs := make([]*nfa.Graph, len(patterns))
+	for n, i := range patterns {
+		graphs[n] = p.patterns[i].Graph
 	}
-	var graphs []*nfa.Graph
+	union := nfa.Union(graphs)
+	return Search{Table: dfa.Search(union, cells), Patterns: patterns, Anchored: union.Anchored()}
+}
+
+// join makes of searches for one pattern each as few as halving the list finds.
+func (p *planner) join(singles []Search, cellsEach int) []Search {
+	if len(singles) < 2 {
+		return singles
+	}
+	var patterns []int
 	positions := 0
-	for _, i := range patterns {
-		graphs = append(graphs, p.patterns[i].Graph)
-		positions += len(p.patterns[i].Graph.Next)
+	for _, single := range singles {
+		patterns = append(patterns, single.Patterns[0])
+		positions += len(p.patterns[single.Patterns[0]].Graph.Next)
 	}
-	if len(patterns) == 1 || positions <= mostJoined {
-		union := nfa.Union(graphs)
-		table := dfa.Search(union, min(cellsEach*len(patterns), dfa.MaxCells))
-		if !table.Complete && len(patterns) == 1 && cellsEach > partialCells {
-			table = dfa.Search(union, partialCells)
-		}
-		if table.Complete || len(patterns) == 1 {
-			return []Search{{Table: table, Patterns: patterns, Anchored: union.Anchored()}}
+	if positions <= mostJoined {
+		if joined := p.search(patterns, min(cellsEach*len(patterns), dfa.MaxCells)); joined.Table.Complete {
+			return []Search{joined}
 		}
 	}
-	half := len(patterns) / 2
-	return append(p.join(patterns[:half], cellsEach), p.join(patterns[half:], cellsEach)...)
+	half := len(singles) / 2
+	return slices.Concat(p.join(singles[:half], cellsEach), p.join(singles[half:], cellsEach))
 }
 
 // filter builds the filters and their triggers, and returns the patterns that they do not cover.

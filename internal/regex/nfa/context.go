@@ -51,10 +51,15 @@ var assertions = [...]Context{
 	syntax.TextStart:       where(func(before, _ Kind) bool { return before == Outside }),
 	syntax.TextEnd:         where(func(_, after Kind) bool { return after == Outside }),
 	syntax.LastLineEnd:     where(func(_, after Kind) bool { return after == Outside || after == LastNewline }),
-	syntax.LineStart:       where(func(before, _ Kind) bool { return before <= LastNewline }),
+	syntax.LineStart:       where(startsLine),
 	syntax.LineEnd:         where(func(_, after Kind) bool { return after <= LastNewline }),
 	syntax.WordBoundary:    where(func(before, after Kind) bool { return (before == WordByte) != (after == WordByte) }),
 	syntax.NotWordBoundary: where(func(before, after Kind) bool { return (before == WordByte) == (after == WordByte) }),
+}
+
+// startsLine follows PCRE: no line starts after a newline that ends the payload.
+func startsLine(before, after Kind) bool {
+	return before == Outside || before <= LastNewline && after != Outside
 }
 
 // mirrored is the context as one who reads backwards sees it.
@@ -97,6 +102,9 @@ func emptyContext(node syntax.Node) Context {
 	}
 	return c
 }
+
+// Vacuous reports whether a regex matches the empty string without the help of any assertion.
+func Vacuous(tree syntax.Node) bool { return emptyContext(tree) == Anywhere }
 
 // MatchesAnything reports whether a regex matches the empty string at the start, or at the end, of every payload.
 func MatchesAnything(tree syntax.Node) bool {

@@ -12,7 +12,7 @@ const (
 	MaxFilters  = 3
 	MaxBucket   = 256
 	maxEntries  = 1 << 21
-	maxBranches = 4096 // factors of one pattern
+	maxSiteWork = 1 << 27 // a pattern's sites times its size: each site gets automata of its own
 )
 
 // A Pattern is what the choice of factors needs to know.
@@ -53,7 +53,7 @@ func Choose(patterns []Pattern) (filters []*Filter, sites []Site) {
 		cut, total = pattern.Outline.Cut(cut[:0], func(p nfa.Position) float64 {
 			return float64(price[p][chosen[price[p].cheapest(chosen)]])
 		})
-		if total >= unfilteredCost || len(cut) > maxBranches {
+		if total >= unfilteredCost || len(cut) > maxSiteWork/pattern.Graph.Size() {
 			continue
 		}
 		index.begin()

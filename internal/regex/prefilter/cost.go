@@ -2,6 +2,7 @@ package prefilter
 
 import (
 	"math"
+	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/syntax"
@@ -119,9 +120,13 @@ func (m *model) stats(set syntax.ByteSet) setStats {
 // price returns, for each position of g, the cost of the false alarms that its factor would raise.
 func (m *model) price(g *nfa.Graph) []prices {
 	all, weak := make([]prices, g.Accept()), weaklyGuarded(g)
-	var factor Factor
+	var factor, previous Factor
 	for p := nfa.Start + 1; p < g.Accept(); p++ {
-		factor = factorAt(g, p, factor[:0])
+		factor, previous = factorAt(g, p, previous[:0]), factor
+		if slices.Equal(factor, previous) && weak[p] == weak[p-1] { // as all through a large repeat
+			all[p] = all[p-1]
+			continue
+		}
 		extra := 0.0
 		if weak[p] {
 			extra = weakGuardCost

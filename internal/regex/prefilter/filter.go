@@ -38,9 +38,11 @@ func (s Shape) Mask() uint32 {
 // HashMultiplier is odd, and mixes every byte of a gram into the top bits of the product.
 const HashMultiplier = 0x2c9277b5
 
-// The sizes of a table of marks, as powers of two. The largest still fits a second-level cache.
+// The sizes of a table of marks, as powers of two. The largest is as much as a second-level cache holds.
 const (
 	minMarkBits = 12
+	minPairBits = 14
+	PairBits    = 16
 	MaxMarkBits = 18
 )
 
@@ -159,9 +161,11 @@ func fixedBits(set syntax.ByteSet) byte {
 func (f *Filter) seal() {
 	const sparseness = 9 // one mark in 512 is set, while the table may grow
 	sizeBits := bits.Len(uint(len(f.Entries)))
-	markBits := 16
-	if f.Multiplier = 1; f.Hashed() {
-		f.Multiplier, markBits = HashMultiplier, min(max(sizeBits+sparseness, minMarkBits), MaxMarkBits)
+	markBits := min(max(sizeBits+sparseness, minMarkBits), MaxMarkBits)
+	if f.Multiplier = HashMultiplier; !f.Hashed() {
+		// A few pairs do with their low bits, and the table then fits a first-level cache.
+		markBits = min(max(markBits, minPairBits), PairBits)
+		f.Multiplier = 1 << (PairBits - markBits)
 	}
 	f.MarkShift, f.Marks = uint8(32-markBits), make([]uint64, 1<<markBits/64)
 	for _, e := range f.Entries {

@@ -3,7 +3,9 @@ package scanner
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 	"github.com/baleen-xdp/baleen/internal/testbed"
 )
@@ -53,19 +56,19 @@ func (h *harness) withinBudget() {
 }
 
 func TestKernelAgreesOnRandomDatabases(t *testing.T) {
-	rng, rounds := testbed.Rand(t), 6
+	rng, rounds, count, tuning := testbed.Rand(t), 6, 30, tunedAllowance
 	if testbed.InVM() {
-		rounds = 1
+		rounds, count, tuning.functions = 1, 12, 12
 	}
 	for range rounds {
-		lists, dbs := make([][]string, 30), make([]*regex.Database, 30)
+		lists, dbs := make([][]string, count), make([]*regex.Database, count)
 		for i := range lists {
 			for range []int{1, 1, 2, 5}[i%4] {
 				lists[i] = append(lists[i], regextest.Line(rng))
 			}
 			dbs[i] = regextest.Compile(t, lists[i]...)
 		}
-		h := load(t, tunedAllowance, dbs...)
+		h := load(t, tuning, dbs...)
 		h.withinBudget()
 		for i, db := range dbs {
 			for _, payload := range regextest.Payloads(rng, lists[i], 40) {
@@ -143,18 +146,64 @@ func TestKernelRunsEveryEngine(t *testing.T) {
 	})
 }
 
-func TestKernelHoldsManyDatabases(t *testing.T) {
-	const count = 2000
-	dbs := make([]*regex.Database, count)
-	for i := range dbs {
-		dbs[i] = regextest.Compile(t, fmt.Sprintf([]string{`/^id%d;/`, `/id%d;/i`, `/<.*id%d;/`}[i%3], i))
+// TestKernelHoldsTheLargestProgram has as many databases as a policy may, and some that stretch each loop to its longest.
+func TestKernelHoldsTheLargestProgram(t *testing.T) {
+	var dbs []*regex.Database
+	for i := range 2000 {
+		format := []string{`/^id%d;/`, `/id%d;/i`, `/<.*id%d;/`}[i%3]
+		if i < 20 { // the smallest stride, which makes tuned code dearest to verify
+			format = `/id%d;|QZ/`
+		}
+		dbs = append(dbs, regextest.Compile(t, fmt.Sprintf(format, i)))
 	}
+	var crowd []string
+	for i := range prefilter.MaxBucket {
+		crowd = append(crowd, fmt.Sprintf(`/\x90\x91[^;]*[%c%c]{2}[%c%c]/`, 'a'+i%16, 'A'+i%16, 'a'+i/16, 'A'+i/16))
+	}
+	// These two are padded by hand, since compiling lists that long takes a minute under emulation.
+	searches := regextest.Compile(t, `/^first/`)
+	searches.Searches = append(slices.Repeat(searches.Searches, 600), regextest.Compile(t, `/^later/`).Searches...)
+	owed := regextest.Compile(t, `/far.*away/`)
+	owed.Machines = append(slices.Repeat(searches.Machines, regex.MaxPatterns-1), owed.Machines...)
+	owed.Triggers[0].Pattern = regex.MaxPatterns - 1
+	largest := map[*regex.Database]string{
+		regextest.Compile(t, crowd...): "\x90\x91ppp",
+		searches:                       "later",
+		owed:                           "far" + strings.Repeat("~", 1000) + "away",
+		regextest.Compile(t, `/x.{0,32000}y.{0,32000}z/`): "x" + strings.Repeat("~", 300) + "y" + strings.Repeat("~", 300) + "z",
+	}
+	many := len(dbs)
+	dbs = slices.AppendSeq(dbs, maps.Keys(largest))
 	h := load(t, tunedAllowance, dbs...)
 	h.withinBudget()
-	for i := range dbs {
-		own, other := fmt.Appendf(nil, "id%d;<id%[1]d;", i), fmt.Appendf(nil, "id%d;<id%[1]d;", i+1)
-		if !h.match(frame(i, nil, own, nil)) || h.match(frame(i, nil, other, nil)) {
-			t.Fatalf("database %d is wrong", i)
+	for i, db := range dbs {
+		payload := []byte(largest[db])
+		if i < many {
+			payload = fmt.Appendf(nil, "id%d;<id%[1]d;", i)
+		}
+		if !h.match(frame(i, nil, payload, nil)) || h.match(frame(i, nil, payload[1:len(payload)-1], nil)) {
+			t.Fatalf("database %d is wrong on %.20q", i, payload)
+		}
+	}
+}
+
+func TestRealSignatures(t *testing.T) {
+	rng := testbed.Rand(t)
+	for _, name := range []string{"uap", "recog"} {
+		data, err := os.ReadFile(testbed.Shared(t, "data/signatures/"+name+"/patterns.txt"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		lines := slices.DeleteFunc(strings.Split(string(data), "\n"), func(line string) bool {
+			_, _, err := regex.ParseLine(line)
+			return err != nil
+		})
+		rng.Shuffle(len(lines), func(i, j int) { lines[i], lines[j] = lines[j], lines[i] })
+		lines = lines[:300]
+		db := regextest.Compile(t, lines...)
+		h := load(t, tunedAllowance, db)
+		for _, payload := range regextest.Payloads(rng, lines, 300) {
+			h.agree(rng, 0, db, lines, payload)
 		}
 	}
 }

@@ -8,12 +8,13 @@ import (
 )
 
 // This file writes code for one database, with its constants in place. A payload that hits nothing
-// then costs one call, and each probe four or seven instructions.
+// then costs one call, and each probe four to seven instructions.
 
 const (
 	tunedLimit     = 1600 // the furthest offset at which a payload may end: an ordinary frame, with tags and tunnels
 	probesPerBlock = 8    // they share one test of bounds, and one branch
 	inlineSteps    = 16   // of an anchored search; most are dead by then
+	inlineEntries  = 12
 	tunedSearches  = 8
 )
 
@@ -24,11 +25,14 @@ var tunedAllowance = allowance{functions: 48, verified: 150_000}
 
 // take reports whether the database fits, and if so charges for it.
 func (a *allowance) take(db *placed) bool {
-	const perBlock, perSearch, perFunction = 180, 400, 600 // verified instructions on Linux 6.1, rounded up
+	const perBlock, perEntry, perSearch, perFunction = 180, 400, 400, 600 // verified instructions on Linux 6.1, rounded up
 	functions := 1 + len(db.Filters)
 	verified := perFunction*functions + perSearch*len(db.Searches) + len(db.Machines)
 	for _, filter := range db.Filters {
 		verified += perBlock * blocks(filter.Shape)
+		if len(filter.Entries) <= inlineEntries {
+			verified += perEntry * len(filter.Entries)
+		}
 	}
 	if len(db.Searches) > tunedSearches || functions > a.functions || verified > a.verified {
 		return false
@@ -51,8 +55,7 @@ func (g *generator) tuned(db *placed) *object.Func {
 		f.tunedSearch(db.record.Searches+offset(i)*offset(searchSize), db.searches[i].Table, search.Anchored)
 	}
 	for i, filter := range db.Filters {
-		record := db.filters[i]
-		f.sweep(filter.Shape, record, g.hits(filter.Shape, record, db.record.Filters+offset(i)*offset(filterSize)))
+		f.sweep(filter.Shape, db.filters[i], g.hits(db, i))
 	}
 	f.Bind(settle)
 	f.settleIfOwing(loadDatabase, len(db.Machines))
@@ -100,6 +103,9 @@ func (f *function) probe(shape prefilter.Shape, filter filterRecord, dst, base a
 		)
 	} else {
 		f.Emit(asm.LoadMem(dst, base, int16(at+2), asm.Half))
+		if markBits := 32 - filter.MarkShift; markBits < prefilter.PairBits {
+			f.Emit(asm.And.Imm32(dst, 1<<markBits-1))
+		}
 	}
 	f.Emit(asm.Add.Reg(dst, marks), asm.LoadMem(dst, dst, 0, asm.Byte))
 }
@@ -153,26 +159,60 @@ func (f *function) sweep(shape prefilter.Shape, filter filterRecord, hits *objec
 }
 
 // hits generates the stage (offset of a block), which repeats its probes one by one.
-func (g *generator) hits(shape prefilter.Shape, filter filterRecord, filterAt offset) *object.Func {
+func (g *generator) hits(db *placed, index int) *object.Func {
 	const bytes, marks = asm.R9, r4
+	filter, record := db.Filters[index], db.filters[index]
 	f := g.stage("hits", 1)
-	prepare := func() { f.Emit(frameEnd.load(r5, ctx), f.address(marks, filter.Marks)) }
+	prepare := func() { f.Emit(frameEnd.load(r5, ctx), f.address(marks, record.Marks)) }
 	f.Emit(asm.JGT.Imm(r3, 4*tunedLimit, f.no), asm.Mov.Reg(cursor, r3), frameStart.load(bytes, ctx), asm.Add.Reg(bytes, r3))
 	prepare()
+	var rare []func() // the code for hits goes after that for misses, which then take no branch
 	for i := range probesPerBlock {
-		at := i * shape.Stride
+		at, hit, resume := i*filter.Stride, f.NewLabel(), f.NewLabel()
 		f.requireBytes(bytes, at+gramSize, f.no)
-		f.probe(shape, filter, r0, bytes, at, marks)
-		f.Emit(asm.And.Imm(r0, int32(filter.Plane)))
-		f.unless(asm.JEq.Imm(r0, 0, ""), func() {
+		f.probe(filter.Shape, record, r0, bytes, at, marks)
+		f.Emit(asm.JSet.Imm(r0, int32(record.Plane), hit))
+		f.Bind(resume)
+		rare = append(rare, func() {
+			f.Bind(hit)
+			f.Emit(asm.LoadMem(r2, bytes, int16(at), asm.Word), asm.And.Imm32(r2, int32(record.Mask)))
+			if len(filter.Entries) <= inlineEntries {
+				f.screen(filter.Entries, at+gramSize, resume)
+			}
 			f.Emit(
-				asm.Mov.Reg(r3, cursor), asm.Add.Imm(r3, int32(at+gramSize)),
-				asm.LoadMem(r4, bytes, int16(at), asm.Word), asm.And.Imm32(r4, int32(filter.Mask)),
-				asm.Mov.Imm(r5, int32(filterAt)),
+				asm.Mov.Reg(r3, cursor), asm.Add.Imm(r3, int32(at+gramSize)), asm.Mov.Reg(r4, r2),
+				asm.Mov.Imm(r5, int32(db.record.Filters)+int32(index)*filterSize),
 			)
 			f.try(g.direct.bucket)
 			prepare()
+			f.Emit(asm.Ja.Label(resume))
 		})
 	}
+	f.leave(0)
+	for _, emit := range rare {
+		emit()
+	}
 	return f.finish()
+}
+
+// screen jumps to none unless an entry has the gram in R2 and passes its check, which saves most hits a call.
+// The gram ends at cursor+end. R2, R4 and R5 are kept.
+func (f *function) screen(entries []prefilter.Entry, end int, none string) {
+	passed := f.NewLabel()
+	for _, e := range entries {
+		next := f.NewLabel()
+		f.Emit(
+			asm.JNE.Imm32(r2, int32(e.Gram), next),
+			asm.Mov.Reg(r1, cursor), asm.Add.Imm32(r1, int32(end-int(e.CheckBack))), asm.JGT.Imm(r1, 4*tunedLimit, next),
+			frameStart.load(r3, ctx), asm.Add.Reg(r3, r1),
+		)
+		f.requireBytes(r3, prefilter.CheckSize, next)
+		f.Emit(
+			asm.LoadMem(r0, r3, 0, asm.DWord), asm.LoadImm(r1, int64(e.Mask), asm.DWord), asm.And.Reg(r0, r1),
+			asm.LoadImm(r1, int64(e.Value), asm.DWord), asm.JEq.Reg(r0, r1, passed),
+		)
+		f.Bind(next)
+	}
+	f.Emit(asm.Ja.Label(none))
+	f.Bind(passed)
 }
