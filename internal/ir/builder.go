@@ -209,7 +209,7 @@ func (b *Builder) Value(op Op, imm uint32, args ...*Value) *Value {
 		return b.leaf(op, imm)
 	case b.current == nil:
 		return b.Const(0)
-	case op.IsArithmetic() && args[0].IsConst() && args[1].IsConst() && !(args[1].Is(0) && (op == Div || op == Mod)):
+	case op.IsArithmetic() && args[0].IsConst() && args[1].IsConst() && (args[1].Imm != 0 || op != Div && op != Mod):
 		return b.Const(op.Eval(args[0].Imm, args[1].Imm))
 	case op.LoadSize() > 0 && args[0].IsConst():
 		imm, args = imm+args[0].Imm, []*Value{b.Const(0)}

@@ -36,8 +36,6 @@ func (s shape) registersNeeded() int {
 
 func (t *term) isConst() bool { return t.op == ir.Const }
 
-func (t *term) is(c uint32) bool { return t.op == ir.Const && t.imm == c }
-
 // withConst reports whether t is op applied to something and a constant.
 func (t *term) withConst(op ir.Op) bool { return t.op == op && t.y.isConst() }
 
