@@ -27,7 +27,7 @@ func Policy(p *policy.Policy) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Program{Labels: labels, code: opt.Optimize(code)}, nil
+	return &Program{Labels: labels, code: opt.Optimize(code, opt.Options{})}, nil
 }
 
 // A Judge runs a program in user space, on one goroutine at a time.
@@ -37,7 +37,7 @@ type Judge struct{ machine *interp.Machine }
 func (p *Program) NewJudge() *Judge { return &Judge{interp.New(p.code)} }
 
 // Judge decides and counts an Ethernet frame.
-func (j *Judge) Judge(frame []byte) verdict.Decision { return verdict.Decision(j.machine.Run(frame)) }
+func (j *Judge) Judge(frame []byte) verdict.Decision { return verdict.Decision(j.machine.Run(frame, uint32(len(frame)))) }
 
 // Tallies returns the counters, indexed as the program's labels.
 func (j *Judge) Tallies() []verdict.Tally { return j.machine.Tallies }

@@ -202,10 +202,13 @@ func (b *Builder) Const(c uint32) *Value { return b.leaf(Const, c) }
 // Length returns the number of bytes that can be read.
 func (b *Builder) Length() *Value { return b.leaf(Length, 0) }
 
+// WireLength returns the number of bytes that the packet had on the wire.
+func (b *Builder) WireLength() *Value { return b.leaf(WireLength, 0) }
+
 // Value appends an operation. Arithmetic on constants is done at once, so that lowering can ask whether an offset is fixed.
 func (b *Builder) Value(op Op, imm uint32, args ...*Value) *Value {
 	switch {
-	case op == Const || op == Length:
+	case op == Const || op == Length || op == WireLength:
 		return b.leaf(op, imm)
 	case b.current == nil:
 		return b.Const(0)

@@ -21,9 +21,11 @@ type Func struct {
 
 // Data is what a function's values refer to by index. Passes share it.
 type Data struct {
-	Sets      []*table.Prefixes
-	Databases []*regex.Database
-	Counters  int
+	Tables      [][]uint32
+	Sets        []*table.Prefixes
+	Classifiers []*table.Classifier
+	Databases   []*regex.Database
+	Counters    int
 }
 
 // A Block runs its phis at once, then its values in order, then leaves by its Exit.
@@ -96,9 +98,10 @@ type Op uint8
 
 // The operations.
 const (
-	Const  Op = iota // Imm
-	Length           // the bytes of the packet that can be read
-	Phi              // Args[i], on coming from Preds[i]
+	Const      Op = iota // Imm
+	Length               // the bytes of the packet that can be read
+	WireLength           // the bytes that it had on the wire, of which a capture may lack some
+	Phi                  // Args[i], on coming from Preds[i]
 
 	// Loads are big-endian, from offset Args[0] + Imm.
 	Load8
@@ -116,10 +119,14 @@ const (
 	Shl // by 32 or more gives 0
 	Shr // likewise
 
+	Table    // Tables[Imm][Args[0]], which must exist
 	InSet32  // 1 if Sets[Imm] holds the key Args[0], else 0
 	InSet128 // 1 if Sets[Imm] holds the 16 bytes at offset Args[0], else 0
 	Scan     // 1 if Databases[Imm] matches the bytes from offset Args[0] up to Args[1], else 0
-	Count    // adds the packet to counter Args[0], and has no value
+	// Classify is the first rule of Classifiers[Imm] that holds a key, or table.NoRule. The key is Args, except that for
+	// a classifier with a Tail, the last argument is the offset of that many big-endian words in the packet.
+	Classify
+	Count // adds the packet to counter Args[0], and has no value
 )
 
 // LoadSize is the number of bytes that a load reads, and 0 for any other operation.

@@ -6,9 +6,9 @@ import (
 )
 
 var opNames = [...]string{
-	Const: "const", Length: "length", Phi: "phi", Load8: "load8", Load16: "load16", Load32: "load32",
+	Const: "const", Length: "length", WireLength: "wirelength", Phi: "phi", Load8: "load8", Load16: "load16", Load32: "load32",
 	Add: "add", Sub: "sub", Mul: "mul", Div: "div", Mod: "mod", And: "and", Or: "or", Xor: "xor", Shl: "shl", Shr: "shr",
-	InSet32: "inset32", InSet128: "inset128", Scan: "scan", Count: "count",
+	Table: "table", Classify: "classify", InSet32: "inset32", InSet128: "inset128", Scan: "scan", Count: "count",
 }
 
 var branchSigns = [...]string{IfEqual: "==", IfGreater: ">", IfAnyBit: "&"}

@@ -13,7 +13,7 @@ import (
 
 func TestPassesKeepResultsAndCounts(t *testing.T) {
 	rng := testbed.Rand(t)
-	all := append(slices.Clone(passes), pass{"all", func(f *ir.Func) (*ir.Func, bool) { return Optimize(f), false }})
+	all := append(slices.Clone(passes), pass{"all", func(f *ir.Func) (*ir.Func, bool) { return Optimize(f, Options{}), false }})
 	for range 1500 {
 		f := irtest.Func(rng, 1+rng.IntN(25))
 		for _, p := range all {
@@ -21,7 +21,7 @@ func TestPassesKeepResultsAndCounts(t *testing.T) {
 			before, after := interp.New(f), interp.New(optimized)
 			for range 40 {
 				packet := irtest.Packet(rng)
-				if want, got := before.Run(packet), after.Run(packet); got != want || !slices.Equal(before.Tallies, after.Tallies) {
+				if want, got := before.Run(packet, 60), after.Run(packet, 60); got != want || !slices.Equal(before.Tallies, after.Tallies) {
 					t.Fatalf("%s: packet %x gives %d, want %d\nbefore:\n%s\nafter:\n%s", p.name, packet, got, want, f, optimized)
 				}
 			}
@@ -71,7 +71,7 @@ func TestOptimizeRemovesTests(t *testing.T) {
 		"on one edge only": {graph(test{0, ir.IfEqual, 5, 1, 2}, test{1, ir.IfEqual, 1, accept, 2},
 			test{0, ir.IfEqual, 5, 3, reject}, test{2, ir.IfEqual, 1, accept, reject}), 4, 3},
 	} {
-		text := Optimize(c.f).String()
+		text := Optimize(c.f, Options{}).String()
 		if strings.Count(text, "if ") != c.branches || strings.Count(text, "load") != c.loads {
 			t.Errorf("%s: want %d branches and %d loads in\n%s", name, c.branches, c.loads, text)
 		}

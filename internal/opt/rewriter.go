@@ -9,7 +9,7 @@ import (
 
 // maxReusable bounds the values that are kept for reuse, and with it the values alive at once: an eBPF program
 // has little stack to spill to. What is forgotten is computed again.
-const maxReusable = 16
+const maxReusable = 12
 
 // A router tells the rewriter where edges go. It sees the reachable blocks in order.
 type router interface {

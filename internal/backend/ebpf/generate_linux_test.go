@@ -33,7 +33,7 @@ func agree(t *testing.T, f *ir.Func, packets [][]byte) {
 	machine := interp.New(f)
 	for _, packet := range packets {
 		got, err := collection.Programs[object.ProgramName].Run(&ebpf.RunOptions{Data: packet})
-		if want := machine.Run(packet); err != nil || got != want {
+		if want := machine.Run(packet, uint32(len(packet))); err != nil || got != want {
 			t.Fatalf("packet %x gives %d (%v), want %d\n%s\n%v", packet, got, err, want, f, spec.Programs[object.ProgramName].Instructions)
 		}
 	}
@@ -52,7 +52,7 @@ func TestKernelRunsRandomFunctions(t *testing.T) {
 	for round := range rounds(300, 40) {
 		f := irtest.Func(rng, 1+rng.IntN(20))
 		if round%2 == 0 {
-			f = opt.Optimize(f)
+			f = opt.Optimize(f, opt.Options{})
 		}
 		packets := make([][]byte, 60)
 		for i := range packets {

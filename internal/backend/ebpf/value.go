@@ -120,7 +120,7 @@ func (f *function) copyTo(dst asm.Register, v *ir.Value) {
 	switch v.Op {
 	case ir.Const:
 		f.Emit(asm.Mov.Imm32(dst, int32(v.Imm)))
-	case ir.Length:
+	case ir.Length, ir.WireLength:
 		f.length(dst)
 	default:
 		f.fetch(dst, f.homes.Home(v))

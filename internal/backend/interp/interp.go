@@ -6,6 +6,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/table"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -17,6 +18,8 @@ type Machine struct {
 	f        *ir.Func
 	values   []uint32 // by ID
 	matchers []*regex.Matcher
+
+	length, wireLength uint32
 }
 
 // New returns a machine whose counters are 0.
@@ -29,41 +32,42 @@ func New(f *ir.Func) *Machine {
 }
 
 // Run returns the function's result for a packet. It allocates nothing.
-func (m *Machine) Run(packet []byte) uint32 {
-	length := uint32(len(packet))
+func (m *Machine) Run(packet []byte, wireLength uint32) uint32 {
+	m.length, m.wireLength = uint32(len(packet)), wireLength
 	for b := m.f.Blocks[0]; ; {
 		for _, v := range b.Values {
 			m.values[v.ID] = m.compute(v, packet)
 		}
 		if b.Exit == ir.Return {
-			return m.read(b.X, length)
+			return m.read(b.X)
 		}
 		edge := b.Succs[0]
-		if b.Exit != ir.Jump && !b.Exit.Holds(m.read(b.X, length), m.read(b.Y, length)) {
+		if b.Exit != ir.Jump && !b.Exit.Holds(m.read(b.X), m.read(b.Y)) {
 			edge = b.Succs[1]
 		}
 		b = edge.Block
 		// With no loops, no phi reads another of its block, so they can be set one by one.
 		for _, phi := range b.Phis {
-			m.values[phi.ID] = m.read(phi.Args[edge.Index], length)
+			m.values[phi.ID] = m.read(phi.Args[edge.Index])
 		}
 	}
 }
 
-func (m *Machine) read(v *ir.Value, length uint32) uint32 {
+func (m *Machine) read(v *ir.Value) uint32 {
 	switch v.Op {
 	case ir.Const:
 		return v.Imm
 	case ir.Length:
-		return length
+		return m.length
+	case ir.WireLength:
+		return m.wireLength
 	default:
 		return m.values[v.ID]
 	}
 }
 
 func (m *Machine) compute(v *ir.Value, packet []byte) uint32 {
-	length := uint32(len(packet))
-	x := m.read(v.Args[0], length)
+	x := m.read(v.Args[0])
 	switch v.Op {
 	case ir.Load8:
 		return uint32(packet[x+v.Imm])
@@ -71,17 +75,25 @@ func (m *Machine) compute(v *ir.Value, packet []byte) uint32 {
 		return uint32(binary.BigEndian.Uint16(packet[x+v.Imm:]))
 	case ir.Load32:
 		return binary.BigEndian.Uint32(packet[x+v.Imm:])
+	case ir.Table:
+		return m.f.Tables[v.Imm][x]
+	case ir.Classify:
+		var args [table.MaxKeyWords]uint32
+		for i, arg := range v.Args {
+			args[i] = m.read(arg)
+		}
+		return m.f.Classifiers[v.Imm].First(args[:len(v.Args)], packet)
 	case ir.InSet32:
 		return number(m.f.Sets[v.Imm].Contains32(x))
 	case ir.InSet128:
 		return number(m.f.Sets[v.Imm].Contains128(packet[x:]))
 	case ir.Scan:
-		return number(m.matchers[v.Imm].Match(packet[x:m.read(v.Args[1], length):length]))
+		return number(m.matchers[v.Imm].Match(packet[x:m.read(v.Args[1]):m.length]))
 	case ir.Count:
-		m.Tallies[x].Add(verdict.Tally{Packets: 1, Bytes: uint64(length)})
+		m.Tallies[x].Add(verdict.Tally{Packets: 1, Bytes: uint64(m.length)})
 		return 0
 	default:
-		return v.Op.Eval(x, m.read(v.Args[1], length))
+		return v.Op.Eval(x, m.read(v.Args[1]))
 	}
 }
 

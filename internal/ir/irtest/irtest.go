@@ -84,7 +84,7 @@ func (g generator) number(depth int) *ir.Value {
 	case kind < 3:
 		return g.Get(g.variable())
 	case kind == 3:
-		return g.Length()
+		return g.Value([]ir.Op{ir.Length, ir.WireLength}[g.rng.IntN(2)], 0)
 	default:
 		return g.load(g.Const(0))
 	}

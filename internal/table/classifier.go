@@ -1,0 +1,76 @@
+package table
+
+import "encoding/binary"
+
+// MaxKeyWords is the longest key of a classifier.
+const MaxKeyWords = 11
+
+// NoRule is the answer for a key that no rule holds. It is above the number of every rule.
+const NoRule = 1<<31 - 1
+
+// A Classifier finds the first rule that holds a key, where a rule is a box: a range for each word of the key.
+//
+// It is a few decision trees. A node branches on a run of bits of one word, and a leaf lists the few boxes left, which
+// are then compared whole. Boxes that would be copied into many branches of one tree go to another, which cuts other words.
+type Classifier struct {
+	// Words is the length of a key. The last Tail of them are read from the packet.
+	Words, Tail int
+	// Trees are in the order of their first rules.
+	Trees []Tree
+	// Cells holds children, leaves and boxes. Generated code reads the layouts that are given below.
+	Cells []uint32
+	// Depth is the most nodes on the way to a leaf, and LeafSize the most boxes in one.
+	Depth, LeafSize int
+}
+
+// A Tree is a root, and the lowest rule that is in the tree.
+type Tree struct {
+	Root      Branch
+	FirstRule uint32
+}
+
+// A Branch is two cells. For a node, Cut is word<<24 | width<<16 | shift<<8 | 1, and its children start at cell At.
+// For a leaf, Cut is 0, and from cell At on is a list of the cells at which boxes start, in the order of their rules.
+//
+// A box is its rule, and then for each word its lowest value and its span. Every list ends with the box at cell 0,
+// whose rule is NoRule.
+type Branch struct{ Cut, At uint32 }
+
+// First returns the first rule that holds the key, or NoRule. If there is a tail, the last of args is its offset in the packet.
+func (c *Classifier) First(args []uint32, packet []byte) uint32 {
+	var key [MaxKeyWords]uint32
+	copy(key[:], args)
+	for i := range c.Tail {
+		key[c.Words-c.Tail+i] = binary.BigEndian.Uint32(packet[int(args[len(args)-1])+4*i:])
+	}
+	best := uint32(NoRule)
+	for _, tree := range c.Trees {
+		if tree.FirstRule >= best {
+			break
+		}
+		branch := tree.Root
+		for branch.Cut != 0 {
+			child := branch.At + 2*(key[branch.Cut>>24]>>(branch.Cut>>8&31)&(1<<(branch.Cut>>16&31)-1))
+			branch = Branch{c.Cells[child], c.Cells[child+1]}
+		}
+		best = c.firstInLeaf(c.Cells[branch.At:], key[:c.Words], best)
+	}
+	return best
+}
+
+func (c *Classifier) firstInLeaf(boxes, key []uint32, best uint32) uint32 {
+next:
+	for _, at := range boxes {
+		box := c.Cells[at:]
+		if box[0] >= best {
+			break
+		}
+		for i, word := range key {
+			if word-box[1+2*i] > box[2+2*i] {
+				continue next
+			}
+		}
+		return box[0]
+	}
+	return best
+}
