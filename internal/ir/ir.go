@@ -152,6 +152,9 @@ func (op Op) Commutes() bool { return op == Add || op == Mul || op == And || op 
 // HasEffect reports whether a value must run even though nothing uses it.
 func (op Op) HasEffect() bool { return op == Count }
 
+// IsPinned reports whether a value stays where it is, because it has an effect or more operands than passes follow.
+func (op Op) IsPinned() bool { return op.HasEffect() || op == Classify }
+
 // Eval computes an arithmetic operation. A divisor must not be 0.
 func (op Op) Eval(x, y uint32) uint32 {
 	switch op {

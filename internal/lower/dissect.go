@@ -25,8 +25,11 @@ const (
 	foundPayload
 )
 
-// noProtocol is headers.protocol of a packet that is not IP.
-const noProtocol = 256
+// The protocol and the ports of a packet that has none.
+const (
+	noProtocol = 1 << 8
+	noPort     = 1 << 16
+)
 
 // extensionBits gives the IPv6 extension headers that the dissector passes, each with its bit in headers.extensions.
 var extensionBits = map[uint32]uint32{protoHopByHop: 1, protoRouting: 2, protoDestOptions: 4, protoFragment: 8, protoAH: 16}
@@ -52,7 +55,7 @@ func declareHeaders(c code) *headers {
 	return &headers{
 		found: zero(), etherType: zero(), network: c.NewVar(c.Const(etherSize)), networkEnd: zero(),
 		address: [2]ir.Var{zero(), zero()}, extensions: zero(), protocol: c.NewVar(c.Const(noProtocol)),
-		transport: zero(), port: [2]ir.Var{zero(), zero()}, payload: zero(), payloadEnd: zero(),
+		transport: zero(), port: [2]ir.Var{c.NewVar(c.Const(noPort)), c.NewVar(c.Const(noPort))}, payload: zero(), payloadEnd: zero(),
 	}
 }
 

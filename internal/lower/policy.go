@@ -33,7 +33,13 @@ type pipeline struct {
 	dissected
 	policy   *policy.Policy
 	counters *counters
+	topLevel *ruleList
+	routes   *routeList
+	profiles []*ruleList // as routes.profiles
+
 	run      ir.Var // the start of the chosen route's counters
+	ending   ir.Var // the item that ends the present stage
+	scratch  ir.Var
 	decision ir.Var
 }
 
@@ -46,15 +52,22 @@ func Policy(p *policy.Policy) (*ir.Func, []verdict.Label, error) {
 	names := newNames(p)
 	names.data.Counters = len(counters.labels)
 	c := code{ir.NewBuilder(names.data)}
-	headers := declareHeaders(c)
-	stages := pipeline{dissected{c, headers, names}, p, counters, c.NewVar(c.Const(0)), c.NewVar(c.Const(0))}
-	stages.write(dissector{code: c, headers: headers, lengthField: c.NewVar(c.Const(0))})
+	zero := func() ir.Var { return c.NewVar(c.Const(0)) }
+	stages := pipeline{
+		dissected: dissected{c, declareHeaders(c), names}, policy: p, counters: counters,
+		topLevel: newRuleList(p.Rules, counters.topLevel, names.data), routes: newRouteList(p, counters.routes, names.data),
+		run: zero(), ending: zero(), scratch: zero(), decision: zero(),
+	}
+	for _, profile := range stages.routes.profiles {
+		stages.profiles = append(stages.profiles, newRuleList(profile.Rules, counters.profiles[profile], names.data))
+	}
+	stages.write(dissector{code: c, headers: stages.headers, lengthField: zero()})
 	return c.Finish(), counters.labels, names.compileDatabases()
 }
 
 func (p pipeline) write(d dissector) {
 	var unusual, dissected, malformed, decided ir.Label
-	copyRules := countNodes(p.policy) <= maxCopiedNodes
+	copyRules := p.nodes() <= maxCopiedNodes
 	undissected := p.Vars()
 	d.bad = &unusual
 	d.plainFrames(func() {
@@ -81,24 +94,10 @@ func (p pipeline) write(d dissector) {
 	p.judge(&decided)
 }
 
-func countNodes(p *policy.Policy) int {
-	nodes := 0
-	count := func(m policy.Match) {
-		nodes++
-		if m.Expr != nil {
-			syntax.Walk(m.Expr, func(syntax.Expr) { nodes++ })
-		}
-	}
-	for _, r := range p.Rules {
-		count(r.Match)
-	}
-	for _, r := range p.Routes {
-		count(r.Match)
-	}
-	for _, profile := range p.Profiles {
-		for _, r := range profile.Rules {
-			count(r.Match)
-		}
+func (p pipeline) nodes() int {
+	nodes := p.topLevel.nodes() + p.routes.nodes() + len(p.profiles)
+	for _, profile := range p.profiles {
+		nodes += profile.nodes()
 	}
 	return nodes
 }
@@ -106,27 +105,14 @@ func countNodes(p *policy.Policy) int {
 // judge writes everything after the dissector, up to the return.
 func (p pipeline) judge(decided *ir.Label) {
 	var defaultDrop ir.Label
-	p.rules(p.policy.Rules, p.counters.topLevel, decided)
-
-	profiles := map[*policy.Profile]*ir.Label{}
-	for _, profile := range p.policy.Profiles {
-		profiles[profile] = new(ir.Label)
-	}
-	for i, route := range p.policy.Routes {
-		var next ir.Label
-		p.expressions().need(route.Match.Expr, &next)
-		p.Set(p.run, p.Const(p.counters.routes[i]))
-		p.Jump(profiles[route.Profile])
-		p.Bind(&next)
-	}
-	p.fallBack(p.policy.Default, p.counters.topLevel, &defaultDrop, decided)
-
-	for _, profile := range p.policy.Profiles {
-		if layout, routed := p.counters.profiles[profile]; routed {
-			p.Bind(profiles[profile])
-			p.rules(profile.Rules, layout, decided)
-			p.fallBack(profile.Default, layout, &defaultDrop, decided)
-		}
+	entries := make([]ir.Label, len(p.profiles))
+	p.runStage(p.topLevel.stage, ruleActor{p, p.topLevel, decided})
+	p.runStage(p.routes.stage, routeActor{p, entries})
+	p.fallBack(p.policy.Default, p.topLevel.layout, &defaultDrop, decided)
+	for i, rules := range p.profiles {
+		p.Bind(&entries[i])
+		p.runStage(rules.stage, ruleActor{p, rules, decided})
+		p.fallBack(p.routes.profiles[i].Default, rules.layout, &defaultDrop, decided)
 	}
 
 	var unneeded ir.Label
@@ -137,29 +123,18 @@ func (p pipeline) judge(decided *ir.Label) {
 	p.decide(verdict.Drop, p.inRun(0), decided)
 
 	p.Bind(decided)
-	p.Value(ir.Count, 0, p.WithConst(ir.Shr, p.Get(p.decision), verdict.CounterShift))
+	p.count(p.WithConst(ir.Shr, p.Get(p.decision), verdict.CounterShift))
 	p.Return(p.Get(p.decision))
 }
 
 func (p pipeline) inRun(offset uint32) *ir.Value { return p.plus(p.Get(p.run), offset) }
 
-func (p pipeline) rules(rules []*policy.Rule, layout runLayout, decided *ir.Label) {
-	for i, r := range rules {
-		var next ir.Label
-		p.expressions().need(r.Match.Expr, &next)
-		v, counter := ruleVerdict(r), p.Const(layout.rules[i])
-		if !r.Shared {
-			counter = p.inRun(layout.rules[i])
-		} else if offset, counted := layout.decidedByShared[v]; counted {
-			p.Value(ir.Count, 0, p.inRun(offset))
-		}
-		if v.Final() {
-			p.decide(v, counter, decided)
-		} else {
-			p.Value(ir.Count, 0, counter)
-		}
-		p.Bind(&next)
-	}
+// count tests a counter that is always in range, for the verifier, which cannot match a route's run with its profile.
+func (p pipeline) count(counter *ir.Value) {
+	var done ir.Label
+	p.needAtMost(counter, p.Const(uint32(len(p.counters.labels)-1)), &done)
+	p.Value(ir.Count, 0, counter)
+	p.Bind(&done)
 }
 
 // fallBack gives the default verdict. All default drops share one test for essential packets, which finds its counters in p.run.
@@ -173,6 +148,10 @@ func (p pipeline) fallBack(fallback policy.Default, layout runLayout, defaultDro
 }
 
 func (p pipeline) decide(v verdict.Verdict, counter *ir.Value, decided *ir.Label) {
-	p.Set(p.decision, p.plus(p.WithConst(ir.Shl, counter, verdict.CounterShift), uint32(verdict.Decide(v, 0))))
+	p.decideAs(p.Const(uint32(verdict.Decide(v, 0))), counter, decided)
+}
+
+func (p pipeline) decideAs(action, counter *ir.Value, decided *ir.Label) {
+	p.Set(p.decision, p.Value(ir.Add, 0, p.WithConst(ir.Shl, counter, verdict.CounterShift), action))
 	p.Jump(decided)
 }

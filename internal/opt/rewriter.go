@@ -37,6 +37,7 @@ type rewriter struct {
 	*ir.Builder
 	*terms
 	old      *ir.Func
+	live     []bool   // by old value
 	targets  []target // by old block
 	reusable []instance
 	scratch  map[*term]*ir.Value
@@ -57,13 +58,12 @@ type instance struct {
 
 func newRewriter(f *ir.Func) *rewriter {
 	r := &rewriter{
-		Builder: ir.NewBuilder(f.Data), terms: newTerms(f), old: f,
+		Builder: ir.NewBuilder(f.Data), terms: newTerms(f), old: f, live: liveValues(f),
 		targets: make([]target, len(f.Blocks)), scratch: map[*term]*ir.Value{},
 	}
-	live := liveValues(f)
 	for _, b := range f.Blocks {
 		for _, phi := range b.Phis {
-			if live[phi.ID] {
+			if r.live[phi.ID] {
 				r.targets[b.ID].phis = append(r.targets[b.ID].phis, phi)
 			}
 		}
@@ -94,7 +94,7 @@ func liveValues(f *ir.Func) []bool {
 
 // skippable reports whether a path that knows the way out of a block need not enter it.
 func (r *rewriter) skippable(b *ir.Block) bool {
-	return len(r.targets[b.ID].phis) == 0 && !slices.ContainsFunc(b.Values, func(v *ir.Value) bool { return v.Op.HasEffect() })
+	return len(r.targets[b.ID].phis) == 0 && !slices.ContainsFunc(b.Values, func(v *ir.Value) bool { return r.stays(v) })
 }
 
 func (r *rewriter) run(router router) *ir.Func {
@@ -104,7 +104,7 @@ func (r *rewriter) run(router router) *ir.Func {
 		if r.Reachable() {
 			router.enter(b)
 			r.copyPhis(&r.targets[b.ID])
-			r.copyEffects(b)
+			r.copyPinned(b)
 			r.copyExit(b, router)
 		}
 		r.targets[b.ID].arrivals = nil
@@ -127,14 +127,18 @@ func (r *rewriter) copyPhis(t *target) {
 	}
 }
 
-func (r *rewriter) copyEffects(b *ir.Block) {
+func (r *rewriter) stays(v *ir.Value) bool {
+	return v.Op.HasEffect() || v.Op.IsPinned() && r.live[v.ID]
+}
+
+func (r *rewriter) copyPinned(b *ir.Block) {
 	for _, v := range b.Values {
-		if v.Op.HasEffect() {
+		if r.stays(v) {
 			args := make([]*ir.Value, len(v.Args))
 			for i, arg := range v.Args {
 				args[i] = r.compute(r.of(arg))
 			}
-			r.Value(v.Op, v.Imm, args...)
+			r.byValue[v.ID] = &term{shape: shape{op: v.Op}, number: known.Result(v.Op, v.Imm), value: r.Value(v.Op, v.Imm, args...)}
 		}
 	}
 }

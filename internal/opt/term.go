@@ -11,7 +11,7 @@ type term struct {
 	number known.Number // on every path
 	// registers is how many computing the term takes: its Sethi-Ullman number.
 	registers int
-	// value is the new function's phi that a phi's term stands for.
+	// value is the new function's phi or pinned value, for a term that stands for one.
 	value *ir.Value
 }
 
@@ -56,7 +56,7 @@ func (ts *terms) of(v *ir.Value) *term {
 	}
 	s := shape{op: v.Op, imm: v.Imm}
 	switch {
-	case v.Op == ir.Phi:
+	case v.Op == ir.Phi || v.Op.IsPinned():
 		t = &term{shape: s, number: known.Anything}
 	case len(v.Args) == 2:
 		s.y = ts.of(v.Args[1])

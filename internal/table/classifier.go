@@ -29,7 +29,8 @@ type Tree struct {
 	FirstRule uint32
 }
 
-// A Branch is two cells. For a node, Cut is word<<24 | width<<16 | shift<<8 | 1, and its children start at cell At.
+// A Branch is two cells. For a node, Cut is word<<16 | right<<8 | NodeFlag | left, and its children start at cell At:
+// it picks child (key[word] << left) >> right, in 32 bits.
 // For a leaf, Cut is 0, and from cell At on is a list of the cells at which boxes start, in the order of their rules.
 //
 // A box is its rule, and then for each word its lowest value and its span. Every list ends with the box at cell 0,
@@ -50,7 +51,7 @@ func (c *Classifier) First(args []uint32, packet []byte) uint32 {
 		}
 		branch := tree.Root
 		for branch.Cut != 0 {
-			child := branch.At + 2*(key[branch.Cut>>24]>>(branch.Cut>>8&31)&(1<<(branch.Cut>>16&31)-1))
+			child := branch.At + 2*(key[branch.Cut>>16]<<(branch.Cut&31)>>(branch.Cut>>8&31))
 			branch = Branch{c.Cells[child], c.Cells[child+1]}
 		}
 		best = c.firstInLeaf(c.Cells[branch.At:], key[:c.Words], best)

@@ -28,7 +28,8 @@ const (
 	regFrame   = asm.R9 // in an outlined piece; in main it holds values
 )
 
-// Every function's stack. Below this, main has the frame: the slots of all values that live in memory, and one for the result.
+// Every function's stack. Below this, main has the frame: the slots of all values that live in memory, one for the result,
+// and the key for a classifier.
 const (
 	contextAt    = -8
 	counterKeyAt = -12
@@ -36,33 +37,35 @@ const (
 
 	slotSize = 4
 	wordSize = 8
-	// maxFrameWords leaves room for an outlined piece, and more than half of the 512 bytes for the scanner.
-	maxFrameWords = 22
-	maxSlots      = 2*maxFrameWords - 1
+	// maxFrameSize leaves room for an outlined piece, and more than half of the 512 bytes for the scanner.
+	maxFrameSize = 176
 )
 
 // maxRuleInstructions leaves the verifier, which stops after a million steps, room to pass twice over the rules.
 const maxRuleInstructions = 450_000
 
 type generator struct {
-	f         *ir.Func
-	options   Options
-	object    *object.Builder
-	layout    *layout
-	homes     *regalloc.Allocation
-	scanners  *scanner.Set
-	sets      []object.Table
-	counters  asm.Instruction // loads the map into R1
-	checked   []checked       // by block, on entry
-	unswapped []bool          // by value
-	size      int
+	f           *ir.Func
+	options     Options
+	object      *object.Builder
+	layout      *layout
+	homes       *regalloc.Allocation
+	scanners    *scanner.Set
+	sets        []object.Table
+	tables      []object.Table
+	classifiers *classifiers
+	counters    asm.Instruction // loads the map into R1
+	checked     []checked       // by block, on entry
+	unswapped   []bool          // by value
+	size        int
 }
 
 // Generate returns the program, under object.ProgramName, and its maps.
 func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
 	g := &generator{f: f, options: options, object: object.New(), layout: cut(f), checked: make([]checked, len(f.Blocks))}
 	g.homes, g.unswapped = regalloc.Allocate(f, g.machine()), findUnswapped(f)
-	if g.homes.Slots > maxSlots {
+	g.classifiers = newClassifiers(g.object, f.Classifiers)
+	if maxSlots := 2*g.maxFrameWords() - 1; g.homes.Slots > maxSlots {
 		return nil, &object.LimitError{What: "values on the stack at once", Need: g.homes.Slots, Limit: maxSlots}
 	}
 	var err error
@@ -71,6 +74,9 @@ func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
 	}
 	for _, set := range f.Sets {
 		g.sets = append(g.sets, g.object.AddTable(setBytes(set)))
+	}
+	for _, words := range f.Tables {
+		g.tables = append(g.tables, g.object.AddTable(wordBytes(words)))
 	}
 	if f.Counters > 0 {
 		g.counters = g.object.AddMap(&ebpf.MapSpec{
@@ -101,10 +107,14 @@ func (g *generator) machine() regalloc.Machine {
 
 // clobbers reports whether the code of a value is free to use R0 to R5.
 func clobbers(v *ir.Value) bool {
-	return v.Op == ir.Count || v.Op == ir.Scan || v.Op == ir.InSet32 || v.Op == ir.InSet128
+	return v.Op == ir.Count || v.Op == ir.Scan || v.Op == ir.InSet32 || v.Op == ir.InSet128 || v.Op == ir.Classify
 }
 
-func (g *generator) frameSize() int { return min(g.homes.Slots+1, maxFrameWords) * wordSize }
+func (g *generator) frameSize() int {
+	return min(g.homes.Slots+1, g.maxFrameWords())*wordSize + g.classifiers.keySize
+}
+
+func (g *generator) maxFrameWords() int { return (maxFrameSize - g.classifiers.keySize) / wordSize }
 
 func (g *generator) resultSlot() regalloc.Home {
 	return regalloc.Home{Kind: regalloc.Slot, Index: g.homes.Slots}

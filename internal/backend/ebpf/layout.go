@@ -71,9 +71,11 @@ func weight(f *ir.Func, b *ir.Block) int {
 		switch {
 		case v.Op == ir.InSet32 || v.Op == ir.InSet128:
 			total += 16 * (f.Sets[v.Imm].Depth + 1)
+		case v.Op == ir.Classify:
+			total += 3*f.Classifiers[v.Imm].Words + 8*len(f.Classifiers[v.Imm].Trees)
 		case clobbers(v):
 			total += 16
-		case v.Op.LoadSize() > 0 && !v.Args[0].IsConst():
+		case v.Op == ir.Table, v.Op.LoadSize() > 0 && !v.Args[0].IsConst():
 			total += 8
 		default:
 			total += 2

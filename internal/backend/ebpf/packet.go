@@ -75,6 +75,14 @@ func (f *function) point(base *ir.Value, size uint32) asm.Register {
 	return regPointer
 }
 
+// pointAtBytes is point for an offset that may well be a constant.
+func (f *function) pointAtBytes(at *ir.Value, size uint32) (pointer asm.Register, offset int16) {
+	if at.IsConst() && at.Imm <= math.MaxInt16-size {
+		at, offset = &ir.Value{Op: ir.Const}, int16(at.Imm)
+	}
+	return f.point(at, uint32(offset)+size), offset
+}
+
 func loadEnd(v *ir.Value) uint64 { return uint64(v.Imm) + uint64(v.Op.LoadSize()) }
 
 var loadSizes = map[ir.Op]asm.Size{ir.Load8: asm.Byte, ir.Load16: asm.Half, ir.Load32: asm.Word}

@@ -37,11 +37,7 @@ func (f *function) inSet32(v *ir.Value) {
 
 // inSet128 is table.Prefixes.Contains128.
 func (f *function) inSet128(v *ir.Value) {
-	base, offset := v.Args[0], int16(0)
-	if base.IsConst() && base.Imm < 1024 {
-		base, offset = &ir.Value{Op: ir.Const}, int16(base.Imm)
-	}
-	pointer := f.point(base, uint32(offset)+16)
+	pointer, offset := f.pointAtBytes(v.Args[0], 16)
 	f.loadBigEndian(regKeyHigh, pointer, offset, asm.DWord)
 	f.loadBigEndian(regKeyLow, pointer, offset+8, asm.DWord)
 	f.descend(v.Imm)

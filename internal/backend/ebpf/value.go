@@ -20,6 +20,10 @@ func (f *function) value(v *ir.Value, rest []*ir.Value) {
 	switch v.Op {
 	case ir.Load8, ir.Load16, ir.Load32:
 		f.load(result, v, rest)
+	case ir.Table:
+		f.readTable(result, v)
+	case ir.Classify:
+		f.classify(v)
 	case ir.InSet32:
 		f.inSet32(v)
 	case ir.InSet128:
@@ -73,6 +77,17 @@ func (f *function) apply(op asm.ALUOp, dst asm.Register, y *ir.Value) {
 	} else {
 		f.Emit(op.Reg32(dst, f.operand(y, asm.R1)))
 	}
+}
+
+func (f *function) readTable(dst asm.Register, v *ir.Value) {
+	f.copyTo(asm.R0, v.Args[0])
+	f.Emit(
+		asm.JGT.Imm(asm.R0, int32(len(f.f.Tables[v.Imm])-1), f.abort()),
+		asm.LSh.Imm(asm.R0, 2),
+		f.tables[v.Imm].Address(asm.R1),
+		asm.Add.Reg(asm.R1, asm.R0),
+		asm.LoadMem(dst, asm.R1, 0, asm.Word),
+	)
 }
 
 func (f *function) scan(v *ir.Value) {
@@ -130,10 +145,10 @@ func (f *function) copyTo(dst asm.Register, v *ir.Value) {
 // slotAt fills the upper halves of the frame's words first. The verifier follows a value onto main's
 // stack only at the start of a word, and is better off not following.
 func (f *function) slotAt(home regalloc.Home) int16 {
-	if home.Index < maxFrameWords {
+	if home.Index < f.maxFrameWords() {
 		return f.frameAt + int16(home.Index*wordSize+slotSize)
 	}
-	return f.frameAt + int16((home.Index-maxFrameWords)*wordSize)
+	return f.frameAt + int16((home.Index-f.maxFrameWords())*wordSize)
 }
 
 func (f *function) fetch(dst asm.Register, from regalloc.Home) {
