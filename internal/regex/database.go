@@ -32,6 +32,7 @@ const (
 const (
 	BudgetBase    = 256
 	BudgetPerByte = 4
+	ConfirmFee    = 8   // for each hit, whatever is read
 	LongReach     = 256 // how far a confirming automaton reads while the budget lasts
 	ShortReach    = 16  // and after that
 )
@@ -39,10 +40,13 @@ const (
 // A Database is a compiled list of patterns. It is safe for concurrent use, and must not be changed.
 type Database struct {
 	MinLength int // no shorter payload matches
-	Searches  []Search
-	Filters   []*prefilter.Filter
-	Triggers  []Trigger      // by prefilter.Entry.Factor
-	Machines  []*nfa.Machine // by pattern
+	// Patience is, for each byte of payload, about half of what all the machines cost in the budget's unit.
+	// A scan that spends more than that, past BudgetBase, drops the filters and owes every pattern.
+	Patience int
+	Searches []Search
+	Filters  []*prefilter.Filter
+	Triggers []Trigger      // by prefilter.Entry.Factor
+	Machines []*nfa.Machine // by pattern
 }
 
 // A Search finds any of its patterns. Only a search for a single pattern can end undecided.

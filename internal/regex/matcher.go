@@ -3,8 +3,10 @@ package regex
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
+	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
 )
 
@@ -12,6 +14,7 @@ import (
 type Matcher struct {
 	db      *Database
 	budget  int
+	floor   int      // the budget at which patience ends
 	owed    []uint64 // a bit for each pattern
 	vectors []uint64
 }
@@ -31,6 +34,7 @@ func (m *Matcher) Match(payload []byte) bool {
 		return false
 	}
 	m.budget = BudgetBase + BudgetPerByte*len(payload)
+	m.floor = (BudgetPerByte - m.db.Patience) * len(payload)
 	clear(m.owed)
 	for i := range m.db.Searches {
 		search := &m.db.Searches[i]
@@ -40,7 +44,7 @@ func (m *Matcher) Match(payload []byte) bool {
 	}
 	for _, filter := range m.db.Filters {
 		if m.sift(filter, payload) {
-			return true
+			return m.budget >= m.floor || m.settleAll(payload)
 		}
 	}
 	return m.settle(payload)
@@ -65,6 +69,11 @@ func (m *Matcher) settle(payload []byte) bool {
 	return false
 }
 
+func (m *Matcher) settleAll(payload []byte) bool {
+	return slices.ContainsFunc(m.db.Machines, func(machine *nfa.Machine) bool { return machine.Match(payload, m.vectors) })
+}
+
+// sift reports whether it stopped early: at a match, or out of patience.
 func (m *Matcher) sift(filter *prefilter.Filter, payload []byte) bool {
 	mask := filter.Mask()
 	for end := filter.Span(); end <= len(payload); end += filter.Stride {
@@ -100,7 +109,7 @@ func (m *Matcher) tryBucket(entries []prefilter.Entry, gram uint32, payload []by
 			continue
 		}
 		trigger := &m.db.Triggers[e.Factor]
-		if m.conclude(m.confirm(trigger, payload, end-int(e.FactorBack)), trigger.Pattern) {
+		if m.conclude(m.confirm(trigger, payload, end-int(e.FactorBack)), trigger.Pattern) || m.budget < m.floor {
 			return true
 		}
 	}
@@ -112,6 +121,7 @@ func (m *Matcher) confirm(t *Trigger, payload []byte, at int) dfa.State {
 	if m.budget <= 0 {
 		reach = ShortReach
 	}
+	m.budget -= ConfirmFee
 	verdict := dfa.Matched
 	for _, backwards := range [...]bool{t.BackwardFirst, !t.BackwardFirst} {
 		outcome, read := dfa.Matched, 0

@@ -57,8 +57,8 @@ func ParseLine(line string) (Pattern, []*source.Fault, error) {
 	if fault, failed := errors.AsType[*source.Fault](err); failed {
 		return Pattern{}, nil, p.place(fault)
 	}
-	for _, warning := range warnings {
-		p.place(warning)
+	for i, warning := range warnings {
+		warnings[i] = p.place(warning)
 	}
 	if !allowEmpty && nfa.MatchesAnything(tree) {
 		fault := source.Faultf(source.Span{Start: open, End: closing + 1}, "the regex matches the empty buffer, and so every payload").

@@ -35,7 +35,19 @@ func (p *planner) add(pattern Pattern) (int, error) {
 	p.patterns = append(p.patterns, prefilter.Pattern{Graph: graph, Outline: outline})
 	p.db.Machines = append(p.db.Machines, machine)
 	p.db.MinLength = min(p.db.MinLength, machine.MinLength)
+	p.db.Patience = min(p.db.Patience+patience(machine), mostPatience)
 	return graph.Size(), nil
+}
+
+// mostPatience keeps a budget within 32 bits.
+const mostPatience = 1 << 10
+
+func patience(m *nfa.Machine) int {
+	const forWide = 3
+	if m.Narrow() {
+		return 1
+	}
+	return forWide + (m.Words+len(m.Jumps))/2
 }
 
 // plan gives each pattern to a search or to a filter.

@@ -94,7 +94,13 @@ func TestCompileNamesItsLimits(t *testing.T) {
 }
 
 func TestSpentBudgetChangesNoVerdict(t *testing.T) {
-	m := regextest.Compile(t, `/foo.*bar.{0,30}baz/s`).NewMatcher()
+	// Alone, the pattern soon runs out of patience. In a long list it only runs out of budget.
+	for _, others := range []int{0, 200} {
+		spendBudget(t, regextest.Compile(t, append(words(t, others, "/%s/"), `/foo.*bar.{0,30}baz/s`)...).NewMatcher())
+	}
+}
+
+func spendBudget(t *testing.T, m *regex.Matcher) {
 	flood, gap := strings.Repeat("barbaz", 5000), strings.Repeat("~", 1000)
 	for tail, want := range map[string]bool{
 		"": false, "foo": false,

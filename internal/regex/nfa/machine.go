@@ -91,6 +91,12 @@ func (m *Machine) addEdges(from Position, edges []Edge) []Jump {
 	return jumps
 }
 
+// NarrowJumps is the most that a narrow machine has.
+const NarrowJumps = 4
+
+// Narrow reports whether a back end can run m in one register, without inner loops.
+func (m *Machine) Narrow() bool { return m.Words == 1 && len(m.Jumps) <= NarrowJumps }
+
 func set(vector []uint64, p Position) { vector[p/64] |= 1 << (p % 64) }
 
 // Match reports whether the regex matches anywhere in payload. It needs 2*Words of scratch.

@@ -1,6 +1,9 @@
 package nfa
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // An Outline tells which positions a match cannot avoid. It is nil for a part that can be skipped.
 type Outline struct {
@@ -29,7 +32,7 @@ func (o *Outline) Cut(cut []Position, cost func(Position) float64) (_ []Position
 	total = math.Inf(1)
 	for _, part := range o.parts {
 		if longer, price := part.Cut(cut, cost); price < total {
-			cut, total = append(longer[:base], longer[len(cut):]...), price
+			cut, total = slices.Delete(longer, base, len(cut)), price
 		} else {
 			cut = longer[:len(cut)]
 		}

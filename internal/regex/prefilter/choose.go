@@ -146,7 +146,7 @@ func (x *index) count(delta int) (fits bool) {
 	fits = true
 	for i, f := range x.filters {
 		for _, e := range f.Entries[x.kept[i]:] {
-			slot := e.Gram * HashMultiplier >> (32 - MaxMarkBits)
+			slot := e.Gram * HashMultiplier >> (32 - maxMarkBits)
 			x.crowding[slot] += delta
 			fits = fits && x.crowding[slot] <= MaxBucket && len(f.Entries) <= maxEntries
 		}

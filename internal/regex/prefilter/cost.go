@@ -192,7 +192,7 @@ func (s Shape) odds(sets []setStats) (chance, grams float64) {
 	// Bytes of real text are far from independent, and the longer the gram the more that tells.
 	chance = min(chance*float64(s.Gram-1), 1)
 	if s.Hashed() {
-		chance += grams / (1 << MaxMarkBits)
+		chance += grams / (1 << maxMarkBits)
 	}
 	return chance, grams
 }

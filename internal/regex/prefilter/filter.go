@@ -41,9 +41,7 @@ const HashMultiplier = 0x2c9277b5
 // The sizes of a table of marks, as powers of two. The largest is as much as a second-level cache holds.
 const (
 	minMarkBits = 12
-	minPairBits = 14
-	PairBits    = 16
-	MaxMarkBits = 18
+	maxMarkBits = 18
 )
 
 // CheckSize is the number of bytes that an Entry tests before any automaton runs.
@@ -161,18 +159,16 @@ func fixedBits(set syntax.ByteSet) byte {
 func (f *Filter) seal() {
 	const sparseness = 9 // one mark in 512 is set, while the table may grow
 	sizeBits := bits.Len(uint(len(f.Entries)))
-	markBits := min(max(sizeBits+sparseness, minMarkBits), MaxMarkBits)
-	if f.Multiplier = HashMultiplier; !f.Hashed() {
-		// A few pairs do with their low bits, and the table then fits a first-level cache.
-		markBits = min(max(markBits, minPairBits), PairBits)
-		f.Multiplier = 1 << (PairBits - markBits)
+	markBits := 16
+	if f.Multiplier = 1; f.Hashed() {
+		f.Multiplier, markBits = HashMultiplier, min(max(sizeBits+sparseness, minMarkBits), maxMarkBits)
 	}
 	f.MarkShift, f.Marks = uint8(32-markBits), make([]uint64, 1<<markBits/64)
 	for _, e := range f.Entries {
 		i := e.Gram * f.Multiplier >> f.MarkShift
 		f.Marks[i/64] |= 1 << (i % 64)
 	}
-	for bucketBits := min(sizeBits+1, MaxMarkBits); f.Buckets == nil || slices.Max(f.Buckets) > MaxBucket; bucketBits++ {
+	for bucketBits := min(sizeBits+1, maxMarkBits); f.Buckets == nil || slices.Max(f.Buckets) > MaxBucket; bucketBits++ {
 		f.BucketShift, f.Buckets = uint8(32-bucketBits), make([]uint32, 1<<bucketBits+1)
 		for _, e := range f.Entries {
 			f.Buckets[f.bucketOf(e.Gram)+1]++

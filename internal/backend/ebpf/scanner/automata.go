@@ -87,6 +87,11 @@ func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
 	f := g.stage(source.name+"_confirm", 2)
 	at := f.keep(r3)
 	f.locate(trigger, r4)
+	f.Emit(scanBudget.load(r0, scan), asm.Sub.Imm32(r0, regex.ConfirmFee), scanBudget.store(scan, r0), scanFloor.load(r1, scan))
+	f.unless(asm.JSGE.Reg32(r0, r1, ""), func() {
+		f.Emit(scanOwing.set(scan, owingAll))
+		f.leave(1)
+	})
 	f.Emit(asm.Mov.Imm(unsure, 0))
 	run := func(follow *object.Func, table, edge field, skip int32) {
 		f.Emit(table.load(r4, trigger))

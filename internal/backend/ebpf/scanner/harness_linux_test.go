@@ -16,8 +16,19 @@ import (
 	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
-// A test frame begins with three numbers: the database, and where the payload starts and ends.
-const headerSize = 42
+// After the room for a UDP packet's headers, a test frame has three numbers:
+// the database, and where the payload starts and ends.
+const (
+	udpHeaders = 42
+	headerSize = udpHeaders + 12
+)
+
+// What a harness returns.
+const (
+	xdpAborted = iota // no such database
+	xdpDrop           // a match
+	xdpPass
+)
 
 // A harness is a program that returns a scanner's answer. It uses all the stack and call frames that callers may.
 type harness struct {
@@ -26,6 +37,11 @@ type harness struct {
 }
 
 func load(t testing.TB, tuning allowance, dbs ...*regex.Database) *harness {
+	t.Helper()
+	return loadWithFlags(t, unix.BPF_F_XDP_HAS_FRAGS, tuning, dbs...)
+}
+
+func loadWithFlags(t testing.TB, flags uint32, tuning allowance, dbs ...*regex.Database) *harness {
 	t.Helper()
 	testbed.NeedRoot(t)
 	b := object.New()
@@ -38,7 +54,7 @@ func load(t testing.TB, tuning allowance, dbs ...*regex.Database) *harness {
 	main.Emit(asm.Mov.Reg(ctx, r1), asm.StoreImm(stack, -96, 0, asm.Word))
 	for first := 0; first < len(dbs); first += perGroup {
 		group, next := dispatch(b, set, first, min(first+perGroup, len(dbs))), main.NewLabel()
-		main.Emit(asm.Mov.Reg(r1, ctx), group.Call(), asm.JGT.Imm(r0, 1, next), asm.Return())
+		main.Emit(asm.Mov.Reg(r1, ctx), group.Call(), asm.JEq.Imm(r0, xdpAborted, next), asm.Return())
 		main.Bind(next)
 	}
 	main.Emit(asm.Return())
@@ -46,7 +62,7 @@ func load(t testing.TB, tuning allowance, dbs ...*regex.Database) *harness {
 	if err != nil {
 		t.Fatal(err)
 	}
-	spec.Programs[object.ProgramName].Flags = unix.BPF_F_XDP_HAS_FRAGS
+	spec.Programs[object.ProgramName].Flags = flags
 	collection, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Programs: ebpf.ProgramOptions{LogLevel: ebpf.LogLevelStats}})
 	if refusal, refused := errors.AsType[*ebpf.VerifierError](err); refused {
 		t.Fatalf("%-20v", refusal)
@@ -57,24 +73,24 @@ func load(t testing.TB, tuning allowance, dbs ...*regex.Database) *harness {
 	return &harness{t, collection.Programs[object.ProgramName]}
 }
 
-// dispatch returns 2 unless the frame's database is in its range.
+// dispatch returns xdpAborted unless the frame's database is in its range.
 func dispatch(b *object.Builder, set *Set, first, end int) *object.Func {
 	f := b.Global("group", object.Context)
 	other := f.NewLabel()
 	f.Emit(
 		asm.StoreImm(stack, -128, 0, asm.Word),
-		frameStart.load(r4, r1), frameEnd.load(r5, r1), asm.Mov.Reg(r0, r4), asm.Add.Imm(r0, 12), asm.JGT.Reg(r0, r5, other),
-		asm.LoadMem(r0, r4, 0, asm.Word), asm.LoadMem(r2, r4, 4, asm.Word), asm.LoadMem(r3, r4, 8, asm.Word),
+		frameStart.load(r4, r1), frameEnd.load(r5, r1), asm.Mov.Reg(r0, r4), asm.Add.Imm(r0, headerSize), asm.JGT.Reg(r0, r5, other),
+		asm.LoadMem(r0, r4, udpHeaders, asm.Word), asm.LoadMem(r2, r4, udpHeaders+4, asm.Word), asm.LoadMem(r3, r4, udpHeaders+8, asm.Word),
 	)
 	for db := first; db < end; db++ {
 		next := f.NewLabel()
 		f.Emit(asm.JNE.Imm(r0, int32(db), next))
 		set.Call(f, db)
-		f.Emit(asm.Return())
+		f.Emit(asm.Mov.Reg(r1, r0), asm.Mov.Imm(r0, xdpPass), asm.Sub.Reg(r0, r1), asm.Return())
 		f.Bind(next)
 	}
 	f.Bind(other)
-	f.Emit(asm.Mov.Imm(r0, 2), asm.Return())
+	f.Emit(asm.Mov.Imm(r0, xdpAborted), asm.Return())
 	return f
 }
 
@@ -83,7 +99,7 @@ func frame(db int, before, payload, after []byte) []byte {
 	start := headerSize + len(before)
 	header := bytes.Repeat([]byte{'x'}, headerSize)
 	for i, number := range []int{db, start, start + len(payload)} {
-		binary.LittleEndian.PutUint32(header[4*i:], uint32(number))
+		binary.LittleEndian.PutUint32(header[udpHeaders+4*i:], uint32(number))
 	}
 	return slices.Concat(header, before, payload, after)
 }
@@ -91,8 +107,8 @@ func frame(db int, before, payload, after []byte) []byte {
 func (h *harness) match(frame []byte) bool {
 	h.t.Helper()
 	result, err := h.program.Run(&ebpf.RunOptions{Data: frame})
-	if err != nil || result > 1 {
+	if err != nil || result != xdpDrop && result != xdpPass {
 		h.t.Fatalf("result %d, error %v", result, err)
 	}
-	return result == 1
+	return result == xdpDrop
 }

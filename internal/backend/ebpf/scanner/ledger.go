@@ -55,9 +55,9 @@ func (g *generator) owing() *object.Func {
 	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.Mov.Reg(scan, r1), asm.Mov.Reg(pattern, r2))
 	f.findScratch()
 	f.Emit(scanOwing.load(r1, scan))
-	f.unless(asm.JNE.Imm(r1, 0, ""), func() {
+	f.unless(asm.JNE.Imm(r1, owingNone, ""), func() {
 		f.clear(r0, ledgerWord, g.scratch.ledgerWords)
-		f.Emit(scanOwing.set(scan, 1))
+		f.Emit(scanOwing.set(scan, owingSome))
 	})
 	f.Emit(
 		asm.Mov.Reg(r1, pattern), asm.RSh.Imm(r1, 6), asm.JGE.Imm(r1, int32(g.scratch.ledgerWords), f.no),
@@ -68,17 +68,22 @@ func (g *generator) owing() *object.Func {
 	return f.finish()
 }
 
-// settleIfOwing ends the scan: it runs the machine of each pattern in the ledger.
-func (f *function) settleIfOwing(loadDatabase asm.Instruction, patterns int) {
-	f.Emit(scanOwing.load(r0, scan))
-	f.unless(asm.JEq.Imm(r0, 0, ""), func() {
-		f.Emit(loadDatabase, asm.Mov.Reg(cursor, r3))
-		f.loop(divideUp(patterns, 64), func(string) {
-			f.Emit(asm.Mov.Reg(r3, cursor), asm.Mov.Reg(r4, counter))
-			f.try(f.settle)
-		})
-	})
+// endScan returns the verdict, running the machine of each pattern that is owed.
+// The code before it falls through when the stages are done, and has jumped to found when one stopped them.
+func (f *function) endScan(loadDatabase asm.Instruction, patterns int) *object.Func {
+	settle, stopped := f.NewLabel(), f.found()
+	f.yes = f.NewLabel()
+	f.Emit(scanOwing.load(r0, scan), asm.JNE.Imm(r0, owingNone, settle))
 	f.leave(0)
+	f.Bind(stopped)
+	f.Emit(scanOwing.load(r0, scan), asm.JNE.Imm(r0, owingAll, f.found()))
+	f.Bind(settle)
+	f.Emit(loadDatabase, asm.Mov.Reg(cursor, r3))
+	f.loop(divideUp(patterns, 64), func(string) {
+		f.Emit(asm.Mov.Reg(r3, cursor), asm.Mov.Reg(r4, counter))
+		f.try(f.settle)
+	})
+	return f.finish()
 }
 
 // settling generates the stage (database, index), which settles one word of the ledger.
@@ -88,14 +93,19 @@ func (g *generator) settling() *object.Func {
 	f := g.stage("settle", 2)
 	f.Emit(asm.JGE.Imm(r4, int32(g.scratch.ledgerWords), f.no), asm.Mov.Reg(word, r4), asm.LSh.Imm(word, 3))
 	f.locate(r1, r3)
-	f.Emit(databaseMachines.load(r3, r1), asm.Mul.Imm(r4, 64*4), asm.Add.Reg(r3, r4))
+	f.Emit(asm.LSh.Imm(r4, 6), databasePatterns.load(r2, r1), asm.Sub.Reg(r2, r4))
+	left := f.keep(r2)
+	f.Emit(databaseMachines.load(r3, r1), asm.LSh.Imm(r4, 2), asm.Add.Reg(r3, r4))
 	f.locate(r1, r3)
 	list := f.keep(r1)
 	f.findScratch()
-	f.Emit(asm.Add.Reg(r0, word), ledgerWord.load(word, r0))
+	f.Emit(
+		asm.Add.Reg(r0, word), ledgerWord.load(word, r0),
+		scanOwing.load(r0, scan), asm.Sub.Imm(r0, owingSome), asm.Neg.Imm(r0, 0), asm.Or.Reg(word, r0), // all ones for owingAll
+	)
 	f.loop(min(g.most.patterns, 64), func(done string) {
 		f.Emit(
-			asm.JEq.Imm(word, 0, done),
+			asm.JEq.Imm(word, 0, done), left.load(r0, stack), asm.JSGE.Reg(counter, r0, done),
 			list.load(r1, stack), asm.LoadMem(r3, r1, 0, asm.Word), asm.Add.Imm(r1, 4), list.store(stack, r1),
 			asm.Mov.Reg(r0, word), asm.RSh.Imm(word, 1), asm.And.Imm(r0, 1),
 		)

@@ -13,7 +13,6 @@ import (
 const (
 	bytesPerFeed = 128
 	jumpsPerCall = 256
-	narrowJumps  = 4
 )
 
 // memory holds the pointer to the scratch, in functions that have no use for a cursor.
@@ -102,9 +101,9 @@ func (g *generator) narrow() *object.Func {
 	bytes := f.keep(r4)
 	f.locate(machine, r2)
 	jump := func(i int16, of field) field { return of.plus(machineSize + wordSize + i*jumpSize) }
-	reads := jump(narrowJumps, field{0, asm.DWord})
+	reads := jump(nfa.NarrowJumps, field{0, asm.DWord})
 	f.Emit(asm.Mov.Imm(r0, 0))
-	for i := range int16(narrowJumps) {
+	for i := range int16(nfa.NarrowJumps) {
 		f.Emit(jump(i, jumpFrom).load(r5, machine), asm.Or.Reg(r0, r5))
 	}
 	jumping, read := f.keep(r0), f.slot()
@@ -124,7 +123,7 @@ func (g *generator) narrow() *object.Func {
 		)
 		f.unless(asm.JEq.Imm(r0, 0, ""), func() {
 			f.Emit(asm.Mul.Imm(pair, int32(nfa.Kinds)), asm.Add.Reg(pair, before))
-			for i := range int16(narrowJumps) {
+			for i := range int16(nfa.NarrowJumps) {
 				f.Emit(jump(i, jumpFrom).load(r0, machine), asm.And.Reg(r0, active), jump(i, jumpWhen).load(r5, machine))
 				// The top bit is Accept or unused, and so never in From: negating any other value sets it.
 				f.Emit(

@@ -47,16 +47,23 @@ var (
 type scanRecord struct {
 	Start, End uint32 // of the payload in the frame
 	Budget     int32
-	Owing      uint32 // whether the ledger is in use; until then it holds an earlier scan's bits
+	Floor      int32 // the budget at which patience ends
+	Owing      uint32
 	Cursor     uint32 // where the next call of a loop goes on
-	_          uint32
 }
 
+// The values of scanRecord.Owing.
+const (
+	owingNone = iota // the ledger still holds an earlier scan's bits
+	owingSome
+	owingAll // patience has ended, and the stages return 1 only to stop
+)
+
 type databaseRecord struct {
-	MinLength             uint32
-	Searches, SearchesEnd offset
-	Filters, FiltersEnd   offset
-	Machines              offset // of an offset for each pattern
+	MinLength, Patience, Patterns uint32
+	Searches, SearchesEnd         offset
+	Filters, FiltersEnd           offset
+	Machines                      offset // of an offset for each pattern
 }
 
 type searchRecord struct {
@@ -90,7 +97,7 @@ type machineRecord struct {
 	AcceptBit        uint64 // in the last word
 	MinLength, Words uint32
 	Jumps, JumpsEnd  offset // the reads begin where the jumps end
-	Narrow           uint64 // it has one word, and its jumps are padded to narrowJumps
+	Narrow           uint64 // it has one word, and its jumps are padded to nfa.NarrowJumps
 	ClassOf          [256]uint8
 }
 
@@ -142,10 +149,13 @@ var (
 	scanStart  = fieldOf(&shapes.scan, &shapes.scan.Start)
 	scanEnd    = fieldOf(&shapes.scan, &shapes.scan.End)
 	scanBudget = fieldOf(&shapes.scan, &shapes.scan.Budget)
+	scanFloor  = fieldOf(&shapes.scan, &shapes.scan.Floor)
 	scanOwing  = fieldOf(&shapes.scan, &shapes.scan.Owing)
 	scanCursor = fieldOf(&shapes.scan, &shapes.scan.Cursor)
 
 	databaseMinLength   = fieldOf(&shapes.database, &shapes.database.MinLength)
+	databasePatience    = fieldOf(&shapes.database, &shapes.database.Patience)
+	databasePatterns    = fieldOf(&shapes.database, &shapes.database.Patterns)
 	databaseSearches    = fieldOf(&shapes.database, &shapes.database.Searches)
 	databaseSearchesEnd = fieldOf(&shapes.database, &shapes.database.SearchesEnd)
 	databaseFilters     = fieldOf(&shapes.database, &shapes.database.Filters)

@@ -97,25 +97,29 @@ func (g *generator) general() *object.Func {
 	f := g.function("general", object.Context, scalar, scalar, scalar)
 	f.locate(r5, r4)
 	f.Emit(
-		asm.Mov.Reg(cursor, r4), databaseMinLength.load(r5, r5),
-		asm.Mov.Reg(r0, r3), asm.Sub.Reg(r0, r2), asm.JLT.Reg(r0, r5, f.no),
+		asm.Mov.Reg(cursor, r4), databaseMinLength.load(r4, r5), databasePatience.load(r5, r5),
+		asm.Mov.Reg(r0, r3), asm.Sub.Reg(r0, r2), asm.JLT.Reg(r0, r4, f.no),
 	)
 	f.beginScan()
 	f.runStages(asm.Mov.Reg(r3, cursor))
-	f.settleIfOwing(asm.Mov.Reg(r3, cursor), g.most.patterns)
-	return f.finish()
+	return f.endScan(asm.Mov.Reg(r3, cursor), g.most.patterns)
 }
 
-// beginScan takes the arguments of Call, and the payload's length in R0.
+// beginScan takes the arguments of Call, the payload's length in R0, and the database's patience in R5.
 func (f *function) beginScan() {
-	f.frame += int16(scanSize)
+	f.frame = int16(scanSize)
+	f.pointAtScan()
 	f.Emit(
-		asm.Mov.Reg(ctx, r1), asm.Mov.Reg(scan, stack), asm.Add.Imm(scan, int32(-f.frame)),
+		asm.Mov.Reg(ctx, r1),
 		scanStart.store(scan, r2), scanEnd.store(scan, r3),
-		asm.Mul.Imm(r0, regex.BudgetPerByte), asm.Add.Imm(r0, regex.BudgetBase), scanBudget.store(scan, r0),
-		scanOwing.set(scan, 0), field{scanCursor.at, asm.DWord}.set(scan, 0),
+		asm.Mul.Reg(r5, r0), asm.Mul.Imm(r0, regex.BudgetPerByte),
+		asm.Mov.Reg(r4, r0), asm.Sub.Reg(r4, r5), scanFloor.store(scan, r4),
+		asm.Add.Imm(r0, regex.BudgetBase), scanBudget.store(scan, r0),
+		scanOwing.set(scan, owingNone), scanCursor.set(scan, 0),
 	)
 }
+
+func (f *function) pointAtScan() { f.Emit(asm.Mov.Reg(scan, stack), asm.Add.Imm(scan, -scanSize)) }
 
 // checkDirect jumps unless the payload ends in the frame's first buffer, and by limit.
 func (f *function) checkDirect(limit int32, otherwise string) {

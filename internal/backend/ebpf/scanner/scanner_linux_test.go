@@ -90,13 +90,17 @@ func TestKernelRunsEveryEngine(t *testing.T) {
 		`/foo.*bar.{0,30}baz/s`, `/\bone.*two$/`, // a narrow machine
 		`/(a|b)*a[ab]{200}/`, `/QQ.{3000}ZZ/s`, `/begin.*(` + strings.Join(branches, "|") + `)+end/s`, // wide ones
 		`/^$/`, `/x*/V`,
+		`/\x90\xf1Z|QQQ/`, `/\xfe\x80|\xfe\x01|QZ/`, `/QZ|ZQ|JX|XJ/`, // pairs in lanes, and too many for that
 	}
 	rng, dbs := testbed.Rand(t), []*regex.Database{}
 	for _, line := range lines {
 		dbs = append(dbs, regextest.Compile(t, line))
 	}
 	dbs = append(dbs, dbs...)
-	h := load(t, allowance{functions: 24, verified: tunedAllowance.verified}, append(dbs, regextest.Compile(t))...)
+	patient := regextest.Compile(t, append(slices.Repeat([]string{`/unseen/`}, 70), lines[8])...)
+	impatient := *patient
+	impatient.Patience = 0
+	h := load(t, allowance{functions: 30, verified: tunedAllowance.verified}, append(dbs, regextest.Compile(t), patient, &impatient)...)
 	h.withinBudget()
 	for i, db := range dbs {
 		line, matches := []string{lines[i%len(lines)]}, 0
@@ -113,12 +117,12 @@ func TestKernelRunsEveryEngine(t *testing.T) {
 		t.Error("an empty database matched")
 	}
 	t.Run("alignments", func(t *testing.T) {
-		for _, i := range []int{4, 5, 6, 7, len(lines) + 6} {
-			sample := regextest.Sample(rng, lines[i%len(lines)])
+		for _, i := range []int{4, 5, 6, 7, 15, 16, 17, len(lines) + 6} {
 			for lead := range 140 {
-				payload := append(bytes.Repeat([]byte{'~'}, lead), sample...)
-				cut := len(payload) - 1
-				if !h.match(frame(i, nil, payload, nil)) || h.match(frame(i, nil, payload[:cut], payload[cut:])) {
+				payload := append(bytes.Repeat([]byte{'~'}, lead), regextest.Sample(rng, lines[i%len(lines)])...)
+				cut, padded := len(payload)-1, slices.Concat(payload, make([]byte, 200))
+				if !h.match(frame(i, nil, payload, nil)) || !h.match(frame(i, nil, padded, nil)) ||
+					h.match(frame(i, nil, payload[:cut], padded[cut:])) {
 					t.Fatalf("%s is wrong after %d bytes", lines[i%len(lines)], lead)
 				}
 			}
@@ -139,8 +143,10 @@ func TestKernelRunsEveryEngine(t *testing.T) {
 		for payload, want := range map[string]bool{
 			flood: false, flood + "foo": false, flood + "foo" + strings.Repeat("~", 100) + "bar~~~~~~~~~~~~~~~~~~~~baz": true,
 		} {
-			if h.agree(rng, 8, dbs[8], lines[8:9], []byte(payload)) != want {
-				t.Errorf("%q: want %v", payload[len(flood):], want)
+			for i, db := range map[int]*regex.Database{8: dbs[8], len(lines) + 8: dbs[8], len(dbs) + 1: patient, len(dbs) + 2: &impatient} {
+				if h.agree(rng, i, db, lines[8:9], []byte(payload)) != want {
+					t.Errorf("database %d on %q: want %v", i, payload[len(flood):], want)
+				}
 			}
 		}
 	})

@@ -89,7 +89,9 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 	for i, machine := range db.Machines {
 		machines[i] = uint32(t.addMachine(machine))
 	}
-	p.record = databaseRecord{MinLength: uint32(db.MinLength), Machines: t.add(machines)}
+	p.record = databaseRecord{
+		MinLength: uint32(db.MinLength), Patience: uint32(db.Patience), Patterns: uint32(len(machines)), Machines: t.add(machines),
+	}
 	p.record.Searches = t.add(p.searches)
 	p.record.SearchesEnd = t.end()
 	p.record.Filters = t.add(p.filters)
@@ -158,8 +160,8 @@ func (t *tables) addMachine(m *nfa.Machine) offset {
 	for _, j := range m.Jumps {
 		jumps = append(jumps, jumpRecord{j.From, j.To, 8 * j.FromWord, 8 * j.ToWord, uint32(j.When)})
 	}
-	if m.Words == 1 && len(jumps) <= narrowJumps {
-		record.Narrow, jumps = 1, append(jumps, make([]jumpRecord, narrowJumps-len(jumps))...)
+	if m.Narrow() {
+		record.Narrow, jumps = 1, append(jumps, make([]jumpRecord, nfa.NarrowJumps-len(jumps))...)
 	}
 	record.Jumps = t.add() + offset(machineSize) + offset(len(words))*offset(wordSize)
 	record.JumpsEnd = record.Jumps + offset(len(jumps))*offset(jumpSize)

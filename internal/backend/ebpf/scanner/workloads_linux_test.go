@@ -123,9 +123,9 @@ func BenchmarkScan(b *testing.B) {
 		}
 		tuned := load(b, tunedAllowance, db)
 		for _, size := range []int{64, 256, 1500} {
-			compare(fmt.Sprint(size), tuned, noise(rng, size-headerSize), prose(rng, size-headerSize))
+			compare(fmt.Sprint(size), tuned, noise(rng, size-udpHeaders), prose(rng, size-udpHeaders))
 		}
-		compare("near-misses", tuned, nearMisses(rng, peer, w.lines, 1500-headerSize))
-		compare("untuned", load(b, allowance{}, db), noise(rng, 1500-headerSize), prose(rng, 1500-headerSize))
+		compare("near-misses", tuned, nearMisses(rng, peer, w.lines, 1500-udpHeaders))
+		compare("untuned", load(b, allowance{}, db), noise(rng, 1500-udpHeaders), prose(rng, 1500-udpHeaders))
 	}
 }
