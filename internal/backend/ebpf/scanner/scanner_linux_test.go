@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 	"github.com/baleen-xdp/baleen/internal/testbed"
@@ -162,21 +163,26 @@ func TestKernelHoldsTheLargestProgram(t *testing.T) {
 		}
 		dbs = append(dbs, regextest.Compile(t, fmt.Sprintf(format, i)))
 	}
-	var crowd []string
-	for i := range prefilter.MaxBucket {
-		crowd = append(crowd, fmt.Sprintf(`/\x90\x91[^;]*[%c%c]{2}[%c%c]/`, 'a'+i%16, 'A'+i%16, 'a'+i/16, 'A'+i/16))
-	}
-	// These two are padded by hand, since compiling lists that long takes a minute under emulation.
+	// These are padded by hand, since compiling lists that long takes a minute under emulation.
+	crowded := regextest.Compile(t, `/needle/`)
+	filter := crowded.Filters[0]
+	filter.Entries = append(make([]prefilter.Entry, prefilter.MaxBucket-len(filter.Entries)), filter.Entries...)
+	filter.BucketShift, filter.Buckets = 31, []uint32{0, prefilter.MaxBucket, 2 * prefilter.MaxBucket}
+	filter.Entries = slices.Repeat(filter.Entries, 2)
+	crowded.Filters = slices.Repeat(crowded.Filters, prefilter.MaxFilters)
+	wide := regextest.Compile(t, `/x.{0,32000}y.{0,32000}z/`)
+	machine := wide.Machines[0]
+	machine.Jumps = append(make([]nfa.Jump, nfa.MaxJumps-len(machine.Jumps)), machine.Jumps...)
 	searches := regextest.Compile(t, `/^first/`)
 	searches.Searches = append(slices.Repeat(searches.Searches, 600), regextest.Compile(t, `/^later/`).Searches...)
 	owed := regextest.Compile(t, `/far.*away/`)
 	owed.Machines = append(slices.Repeat(searches.Machines, regex.MaxPatterns-1), owed.Machines...)
 	owed.Triggers[0].Pattern = regex.MaxPatterns - 1
 	largest := map[*regex.Database]string{
-		regextest.Compile(t, crowd...): "\x90\x91ppp",
-		searches:                       "later",
-		owed:                           "far" + strings.Repeat("~", 1000) + "away",
-		regextest.Compile(t, `/x.{0,32000}y.{0,32000}z/`): "x" + strings.Repeat("~", 300) + "y" + strings.Repeat("~", 300) + "z",
+		crowded:  "needle",
+		searches: "later",
+		owed:     "far" + strings.Repeat("~", 1000) + "away",
+		wide:     "x" + strings.Repeat("~", 300) + "y" + strings.Repeat("~", 300) + "z",
 	}
 	many := len(dbs)
 	dbs = slices.AppendSeq(dbs, maps.Keys(largest))
