@@ -91,10 +91,13 @@ func TestKernelAgreesOnRandomPolicies(t *testing.T) {
 	rng := testbed.Rand(t)
 	sizes := []int{1, 2, 3, 5, 8, 13, 40, 150}
 	if !testbed.InVM() {
-		sizes = append(slices.Repeat(sizes, 12), 2000)
+		sizes = append(slices.Repeat(sizes, 5), 2000)
 	}
 	for _, rules := range sizes {
 		kernelAgrees(t, gen.Policy(rng, rules), randomFrames(rng, 400))
+		if rules == 150 {
+			kernelAgrees(t, gen.KeyPolicy(rng, 2*rules), randomFrames(rng, 400))
+		}
 	}
 }
 

@@ -103,6 +103,9 @@ func TestPoliciesAgainstReference(t *testing.T) {
 	rng := testbed.Rand(t)
 	for i := range 120 {
 		yaml := gen.Policy(rng, i%30)
+		if i%8 == 0 {
+			yaml = gen.KeyPolicy(rng, 60+3*i)
+		}
 		s := newSubject(t, yaml)
 		ref := newReference(s.policy)
 		for range 300 {

@@ -17,6 +17,7 @@ const (
 type facts struct {
 	numbers    []numberFact
 	predicates []predicateFact // the outcomes that numbers cannot express, such as x != 5 or x > y
+	choices    []choiceFact
 }
 
 type numberFact struct {
@@ -56,6 +57,9 @@ func (f facts) decide(p predicate) (holds, sure bool) {
 			return fact.holds, true
 		}
 	}
+	if holds, sure = f.decideByChoice(p); sure {
+		return holds, true
+	}
 	return known.Decide(p.test, f.number(p.x), f.number(p.y))
 }
 
@@ -64,10 +68,16 @@ func (f facts) assume(p predicate, holds bool) facts {
 	if x.Impossible() || y.Impossible() {
 		return f
 	}
-	f = f.learn(p.x, x, maxFactDepth).learn(p.y, y, maxFactDepth)
+	f = f.learn(p.x, x, maxFactDepth).learn(p.y, y, maxFactDepth).choose(p, holds)
 	if _, sure := known.Decide(p.test, x, y); !sure {
-		f.predicates = appendRecent(f.predicates, predicateFact{p, holds}, maxPredicateFacts)
+		return f.note(p, holds)
 	}
+	return f
+}
+
+// note keeps an outcome, and draws nothing from it.
+func (f facts) note(p predicate, holds bool) facts {
+	f.predicates = appendRecent(f.predicates, predicateFact{p, holds}, maxPredicateFacts)
 	return f
 }
 
@@ -106,6 +116,7 @@ func (f facts) or(g facts) facts {
 			}
 		}
 	}
+	both.choices = mergeChoices(f, g, both.numbers)
 	keep(f, g)
 	keep(g, f)
 	return both

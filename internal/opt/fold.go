@@ -9,8 +9,7 @@ import (
 
 // fold is constant folding and value numbering. It moves no edge: it is the rewriter alone, with the rules below.
 func fold(f *ir.Func) (*ir.Func, bool) {
-	out := newRewriter(f).run(stayOnEdges{})
-	return out, len(out.Blocks) < len(f.Blocks)
+	return newRewriter(f).run(stayOnEdges{}), false
 }
 
 func (ts *terms) withConst(op ir.Op, x *term, c uint32) *term {

@@ -4,22 +4,46 @@
 // needed. So a pass only decides where edges go, and never has to repair SSA form or sweep up dead code.
 package opt
 
-import "github.com/baleen-xdp/baleen/internal/ir"
+import (
+	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/ir"
+)
 
 // A pass returns the new function, and whether another round could find more.
 type pass struct {
 	name string
-	run  func(*ir.Func) (*ir.Func, bool)
+	run  func(*ir.Func, Options) (*ir.Func, bool)
 }
 
-var passes = []pass{
-	{"fold", fold},
-	{"predicates", eliminatePredicates},
-	{"merge", mergeBlocks},
+func forAnyTarget(run func(*ir.Func) (*ir.Func, bool)) func(*ir.Func, Options) (*ir.Func, bool) {
+	return func(f *ir.Func, _ Options) (*ir.Func, bool) { return run(f) }
+}
+
+// first runs once, though every pass folds as it copies.
+var first = []pass{{"fold", forAnyTarget(fold)}}
+
+// repeated runs to a fixed point. Merging goes first, so that the others see no empty blocks.
+var repeated = []pass{
+	{"merge", forAnyTarget(mergeBlocks)},
+	{"guards", forAnyTarget(mergeGuards)},
+	{"predicates", forAnyTarget(eliminatePredicates)},
+}
+
+// final runs once: tables hide constants from the other passes, and they would undo what partial does.
+var final = []pass{
+	{"tables", encapsulateTables},
+	{"merge", forAnyTarget(mergeBlocks)},
+	{"partial", func(f *ir.Func, options Options) (*ir.Func, bool) {
+		if options.Classic { // keeping a value costs a store and a load there
+			return fold(f)
+		}
+		return eliminatePartialRedundancy(f)
+	}},
 }
 
 // maxRounds ends the search for a fixed point. It would end anyway, because a pass only ever moves an edge further
-// forward, but the bound keeps the time linear. Real filters settle in two or three rounds.
+// forward or raises a guard to one that exists, but the bound keeps the time linear. Real filters settle in two or three rounds.
 const maxRounds = 6
 
 // Options adapts the optimizer to a back end.
@@ -33,29 +57,33 @@ type Options struct {
 // Passes lists the names of the passes, in the order in which they first run.
 func Passes() []string {
 	var names []string
-	for _, p := range passes {
-		names = append(names, p.name)
+	for _, p := range slices.Concat(first, repeated, final) {
+		if !slices.Contains(names, p.name) {
+			names = append(names, p.name)
+		}
 	}
 	return names
 }
 
 // Optimize returns a function that does what f does.
 func Optimize(f *ir.Func, options Options) *ir.Func {
-	for range maxRounds {
-		progress := false
+	run := func(passes []pass) (progress bool) {
 		for _, p := range passes {
 			var changed bool
-			f, changed = p.run(f)
+			f, changed = p.run(f, options)
 			progress = progress || changed
 			if options.After != nil {
 				options.After(p.name, f)
 			}
 		}
-		if !progress {
-			break
-		}
+		return progress
 	}
-	return Tidy(f)
+	run(first)
+	for round := 1; run(repeated) && round < maxRounds; {
+		round++
+	}
+	run(final)
+	return f
 }
 
 // Tidy only folds. It is the least that a back end needs: few values are then alive at once.

@@ -10,24 +10,36 @@ const (
 	spareSteps    = 20_000
 )
 
+// maxLookAhead is how many open tests deep an edge looks for outcomes that do not matter.
+const maxLookAhead = 2
+
 // eliminatePredicates is redundant predicate elimination. It carries ranges, known bits and the outcomes of tests
 // along edges, and moves each edge past the branches that its facts decide. Facts belong to edges and not to blocks,
 // so a test is skipped on the paths that know its outcome even if it stays for the others.
 func eliminatePredicates(f *ir.Func) (*ir.Func, bool) {
 	t := &threader{rewriter: newRewriter(f), onEntry: make([]*facts, len(f.Blocks)), allowance: spareSteps + stepsPerBlock*len(f.Blocks)}
-	t.onEntry[0] = &facts{}
+	t.onEntry[0], t.rangeMisses = &facts{}, map[ir.Edge]facts{}
 	return t.run(t), t.changed
 }
 
 type threader struct {
 	*rewriter
-	onEntry   []*facts // by old block
-	here      facts
-	allowance int
-	changed   bool
+	stayOnEdges
+	onEntry []*facts // by old block
+	here    facts
+	// rangeMisses holds the facts from before a test of a range, for the two edges that miss it. If those learned on
+	// which side they are, they would part ways, and a list of ranges would no longer be a chain for the tables pass.
+	rangeMisses map[ir.Edge]facts
+	allowance   int
+	changed     bool
 }
 
-func (t *threader) enter(b *ir.Block) { t.here, t.onEntry[b.ID] = *t.onEntry[b.ID], nil }
+func (t *threader) enter(b *ir.Block) {
+	t.here, t.onEntry[b.ID] = *t.onEntry[b.ID], nil
+	if test, is := t.rangeTestAt(b); is && test.above.Block != nil {
+		t.rangeMisses[test.miss], t.rangeMisses[test.above] = t.here, t.here
+	}
+}
 
 func (t *threader) decide(p predicate) (holds, sure bool) {
 	holds, sure = t.here.decide(p)
@@ -37,10 +49,12 @@ func (t *threader) decide(p predicate) (holds, sure bool) {
 
 func (t *threader) route(e ir.Edge, p predicate, holds bool) ir.Edge {
 	onEdge := t.here
-	if p.test.IsBranch() {
+	if before, missesRange := t.rangeMisses[e]; missesRange && p.test.IsBranch() {
+		onEdge = before.note(p, holds)
+	} else if p.test.IsBranch() {
 		onEdge = onEdge.assume(p, holds)
 	}
-	e = t.follow(e, onEdge)
+	e = t.follow(e, onEdge, maxLookAhead)
 	if e.Block.Rare != t.Rare {
 		onEdge = facts{}
 	}
@@ -53,9 +67,12 @@ func (t *threader) route(e ir.Edge, p predicate, holds bool) ir.Edge {
 
 // follow returns the first edge from e on whose block the facts do not show the way through.
 // Rare code stays apart from the rest, with few ways in, so that a back end can move it away.
-func (t *threader) follow(e ir.Edge, onEdge facts) ir.Edge {
+func (t *threader) follow(e ir.Edge, onEdge facts, lookAhead int) ir.Edge {
 	for steps := 0; e.Block.Exit != ir.Return && e.Block.Rare == t.Rare && t.skippable(e.Block); steps++ {
 		if steps >= freeSteps {
+			if lookAhead < maxLookAhead {
+				break
+			}
 			if t.allowance--; t.allowance < 0 {
 				break
 			}
@@ -65,11 +82,23 @@ func (t *threader) follow(e ir.Edge, onEdge facts) ir.Edge {
 			continue
 		}
 		br := t.branchOf(e.Block)
-		holds, sure := onEdge.decide(br.predicate)
-		if !sure {
+		if holds, sure := onEdge.decide(br.predicate); sure {
+			e = br.succ(holds)
+		} else if past, same := t.eitherWay(br, onEdge, lookAhead); same {
+			e = past
+		} else {
 			break
 		}
-		e, t.changed = br.succ(holds), true
+		t.changed = t.changed || lookAhead == maxLookAhead
 	}
 	return e
+}
+
+// eitherWay reports whether, given the facts, both outcomes of a branch lead to one place.
+func (t *threader) eitherWay(br branch, onEdge facts, lookAhead int) (ir.Edge, bool) {
+	if lookAhead == 0 {
+		return ir.Edge{}, false
+	}
+	yes := t.follow(br.succs[0], onEdge.assume(br.predicate, true), lookAhead-1)
+	return yes, t.sameWay(yes, t.follow(br.succs[1], onEdge.assume(br.predicate, false), lookAhead-1))
 }

@@ -13,8 +13,10 @@ const maxReusable = 12
 
 // A router tells the rewriter where edges go. It sees the reachable blocks in order.
 type router interface {
-	// enter is called first for each block.
+	// enter is called for each block, before its exit is written.
 	enter(b *ir.Block)
+	// replaceExit may write the block's exit itself, and reports whether it did.
+	replaceExit(b *ir.Block) bool
 	// decide reports the outcome of the present block's branch, if it is sure.
 	decide(p predicate) (holds, sure bool)
 	// route returns the edge to take in place of one that leaves the present block, where the predicate,
@@ -25,6 +27,8 @@ type router interface {
 type stayOnEdges struct{}
 
 func (stayOnEdges) enter(*ir.Block) {}
+
+func (stayOnEdges) replaceExit(*ir.Block) bool { return false }
 
 func (stayOnEdges) decide(p predicate) (holds, sure bool) {
 	return known.Decide(p.test, p.x.number, p.y.number)
@@ -46,7 +50,7 @@ type rewriter struct {
 // A target is an old block that the new function is yet to reach.
 type target struct {
 	label    ir.Label
-	phis     []*ir.Value  // the live ones
+	phis     []*ir.Value  // the live ones, and any values to be computed on the edges and merged likewise
 	arrivals [][]instance // the phis' arguments, for each new edge
 }
 
@@ -102,10 +106,12 @@ func (r *rewriter) run(router router) *ir.Func {
 		r.Rare = b.Rare
 		r.Bind(&r.targets[b.ID].label)
 		if r.Reachable() {
-			router.enter(b)
 			r.copyPhis(&r.targets[b.ID])
 			r.copyPinned(b)
-			r.copyExit(b, router)
+			router.enter(b)
+			if !router.replaceExit(b) {
+				r.copyExit(b, router)
+			}
 		}
 		r.targets[b.ID].arrivals = nil
 	}
@@ -119,9 +125,12 @@ func (r *rewriter) copyPhis(t *target) {
 		for edge, arrival := range t.arrivals {
 			number, alike, args[edge] = number.Or(arrival[i].term.number), alike && arrival[i].term == first, arrival[i].value
 		}
-		if alike {
+		switch {
+		case phi.Op != ir.Phi:
+			r.remember(first, r.Phi(args))
+		case alike:
 			r.byValue[phi.ID] = first
-		} else {
+		default:
 			r.byValue[phi.ID] = &term{shape: shape{op: ir.Phi}, number: number, value: r.Phi(args)}
 		}
 	}
@@ -166,10 +175,17 @@ func (br branch) succ(holds bool) ir.Edge {
 	return br.succs[1]
 }
 
+func (r *rewriter) onEdge(phi *ir.Value, e ir.Edge) *term {
+	if phi.Op == ir.Phi {
+		return r.of(phi.Args[e.Index])
+	}
+	return r.of(phi)
+}
+
 // sameWay reports whether two edges lead to one block with the same values for its phis.
 func (r *rewriter) sameWay(a, b ir.Edge) bool {
 	return a.Block == b.Block && !slices.ContainsFunc(r.targets[a.Block.ID].phis, func(phi *ir.Value) bool {
-		return r.of(phi.Args[a.Index]) != r.of(phi.Args[b.Index])
+		return r.onEdge(phi, a) != r.onEdge(phi, b)
 	})
 }
 
@@ -178,7 +194,7 @@ func (r *rewriter) jump(e ir.Edge) {
 	if len(t.phis) > 0 {
 		args := make([]instance, len(t.phis))
 		for i, phi := range t.phis {
-			arg := r.of(phi.Args[e.Index])
+			arg := r.onEdge(phi, e)
 			args[i] = instance{arg, r.compute(arg)}
 		}
 		t.arrivals = append(t.arrivals, args)
@@ -231,10 +247,7 @@ func (r *rewriter) computeOnce(t *term) *ir.Value {
 	v := r.reuse(t)
 	if v == nil {
 		v = r.Value(t.op, t.imm, r.computeArgs(t)...)
-		if len(r.reusable) == maxReusable {
-			r.reusable = slices.Delete(r.reusable, 0, 1)
-		}
-		r.reusable = append(r.reusable, instance{t, v})
+		r.remember(t, v)
 	}
 	r.scratch[t] = v
 	return v
@@ -249,6 +262,16 @@ func (r *rewriter) computeArgs(t *term) []*ir.Value {
 		r.computeOnce(t.y)
 	}
 	return []*ir.Value{r.computeOnce(t.x), r.computeOnce(t.y)}
+}
+
+func (r *rewriter) remember(t *term, v *ir.Value) {
+	if v.Block == nil {
+		return
+	}
+	if len(r.reusable) == maxReusable {
+		r.reusable = slices.Delete(r.reusable, 0, 1)
+	}
+	r.reusable = append(r.reusable, instance{t, v})
 }
 
 func (r *rewriter) reuse(t *term) *ir.Value {

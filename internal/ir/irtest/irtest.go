@@ -18,18 +18,19 @@ func Packet(rng *rand.Rand) []byte {
 
 // Func returns a safe function of about the given number of branches, with a few counters.
 func Func(rng *rand.Rand, branches int) *ir.Func {
-	g := generator{Builder: ir.NewBuilder(&ir.Data{Counters: 4}), rng: rng}
+	g := generator{Builder: ir.NewBuilder(&ir.Data{Counters: 4, Tables: [][]uint32{{7, 0, 1 << 31, 2}}}), rng: rng}
 	for range 1 + rng.IntN(6) {
 		g.vars = append(g.vars, g.NewVar(g.constant()))
 	}
 	var short ir.Label
+	strictness := 1 + 7*rng.IntN(2) // how many failed checks in 8 reject the packet
 	labels := make([]ir.Label, branches+1)
 	later := func(i int) *ir.Label { return &labels[min(i+1+rng.IntN(4), branches)] }
 	for i := range branches {
 		g.Rare = g.Rare != (rng.IntN(20) == 0)
 		g.Bind(&labels[i])
 		g.short = later(i)
-		if rng.IntN(8) == 0 {
+		if rng.IntN(8) < strictness {
 			g.short = &short
 		}
 		switch rng.IntN(12) {
@@ -79,6 +80,8 @@ func (g generator) number(depth int) *ir.Value {
 			g.Branch(ir.IfEqual, y, g.Const(0), g.short, nil)
 		}
 		return g.Value(op, 0, x, y)
+	case depth > 0 && g.rng.IntN(3) == 0:
+		return g.Value(ir.Table, 0, g.WithConst(ir.And, g.number(depth-1), 3))
 	case depth > 0:
 		return g.load(g.WithConst(ir.And, g.number(depth-1), 31))
 	case kind < 3:

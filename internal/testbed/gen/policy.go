@@ -23,6 +23,9 @@ func Policy(rng *rand.Rand, rules int) string {
 		fmt.Fprintf(&b, "  %s:\n", name)
 		for range 1 + 3*(len(setNames)-1-i) {
 			ipv6 := w.oneIn(2)
+			if i == 0 { // enough other addresses that the set is a table
+				fmt.Fprintf(&b, "    - 10.0.%d.1\n    - '2001:db8:f:%[1]d::1'\n", w.IntN(256))
+			}
 			fmt.Fprintf(&b, "    - '%s'\n", w.oneOf(w.host(ipv6).String(), w.host(ipv6).String(), w.prefix(ipv6).String()))
 		}
 	}
