@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
 	"github.com/baleen-xdp/baleen/internal/addrlist"
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/patternfile"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
@@ -196,57 +195,13 @@ func (l *loader) addPattern(patterns *Patterns, line source.Snippet) {
 	}
 }
 
-// trailingComment matches a whole pattern and then a comment. Its group is the comment.
-var trailingComment = regexp.MustCompile(`^(?:\d+:)?/.*?[^\\]/[a-zA-Z8]*(?:\{[^}]*\})?\s+(#.*)$`)
-
-// addPatternFile reads a file of Hyperscan's lines, and returns how many patterns it has, good or bad.
+// addPatternFile returns how many patterns it read, good or bad.
 func (l *loader) addPatternFile(patterns *Patterns, file *source.File) int {
-	count, warnedOfText := 0, false
-	for line := range file.Lines() {
-		if line.Text[0] == '#' || line.Text[0] == ';' {
-			continue
-		}
-		if count++; l.givenUp() {
-			break
-		}
-		if !l.checkTrailingComment(line) {
-			continue
-		}
-		if at := strings.IndexFunc(line.Text, func(r rune) bool { return r >= utf8.RuneSelf }); at >= 0 && utf8.ValidString(line.Text) {
-			_, size := utf8.DecodeRuneInString(line.Text[at:])
-			raw := line.Slice(source.Span{Start: at, End: at + size})
-			hint := fmt.Sprintf("write the bytes that you mean: in UTF-8, it is %s", escapeBytes(raw.Text))
-			if file.Transcoded {
-				l.fail(faultAt(raw, hint, "a non-ASCII character in a UTF-16 file does not say which bytes to match"))
-				continue
-			}
-			if !warnedOfText {
-				l.warn(raw, hint, "non-ASCII characters in this file match their UTF-8 bytes, and are several bytes to a class or a repeat")
-				warnedOfText = true
-			}
-		}
-		l.addPattern(patterns, line)
+	list := patternfile.Parse(file)
+	patterns.List, patterns.Lines = append(patterns.List, list.Patterns...), append(patterns.Lines, list.Lines...)
+	l.policy.Warnings = append(l.policy.Warnings, list.Warnings...)
+	for _, mistake := range list.Mistakes {
+		l.fail(mistake)
 	}
-	return count
-}
-
-// checkTrailingComment looks for a comment after a pattern. A pattern runs to the last slash of its line,
-// so a comment that holds one would silently become part of it.
-func (l *loader) checkTrailingComment(line source.Snippet) bool {
-	const hint = "put a comment on a line of its own, or write a # of the regex as \\x23"
-	if !strings.Contains(line.Text, "#") {
-		return true
-	}
-	found := trailingComment.FindStringSubmatchIndex(line.Text)
-	if found == nil {
-		return true
-	}
-	comment := line.Slice(source.Span{Start: found[2], End: found[3]})
-	if _, _, err := regex.ParseLine(line.Text); err == nil {
-		l.warn(comment, hint, "this looks like a comment, but is read as part of the regex")
-	} else if _, _, err := regex.ParseLine(strings.TrimSpace(line.Text[:found[2]])); err == nil {
-		l.fail(faultAt(comment, hint, "a comment cannot follow a pattern"))
-		return false
-	}
-	return true
+	return len(list.Patterns) + len(list.Mistakes)
 }
