@@ -1,0 +1,36 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/patternfile"
+	"github.com/baleen-xdp/baleen/internal/source"
+)
+
+// loadPatterns compiles a pattern file, and prints its warnings.
+func (a *app) loadPatterns(path string) (*regex.Database, error) {
+	file, err := a.readPatterns(path)
+	if err != nil {
+		return nil, err
+	}
+	a.progress.show("compiling "+inputName(path), 0, 0)
+	db, list, err := patternfile.Load(file)
+	if err != nil {
+		return nil, err
+	}
+	a.printWarnings(list.Warnings)
+	return db, nil
+}
+
+func (a *app) readPatterns(path string) (*source.File, error) {
+	if path != stdio {
+		return source.Read(path)
+	}
+	text, err := io.ReadAll(a.Stdin)
+	if err != nil {
+		return nil, fmt.Errorf("reading the patterns: %w", err)
+	}
+	return source.Decode(stdinName, string(text))
+}
