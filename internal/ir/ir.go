@@ -2,7 +2,7 @@
 // unsigned 32-bit numbers. It knows no protocol.
 //
 // Length checks are ordinary branches, and a load or a division is only ever reached behind the
-// branch that makes it safe. So every value but a count is pure, and a pass may drop it or compute it again.
+// branch that makes it safe. So every value but a count or a call is pure, and a pass may drop it or compute it again.
 package ir
 
 import (
@@ -25,6 +25,7 @@ type Data struct {
 	Sets        []*table.Prefixes
 	Classifiers []*table.Classifier
 	Databases   []*regex.Database
+	Services    []Service
 	Counters    int
 }
 
@@ -126,6 +127,7 @@ const (
 	// Classify is the first rule of Classifiers[Imm] that holds a key, or table.NoRule. The key is Args, except that for
 	// a classifier with a Tail, the last argument is the offset of that many big-endian words in the packet.
 	Classify
+	Call  // the answer of Services[Imm] to Args
 	Count // adds the packet to counter Args[0], and has no value
 )
 
@@ -150,7 +152,7 @@ func (op Op) IsArithmetic() bool { return op >= Add && op <= Shr }
 func (op Op) Commutes() bool { return op == Add || op == Mul || op == And || op == Or || op == Xor }
 
 // HasEffect reports whether a value must run even though nothing uses it.
-func (op Op) HasEffect() bool { return op == Count }
+func (op Op) HasEffect() bool { return op == Count || op == Call }
 
 // IsPinned reports whether a value stays where it is, because it has an effect or more operands than passes follow.
 func (op Op) IsPinned() bool { return op.HasEffect() || op == Classify }

@@ -8,7 +8,7 @@ import (
 var opNames = [...]string{
 	Const: "const", Length: "length", WireLength: "wirelength", Phi: "phi", Load8: "load8", Load16: "load16", Load32: "load32",
 	Add: "add", Sub: "sub", Mul: "mul", Div: "div", Mod: "mod", And: "and", Or: "or", Xor: "xor", Shl: "shl", Shr: "shr",
-	Table: "table", Classify: "classify", InSet32: "inset32", InSet128: "inset128", Scan: "scan", Count: "count",
+	Table: "table", Classify: "classify", InSet32: "inset32", InSet128: "inset128", Scan: "scan", Call: "call", Count: "count",
 }
 
 var branchSigns = [...]string{IfEqual: "==", IfGreater: ">", IfAnyBit: "&"}
@@ -50,7 +50,7 @@ func (p printer) lines(b *Block) []string {
 		lines = append(lines, fmt.Sprintf("%s = phi %s", p.name(phi), strings.Join(args, " ")))
 	}
 	for _, v := range b.Values {
-		if v.Op.HasEffect() {
+		if v.Op == Count {
 			lines = append(lines, p.operation(v))
 		} else {
 			lines = append(lines, p.name(v)+" = "+p.operation(v))

@@ -8,8 +8,46 @@ import (
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// A ruleList is the rules of the top level or of a profile.
+// A ruleList is the rules of the top level or of a profile. A rule that asks a service must run in its turn,
+// and so is a segment of its own.
 type ruleList struct {
+	segments []*segment
+	layout   runLayout
+}
+
+func newRuleList(rules []*policy.Rule, layout runLayout, data *ir.Data) *ruleList {
+	list := &ruleList{layout: layout}
+	for from := 0; from < len(rules); {
+		to := from + 1
+		for to < len(rules) && !asksService(rules[from]) && !asksService(rules[to]) {
+			to++
+		}
+		part := layout
+		part.rules = layout.rules[from:to]
+		list.segments, from = append(list.segments, newSegment(rules[from:to], part, data)), to
+	}
+	return list
+}
+
+func (l *ruleList) nodes() (nodes int) {
+	for _, s := range l.segments {
+		nodes += s.nodes()
+	}
+	return nodes
+}
+
+func (p pipeline) runRules(l *ruleList, decided *ir.Label) {
+	for _, s := range l.segments {
+		if a := (ruleActor{p, s, decided}); asksService(s.rules[0]) {
+			a.serviceRule()
+		} else {
+			p.runStage(s.stage, a)
+		}
+	}
+}
+
+// A segment is a run of rules that are planned together.
+type segment struct {
 	*stage
 	rules  []*policy.Rule
 	layout runLayout
@@ -19,10 +57,10 @@ type ruleList struct {
 	anyShared                             bool
 }
 
-func newRuleList(rules []*policy.Rule, layout runLayout, data *ir.Data) *ruleList {
+func newSegment(rules []*policy.Rule, layout runLayout, data *ir.Data) *segment {
 	items := make([]item, len(rules))
 	verdicts, inRun, alsoCounts := make([]uint32, len(rules)), make([]uint32, len(rules)), make([]uint32, len(rules))
-	list := &ruleList{rules: rules, layout: layout}
+	list := &segment{rules: rules, layout: layout}
 	for i, r := range rules {
 		items[i], verdicts[i] = item{r.Match.Expr, r.Decides()}, uint32(verdict.Decide(ruleVerdict(r), 0))
 		if list.anyShared = list.anyShared || r.Shared; !r.Shared {
@@ -31,7 +69,9 @@ func newRuleList(rules []*policy.Rule, layout runLayout, data *ir.Data) *ruleLis
 			alsoCounts[i] = offset + 1
 		}
 	}
-	if list.stage = planStage(items, data); len(list.lookups) > 0 {
+	if asksService(rules[0]) {
+		list.stage = &stage{items: items, lead: 1}
+	} else if list.stage = planStage(items, data); len(list.lookups) > 0 {
 		list.counters, list.verdicts = addTable(data, layout.rules), addTable(data, verdicts)
 		if list.anyShared {
 			list.inRun, list.alsoCounts = addTable(data, inRun), addTable(data, alsoCounts)
@@ -42,7 +82,7 @@ func newRuleList(rules []*policy.Rule, layout runLayout, data *ir.Data) *ruleLis
 
 type ruleActor struct {
 	pipeline
-	list    *ruleList
+	list    *segment
 	decided *ir.Label
 }
 

@@ -106,12 +106,12 @@ func (p pipeline) nodes() int {
 func (p pipeline) judge(decided *ir.Label) {
 	var defaultDrop ir.Label
 	entries := make([]ir.Label, len(p.profiles))
-	p.runStage(p.topLevel.stage, ruleActor{p, p.topLevel, decided})
+	p.runRules(p.topLevel, decided)
 	p.runStage(p.routes.stage, routeActor{p, entries})
 	p.fallBack(p.policy.Default, p.topLevel.layout, &defaultDrop, decided)
 	for i, rules := range p.profiles {
 		p.Bind(&entries[i])
-		p.runStage(rules.stage, ruleActor{p, rules, decided})
+		p.runRules(rules, decided)
 		p.fallBack(p.routes.profiles[i].Default, rules.layout, &defaultDrop, decided)
 	}
 

@@ -49,6 +49,7 @@ const (
 	Pass Action = iota
 	Drop
 	Count
+	SynCookie
 )
 
 // A Match is an expression and its text, to which the expression's spans refer.

@@ -4,17 +4,18 @@ package verdict
 // A Verdict is what became of a packet, or would have. It is a label in output, so its text is stable.
 type Verdict string
 
-// The verdicts. Only Pass and Drop end a packet's way through the policy.
+// The verdicts. Only Pass, Drop and SynCookie end a packet's way through the policy.
 const (
 	Pass      Verdict = "pass"
 	Drop      Verdict = "drop"
+	SynCookie Verdict = "syncookie"
 	Count     Verdict = "count"
 	WouldPass Verdict = "would-pass"
 	WouldDrop Verdict = "would-drop"
 )
 
 // Final reports whether the verdict decides the packet.
-func (v Verdict) Final() bool { return v == Pass || v == Drop }
+func (v Verdict) Final() bool { return v == Pass || v == Drop || v == SynCookie }
 
 // The rules that no policy spells out, whose names are reserved.
 const (
@@ -64,14 +65,19 @@ const CounterShift = 2
 const (
 	xdpDrop = 1
 	xdpPass = 2
+	xdpTx   = 3
 )
 
 // Decide returns the decision for a final verdict.
 func Decide(v Verdict, counter int) Decision {
-	if v == Drop {
-		return Decision(counter<<CounterShift | xdpDrop)
+	action := xdpPass
+	switch v {
+	case Drop:
+		action = xdpDrop
+	case SynCookie:
+		action = xdpTx
 	}
-	return Decision(counter<<CounterShift | xdpPass)
+	return Decision(counter<<CounterShift | action)
 }
 
 // Counter is the index of the label of the deciding rule.

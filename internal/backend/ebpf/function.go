@@ -7,12 +7,6 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 )
 
-// Offsets in struct xdp_md.
-const (
-	contextData    = 0
-	contextDataEnd = 4
-)
-
 // A function is main or an outlined piece, while it is written.
 type function struct {
 	*generator
@@ -63,6 +57,9 @@ func (g *generator) main() {
 		if p.outlined {
 			f.call(p, handedDown)
 		} else {
+			if len(p.entries) > 0 {
+				f.reloadPacket()
+			}
 			f.dispatch(asm.R0, p.entries)
 			f.blocks(p)
 		}
@@ -76,11 +73,13 @@ func (g *generator) main() {
 }
 
 func (f *function) loadContext() {
-	f.Emit(
-		asm.StoreMem(asm.RFP, contextAt, asm.R1, asm.DWord),
-		asm.LoadMem(regData, asm.R1, contextData, asm.Word),
-		asm.LoadMem(regDataEnd, asm.R1, contextDataEnd, asm.Word),
-	)
+	f.Emit(asm.StoreMem(asm.RFP, contextAt, asm.R1, asm.DWord), object.LoadData(regData, asm.R1), object.LoadDataEnd(regDataEnd, asm.R1))
+}
+
+// reloadPacket follows a call that may have moved the packet. It leaves R0 alone.
+func (f *function) reloadPacket() {
+	f.Emit(asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord), object.LoadData(regData, asm.R1), object.LoadDataEnd(regDataEnd, asm.R1))
+	f.checked = checked{}
 }
 
 // clearFrame is for Linux 6.1, which lets a global function see only memory that has been written.

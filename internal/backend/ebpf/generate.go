@@ -16,8 +16,12 @@ const CountersMap = "baleen_counters"
 
 // Options adapts a program to its use.
 type Options struct {
+	Hook object.Hook
 	// ResultMask, unless it is 0, selects the bits of the function's result that the program returns.
 	ResultMask uint32
+	// Service adds the function that provides a service. It gets the context and then the call's arguments, may use
+	// 288 bytes of stack in calls six deep, and may move the packet.
+	Service func(*object.Builder, ir.Service) *object.Func
 }
 
 // The registers' jobs. R0 and R1 are scratch, and R2 to R4 and R6 hold values.
@@ -54,6 +58,7 @@ type generator struct {
 	sets        []object.Table
 	tables      []object.Table
 	classifiers *classifiers
+	services    []*object.Func
 	counters    asm.Instruction // loads the map into R1
 	checked     []checked       // by block, on entry
 	unswapped   []bool          // by value
@@ -63,6 +68,7 @@ type generator struct {
 // Generate returns the program, under object.ProgramName, and its maps.
 func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
 	g := &generator{f: f, options: options, object: object.New(), layout: cut(f), checked: make([]checked, len(f.Blocks))}
+	g.object.Hook = options.Hook
 	g.homes, g.unswapped = regalloc.Allocate(f, g.machine()), findUnswapped(f)
 	g.classifiers = newClassifiers(g.object, f.Classifiers)
 	if maxSlots := 2*g.maxFrameWords() - 1; g.homes.Slots > maxSlots {
@@ -77,6 +83,9 @@ func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
 	}
 	for _, words := range f.Tables {
 		g.tables = append(g.tables, g.object.AddTable(wordBytes(words)))
+	}
+	for _, service := range f.Services {
+		g.services = append(g.services, options.Service(g.object, service))
 	}
 	if f.Counters > 0 {
 		g.counters = g.object.AddMap(&ebpf.MapSpec{
@@ -107,7 +116,7 @@ func (g *generator) machine() regalloc.Machine {
 
 // clobbers reports whether the code of a value is free to use R0 to R5.
 func clobbers(v *ir.Value) bool {
-	return v.Op == ir.Count || v.Op == ir.Scan || v.Op == ir.InSet32 || v.Op == ir.InSet128 || v.Op == ir.Classify
+	return v.Op.HasEffect() || v.Op == ir.Scan || v.Op == ir.InSet32 || v.Op == ir.InSet128 || v.Op == ir.Classify
 }
 
 func (g *generator) frameSize() int {

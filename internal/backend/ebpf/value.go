@@ -30,6 +30,8 @@ func (f *function) value(v *ir.Value, rest []*ir.Value) {
 		f.inSet128(v)
 	case ir.Scan:
 		f.scan(v)
+	case ir.Call:
+		f.callService(v)
 	case ir.Count:
 		f.count(v.Args[0])
 	default:
@@ -95,6 +97,18 @@ func (f *function) scan(v *ir.Value) {
 	f.copyTo(asm.R3, v.Args[1])
 	f.Emit(asm.Mov.Reg32(asm.R2, asm.R0), asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord))
 	f.scanners.Call(f.Func, int(v.Imm))
+}
+
+func (f *function) callService(v *ir.Value) {
+	moves := make([]regalloc.Move, len(v.Args))
+	for i, arg := range v.Args {
+		moves[i] = regalloc.Move{To: regalloc.Home{Kind: regalloc.Register, Index: int(asm.R2) + i}, From: f.homes.Home(arg), Value: arg}
+	}
+	for _, move := range regalloc.Order(moves, spare) {
+		f.move(move)
+	}
+	f.Emit(asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord), f.services[v.Imm].Call(), asm.Mov.Reg32(asm.R0, asm.R0))
+	f.reloadPacket()
 }
 
 // count needs no atomic operation: the counters are per CPU, and XDP does not run twice at once on one.

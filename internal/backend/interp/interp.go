@@ -14,12 +14,15 @@ import (
 type Machine struct {
 	// Tallies holds the function's counters.
 	Tallies []verdict.Tally
+	// Host must be set if the function has services.
+	Host ir.Host
 
 	f        *ir.Func
 	values   []uint32 // by ID
 	matchers []*regex.Matcher
 
 	length, wireLength uint32
+	args               [table.MaxKeyWords]uint32
 }
 
 // New returns a machine whose counters are 0.
@@ -67,6 +70,16 @@ func (m *Machine) read(v *ir.Value) uint32 {
 }
 
 func (m *Machine) compute(v *ir.Value, packet []byte) uint32 {
+	if v.Op == ir.Classify || v.Op == ir.Call {
+		args := m.args[:len(v.Args)]
+		for i, arg := range v.Args {
+			args[i] = m.read(arg)
+		}
+		if v.Op == ir.Call {
+			return m.Host(m.f.Services[v.Imm], args, packet)
+		}
+		return m.f.Classifiers[v.Imm].First(args, packet)
+	}
 	x := m.read(v.Args[0])
 	switch v.Op {
 	case ir.Load8:
@@ -77,12 +90,6 @@ func (m *Machine) compute(v *ir.Value, packet []byte) uint32 {
 		return binary.BigEndian.Uint32(packet[x+v.Imm:])
 	case ir.Table:
 		return m.f.Tables[v.Imm][x]
-	case ir.Classify:
-		var args [table.MaxKeyWords]uint32
-		for i, arg := range v.Args {
-			args[i] = m.read(arg)
-		}
-		return m.f.Classifiers[v.Imm].First(args[:len(v.Args)], packet)
 	case ir.InSet32:
 		return number(m.f.Sets[v.Imm].Contains32(x))
 	case ir.InSet128:

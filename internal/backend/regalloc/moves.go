@@ -15,13 +15,19 @@ type Move struct {
 // Moves returns the copies that set the phis at the end of an edge, in an order in which none overwrites what
 // a later one reads. It breaks cycles through spare, a register that is no value's home.
 func (a *Allocation) Moves(e ir.Edge, spare Home) []Move {
-	var pending, ordered []Move
+	var pending []Move
 	for _, phi := range e.Block.Phis {
 		arg := phi.Args[e.Index]
-		if to := a.Home(phi); to.Kind != Nowhere && to != a.Home(arg) {
+		if to := a.Home(phi); to.Kind != Nowhere {
 			pending = append(pending, Move{to, a.Home(arg), arg})
 		}
 	}
+	return Order(pending, spare)
+}
+
+// Order does the same for any moves that are to happen at once.
+func Order(pending []Move, spare Home) (ordered []Move) {
+	pending = slices.DeleteFunc(pending, func(m Move) bool { return m.To == m.From })
 	for len(pending) > 0 {
 		ready := slices.IndexFunc(pending, func(m Move) bool {
 			return !slices.ContainsFunc(pending, func(other Move) bool { return other.From == m.To })

@@ -12,8 +12,8 @@ import (
 type Param struct{ btf.Type }
 
 var (
-	// Context is the program's context.
-	Context = Param{&btf.Pointer{Target: &btf.Struct{Name: "xdp_md", Size: 24}}}
+	// Context is the program's context, whatever the hook.
+	Context = Param{}
 	// Scalar is a number, of which the callee knows nothing.
 	Scalar = Param{&btf.Int{Name: "u64", Size: 8}}
 
@@ -70,7 +70,7 @@ func (f *Func) Call() asm.Instruction { return asm.Call.Label(f.name) }
 
 // link resolves jumps itself, because package asm allows one label an instruction and
 // silently truncates a distance that does not fit 16 bits.
-func (f *Func) link() (asm.Instructions, error) {
+func (f *Func) link(hook Hook) (asm.Instructions, error) {
 	code := make(asm.Instructions, len(f.code))
 	next := 0
 	for i, ins := range f.code {
@@ -86,10 +86,13 @@ func (f *Func) link() (asm.Instructions, error) {
 			}
 			ins.Offset, ins.Metadata = int16(distance), asm.Metadata{}
 		}
-		code[i] = ins
+		code[i] = hook.adapt(ins)
 	}
 	prototype := &btf.FuncProto{Return: resultType}
 	for i, param := range f.params {
+		if param == Context {
+			param.Type = hook.facts().context
+		}
 		prototype.Params = append(prototype.Params, btf.FuncParam{Name: fmt.Sprint("arg", i), Type: param.Type})
 	}
 	code[0] = btf.WithFuncMetadata(code[0].WithSymbol(f.name), &btf.Func{Name: f.name, Type: prototype, Linkage: f.linkage})

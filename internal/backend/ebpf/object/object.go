@@ -35,8 +35,10 @@ func (e *LimitError) Error() string {
 	return fmt.Sprintf("the eBPF program needs %d %s, and the limit is %d", e.Need, e.What, e.Limit)
 }
 
-// A Builder collects the functions, tables and maps of one XDP program.
+// A Builder collects the functions, tables and maps of one program.
 type Builder struct {
+	Hook Hook
+
 	funcs  []*Func
 	tables []byte
 	maps   map[string]*ebpf.MapSpec
@@ -100,7 +102,7 @@ func (b *Builder) Build() (*ebpf.CollectionSpec, error) {
 	var code asm.Instructions
 	size := 0
 	for _, f := range funcs {
-		linked, err := f.link()
+		linked, err := f.link(b.Hook)
 		if err != nil {
 			return nil, err
 		}
@@ -119,7 +121,8 @@ func (b *Builder) Build() (*ebpf.CollectionSpec, error) {
 	return &ebpf.CollectionSpec{
 		Maps: b.maps,
 		Programs: map[string]*ebpf.ProgramSpec{ProgramName: {
-			Name: ProgramName, Type: ebpf.XDP, AttachType: ebpf.AttachXDP, License: "Dual MIT/GPL", Instructions: code,
+			Name: ProgramName, Type: b.Hook.facts().program, AttachType: b.Hook.facts().attach, Flags: b.Hook.facts().flags,
+			License: "Dual MIT/GPL", Instructions: code,
 		}},
 	}, nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cilium/ebpf/asm"
 
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
 )
 
@@ -37,11 +38,12 @@ func (f field) set(base asm.Register, value int32) asm.Instruction {
 	return asm.Instruction{OpCode: asm.StoreImmOp(f.size), Dst: base, Offset: f.at, Constant: int64(value)}
 }
 
-// The fields of struct xdp_md.
-var (
-	frameStart = field{0, asm.Word}
-	frameEnd   = field{4, asm.Word}
-)
+// A contextField is at a place that depends on the hook.
+type contextField struct {
+	load func(dst, context asm.Register) asm.Instruction
+}
+
+var frameStart, frameEnd = contextField{object.LoadData}, contextField{object.LoadDataEnd}
 
 // A scanRecord is the state of one scan. It lies on the stack of the function that a rule calls.
 type scanRecord struct {
