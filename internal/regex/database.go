@@ -7,6 +7,8 @@
 //  3. A pattern that these leave undecided, for lack of states or of budget, is owed a run of its Machine.
 //
 // A Machine is always right and takes linear time, and runs at most once in a scan. The rest only spares it work.
+//
+// To list every match, steps 1 and 2 owe each pattern that they do not rule out, and its Machine lists the ends.
 package regex
 
 import (
@@ -47,6 +49,7 @@ type Database struct {
 	Filters  []*prefilter.Filter
 	Triggers []Trigger      // by prefilter.Entry.Factor
 	Machines []*nfa.Machine // by pattern
+	Reports  []Report       // by pattern
 }
 
 // A Search finds any of its patterns. Only a search for a single pattern can end undecided.

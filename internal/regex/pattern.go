@@ -1,6 +1,7 @@
 package regex
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"strconv"
@@ -17,18 +18,9 @@ type Pattern struct {
 	ID    uint32
 	HasID bool
 
+	options
 	tree syntax.Node
 	span source.Span // of the regex in Line
-}
-
-// refusedFlags are those of Hyperscan's flags that have no meaning here.
-var refusedFlags = map[byte]struct{ what, hint string }{
-	'8': {"UTF-8 mode", `write each character as its bytes, such as \xc3\xa9`},
-	'W': {"Unicode properties", "list the bytes in a class, such as [A-Za-z]"},
-	'L': {"start of match", "remove it: a verdict does not depend on where a match starts"},
-	'P': {"prefilter mode", "remove it, and any construct that needs it"},
-	'C': {"logical combination", "combine patterns in the rule, with and, or and not"},
-	'Q': {"quiet", "remove the pattern, or the flag"},
 }
 
 // ParseLine reads "101:/foo/i" or "/foo/i", and returns warnings too. An error is a *source.Fault.
@@ -49,18 +41,18 @@ func ParseLine(line string) (Pattern, []*source.Fault, error) {
 		}
 		p.ID = uint32(id)
 	}
-	flags, allowEmpty, err := parseFlags(line, closing+1)
-	if err != nil {
+	var err error
+	if p.options, err = parseOptions(line, closing+1); err != nil {
 		return Pattern{}, nil, err
 	}
-	tree, warnings, err := syntax.Parse(line[p.span.Start:p.span.End], flags)
+	tree, warnings, err := syntax.Parse(line[p.span.Start:p.span.End], p.flags)
 	if fault, failed := errors.AsType[*source.Fault](err); failed {
 		return Pattern{}, nil, p.place(fault)
 	}
 	for i, warning := range warnings {
 		warnings[i] = p.place(warning)
 	}
-	if !allowEmpty && nfa.MatchesAnything(tree) {
+	if !p.allowEmpty && nfa.MatchesAnything(tree) {
 		fault := source.Faultf(source.Span{Start: open, End: closing + 1}, "the regex matches the empty buffer, and so every payload").
 			WithHint("make it need a byte (+ in place of *), or add flag V if that is meant")
 		if nfa.Vacuous(tree) {
@@ -79,25 +71,14 @@ func (p Pattern) place(fault *source.Fault) *source.Fault {
 	return fault
 }
 
-func parseFlags(line string, from int) (flags syntax.Flags, allowEmpty bool, err error) {
-	for i := from; i < len(line); i++ {
-		at := source.Span{Start: i, End: i + 1}
-		switch c := line[i]; c {
-		case 'i', 's', 'm':
-			flags |= syntax.FlagOf(c)
-		case 'V':
-			allowEmpty = true
-		case 'H': // one match a pattern, which is all that a verdict needs
-		case '{':
-			return 0, false, source.Faultf(source.Span{Start: i, End: len(line)}, "extended parameters are not supported").
-				WithHint("bound the place of a match with an anchor and a repeat, such as ^.{10,20}")
-		default:
-			if refused, known := refusedFlags[c]; known {
-				return 0, false, source.Faultf(at, "flag %c (%s) is not supported", c, refused.what).WithHint("%s", refused.hint)
-			}
-			return 0, false, source.Faultf(at, "unknown regex flag %q", line[i:i+1]).
-				WithHint("the flags are i, s, m, H and V, in that letter case, and nothing may follow them")
-		}
+// serializedMagic begins what hs_serialize_database writes.
+const serializedMagic = "\xdb\xdb\xdb\xdb"
+
+// RefuseSerialized returns a *source.Fault if a pattern file is one of Hyperscan's compiled databases.
+func RefuseSerialized(file []byte) error {
+	if !bytes.HasPrefix(file, []byte(serializedMagic)) {
+		return nil
 	}
-	return flags, allowEmpty, nil
+	return source.Faultf(source.Span{}, "a serialized Hyperscan database is not supported").
+		WithHint("give the pattern file that it was compiled from, with lines such as 101:/foobar/i")
 }

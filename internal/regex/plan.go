@@ -1,6 +1,7 @@
 package regex
 
 import (
+	"math"
 	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
@@ -20,6 +21,7 @@ const (
 type planner struct {
 	db       *Database
 	patterns []prefilter.Pattern
+	bounded  []bool // by pattern: it has parameters, which only its machine knows
 }
 
 // add returns the size of the pattern's graph.
@@ -28,15 +30,32 @@ func (p *planner) add(pattern Pattern) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	machine, err := nfa.NewMachine(graph)
+	exact, err := graph.AtLeast(pattern.minLength)
 	if err != nil {
 		return 0, err
 	}
+	machine, err := nfa.NewMachine(exact)
+	if err != nil {
+		return 0, err
+	}
+	machine.MinEnd, machine.MaxEnd = pattern.minOffset, pattern.maxOffset
+	machine.MinLength = max(machine.MinLength, min(machine.MinEnd, math.MaxInt32))
+	report := Report{ID: pattern.ID, Once: pattern.once}
+	if !pattern.HasID {
+		report.ID = uint32(len(p.patterns) + 1)
+	}
+	if pattern.leftmost {
+		if report.Backward, err = nfa.NewBackwardMachine(graph); err != nil {
+			return 0, err
+		}
+	}
+	p.db.Reports = append(p.db.Reports, report)
+	p.bounded = append(p.bounded, exact != graph || machine.Bounded())
 	p.patterns = append(p.patterns, prefilter.Pattern{Graph: graph, Outline: outline})
 	p.db.Machines = append(p.db.Machines, machine)
 	p.db.MinLength = min(p.db.MinLength, machine.MinLength)
 	p.db.Patience = min(p.db.Patience+patience(machine), mostPatience)
-	return graph.Size(), nil
+	return max(graph.Size(), exact.Size()), nil
 }
 
 // mostPatience keeps a budget within 32 bits.
@@ -87,7 +106,11 @@ func (p *planner) searches(patterns []int) []Search {
 	cells := share(len(patterns))
 	var whole, partial []Search
 	for _, i := range patterns {
-		if search := p.search([]int{i}, cells); search.Table.Complete {
+		search := p.search([]int{i}, cells)
+		if p.bounded[i] {
+			search.Table.Doubt()
+		}
+		if search.Table.Complete && !p.bounded[i] {
 			whole = append(whole, search)
 		} else {
 			partial = append(partial, search)
@@ -143,7 +166,9 @@ func (p *planner) filter(patterns []int) (left []int) {
 		reverse := graph.Reverse()
 		for ; len(sites) > 0 && sites[0].Pattern == n; sites = sites[1:] {
 			trigger := newTrigger(graph, reverse, sites[0].Position, cells)
-			trigger.Pattern = i
+			if trigger.Pattern = i; p.bounded[i] {
+				trigger.Forward.Doubt()
+			}
 			p.db.Triggers = append(p.db.Triggers, trigger)
 		}
 	}

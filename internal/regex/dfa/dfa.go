@@ -41,6 +41,15 @@ func (t *Table) Step(s State, b byte) State { return t.Rows[int(s)+1+int(t.Class
 // AtEnd returns the outcome if the input ends in s, which must not be an outcome.
 func (t *Table) AtEnd(s State) State { return t.Rows[s] }
 
+// Doubt turns each Matched into Undecided, for a pattern that has conditions which the automaton does not know.
+func (t *Table) Doubt() {
+	for i, state := range t.Rows {
+		if state == Matched {
+			t.Rows[i], t.Complete = Undecided, false
+		}
+	}
+}
+
 // Search returns the automaton that reads a payload from its start, and finds a match anywhere in it.
 func Search(g *nfa.Graph, maxCells int) *Table {
 	b := newBuilder(g, nfa.Start, maxCells)

@@ -45,7 +45,10 @@ func (g *Graph) Anchored() bool {
 }
 
 // MinLength is the length of the shortest match, taking every assertion to hold.
-func (g *Graph) MinLength() int {
+func (g *Graph) MinLength() int { return max(g.steps()[g.Accept()]-1, 0) }
+
+// steps counts the edges on the shortest way to each position.
+func (g *Graph) steps() []int {
 	steps := make([]int, len(g.Next))
 	for queue := []Position{Start}; len(queue) > 0; queue = queue[1:] {
 		for _, e := range g.Next[queue[0]] {
@@ -55,7 +58,7 @@ func (g *Graph) MinLength() int {
 			}
 		}
 	}
-	return max(steps[g.Accept()]-1, 0)
+	return steps
 }
 
 // Reversible reports whether a match can be read backwards by one who does not know where the payload ends.

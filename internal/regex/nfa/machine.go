@@ -3,11 +3,15 @@ package nfa
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 )
 
 // MaxJumps bounds the work for one byte of payload.
 const MaxJumps = 1 << 14
+
+// NoMaxEnd is the MaxEnd of a machine whose matches may end anywhere.
+const NoMaxEnd = math.MaxInt
 
 // A Machine is the linear engine: a Graph as bit vectors, a bit for each position, all advanced at once.
 // It runs any regex, in the same time for each byte whatever the payload holds.
@@ -17,12 +21,14 @@ const MaxJumps = 1 << 14
 type Machine struct {
 	Words     int // in each vector
 	MinLength int
-	Accept    Position
-	ClassOf   [256]uint8
-	Reads     []uint64 // a vector for each class of bytes: the positions that read it
-	Shifts    []uint64 // the positions that follow the one before them
-	Loops     []uint64 // the positions that follow themselves
-	Jumps     []Jump   // all other edges
+	// MinEnd and MaxEnd bound the offset at which a match may end. Whoever runs the machine checks them.
+	MinEnd, MaxEnd int
+	Accept         Position
+	ClassOf        [256]uint8
+	Reads          []uint64 // a vector for each class of bytes: the positions that read it
+	Shifts         []uint64 // the positions that follow the one before them
+	Loops          []uint64 // the positions that follow themselves
+	Jumps          []Jump   // all other edges
 }
 
 // A Jump enters all the positions of To if any of From is active.
@@ -36,7 +42,7 @@ type Jump struct {
 func NewMachine(g *Graph) (*Machine, error) {
 	words := int(g.Accept())/64 + 1
 	m := &Machine{
-		Words: words, MinLength: g.MinLength(), Accept: g.Accept(),
+		Words: words, MinLength: g.MinLength(), MaxEnd: NoMaxEnd, Accept: g.Accept(),
 		Shifts: make([]uint64, words), Loops: make([]uint64, words),
 	}
 	var samples []byte
@@ -72,6 +78,15 @@ func NewMachine(g *Graph) (*Machine, error) {
 	return m, nil
 }
 
+// NewBackwardMachine lays out the machine that reads a match of g from its end, and accepts at each of its starts.
+func NewBackwardMachine(g *Graph) (*Machine, error) {
+	m, err := NewMachine(g.Reverse())
+	if err == nil {
+		m.Loops[0] &^= 1 << Start
+	}
+	return m, err
+}
+
 // addEdges records shifts and loops, and returns the other edges as jumps whose From is not filled in.
 func (m *Machine) addEdges(from Position, edges []Edge) []Jump {
 	var jumps []Jump
@@ -91,6 +106,9 @@ func (m *Machine) addEdges(from Position, edges []Edge) []Jump {
 	return jumps
 }
 
+// Bounded reports whether it matters where a match ends.
+func (m *Machine) Bounded() bool { return m.MinEnd > 0 || m.MaxEnd != NoMaxEnd }
+
 // NarrowJumps is the most that a narrow machine has.
 const NarrowJumps = 4
 
@@ -98,48 +116,3 @@ const NarrowJumps = 4
 func (m *Machine) Narrow() bool { return m.Words == 1 && len(m.Jumps) <= NarrowJumps }
 
 func set(vector []uint64, p Position) { vector[p/64] |= 1 << (p % 64) }
-
-// Match reports whether the regex matches anywhere in payload. It needs 2*Words of scratch.
-func (m *Machine) Match(payload []byte, scratch []uint64) bool {
-	if len(payload) < m.MinLength {
-		return false
-	}
-	clear(scratch[:2*m.Words])
-	active, entered := scratch[:m.Words], scratch[m.Words:2*m.Words]
-	set(active, Start)
-	before := Outside
-	for i, b := range payload {
-		kind := KindOf(b)
-		if kind == Newline && i == len(payload)-1 {
-			kind = LastNewline
-		}
-		if !m.step(active, entered, Between(before, kind), m.ClassOf[b]) {
-			return false
-		}
-		if m.accepts(active) {
-			return true
-		}
-		before = kind
-	}
-	m.step(active, entered, Between(before, Outside), 0)
-	return m.accepts(active)
-}
-
-func (m *Machine) accepts(active []uint64) bool { return active[m.Accept/64]>>(m.Accept%64)&1 != 0 }
-
-// step reads one byte, and reports whether any position is still active.
-func (m *Machine) step(active, entered []uint64, context Context, class uint8) bool {
-	for i := range m.Jumps {
-		if jump := &m.Jumps[i]; active[jump.FromWord]&jump.From != 0 && jump.When&context != 0 {
-			entered[jump.ToWord] |= jump.To
-		}
-	}
-	reads := m.Reads[int(class)*m.Words:]
-	var carry, alive uint64
-	for i, word := range active {
-		active[i] = ((word<<1|carry)&m.Shifts[i] | word&m.Loops[i] | entered[i]) & reads[i]
-		carry, entered[i] = word>>63, 0
-		alive |= active[i]
-	}
-	return alive != 0
-}

@@ -54,6 +54,7 @@ const (
 	DotAll                      // s
 	Multiline                   // m
 	Extended                    // x, inline only
+	UTF8                        // 8, never inline
 )
 
 // FlagOf returns the flag that a letter stands for, or 0.
