@@ -50,6 +50,8 @@ type Database struct {
 	Triggers []Trigger      // by prefilter.Entry.Factor
 	Machines []*nfa.Machine // by pattern
 	Reports  []Report       // by pattern
+
+	userSpace
 }
 
 // A Search finds any of its patterns. Only a search for a single pattern can end undecided.

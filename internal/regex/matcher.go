@@ -1,31 +1,35 @@
 package regex
 
 import (
-	"encoding/binary"
 	"math/bits"
-	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
-	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
+	"github.com/baleen-xdp/baleen/internal/regex/sift"
 )
 
+// stretch is how much of a payload every filter reads before any reads more.
+// It bounds the work that an early stop wastes, and the time spent in assembly, which cannot be preempted.
+const stretch = 2048
+
 // A Matcher follows a database's plan in user space. It is not safe for concurrent use.
+// It allocates what it needs for a pattern once, when that pattern first needs it.
 type Matcher struct {
 	db      *Database
+	sieves  []sift.Sieve
+	payload []byte
 	budget  int
 	floor   int      // the budget at which patience ends
 	owed    []uint64 // a bit for each pattern
-	vectors []uint64
+	owing   bool
+	tracks  []*track // by pattern
+	listing
 }
 
-// NewMatcher allocates all that a scan needs.
+// NewMatcher returns a matcher for one goroutine.
 func (db *Database) NewMatcher() *Matcher {
-	words := 0
-	for _, machine := range db.Machines {
-		words = max(words, machine.Words)
-	}
-	return &Matcher{db: db, owed: make([]uint64, (len(db.Machines)+63)/64), vectors: make([]uint64, 2*words)}
+	db.sieving.Do(func() { db.sieves = db.newSieves(false) })
+	return &Matcher{db: db, sieves: db.sieves, owed: make([]uint64, (len(db.Machines)+63)/64), tracks: make([]*track, len(db.Machines))}
 }
 
 // Match reports whether any pattern matches.
@@ -33,27 +37,55 @@ func (m *Matcher) Match(payload []byte) bool {
 	if len(payload) < m.db.MinLength {
 		return false
 	}
-	m.budget = BudgetBase + BudgetPerByte*len(payload)
-	m.floor = (BudgetPerByte - m.db.Patience) * len(payload)
-	clear(m.owed)
+	if m.owing {
+		clear(m.owed)
+		m.owing = false
+	}
 	for i := range m.db.Searches {
 		search := &m.db.Searches[i]
 		if outcome, _ := forward(search.Table, payload, len(payload)); m.conclude(outcome, search.Patterns[0]) {
 			return true
 		}
 	}
-	for _, filter := range m.db.Filters {
-		if m.sift(filter, payload) {
-			return m.budget >= m.floor || m.settleAll(payload)
+	if len(m.sieves) > 0 && m.siftStopsEarly(payload) {
+		return m.budget >= m.floor || m.settleAll(payload)
+	}
+	return m.owing && m.settle(payload)
+}
+
+// siftStopsEarly reports a match, or the end of patience.
+func (m *Matcher) siftStopsEarly(payload []byte) bool {
+	m.payload = payload
+	m.budget = BudgetBase + BudgetPerByte*len(payload)
+	m.floor = (BudgetPerByte - m.db.Patience) * len(payload)
+	going := true
+	for from := 0; going && from < len(payload); from += stretch {
+		for i := 0; going && i < len(m.sieves); i++ {
+			going = m.sieves[i].Sift(payload, from, min(from+stretch, len(payload)), (*deciding)(m))
 		}
 	}
-	return m.settle(payload)
+	m.payload = nil
+	return !going
+}
+
+// deciding is a matcher that takes hits for a verdict.
+type deciding Matcher
+
+func (d *deciding) Hit(factor uint32, at int) bool {
+	m := (*Matcher)(d)
+	trigger := &m.db.Triggers[factor]
+	if m.owed[trigger.Pattern/64]>>(trigger.Pattern%64)&1 != 0 {
+		return true
+	}
+	outcome, _ := m.confirm(trigger, at)
+	return !m.conclude(outcome, trigger.Pattern) && m.budget >= m.floor
 }
 
 // conclude reports a match, and notes a pattern that is undecided.
 func (m *Matcher) conclude(outcome dfa.State, pattern int) bool {
 	if outcome == dfa.Undecided {
 		m.owed[pattern/64] |= 1 << (pattern % 64)
+		m.owing = true
 	}
 	return outcome == dfa.Matched
 }
@@ -61,7 +93,7 @@ func (m *Matcher) conclude(outcome dfa.State, pattern int) bool {
 func (m *Matcher) settle(payload []byte) bool {
 	for i, word := range m.owed {
 		for ; word != 0; word &= word - 1 {
-			if m.db.Machines[64*i+bits.TrailingZeros64(word)].Match(payload, m.vectors) {
+			if m.machineMatches(64*i+bits.TrailingZeros64(word), payload) {
 				return true
 			}
 		}
@@ -70,72 +102,45 @@ func (m *Matcher) settle(payload []byte) bool {
 }
 
 func (m *Matcher) settleAll(payload []byte) bool {
-	return slices.ContainsFunc(m.db.Machines, func(machine *nfa.Machine) bool { return machine.Match(payload, m.vectors) })
-}
-
-// sift reports whether it stopped early: at a match, or out of patience.
-func (m *Matcher) sift(filter *prefilter.Filter, payload []byte) bool {
-	mask := filter.Mask()
-	for end := filter.Span(); end <= len(payload); end += filter.Stride {
-		var gram uint32
-		if end >= 4 {
-			gram = binary.LittleEndian.Uint32(payload[end-4:end]) & mask
-		} else {
-			gram = uint32(wordBefore(payload, end)>>32) & mask
-		}
-		if filter.Marked(gram) && m.tryBucket(filter.Bucket(gram), gram, payload, end) {
+	for pattern := range m.db.Machines {
+		if m.machineMatches(pattern, payload) {
 			return true
 		}
 	}
 	return false
 }
 
-// wordBefore reads the eight bytes that end at end, with zeros for any before the payload.
-func wordBefore(payload []byte, end int) (word uint64) {
-	if end >= 8 {
-		return binary.LittleEndian.Uint64(payload[end-8 : end])
+func (m *Matcher) machineMatches(pattern int, payload []byte) bool {
+	if len(payload) < m.db.Machines[pattern].MinLength {
+		return false
 	}
-	for _, b := range payload[:end] {
-		word = word>>8 | uint64(b)<<56
-	}
-	return word
+	cursor := &m.track(pattern).Cursor
+	cursor.Seek(0)
+	return cursor.Run(payload, len(payload), len(payload)+1) == nfa.Found
 }
 
-func (m *Matcher) tryBucket(entries []prefilter.Entry, gram uint32, payload []byte, end int) bool {
-	for i := range entries {
-		e := &entries[i]
-		checkEnd := end - int(e.CheckBack) + prefilter.CheckSize
-		if e.Gram != gram || checkEnd > len(payload) || wordBefore(payload, checkEnd)&e.Mask != e.Value {
-			continue
-		}
-		trigger := &m.db.Triggers[e.Factor]
-		if m.conclude(m.confirm(trigger, payload, end-int(e.FactorBack)), trigger.Pattern) || m.budget < m.floor {
-			return true
-		}
-	}
-	return false
-}
-
-func (m *Matcher) confirm(t *Trigger, payload []byte, at int) dfa.State {
+// confirm runs a trigger's automata. If they match, one of the matches begins at start or later.
+func (m *Matcher) confirm(t *Trigger, at int) (verdict dfa.State, start int) {
 	reach := LongReach
 	if m.budget <= 0 {
 		reach = ShortReach
 	}
 	m.budget -= ConfirmFee
-	verdict := dfa.Matched
+	verdict, start = dfa.Matched, at
 	for _, backwards := range [...]bool{t.BackwardFirst, !t.BackwardFirst} {
 		outcome, read := dfa.Matched, 0
 		if !backwards {
-			outcome, read = forward(t.Forward, payload[at:], reach)
+			outcome, read = forward(t.Forward, m.payload[at:], reach)
 		} else if t.Backward != nil {
-			outcome, read = backward(t.Backward, payload[:at+1], reach)
+			outcome, read = backward(t.Backward, m.payload[:at+1], reach)
+			start = at + 1 - read
 		}
 		if m.budget -= read; outcome == dfa.Dead {
-			return dfa.Dead
+			return dfa.Dead, at
 		}
 		verdict = max(verdict, outcome)
 	}
-	return verdict
+	return verdict, start
 }
 
 // forward reads up to reach bytes from the start of text.

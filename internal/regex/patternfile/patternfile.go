@@ -23,20 +23,30 @@ type List struct {
 	Mistakes []*source.Diagnostic
 }
 
-// Load reads and compiles a file, which must hold a pattern. An error joins *source.Diagnostic values.
+// Load is Read and then Compile. The list is never nil.
 func Load(file *source.File) (*regex.Database, *List, error) {
+	list := Read(file)
+	db, err := list.Compile()
+	return db, list, err
+}
+
+// Read is Parse for a file whose matches are reported: it must hold a pattern, and each gets an id.
+func Read(file *source.File) *List {
 	list := Parse(file)
 	if len(list.Patterns)+len(list.Mistakes) == 0 {
 		list.fail(file.Slice(source.Span{}), "write one on each line, such as 101:/foobar/i", "the file has no patterns")
 	}
 	list.numberByLine()
-	db, err := list.Compile()
-	return db, list, err
+	return list
 }
 
 // Parse reads a file that has a pattern, a comment or nothing on each line.
 func Parse(file *source.File) *List {
 	l, warnedOfText := &List{}, false
+	if fault, refused := errors.AsType[*source.Fault](regex.RefuseSerialized([]byte(file.Text))); refused {
+		l.Mistakes = append(l.Mistakes, file.Diagnose(fault))
+		return l
+	}
 	for line := range file.Lines() {
 		if len(l.Mistakes) >= maxMistakes {
 			break
@@ -44,7 +54,7 @@ func Parse(file *source.File) *List {
 		if line.Text[0] == '#' || line.Text[0] == ';' || !l.checkTrailingComment(line) {
 			continue
 		}
-		if raw, found := firstNonASCII(line); found {
+		if raw, found := firstNonASCII(line); found && !readsUTF8(line.Text) {
 			hint := "write the bytes that you mean: in UTF-8, it is " + spell(raw.Text)
 			if file.Transcoded {
 				l.fail(raw, hint, "a non-ASCII character in a UTF-16 file does not say which bytes to match")
@@ -113,6 +123,11 @@ func firstNonASCII(line source.Snippet) (source.Snippet, bool) {
 	}
 	_, size := utf8.DecodeRuneInString(line.Text[at:])
 	return line.Slice(source.Span{Start: at, End: at + size}), true
+}
+
+func readsUTF8(line string) bool {
+	pattern, _, err := regex.ParseLine(line)
+	return err == nil && pattern.UTF8()
 }
 
 func spell(text string) (escapes string) {

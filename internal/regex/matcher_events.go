@@ -1,0 +1,203 @@
+package regex
+
+import (
+	"container/heap"
+	"math"
+	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/regex/dfa"
+	"github.com/baleen-xdp/baleen/internal/regex/nfa"
+)
+
+// Matches are listed one stretch of the payload at a time. First the filters wake the machine of each pattern that
+// they do not rule out, a little before the hit. Then the machines that are awake run to the end of the stretch,
+// merged by a heap, and each goes to sleep once it is past its last hit and has no match under way.
+// So a long payload costs a pattern only the surroundings of its hits, and memory does not grow with the matches.
+
+// A track is the machine of one pattern.
+type track struct {
+	nfa.Cursor
+	Report
+	maxLength int // of a match; 0 if that is more than LongReach
+
+	scan    uint64 // the one that the rest belongs to
+	awake   bool
+	retired bool // it has flag H, and has matched
+	origin  int  // where the present run began
+	busy    int  // the last hit
+	// settled is an offset at which a run over the whole payload would be idle: no run need begin before it.
+	// A run that begins there moves it on, which keeps the time linear.
+	settled int
+}
+
+// listing is the state of a matcher that lists matches.
+type listing struct {
+	scan    uint64
+	awake   []*track
+	pending byEnd
+	spent   map[uint32]uint64 // for an id with flag H, the last scan that reported it
+}
+
+func (m *Matcher) track(pattern int) *track {
+	t := m.tracks[pattern]
+	if t == nil {
+		machine, report := m.db.Machines[pattern], m.db.Reports[pattern]
+		t = &track{Cursor: machine.NewCursor(report.Backward != nil), Report: report}
+		if length, bounded := machine.MaxLength(); bounded && length <= LongReach {
+			t.maxLength = length
+		}
+		if m.tracks[pattern] = t; report.Once && m.spent == nil {
+			m.spent = map[uint32]uint64{}
+		}
+	}
+	if t.scan != m.scan {
+		t.scan, t.awake, t.retired, t.settled = m.scan, false, false, 0
+	}
+	return t
+}
+
+// Each yields every match, in the order of their ends and then of their ids, until yield returns false.
+func (m *Matcher) Each(payload []byte, yield func(Event) bool) {
+	if len(payload) < m.db.MinLength {
+		return
+	}
+	m.scan++
+	m.payload, m.budget, m.awake = payload, BudgetBase, m.awake[:0]
+	for i := range m.db.Searches {
+		search := &m.db.Searches[i]
+		if outcome, _ := forward(search.Table, payload, len(payload)); outcome != dfa.Dead {
+			for _, pattern := range search.Patterns {
+				m.wake(m.track(pattern), 0, math.MaxInt)
+			}
+		}
+	}
+	for from := 0; from <= len(payload); from += stretch {
+		to := min(from+stretch, len(payload))
+		m.budget += BudgetPerByte * (to - from)
+		for i := range m.sieves {
+			m.sieves[i].Sift(payload, from, to, (*waking)(m))
+		}
+		if len(m.awake) > 0 && !m.list(from, from+stretch, yield) {
+			break
+		}
+	}
+	m.payload = nil
+}
+
+// waking is a matcher that takes hits for a list.
+type waking Matcher
+
+func (w *waking) Hit(factor uint32, at int) bool {
+	m := (*Matcher)(w)
+	trigger := &m.db.Triggers[factor]
+	if t := m.tracks[trigger.Pattern]; t != nil && t.scan == m.scan {
+		if t.retired || t.awake && (t.origin == t.settled || t.maxLength > 0 && t.origin <= at-t.maxLength) {
+			t.busy = max(t.busy, at)
+			return true
+		}
+	}
+	outcome, start := m.confirm(trigger, at)
+	if outcome == dfa.Dead {
+		return true
+	}
+	t := m.track(trigger.Pattern)
+	if outcome == dfa.Undecided || t.Backward != nil { // a match that begins earlier may matter
+		if start = 0; t.maxLength > 0 {
+			start = at - t.maxLength
+		}
+	}
+	m.wake(t, start, at)
+	return true
+}
+
+// wake makes sure that a track runs from start, or earlier, until it is past hit.
+func (m *Matcher) wake(t *track, start, hit int) {
+	start = max(start, t.settled)
+	if !t.awake {
+		t.awake, t.origin, t.busy = true, math.MaxInt, hit
+		m.awake = append(m.awake, t)
+	}
+	if t.busy = max(t.busy, hit); start < t.origin {
+		t.origin = start
+		t.Seek(start)
+	}
+}
+
+// list yields the matches that end in [from, to), and reports whether to go on.
+func (m *Matcher) list(from, to int, yield func(Event) bool) bool {
+	m.pending = m.pending[:0]
+	for _, t := range m.awake {
+		if t.advance(m.payload, from, to) {
+			m.pending = append(m.pending, t)
+		}
+	}
+	heap.Init(&m.pending)
+	for last := (Event{End: -1}); len(m.pending) > 0; {
+		t := m.pending[0]
+		if event := (Event{t.ID, t.Start(), t.At - 1}); m.spend(t) && (event.End != last.End || event.ID != last.ID) {
+			if last = event; !yield(event) {
+				return false
+			}
+		}
+		if t.retired || !t.advance(m.payload, from, to) {
+			heap.Pop(&m.pending)
+		} else if len(m.pending) > 1 {
+			heap.Fix(&m.pending, 0)
+		}
+	}
+	m.awake = slices.DeleteFunc(m.awake, func(t *track) bool { return !t.awake })
+	return true
+}
+
+// spend reports whether flag H lets a track's match be reported.
+func (m *Matcher) spend(t *track) bool {
+	if !t.Once {
+		return true
+	}
+	fresh := m.spent[t.ID] != m.scan
+	t.retired, t.awake, m.spent[t.ID] = true, false, m.scan
+	return fresh
+}
+
+// advance reports whether it found one more match that ends in [from, to).
+func (t *track) advance(payload []byte, from, to int) bool {
+	for {
+		switch t.Run(payload, t.busy, to) {
+		case nfa.Found:
+			if t.At > from {
+				return true
+			}
+		case nfa.Idle:
+			if t.awake = false; t.origin == t.settled {
+				t.settled = t.At
+			}
+			return false
+		case nfa.Paused:
+			return false
+		}
+	}
+}
+
+// byEnd is a heap of tracks that each stand at a match.
+type byEnd []*track
+
+func (h *byEnd) Len() int      { return len(*h) }
+func (h *byEnd) Swap(i, j int) { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
+func (h *byEnd) Push(t any)    { *h = append(*h, t.(*track)) }
+
+func (h *byEnd) Less(i, j int) bool {
+	switch a, b := (*h)[i], (*h)[j]; {
+	case a.At != b.At:
+		return a.At < b.At
+	case a.ID != b.ID:
+		return a.ID < b.ID
+	default:
+		return a.Start() < b.Start()
+	}
+}
+
+func (h *byEnd) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}
