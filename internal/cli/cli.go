@@ -63,6 +63,7 @@ func Run(env Env, args []string) int {
 	}
 	root.SetVersionTemplate("baleen {{.Version}}\n")
 	root.AddCommand(a.checkCommand(), a.replayCommand(), a.applyCommand(), a.statusCommand(), a.detachCommand(), a.versionCommand())
+	root.AddCommand(a.scanCommand())
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	root.SetOut(a.out)
 	root.SetErr(env.Stderr)

@@ -11,12 +11,23 @@ import (
 
 // loadPatterns compiles a pattern file, and prints its warnings.
 func (a *app) loadPatterns(path string) (*regex.Database, error) {
+	return a.compilePatterns(path, false)
+}
+
+// compilePatterns is loadPatterns that can give every pattern flag L.
+func (a *app) compilePatterns(path string, withStarts bool) (*regex.Database, error) {
 	file, err := a.readPatterns(path)
 	if err != nil {
 		return nil, err
 	}
 	a.progress.show("compiling "+inputName(path), 0, 0)
-	db, list, err := patternfile.Load(file)
+	list := patternfile.Read(file)
+	if withStarts {
+		for i := range list.Patterns {
+			list.Patterns[i].ReportStart()
+		}
+	}
+	db, err := list.Compile()
 	if err != nil {
 		return nil, err
 	}
