@@ -6,6 +6,7 @@ package capture
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -68,4 +69,22 @@ func (l LinkType) String() string {
 		return name
 	}
 	return fmt.Sprintf("number %d", uint16(l))
+}
+
+// Usual returns the registry's number for a link type that has several.
+func (l LinkType) Usual() LinkType {
+	if l == rawOnMostSystems || l == rawOnOpenBSD {
+		return Raw
+	}
+	return l
+}
+
+// LinkNamed returns the link type that tcpdump's -y calls by a name, in any letter case.
+func LinkNamed(name string) (LinkType, bool) {
+	for link, known := range linkNames {
+		if strings.EqualFold(name, known) {
+			return link.Usual(), true
+		}
+	}
+	return 0, false
 }

@@ -23,28 +23,41 @@ type expressions struct {
 
 // need goes on if the packet matches, and else jumps to no. A nil expression always matches.
 func (x expressions) need(e syntax.Expr, no *ir.Label) {
-	if !x.Reachable() {
-		return
-	}
+	x.needLogic(e, no, func(e syntax.Expr, no *ir.Label) {
+		if !x.Reachable() {
+			return
+		}
+		if e, ok := e.(*syntax.Compare); ok {
+			x.needComparison(e, no, no)
+			return
+		}
+		x.primitive(e, no)
+	})
+}
+
+// needLogic lowers `and`, `or` and `not`, and hands every other condition to leaf, in the order written.
+func (c code) needLogic(e syntax.Expr, no *ir.Label, leaf func(e syntax.Expr, no *ir.Label)) {
 	switch e := e.(type) {
 	case nil:
 	case *syntax.And:
 		for _, term := range e.Terms {
-			x.need(term, no)
+			c.needLogic(term, no, leaf)
 		}
 	case *syntax.Or:
-		x.needAny(len(e.Terms), no, func(i int, no *ir.Label) { x.need(e.Terms[i], no) })
+		c.needAny(len(e.Terms), no, func(i int, no *ir.Label) { c.needLogic(e.Terms[i], no, leaf) })
 	case *syntax.Not:
 		var fails ir.Label
-		x.need(e.Term, &fails)
-		x.Jump(no)
-		x.Bind(&fails)
-	case *syntax.Compare:
-		left, right := x.number(e.Left, no), x.number(e.Right, no)
-		x.needRelation(e.Relation, left, right, no)
+		c.needLogic(e.Term, &fails, leaf)
+		c.Jump(no)
+		c.Bind(&fails)
 	default:
-		x.primitive(e, no)
+		leaf(e, no)
 	}
+}
+
+func (x expressions) needComparison(e *syntax.Compare, no, undefined *ir.Label) {
+	left, right := x.number(e.Left, undefined), x.number(e.Right, undefined)
+	x.needRelation(e.Relation, left, right, no)
 }
 
 func (c code) needRelation(relation syntax.Relation, left, right *ir.Value, no *ir.Label) {

@@ -26,6 +26,7 @@ func (p *parser) address(q qualifiers, t token, start int) Expr {
 		fail(fault.WithHint("join the two conditions: `%s and ...`", q.proto))
 	}
 	if t.kind == setToken {
+		p.needPolicy(t, "list the networks: `net (192.0.2.0/24 or 2001:db8::/32)`")
 		return &AddressSet{p.since(start), q.proto, q.dir, t.text}
 	}
 	var nets []Net
@@ -126,7 +127,10 @@ func literalAddr(t token) (netip.Addr, int) {
 
 func (p *parser) namedHost(q qualifiers, t token) []Net {
 	if q.kind == netValue {
-		fail(p.unknown(t, "network", "write ADDRESS/LENGTH, or @"+t.text+" for a set"))
+		if addr, known := networks[strings.ToLower(t.text)]; known && !p.Policy {
+			return []Net{{addr, prefixMask(32, 32)}}
+		}
+		fail(p.unknown(t, "network", "write ADDRESS/LENGTH"+p.ifPolicy(", or @"+t.text+" for a set")))
 	}
 	// A word with more after it is a mistyped keyword, and not worth a query.
 	if next := p.peek(); next.kind != endToken && !next.is(")") && !next.is("and") && !next.is("or") {
@@ -160,7 +164,7 @@ func (p *parser) resolve(t token) []netip.Addr {
 		if err != nil {
 			fault.Message += ": " + err.Error()
 		}
-		fail(fault.WithHint("give its address, or write @%s if it is a set", t.text))
+		fail(fault.WithHint("give its address%s", p.ifPolicy(", or write @"+t.text+" if it is a set")))
 	}
 	addrs := make([]netip.Addr, len(found))
 	for i, addr := range found {

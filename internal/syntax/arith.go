@@ -187,8 +187,13 @@ func (p *parser) operand() operand {
 func (p *parser) load() operand {
 	word := p.take()
 	proto := protoOf(word)
-	if proto == AH || proto == ESP {
+	switch {
+	case proto == AH || proto == ESP:
 		fail(source.Faultf(word.Span, "`%s` cannot be indexed", proto).WithHint("index `ip` or `ip6`"))
+	case proto == AARP || proto == ISO || proto == ISIS:
+		fail(source.Faultf(word.Span, "`%s` cannot be indexed", proto).WithHint("index `ether`"))
+	case p.Policy && AppleTalk <= proto && proto <= MOPRC:
+		fail(notInPolicy(word.Span, word.text+"[]", "a policy finds only the headers of IP and ARP").WithHint("index `ether`"))
 	}
 	opener := p.open()
 	offset, size := p.arithmetic(noGrip), 1

@@ -11,6 +11,8 @@ var directionWords = [...]string{SrcOrDst: "", Src: "src", Dst: "dst", SrcAndDst
 // Format returns e as an expression with no abbreviations or names, and with every grouping in parentheses.
 func Format(e Expr) string {
 	switch e := e.(type) {
+	case nil:
+		return ""
 	case *And:
 		return formatList(e.Terms, " and ", formatTerm)
 	case *Or:
@@ -47,6 +49,24 @@ func Format(e Expr) string {
 			return fmt.Sprint("vlan ", e.ID)
 		}
 		return "vlan"
+	case *Encapsulation:
+		if e.HasID {
+			return fmt.Sprint(wrappings[e.Kind].word, " ", e.ID)
+		}
+		return wrappings[e.Kind].word
+	case *Protochain:
+		return qualify(e.Proto, SrcOrDst, fmt.Sprint("protochain ", e.Number))
+	case *LLC:
+		return e.words()
+	case *DECnetHost:
+		return qualify(DECnet, e.Dir, fmt.Sprintf("host %d.%d", e.Address>>decnetNodeBits, e.Address&maxDECnetNode))
+	case *Heading:
+		if e.Outbound {
+			return "outbound"
+		}
+		return "inbound"
+	case *Interface:
+		return fmt.Sprint("ifindex ", e.Index)
 	case *Fragment:
 		return "fragment"
 	case *PatternSet:

@@ -12,16 +12,30 @@ func refusalOf(t token) (refusal, bool) {
 	return why, ok && t.kind == keywordToken
 }
 
+func notInPolicy(at source.Span, words, reason string) *source.Fault {
+	return source.Faultf(at, "`%s` is not allowed in a policy: %s", words, reason)
+}
+
+// needPolicy refuses an @name where nothing can define it.
+func (p *parser) needPolicy(name token, hint string) {
+	if !p.Policy {
+		fail(source.Faultf(name.Span, "`@%s` is a name, which only a policy can define", source.Abbreviate(name.text)).WithHint("%s", hint))
+	}
+}
+
+func (p *parser) ifPolicy(advice string) string {
+	if p.Policy {
+		return advice
+	}
+	return ""
+}
+
 // unexpected explains why t cannot stand where something else is wanted.
 func (p *parser) unexpected(t token, wanted string) *source.Fault {
 	if t.kind == endToken {
 		return source.Faultf(t.Span, "expected %s, but the expression ends", wanted)
 	}
 	if why, refused := refusalOf(t); refused {
-		if why.shifts && p.Policy {
-			return source.Faultf(t.Span, "`%s` is not allowed in a policy: it would shift the offsets of every test after it", t.text).
-				WithHint("match the outer packet, by `ether proto NUMBER` or `udp port NUMBER`")
-		}
 		return source.Faultf(t.Span, "`%s` %s", t.text, why.reason).WithHint("%s", why.hint)
 	}
 	return source.Faultf(t.Span, "expected %s, found `%s`", wanted, source.Abbreviate(p.written(t.Span))).WithHint("%s", spellingHint(t))
@@ -58,7 +72,7 @@ func (p *parser) notAValue(t token, q qualifiers) *source.Fault {
 	_, isService := services[strings.ToLower(t.text)]
 	_, isRelation := relationOf(t)
 	switch {
-	case q.kind == protoValue && (isIPProtocol || isEtherType):
+	case (q.kind == protoValue || q.kind == protochainValue) && (isIPProtocol || isEtherType):
 		return source.Faultf(t.Span, "`%s` is a keyword here", t.text).WithHint(`escape it: \%s`, t.text)
 	case isService:
 		fault.Hint = fmt.Sprintf("did you mean `port %s`?", t.text)

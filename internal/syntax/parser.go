@@ -20,13 +20,14 @@ type Resolver func(host string) ([]netip.Addr, error)
 
 // Options say where an expression stands.
 type Options struct {
-	// Policy is set for the expressions of a policy, where no word may shift offsets.
+	// Policy is set for the expressions of a policy, which have @names, and lack the words that shift offsets or read LLC.
 	Policy bool
 	// Resolver is the system's if nil.
 	Resolver Resolver
 }
 
 // Parse returns the tree of an expression, and warnings. The error is a *source.Fault.
+// Outside a policy the text may be empty: the tree is then nil, which matches every packet.
 //
 // The grammar is libpcap's. The parser descends recursively and never backtracks, so it takes linear time.
 func Parse(text string, opts Options) (expr Expr, warnings []*source.Fault, err error) {
@@ -45,6 +46,9 @@ func Parse(text string, opts Options) (expr Expr, warnings []*source.Fault, err 
 	}()
 	p := &parser{Options: opts, text: text, tokens: tokens, hosts: map[string][]netip.Addr{}}
 	if p.peek().kind == endToken {
+		if !opts.Policy {
+			return nil, nil, nil
+		}
 		fail(source.Faultf(p.peek().Span, "the expression is empty"))
 	}
 	whole := p.list(qualifiers{}, false)

@@ -127,7 +127,7 @@ var mistakes = []struct{ marked, says string }{
 	{"payload ~ «/»a[/", "no closing slash"},
 	{"payload «!»~ /a/", "`not` in front"},
 	{"udp and «vxlan»", "not allowed in a policy"},
-	{"ip6 «protochain» 6", "`protochain` is not supported yet"},
+	{"«ip protochain» 6", "not allowed in a policy"},
 	{"«unsolicited»", "`unsolicited` is not supported yet"},
 	{"wlan «addr1» 1:2:3:4:5:6", "802.11"},
 }

@@ -1,6 +1,11 @@
 package syntax
 
-import "github.com/baleen-xdp/baleen/internal/source"
+import (
+	"math"
+	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/source"
+)
 
 const maxVLAN = 4095
 
@@ -14,10 +19,12 @@ const (
 	portValue
 	portRangeValue
 	protoValue
+	protochainValue
 )
 
 var valueKinds = map[string]valueKind{
 	"host": hostValue, "net": netValue, "port": portValue, "portrange": portRangeValue, "proto": protoValue,
+	"protochain": protochainValue,
 }
 
 // qualifiers are the words before a value: `tcp dst port`.
@@ -42,6 +49,11 @@ func (p *parser) primitive() term {
 		return term{expr: p.lengthBound(first, LessOrEqual), height: 1}
 	case p.accept("greater"):
 		return term{expr: p.lengthBound(first, GreaterOrEqual), height: 1}
+	case p.accept("byte"):
+		return term{expr: p.byteTest(first), height: 3}
+	}
+	if e := p.linkPrimitive(); e != nil {
+		return term{expr: e, height: 1}
 	}
 
 	proto := protoOf(first)
@@ -61,6 +73,9 @@ func (p *parser) primitive() term {
 		fail(source.Faultf(first.Span, "`%s` is no condition by itself", p.written(first.Span)).
 			WithHint("follow it with host, src, dst, proto, broadcast, multicast or [OFFSET]"))
 	}
+	if _, isShorthand := shorthands[first.text]; isShorthand {
+		return term{expr: p.shorthand(first)}
+	}
 	return term{expr: &Protocol{first.Span, proto}}
 }
 
@@ -72,8 +87,8 @@ func (p *parser) qualifiers(proto Proto, start int) qualifiers {
 		q.dir, q.kind = p.direction(), hostValue
 	}
 	if kind, ok := valueKinds[p.peek().text]; ok && p.peek().kind == keywordToken {
-		if word := p.take(); directed && kind == protoValue {
-			fail(source.Faultf(word.Span, "`proto` has no direction"))
+		if word := p.take(); directed && (kind == protoValue || kind == protochainValue) {
+			fail(source.Faultf(word.Span, "`%s` has no direction", word.text))
 		}
 		q.kind = kind
 	}
@@ -122,9 +137,11 @@ func (p *parser) cast(proto Proto, start int) Expr {
 		return &Multicast{at, proto}
 	case word.is("multicast"):
 		fail(source.Faultf(at, "`multicast` goes only with ether, ip and ip6"))
-	case proto == IP:
-		fail(source.Faultf(at, "`ip broadcast` is not supported yet").
-			WithHint("it depends on a netmask; name the address, as in `dst host 255.255.255.255`"))
+	case proto == IP && p.Policy:
+		fail(notInPolicy(at, "ip broadcast", "it depends on a netmask").WithHint("name the address, as in `dst host 255.255.255.255`"))
+	case proto == IP: // with no interface there is no netmask, and every bit is the host's
+		ones := addr4(math.MaxUint32)
+		return &Address{at, IP, Dst, []Net{{addr4(0), ones}, {ones, ones}}}
 	case proto != Ether:
 		fail(source.Faultf(at, "`broadcast` does not go with `%s`", proto).WithHint("write `ether broadcast`"))
 	}
@@ -132,24 +149,37 @@ func (p *parser) cast(proto Proto, start int) Expr {
 }
 
 func (p *parser) vlan(word token) Expr {
-	if !isNumber(p.peek()) && !p.peek().is("(") {
-		return &VLAN{Span: word.Span}
-	}
-	id := p.parenthesizedNumber()
-	if id.Value > maxVLAN {
-		fail(source.Faultf(id.Span, "VLAN %d is above the largest, %d", id.Value, maxVLAN))
-	}
-	return &VLAN{Span: p.since(word.Start), ID: uint16(id.Value), HasID: true}
+	id, given := p.optionalID(word, "VLAN", maxVLAN)
+	return &VLAN{Span: p.since(word.Start), ID: uint16(id), HasID: given}
 }
 
-func (p *parser) parenthesizedNumber() *Number {
+// optionalID parses the number that may follow a word.
+func (p *parser) optionalID(word token, what string, largest uint32) (id uint32, given bool) {
+	if !isNumber(p.peek()) && !p.peek().is("(") {
+		return 0, false
+	}
+	return atMost(p.parenthesizedNumber(word), what, largest), true
+}
+
+func atMost(n *Number, what string, largest uint32) uint32 {
+	if n.Value > largest {
+		fail(source.Faultf(n.Span, "%s %d is above the largest, %d", what, n.Value, largest))
+	}
+	return n.Value
+}
+
+func (p *parser) parenthesizedNumber(word token) *Number {
 	if !p.peek().is("(") {
 		return p.number()
 	}
 	opener := p.open()
-	n := p.parenthesizedNumber()
+	n := p.parenthesizedNumber(word)
 	if p.peek().is("or") {
-		fail(source.Faultf(p.peek().Span, "`vlan` takes one number").WithHint("repeat it, as in `vlan 10 or vlan 20`"))
+		fault := source.Faultf(p.peek().Span, "`%s` takes one number", word.text)
+		if p.Policy {
+			fault.Hint = "repeat it, as in `vlan 10 or vlan 20`"
+		}
+		fail(fault)
 	}
 	p.close(opener, ")")
 	return n
@@ -160,6 +190,23 @@ func (p *parser) lengthBound(word token, relation Relation) Expr {
 	return &Compare{p.since(word.Start), relation, &Length{word.Span}, bound}
 }
 
+// byteTest parses `byte OFFSET OPERATOR VALUE`, an old spelling of a test of ether[OFFSET].
+func (p *parser) byteTest(word token) Expr {
+	offset, symbol := p.number(), p.take()
+	if !slices.ContainsFunc([]string{"=", "<", ">", "&", "|"}, symbol.is) {
+		fail(p.unexpected(symbol, "`=`, `<`, `>`, `&` or `|`").WithHint("`ether[OFFSET]` takes every operator"))
+	}
+	value := p.number()
+	atMost(value, "the byte", math.MaxUint8)
+	at := p.since(word.Start)
+	load := &Load{at, Ether, offset, 1}
+	if relation, ok := relationOf(symbol); ok {
+		return &Compare{at, relation, load, value}
+	}
+	operator, _ := operatorOf(symbol)
+	return &Compare{at, NotEqual, &Binary{at, operator, load, value}, &Number{at, 0}}
+}
+
 func (p *parser) payloadMatch(word token) Expr {
 	const forms = "write `payload ~ /regex/`, `payload ~ @PATTERNS`, `payload[OFFSET]` or `payload len`, with `not` in front to negate"
 	if !p.accept("~") {
@@ -167,6 +214,7 @@ func (p *parser) payloadMatch(word token) Expr {
 	}
 	t := p.take()
 	if t.kind == setToken {
+		p.needPolicy(t, "write the regex itself: `payload ~ /regex/`")
 		return &PatternSet{p.since(word.Start), t.text}
 	}
 	if t.kind != regexToken {

@@ -45,6 +45,16 @@ const (
 	CARP
 	AH
 	ESP
+	// The keywords of other stacks stand in a tree only before a bracket, or as ISO and ISIS in Carries.
+	AppleTalk
+	AARP
+	DECnet
+	LAT
+	SCA
+	MOPDL
+	MOPRC
+	ISO
+	ISIS
 	Payload
 )
 
@@ -85,6 +95,7 @@ type (
 		Proto Proto
 	}
 	// Carries is `ether proto N`, `ip proto N`, `ip6 proto N` or, with Unspecified, `proto N`.
+	// Outside a policy it is also `iso proto N` and `isis proto N`, and an Ether number up to 1500 is an LLC address.
 	Carries struct {
 		source.Span
 		Proto  Proto
@@ -131,6 +142,40 @@ type (
 		ID    uint16
 		HasID bool
 	}
+	// Encapsulation is `mpls`, `pppoes`, `geneve` or `vxlan`, with or without a number. No policy has one.
+	Encapsulation struct {
+		source.Span
+		Kind  Wrapping
+		ID    uint32
+		HasID bool
+	}
+	// Protochain is `protochain N`, of IP, IP6 or Unspecified. No policy has one.
+	Protochain struct {
+		source.Span
+		Proto  Proto
+		Number uint32
+	}
+	// LLC is `llc`, for frames whose control byte is Control under Mask. No policy has one.
+	LLC struct {
+		source.Span
+		Mask, Control uint8
+	}
+	// DECnetHost is `decnet host`. No policy has one.
+	DECnetHost struct {
+		source.Span
+		Dir     Direction
+		Address uint16
+	}
+	// Heading is `inbound` or `outbound`. No policy has one.
+	Heading struct {
+		source.Span
+		Outbound bool
+	}
+	// Interface is `ifindex N`. No policy has one.
+	Interface struct {
+		source.Span
+		Index uint32
+	}
 	// Fragment is `fragment`.
 	Fragment struct{ source.Span }
 	// PatternSet is `payload ~ @PATTERNS`.
@@ -150,6 +195,17 @@ type (
 		Relation    Relation
 		Left, Right Arith
 	}
+)
+
+// A Wrapping is a header that has another packet inside it.
+type Wrapping uint8
+
+// The wrappings.
+const (
+	MPLS Wrapping = iota
+	PPPoE
+	Geneve
+	VXLAN
 )
 
 // A Relation is an unsigned comparison.
@@ -212,22 +268,28 @@ const (
 	ShiftRight
 )
 
-func (*And) isExpr()        {}
-func (*Or) isExpr()         {}
-func (*Not) isExpr()        {}
-func (*Protocol) isExpr()   {}
-func (*Carries) isExpr()    {}
-func (*Address) isExpr()    {}
-func (*AddressSet) isExpr() {}
-func (*EtherHost) isExpr()  {}
-func (*Broadcast) isExpr()  {}
-func (*Multicast) isExpr()  {}
-func (*Ports) isExpr()      {}
-func (*VLAN) isExpr()       {}
-func (*Fragment) isExpr()   {}
-func (*PatternSet) isExpr() {}
-func (*Regex) isExpr()      {}
-func (*Compare) isExpr()    {}
+func (*And) isExpr()           {}
+func (*Or) isExpr()            {}
+func (*Not) isExpr()           {}
+func (*Protocol) isExpr()      {}
+func (*Carries) isExpr()       {}
+func (*Address) isExpr()       {}
+func (*AddressSet) isExpr()    {}
+func (*EtherHost) isExpr()     {}
+func (*Broadcast) isExpr()     {}
+func (*Multicast) isExpr()     {}
+func (*Ports) isExpr()         {}
+func (*VLAN) isExpr()          {}
+func (*Encapsulation) isExpr() {}
+func (*Protochain) isExpr()    {}
+func (*LLC) isExpr()           {}
+func (*DECnetHost) isExpr()    {}
+func (*Heading) isExpr()       {}
+func (*Interface) isExpr()     {}
+func (*Fragment) isExpr()      {}
+func (*PatternSet) isExpr()    {}
+func (*Regex) isExpr()         {}
+func (*Compare) isExpr()       {}
 
 func (*Number) isArith()        {}
 func (*Length) isArith()        {}

@@ -15,7 +15,7 @@ const maxFrameLength = 1500
 
 var valueDescriptions = [...]string{
 	noValue: "a condition", hostValue: "an address", netValue: "a network", portValue: "a port",
-	portRangeValue: "a range of ports", protoValue: "a protocol",
+	portRangeValue: "a range of ports", protoValue: "a protocol", protochainValue: "a protocol",
 }
 
 // value parses one value under qualifiers. The node's span begins at start.
@@ -29,6 +29,10 @@ func (p *parser) value(q qualifiers, start int) Expr {
 		return p.ports(q, t, p.since(start))
 	case q.kind == protoValue:
 		return p.carries(q, t, p.since(start))
+	case q.kind == protochainValue:
+		return p.protochain(q, t, p.since(start))
+	case q.proto == DECnet:
+		return p.decnetHost(q, t, p.since(start))
 	case q.proto == Ether:
 		return p.etherHost(q, t, p.since(start))
 	}
@@ -90,35 +94,62 @@ func numberedPort(n uint64, at source.Span) service {
 	return service{port: uint16(n)}
 }
 
-func (p *parser) carries(q qualifiers, t token, at source.Span) Expr {
-	names, largest := ipProtocols, uint32(math.MaxUint8)
-	if q.proto == Ether {
-		names, largest = etherTypes, math.MaxUint16
-	} else if q.proto != Unspecified && q.proto != IP && q.proto != IP6 {
-		fail(source.Faultf(q.Span, "`proto` goes only with ether, ip and ip6"))
-	}
-	var number uint32
+// A numbering is how a protocol names those that it carries.
+type numbering struct {
+	names   map[string]uint32
+	largest uint32
+}
+
+var numberings = map[Proto]numbering{
+	Unspecified: {ipProtocols, math.MaxUint8}, IP: {ipProtocols, math.MaxUint8}, IP6: {ipProtocols, math.MaxUint8},
+	Ether: {etherTypes, math.MaxUint16}, ISO: {isoProtocols, math.MaxUint8}, ISIS: {nil, maxISISType},
+}
+
+func (p *parser) protocolNumber(by Proto, t token) uint32 {
 	if isNumber(t) {
-		number = numberOf(t)
-	} else {
-		number = lookUp(p, names, t, "protocol")
+		return atMost(&Number{t.Span, numberOf(t)}, "protocol", numberings[by].largest)
 	}
-	if number > largest {
-		fail(source.Faultf(t.Span, "protocol %d is above the largest, %d", number, largest))
+	return lookUp(p, numberings[by].names, t, "protocol")
+}
+
+func (p *parser) carries(q qualifiers, t token, at source.Span) Expr {
+	if _, ok := numberings[q.proto]; !ok {
+		fail(source.Faultf(q.Span, "`proto` goes only with ether, ip, ip6, iso and isis"))
 	}
-	if q.proto == Ether && number <= maxFrameLength {
-		fail(source.Faultf(t.Span, "`ether proto %s` names an LLC protocol, which is not supported yet", p.written(t.Span)).
-			WithHint("Ethernet types are above %d, and usually written in hexadecimal: 0x0800", maxFrameLength))
+	return p.carried(at, q.proto, p.protocolNumber(q.proto, t))
+}
+
+func (p *parser) carried(at source.Span, by Proto, number uint32) Expr {
+	if p.Policy && (by == ISO || by == ISIS || by == Ether && number <= maxFrameLength) {
+		fail(p.llcInPolicy(at))
 	}
-	return &Carries{at, q.proto, number}
+	return &Carries{at, by, number}
+}
+
+func (p *parser) protochain(q qualifiers, t token, at source.Span) Expr {
+	if q.proto != Unspecified && q.proto != IP && q.proto != IP6 {
+		fail(source.Faultf(q.Span, "`protochain` goes only with ip and ip6"))
+	}
+	number := p.protocolNumber(q.proto, t)
+	switch {
+	case !p.Policy:
+		return &Protochain{at, q.proto, number}
+	case q.proto != IP6:
+		fail(notInPolicy(q.Span, "protochain", "a policy follows only IPv6's chain of headers").
+			WithHint("write `proto N`, which looks through extension headers there, or `ip6 protochain N`"))
+	}
+	return &Carries{at, IP6, number}
 }
 
 // lookUp returns the entry that t names, in any letter case.
 func lookUp[V any](p *parser, table map[string]V, t token, what string) V {
+	return lookUpName(p, table, t, what, "give the "+what+" as a number")
+}
+
+func lookUpName[V any](p *parser, table map[string]V, t token, what, hint string) V {
 	name := strings.ToLower(t.text)
 	entry, ok := table[name]
 	if !ok || t.kind == setToken {
-		hint := "give the " + what + " as a number"
 		if near := source.Closest(name, slices.Sorted(maps.Keys(table))); near != "" && !ok {
 			hint = "did you mean `" + near + "`? If not, " + hint
 		}

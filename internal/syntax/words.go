@@ -8,7 +8,7 @@ import (
 
 var synonyms = map[string]string{
 	"&&": "and", "||": "or", "!": "not", "==": "=",
-	"source": "src", "destination": "dst", "dest": "dst", "length": "len",
+	"source": "src", "destination": "dst", "dest": "dst", "length": "len", "osi": "iso", "es-is": "esis", "is-is": "isis",
 	// libpcap reads each of these as "the link layer", whichever it is.
 	"link": "ether", "fddi": "ether", "tr": "ether", "wlan": "ether", "ppp": "ether", "slip": "ether",
 }
@@ -21,12 +21,14 @@ func usualSpelling(word string) string {
 }
 
 var grammarWords = strings.Fields(`and or not src dst host net mask port portrange proto
-	broadcast multicast less greater len vlan fragment payload`)
+	broadcast multicast less greater len vlan fragment payload
+	protochain mpls pppoes geneve vxlan llc byte inbound outbound ifindex`)
 
 var protoNames = [...]string{
 	Ether: "ether", IP: "ip", IP6: "ip6", ARP: "arp", RARP: "rarp", TCP: "tcp", UDP: "udp", SCTP: "sctp",
 	ICMP: "icmp", ICMP6: "icmp6", IGMP: "igmp", IGRP: "igrp", PIM: "pim", VRRP: "vrrp", CARP: "carp",
-	AH: "ah", ESP: "esp", Payload: "payload",
+	AH: "ah", ESP: "esp", AppleTalk: "atalk", AARP: "aarp", DECnet: "decnet", LAT: "lat", SCA: "sca",
+	MOPDL: "mopdl", MOPRC: "moprc", ISO: "iso", ISIS: "isis", Payload: "payload",
 }
 
 // String returns the keyword, which is empty for Unspecified.
@@ -67,26 +69,13 @@ var constants = map[string]uint32{
 }
 
 // A refusal is why a word of pcap-filter is not accepted.
-type refusal struct {
-	reason, hint string
-	// shifts marks a word that moves the offsets of everything after it, which no policy allows.
-	shifts bool
-}
+type refusal struct{ reason, hint string }
 
 var refusedWords = func() map[string]refusal {
-	const unbuilt = "is not supported yet"
 	byWord := map[string]refusal{}
 	for words, why := range map[string]refusal{
-		"mpls pppoes geneve vxlan": {reason: unbuilt, shifts: true},
-		"protochain":               {reason: unbuilt, hint: "in a policy, `ip6 proto N` already looks through extension headers"},
-		"gateway":                  {reason: unbuilt, hint: "write `ether host MAC and not host ADDRESS`"},
-		"byte":                     {reason: unbuilt, hint: "write `ether[OFFSET] = VALUE`"},
-		"unsolicited":              {reason: unbuilt},
-
-		"pppoed atalk aarp decnet lat sca moprc mopdl ipx":                               {reason: unbuilt, hint: "test the type with `ether proto NUMBER`"},
-		"llc stp netbeui iso osi esis es-is isis is-is clnp l1 l2 iih lsp snp csnp psnp": {reason: unbuilt, hint: "test the frame's bytes with `ether[OFFSET]`"},
-
-		"inbound outbound ifindex": {reason: "needs facts that a frame does not hold"},
+		"gateway":     {reason: "needs the Ethernet address of a host name, which no resolver gives", hint: "write `ether host MAC and not host ADDRESS`"},
+		"unsolicited": {reason: "is not supported yet"},
 
 		"type subtype dir direction ra ta addr1 addr2 addr3 addr4 address1 address2 address3 address4 radio": {reason: "is for 802.11 links"},
 		"on ifname rnr rulenum srnr subrulenum rset ruleset reason action":                                   {reason: "is for pf logs"},
@@ -115,7 +104,8 @@ var acceptedWords = func() map[string]bool {
 
 func isKeyword(word string) bool {
 	_, refused := refusedWords[word]
-	return refused || acceptedWords[word]
+	_, isShorthand := shorthands[word]
+	return refused || isShorthand || acceptedWords[word]
 }
 
 // foreignWords are other filter languages' words for ours.

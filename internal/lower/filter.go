@@ -1,0 +1,310 @@
+package lower
+
+import (
+	"encoding/binary"
+
+	"github.com/baleen-xdp/baleen/internal/capture"
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/source"
+	"github.com/baleen-xdp/baleen/internal/syntax"
+)
+
+// Accepted is what a filter returns for a packet that matches: as with tcpdump, the most bytes to keep.
+const Accepted = capture.MaxPacket
+
+// Filter lowers an expression with tcpdump's meaning, for packets of one link type. The error is a *source.Fault.
+func Filter(e syntax.Expr, link capture.LinkType) (*ir.Func, error) {
+	data := &ir.Data{}
+	f := &fixed{code: code{ir.NewBuilder(data)}, data: data, databases: map[string]uint32{}}
+	f.view, f.varying = outermost(link), f.newVarying()
+	f.needLogic(e, &f.reject, f.primitive)
+	f.Return(f.Const(Accepted))
+	f.Bind(&f.reject)
+	f.Return(f.Const(0))
+	if f.fault != nil {
+		return nil, f.fault
+	}
+	return f.Finish(), nil
+}
+
+// fixed is tcpdump's dialect: a header is where the link type and the words before it put it.
+//
+// A load past the end rejects the whole packet, so the order of loads is part of the meaning. They keep the order of
+// libpcap's unoptimized code, except where a change cannot show.
+type fixed struct {
+	code
+	view
+	varying varying
+	reject  ir.Label
+	// payload is what the present comparison has found, and no where it goes if there is nothing to find.
+	payload *extent
+	no      *ir.Label
+
+	data      *ir.Data
+	databases map[string]uint32 // by the regex as written
+	leaf      syntax.Expr       // being lowered
+	fault     *source.Fault     // the first
+}
+
+func (f *fixed) fail(fault *source.Fault) {
+	if f.fault == nil {
+		f.fault = fault
+	}
+}
+
+// refuse reports that the present primitive has no meaning where it stands.
+func (f *fixed) refuse(why string) {
+	f.fail(source.Faultf(f.leaf.Where(), "`%s` %s", source.Abbreviate(syntax.Format(f.leaf)), why))
+}
+
+// primitive also runs for code that nothing reaches, since a word shifts offsets wherever it stands.
+func (f *fixed) primitive(e syntax.Expr, no *ir.Label) {
+	f.leaf = e
+	switch e := e.(type) {
+	case *syntax.Compare:
+		f.payload, f.no = nil, no
+		f.needIndexed(e.Left, no)
+		f.needIndexed(e.Right, no)
+		expressions{f.code, f}.needComparison(e, no, &f.reject)
+	case *syntax.Protocol:
+		f.needProtocol(e.Proto, no)
+	case *syntax.Carries:
+		f.needCarried(e.Proto, e.Number, no)
+	case *syntax.Protochain:
+		f.needInChain(e, no)
+	case *syntax.Address:
+		f.needAny(len(e.Nets), no, func(i int, no *ir.Label) { f.needAddress(e.Proto, e.Dir, e.Nets[i], no) })
+	case *syntax.Ports:
+		f.needPorts(e, no)
+	case *syntax.Multicast:
+		f.needMulticast(e.Proto, no)
+	case *syntax.Fragment:
+		f.needFragment(no)
+	case *syntax.Regex:
+		f.needMatch(e, no)
+	case *syntax.EtherHost:
+		f.needMAC(e.Dir, e.MAC, no)
+	case *syntax.Broadcast:
+		f.needMAC(syntax.Dst, [6]byte{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}, no)
+	case *syntax.LLC:
+		f.needLLC(e, no)
+	case *syntax.DECnetHost:
+		f.needDECnetHost(e, no)
+	case *syntax.Heading:
+		f.needHeading(e.Outbound, no)
+	case *syntax.Interface:
+		f.needEqual(f.loadField(f.link.ifindex, "the number of an interface"), e.Index, no)
+	case *syntax.VLAN:
+		f.enterVLAN(e, no)
+	case *syntax.Encapsulation:
+		f.enter(e, no)
+	default:
+		panic(unknownNode(e))
+	}
+}
+
+// An offset is a small number found in the packet, or nil, plus a constant.
+type offset struct {
+	base *ir.Value
+	plus uint32
+}
+
+func (f *fixed) value(at offset) *ir.Value {
+	if at.base == nil {
+		return f.Const(at.plus)
+	}
+	return f.plus(at.base, at.plus)
+}
+
+// past returns the offset that is a number of bytes further on.
+func (f *fixed) past(at offset, bytes *ir.Value) offset {
+	if at.base != nil {
+		bytes = f.Value(ir.Add, 0, at.base, bytes)
+	}
+	return offset{bytes, at.plus}
+}
+
+// load reads a field of the header at an offset, or rejects the packet.
+func (f *fixed) load(header offset, field, size uint32) *ir.Value {
+	if header.base == nil {
+		header.base = f.Const(0)
+	}
+	f.needRoom(header.base, header.plus+field+size, f.Length(), &f.reject)
+	return f.read(header.base, header.plus+field, size)
+}
+
+var networkProtos = []syntax.Proto{syntax.IP, syntax.ARP, syntax.RARP}
+
+func (f *fixed) needProtocol(proto syntax.Proto, no *ir.Label) {
+	if above, isTransport := transports[proto]; isTransport {
+		f.needCarried(above.over, above.number, no)
+	} else if etherType, isNetwork := etherTypes[proto]; isNetwork {
+		f.needType(etherType, no)
+	} else {
+		f.needType(otherStacks[proto], no)
+	}
+}
+
+func (f *fixed) needCarried(by syntax.Proto, number uint32, no *ir.Label) {
+	switch by {
+	case syntax.Ether:
+		f.needType(number, no)
+	case syntax.ISO:
+		f.needType(sapISO, no)
+		f.needEqual(f.load(f.network(), f.link.llcSize, 1), number, no)
+	case syntax.ISIS:
+		f.needCarried(syntax.ISO, isoISIS, no)
+		f.needEqual(f.load(f.network(), f.link.llcSize+isisTypeAt, 1), number, no)
+	default:
+		f.needIP(by, no,
+			func(no *ir.Label) { f.needEqual(f.ipProtocol(), number, no) },
+			func(no *ir.Label) {
+				var found ir.Label
+				next := f.ip6Next()
+				f.Branch(ir.IfEqual, next, f.Const(number), &found, nil)
+				f.needEqual(next, protoFragment, no)
+				f.needEqual(f.load(f.network(), ip6Size, 1), number, no)
+				f.Bind(&found)
+			})
+	}
+}
+
+// needIP needs a packet of a version that the qualifier allows, and the condition for that version.
+func (f *fixed) needIP(qualifier syntax.Proto, no *ir.Label, ip, ip6 condition) {
+	var yes ir.Label
+	for _, version := range []struct {
+		proto syntax.Proto
+		holds condition
+	}{{syntax.IP, ip}, {syntax.IP6, ip6}} {
+		if qualifier == syntax.Unspecified || qualifier == version.proto {
+			var other ir.Label
+			f.needProtocol(version.proto, &other)
+			version.holds(no)
+			f.Jump(&yes)
+			f.Bind(&other)
+		}
+	}
+	f.Jump(no)
+	f.Bind(&yes)
+}
+
+func (f *fixed) ipProtocol() *ir.Value { return f.load(f.network(), ipProtocolAt, 1) }
+func (f *fixed) ip6Next() *ir.Value    { return f.load(f.network(), ip6NextAt, 1) }
+
+func (f *fixed) needFirstFragment(no *ir.Label) {
+	f.needNoBit(f.load(f.network(), ipFragmentAt, 2), ipFragmentOffset, no)
+}
+
+func (f *fixed) afterIP() offset {
+	return f.past(f.network(), f.ipHeaderSize(f.load(f.network(), 0, 1)))
+}
+
+func (f *fixed) afterIP6() offset {
+	at := f.network()
+	return offset{at.base, at.plus + ip6Size}
+}
+
+// needTransport needs one of some protocols straight after an IP header, and a condition on its header.
+func (f *fixed) needTransport(numbers []uint32, no *ir.Label, holds func(header offset, no *ir.Label)) {
+	f.needIP(syntax.Unspecified, no,
+		func(no *ir.Label) {
+			f.needOneOf(f.ipProtocol(), numbers, no)
+			f.needFirstFragment(no)
+			holds(f.afterIP(), no)
+		},
+		func(no *ir.Label) {
+			f.needOneOf(f.ip6Next(), numbers, no)
+			holds(f.afterIP6(), no)
+		})
+}
+
+func (f *fixed) needPorts(e *syntax.Ports, no *ir.Label) {
+	numbers := []uint32{protoTCP, protoUDP, protoSCTP}
+	if e.Proto != syntax.Unspecified {
+		numbers = []uint32{transports[e.Proto].number}
+	}
+	f.needTransport(numbers, no, func(header offset, no *ir.Label) {
+		f.needEnds(e.Dir, no, func(at end, no *ir.Label) {
+			f.needBetween(f.load(header, portAt[at], 2), uint32(e.Low), uint32(e.High), no)
+		})
+	})
+}
+
+var addressesAt = map[syntax.Proto][2]uint32{
+	syntax.IP: ipAddressAt, syntax.IP6: ip6AddressAt, syntax.ARP: arpAddressAt, syntax.RARP: arpAddressAt,
+}
+
+func (f *fixed) needAddress(qualifier syntax.Proto, dir syntax.Direction, net syntax.Net, no *ir.Label) {
+	protos := networkProtos
+	switch {
+	case qualifier != syntax.Unspecified:
+		protos = []syntax.Proto{qualifier}
+	case net.Addr.Is6():
+		protos = []syntax.Proto{syntax.IP6}
+	case f.labels > 0:
+		protos = []syntax.Proto{syntax.IP}
+	}
+	address, mask := net.Addr.AsSlice(), net.Mask.AsSlice()
+	f.needAny(len(protos), no, func(i int, other *ir.Label) {
+		f.needProtocol(protos[i], other)
+		f.needEnds(dir, no, func(at end, no *ir.Label) {
+			for word := 0; word < len(address); word += 4 {
+				if bits := binary.BigEndian.Uint32(mask[word:]); bits != 0 {
+					found := f.load(f.network(), addressesAt[protos[i]][at]+uint32(word), 4)
+					f.needMasked(found, bits, binary.BigEndian.Uint32(address[word:]), no)
+				}
+			}
+		})
+	})
+}
+
+func (f *fixed) needMulticast(proto syntax.Proto, no *ir.Label) {
+	if proto == syntax.Ether {
+		f.needAnyBit(f.load(f.ethernetHeader(no), macAt[dst], 1), 1, no)
+		return
+	}
+	f.needIP(proto, no,
+		func(no *ir.Label) { f.needAtMost(f.Const(224), f.load(f.network(), ipAddressAt[dst], 1), no) },
+		func(no *ir.Label) { f.needEqual(f.load(f.network(), ip6AddressAt[dst], 1), 0xff, no) })
+}
+
+func (f *fixed) needFragment(no *ir.Label) {
+	f.needIP(syntax.Unspecified, no,
+		func(no *ir.Label) {
+			f.needAnyBit(f.load(f.network(), ipFragmentAt, 2), ipMoreFragments|ipFragmentOffset, no)
+		},
+		func(no *ir.Label) { f.needEqual(f.ip6Next(), protoFragment, no) })
+}
+
+// maxChain is how many headers `protochain` looks past. libpcap loops instead, which no kernel accepts.
+const maxChain = 8
+
+func (f *fixed) needInChain(e *syntax.Protochain, no *ir.Label) {
+	if f.inTunnel {
+		f.refuse("cannot follow `geneve` or `vxlan`")
+	}
+	// follow looks past AH, and past the extension headers given, whose lengths have another unit.
+	follow := func(next *ir.Value, header offset, extensions []uint32, no *ir.Label) {
+		var found ir.Label
+		for range maxChain {
+			f.Branch(ir.IfEqual, next, f.Const(e.Number), &found, nil)
+			var other, sized ir.Label
+			f.needEqual(next, protoAH, &other)
+			f.Set(f.varying.start, f.WithConst(ir.Shl, f.plus(f.load(header, 1, 1), 2), 2))
+			f.Jump(&sized)
+			f.Bind(&other)
+			f.needOneOf(next, extensions, no)
+			f.Set(f.varying.start, f.WithConst(ir.Shl, f.plus(f.load(header, 1, 1), 1), 3))
+			f.Bind(&sized)
+			size := f.take(f.varying.start)
+			next, header = f.load(header, 0, 1), f.past(header, size)
+		}
+		f.needEqual(next, e.Number, no)
+		f.Bind(&found)
+	}
+	f.needIP(e.Proto, no,
+		func(no *ir.Label) { follow(f.ipProtocol(), f.afterIP(), nil, no) },
+		func(no *ir.Label) {
+			follow(f.ip6Next(), f.afterIP6(), []uint32{protoHopByHop, protoDestOptions, protoRouting, protoFragment}, no)
+		})
+}
