@@ -24,7 +24,6 @@ func TestUsage(t *testing.T) {
 		"replay - -":                         "only once",
 		"apply p":                            "missing -i",
 		"apply -i nowhere":                   "missing POLICY",
-		"apply p -i nowhere --hook tc":       "not supported by this version",
 		"apply p -i nowhere --hook frob":     "choose from auto",
 		"detach":                             "missing -i",
 		"status now":                         "unexpected argument",

@@ -6,16 +6,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cilium/ebpf"
 	"github.com/spf13/cobra"
 
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
 	"github.com/baleen-xdp/baleen/internal/compile"
 	"github.com/baleen-xdp/baleen/internal/dataplane"
 	"github.com/baleen-xdp/baleen/internal/lint"
 	"github.com/baleen-xdp/baleen/internal/policy"
 	"github.com/baleen-xdp/baleen/internal/syntax"
 )
-
-const tcHook dataplane.Hook = "tc"
 
 func (a *app) dataplane() dataplane.Dataplane {
 	return dataplane.Dataplane{PinDir: filepath.Clean(cmp.Or(a.Getenv("BALEEN_PIN_DIR"), dataplane.DefaultPinDir)), Warn: a.warn}
@@ -44,15 +44,12 @@ func (a *app) applyCommand() *cobra.Command {
 		RunE: a.run(func(args []string) error { return a.apply(args[0], append(interfaces, args[1:]...), hook) }),
 	}
 	interfacesFlag(command, &interfaces)
-	command.Flags().Var(oneOf(&hook, dataplane.Auto, dataplane.Native, dataplane.Generic, tcHook), "hook",
+	command.Flags().Var(oneOf(&hook, dataplane.Auto, dataplane.Native, dataplane.Generic, dataplane.TC), "hook",
 		"where to attach; auto tries the driver first, and keeps the hook of a running filter")
 	return command
 }
 
 func (a *app) apply(path string, interfaces []string, hook dataplane.Hook) error {
-	if hook == tcHook {
-		return usagef("--hook tc is not supported by this version: xdp-generic works with any driver")
-	}
 	p, program, err := a.compile(path)
 	if err != nil {
 		return err
@@ -69,9 +66,7 @@ func (a *app) apply(path string, interfaces []string, hook dataplane.Hook) error
 		}
 	}
 	a.progress.show("loading the filter into the kernel", 0, 0)
-	if filter.Spec, err = program.XDP(compile.Live); err != nil {
-		return err
-	}
+	filter.Generate = func(hook object.Hook) (*ebpf.CollectionSpec, error) { return program.EBPF(hook, compile.Live) }
 	outcomes, err := a.dataplane().Apply(filter, interfaces, hook)
 	for _, outcome := range outcomes {
 		done := "attached"

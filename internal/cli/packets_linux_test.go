@@ -20,14 +20,14 @@ const (
 // The tests named TestLive are those whose result could depend on the kernel's version.
 func TestOnOldKernel(t *testing.T) { testbed.OnOldKernel(t, "^TestLive|^TestKernelEngine") }
 
-func onBothHooks(t *testing.T, test func(l lab, hook string)) {
-	for _, hook := range []string{"xdp", "xdp-generic"} {
+func onEveryHook(t *testing.T, test func(l lab, hook string)) {
+	for _, hook := range []string{"xdp", "xdp-generic", "tc"} {
 		t.Run(hook, func(t *testing.T) { test(newLab(t), hook) })
 	}
 }
 
 func TestLiveSockets(t *testing.T) {
-	onBothHooks(t, func(l lab, hook string) {
+	onEveryHook(t, func(l lab, hook string) {
 		policy := l.policy("name: udp, match: udp and payload ~ /bad/, action: drop", "name: tcp, match: tcp dst port 80 and payload ~ /bad/, action: drop")
 		l.run(0, "apply", policy, "-i", eth0, "--hook", hook).says().prints("eth0: attached (" + hook + ")\n")
 		server, listener := l.listenUDP(), l.listenTCP(80)
@@ -58,7 +58,7 @@ func TestLiveSockets(t *testing.T) {
 }
 
 func TestLiveFragmentsToAnotherPortArriveWhole(t *testing.T) {
-	onBothHooks(t, func(l lab, hook string) {
+	onEveryHook(t, func(l lab, hook string) {
 		policy := l.write("p.yaml", "version: 1\nroutes: [{match: udp dst port 27015, profile: shut}]\nprofiles: {shut: {default: drop}}\n")
 		l.run(0, "apply", policy, "-i", eth0, "--hook", hook)
 		// Wherever a fragment starts, its first bytes read as the protected port.
@@ -71,9 +71,13 @@ func TestLiveFragmentsToAnotherPortArriveWhole(t *testing.T) {
 }
 
 func TestLiveVLAN(t *testing.T) {
-	onBothHooks(t, func(l lab, hook string) {
+	onEveryHook(t, func(l lab, hook string) {
 		policy := l.policy("name: ten, match: vlan 10, action: drop", "name: dns, match: udp dst port 53, action: drop")
-		l.run(0, "apply", policy, "-i", eth0, "--hook", hook).says("ethtool -K eth0 rxvlan off")
+		if applied := l.run(0, "apply", policy, "-i", eth0, "--hook", hook); hook == "tc" {
+			applied.says()
+		} else {
+			applied.says("ethtool -K eth0 rxvlan off")
+		}
 		for _, tags := range [][]testbed.Tag{nil, {{ID: 10}}, {{ID: 20}}, {{Type: testbed.EtherQinQ, ID: 30}, {ID: 20}}} {
 			l.Client.Send(eth0, testbed.Layers{Tags: tags}.UDP(53, nil))
 		}
@@ -119,7 +123,7 @@ func TestLiveLoopback(t *testing.T) {
 }
 
 func TestLiveDefaultDropKeepsSSH(t *testing.T) {
-	onBothHooks(t, func(l lab, hook string) {
+	onEveryHook(t, func(l lab, hook string) {
 		policy := l.write("p.yaml", "version: 1\nrules: [{name: ssh, match: tcp dst port 22, action: pass}]\ndefault: drop\n")
 		l.run(0, "apply", policy, "-i", eth0, "--hook", hook)
 		listener := l.listenTCP(22)

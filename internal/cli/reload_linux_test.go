@@ -231,20 +231,20 @@ func TestTwoInterfaces(t *testing.T) {
 	l.wantNothingLeft()
 }
 
+// raiseMTU makes veth refuse a program for single buffers, which is what its own end's MTU asks for.
 func (l lab) raiseMTU(iface string) {
-	for _, host := range []*testbed.Host{l.Server, l.Client} {
-		l.ok(host.Netlink.LinkSetMTU(host.Link(iface), 9000))
-	}
+	l.ok(l.Server.Netlink.LinkSetMTU(l.Server.Link(iface), 2900))
+	l.ok(l.Client.Netlink.LinkSetMTU(l.Client.Link(iface), jumboMTU))
 }
 
 func TestLiveDriverRefusesTheMTU(t *testing.T) {
 	l := newLab(t)
 	l.raiseMTU(eth0)
-	l.run(1, "apply", l.policy(dropBad), "-i", eth0, "--hook", "xdp").says("MTU (9000)", "ip link set eth0 mtu", "--hook xdp-generic")
+	l.run(1, "apply", l.policy(dropBad), "-i", eth0, "--hook", "xdp").says("MTU (2900)", "ip link set eth0 mtu", "--hook xdp-generic")
 	l.wantNothingLeft()
-	l.run(0, "apply", l.policy(dropPattern), "-i", eth0).says("MTU (9000)").prints("eth0: attached (xdp-generic)\n")
+	l.run(0, "apply", l.policy(dropPattern), "-i", eth0).says("MTU (2900)").prints("eth0: attached (xdp-generic)\n")
 	server := l.listenUDP()
-	l.send(l.dial("udp", testbed.Server6, udpPort), strings.Repeat("x", 8000)+"bad", "good")
+	l.send(l.dial("udp", testbed.Server6, udpPort), strings.Repeat("x", 2800)+"bad", "good")
 	l.receive(server, "good")
 }
 
@@ -257,7 +257,7 @@ func TestLiveFailureUndoesEverything(t *testing.T) {
 	l.drops(eth0, bad1, 7)
 	old := l.programID(eth0)
 	// The new link on eth1 and the update on eth0 are done by the time that the change of hook fails.
-	l.run(1, "apply", l.policy(dropDNS), "-i", "eth0,eth1,jumbo", "--hook", "xdp").prints("").says("MTU (9000)")
+	l.run(1, "apply", l.policy(dropDNS), "-i", "eth0,eth1,jumbo", "--hook", "xdp").prints("").says("MTU (2900)")
 	if l.programID(eth0) != old || l.programID("jumbo") != old || l.programID(eth1) != 0 {
 		t.Errorf("the old filter is not back: %+v", l.status().Interfaces)
 	}

@@ -5,6 +5,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	bpf "github.com/baleen-xdp/baleen/internal/backend/ebpf"
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
 	"github.com/baleen-xdp/baleen/internal/backend/interp"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lower"
@@ -18,7 +19,8 @@ type Program struct {
 	// Labels names the counters, in the order in which a packet meets their rules.
 	Labels []verdict.Label
 
-	code *ir.Func
+	policy *policy.Policy
+	code   *ir.Func
 }
 
 // Policy compiles a policy.
@@ -27,7 +29,7 @@ func Policy(p *policy.Policy) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Program{Labels: labels, code: opt.Optimize(code, opt.Options{})}, nil
+	return &Program{Labels: labels, policy: p, code: opt.Optimize(code, opt.Options{})}, nil
 }
 
 // A Judge runs a program in user space, on one goroutine at a time.
@@ -37,28 +39,41 @@ type Judge struct{ machine *interp.Machine }
 func (p *Program) NewJudge() *Judge { return &Judge{interp.New(p.code)} }
 
 // Judge decides and counts an Ethernet frame.
-func (j *Judge) Judge(frame []byte) verdict.Decision { return verdict.Decision(j.machine.Run(frame, uint32(len(frame)))) }
+func (j *Judge) Judge(frame []byte) verdict.Decision {
+	return verdict.Decision(j.machine.Run(frame, uint32(len(frame))))
+}
 
 // Tallies returns the counters, indexed as the program's labels.
 func (j *Judge) Tallies() []verdict.Tally { return j.machine.Tallies }
 
-// A Mode says what an XDP program returns.
+// A Mode says what an eBPF program returns.
 type Mode uint8
 
 // The modes.
 const (
-	Live   Mode = iota // the XDP action
+	Live   Mode = iota // the hook's action
 	Report             // the whole verdict.Decision, for test runs
 )
 
 // CountersMap names the per-CPU array of verdict.Tally in an XDP program's collection.
 const CountersMap = bpf.CountersMap
 
-// XDP returns the program for the kernel.
-func (p *Program) XDP(mode Mode) (*ebpf.CollectionSpec, error) {
-	var options bpf.Options
+// XDP is EBPF for the usual hook.
+func (p *Program) XDP(mode Mode) (*ebpf.CollectionSpec, error) { return p.EBPF(object.XDP, mode) }
+
+// EBPF returns the program for the kernel.
+func (p *Program) EBPF(hook object.Hook, mode Mode) (*ebpf.CollectionSpec, error) {
+	code := p.code
+	if hook == object.TC {
+		lowered, _, err := lower.PolicyWithOuterTagApart(p.policy)
+		if err != nil {
+			return nil, err
+		}
+		code = opt.Optimize(lowered, opt.Options{})
+	}
+	options := bpf.Options{Hook: hook, Service: func(b *object.Builder, _ ir.Service) *object.Func { return bpf.StrippedTag(b) }}
 	if mode == Live {
 		options.ResultMask = 1<<verdict.CounterShift - 1
 	}
-	return bpf.Generate(p.code, options)
+	return bpf.Generate(code, options)
 }

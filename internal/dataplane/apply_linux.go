@@ -14,42 +14,36 @@ import (
 // A target is an interface that is to get a filter.
 type target struct {
 	iface netlink.Link
-	// link is the one that we have there, or nil.
-	link *pinnedLink
+	// hook is Auto only if the interface is new to us.
+	hook Hook
+	// links are those that we have there.
+	links []*pinnedLink
 }
 
 // Apply attaches a filter to interfaces, or replaces the ones that they have, each in one step. Counters go on
 // under their labels. If it fails on one interface, it leaves all of them as they were.
 func (d Dataplane) Apply(filter Filter, interfaces []string, hook Hook) (outcomes []Outcome, err error) {
-	// Loading can take seconds. It holds no lock, and a mistake that can be seen beforehand need not wait for it.
-	for _, name := range interfaces {
+	for _, name := range interfaces { // before anything is mounted
 		if _, err := findUsable(name); err != nil {
 			return nil, err
 		}
 	}
-	loaded, err := load(filter.Spec)
-	if err != nil {
-		return nil, err
-	}
-	defer loaded.Close()
 	err = d.withPins(creating, func(p *pins) error {
 		defer d.tidy(p)
 		if err := p.sweep(); err != nil {
 			return err
 		}
-		targets, err := p.targets(interfaces)
+		targets, err := p.targets(interfaces, hook)
 		if err != nil {
 			return err
 		}
-		if err := p.addGeneration(loaded, filter); err != nil {
-			return fmt.Errorf("pinning the filter: %w", err)
-		}
-		s := switchover{pins: p, warn: d.Warn, program: loaded.Programs[object.ProgramName]}
-		outcomes, err = s.run(targets, hook)
+		s := switchover{pins: p, warn: d.Warn, filter: filter, loaded: map[object.Hook]*ebpf.Collection{}}
+		defer s.close()
+		outcomes, err = s.run(targets)
 		return err
 	})
 	for _, outcome := range outcomes {
-		if name := outcome.Interface; filter.TestsVLAN && stripsTags(name) {
+		if name := outcome.Interface; filter.TestsVLAN && outcome.Hook != TC && stripsTags(name) {
 			d.Warn("%s strips VLAN tags before the filter sees them, so `vlan` may never match: run `ethtool -K %[1]s rxvlan off`", name)
 		}
 	}
@@ -57,7 +51,7 @@ func (d Dataplane) Apply(filter Filter, interfaces []string, hook Hook) (outcome
 }
 
 // targets finds every reason to refuse that can be known before anything changes.
-func (p *pins) targets(names []string) ([]target, error) {
+func (p *pins) targets(names []string, hook Hook) ([]target, error) {
 	links, err := p.links()
 	if err != nil {
 		return nil, err
@@ -68,11 +62,12 @@ func (p *pins) targets(names []string) ([]target, error) {
 		if err != nil {
 			return nil, err
 		}
-		t := target{iface, p.linkOn(iface, links)}
-		if t.link == nil {
-			if other, found := occupantOf(iface); found {
-				return nil, other.inTheWay(name)
-			}
+		t := target{iface, hook, p.linksOn(iface, links)}
+		if hook == Auto && len(t.links) > 0 {
+			t.hook = t.links[0].hook
+		}
+		if other, found := occupantOf(iface); found && t.hook != TC && !slices.ContainsFunc(t.links, (*pinnedLink).isXDP) {
+			return nil, other.inTheWay(name)
 		}
 		if !slices.ContainsFunc(targets, func(seen target) bool { return seen.iface.Attrs().Index == iface.Attrs().Index }) {
 			targets = append(targets, t)
@@ -81,24 +76,74 @@ func (p *pins) targets(names []string) ([]target, error) {
 	return targets, nil
 }
 
-// A switchover moves interfaces to a program, and remembers the way back.
+// A switchover moves interfaces to a filter, and remembers the way back.
 type switchover struct {
-	pins    *pins
-	warn    func(format string, args ...any)
-	program *ebpf.Program
-	undo    []func() error
+	pins   *pins
+	warn   func(format string, args ...any)
+	filter Filter
+	loaded map[object.Hook]*ebpf.Collection
+	old    []*ebpf.Program
+	undo   []func() error
 }
 
-func (s *switchover) run(targets []target, hook Hook) ([]Outcome, error) {
+func (s *switchover) close() {
+	for _, collection := range s.loaded {
+		collection.Close()
+	}
+	for _, program := range s.old {
+		release(program)
+	}
+}
+
+// programKind is the kind of program that an interface needs at a hook.
+func programKind(iface netlink.Link, hook Hook) object.Hook {
+	// Some drivers spread a frame over several buffers from here on. Generic XDP gathers it into one.
+	const singleBufferMTU = 3000
+	switch attrs := iface.Attrs(); {
+	case hook == TC:
+		return object.TC
+	case hook != Generic && attrs.MTU > singleBufferMTU && attrs.EncapType != "loopback":
+		return object.XDPFrags
+	default:
+		return object.XDP
+	}
+}
+
+// program loads the filter and pins it as a generation, once for each kind.
+func (s *switchover) program(iface netlink.Link, hook Hook) (*ebpf.Program, error) {
+	kind := programKind(iface, hook)
+	if s.loaded[kind] == nil {
+		spec, err := s.filter.Generate(kind)
+		if err != nil {
+			return nil, err
+		}
+		loaded, err := load(spec)
+		if err != nil {
+			return nil, err
+		}
+		s.loaded[kind] = loaded
+		if err := s.pins.addGeneration(loaded, s.filter); err != nil {
+			return nil, fmt.Errorf("pinning the filter: %w", err)
+		}
+	}
+	return s.loaded[kind].Programs[object.ProgramName], nil
+}
+
+func (s *switchover) run(targets []target) ([]Outcome, error) {
+	for _, t := range targets {
+		if _, err := s.program(t.iface, t.hook); err != nil {
+			return nil, err
+		}
+	}
 	// Drivers refuse new links far more often than updates, so those go first, while nothing needs undoing.
 	outcomes := make([]Outcome, len(targets))
 	for _, replacing := range []bool{false, true} {
 		for i, t := range targets {
-			if (t.link != nil) != replacing {
+			if (len(t.links) > 0) != replacing {
 				continue
 			}
 			name := t.iface.Attrs().Name
-			got, err := s.move(t, hook)
+			got, err := s.move(t)
 			if err != nil {
 				return nil, errors.Join(fmt.Errorf("%s: %w", name, err), s.rollBack())
 			}
@@ -108,31 +153,66 @@ func (s *switchover) run(targets []target, hook Hook) ([]Outcome, error) {
 	return outcomes, nil
 }
 
-func (s *switchover) move(t target, hook Hook) (Hook, error) {
-	if t.link == nil {
-		return s.attach(t.iface, hook)
-	}
-	old, err := s.pins.generationOf(*t.link)
-	if err != nil {
-		return "", err
-	}
-	if hook == Auto || hook == t.link.hook {
-		if err := t.link.update(s.program); err != nil {
-			return "", fmt.Errorf("replacing the filter: %w", err)
+// move removes the old filter after the new one runs, unless both need the interface's one place for XDP.
+func (s *switchover) move(t target) (got Hook, err error) {
+	var stale []*pinnedLink
+	for _, l := range t.links {
+		switch {
+		case l.hook == t.hook && got == "":
+			got, err = t.hook, s.update(t, l)
+		case l.isXDP() && t.hook != TC:
+			err = s.remove(t, l)
+			s.warn("%s was unfiltered for a moment: the kernel cannot go from %s to %s in one step", t.iface.Attrs().Name, l.hook, t.hook)
+		default:
+			stale = append(stale, l)
 		}
-		s.undoWith(old, t.link.update)
-		return t.link.hook, nil
+		if err != nil {
+			return "", err
+		}
 	}
+	if got == "" {
+		got, err = s.attach(t.iface, t.hook)
+	}
+	for _, l := range stale {
+		if err == nil {
+			err = s.remove(t, l)
+		}
+	}
+	return got, err
+}
 
-	if err := t.link.remove(); err != nil {
-		return "", err
+func (s *switchover) update(t target, l *pinnedLink) error {
+	program, err := s.program(t.iface, t.hook)
+	if err != nil {
+		return err
 	}
-	s.undoWith(old, func(program *ebpf.Program) error {
-		_, err := s.pins.attach(program, t.iface, t.link.hook)
+	return s.change(l, func() error {
+		if err := l.update(program); err != nil {
+			return fmt.Errorf("replacing the filter: %w", err)
+		}
+		return nil
+	}, l.update)
+}
+
+func (s *switchover) remove(t target, l *pinnedLink) error {
+	return s.change(l, l.remove, func(old *ebpf.Program) error {
+		_, err := s.pins.attach(old, t.iface, l.hook)
 		return err
 	})
-	defer s.warn("%s was unfiltered for a moment: the kernel cannot go from %s to %s in one step", t.iface.Attrs().Name, t.link.hook, hook)
-	return s.attach(t.iface, hook)
+}
+
+// change holds on to a link's program, which the step back needs.
+func (s *switchover) change(l *pinnedLink, step func() error, back func(old *ebpf.Program) error) error {
+	old, err := ebpf.NewProgramFromID(l.program)
+	if err != nil {
+		return fmt.Errorf("opening the present filter: %w", err)
+	}
+	s.old = append(s.old, old)
+	if err := step(); err != nil {
+		return err
+	}
+	s.undo = append(s.undo, func() error { return back(old) })
+	return nil
 }
 
 func (s *switchover) attach(iface netlink.Link, hook Hook) (Hook, error) {
@@ -147,24 +227,16 @@ func (s *switchover) attach(iface netlink.Link, hook Hook) (Hook, error) {
 		}
 		return got, err
 	}
-	l, err := s.pins.attach(s.program, iface, hook)
+	program, err := s.program(iface, hook)
+	if err != nil {
+		return "", err
+	}
+	l, err := s.pins.attach(program, iface, hook)
 	if err != nil {
 		return "", err
 	}
 	s.undo = append(s.undo, l.remove)
 	return hook, nil
-}
-
-// undoWith notes a step back that needs the program of an old generation.
-func (s *switchover) undoWith(old generation, restore func(*ebpf.Program) error) {
-	s.undo = append(s.undo, func() error {
-		program, err := ebpf.LoadPinnedProgram(old.pin(programName), nil)
-		if err != nil {
-			return err
-		}
-		defer release(program)
-		return restore(program)
-	})
 }
 
 func (s *switchover) rollBack() error {

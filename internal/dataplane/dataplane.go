@@ -3,11 +3,11 @@
 // Everything is pinned in a BPF file system, so that any later command can take over:
 //
 //	format-1/
-//	  links/HOOK_ID          an XDP link
+//	  links/HOOK_ID          an XDP or TC link
 //	  net-COOKIE/            a network namespace; the kernel never reuses its cookie
 //	    carried              the counts of generations that are gone
 //	    gen-ID/              a generation: what one apply loaded, by the ID of its program
-//	      program, counters, about
+//	      program, counters, about; no program if a clsact filter holds it
 //	  scratch                whatever is half made or half removed
 //
 // Each change is one rename or one update of a link, so the process may be killed at any point.
@@ -19,6 +19,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -40,12 +41,14 @@ const (
 	Auto    Hook = "auto"
 	Native  Hook = "xdp"
 	Generic Hook = "xdp-generic"
+	TC      Hook = "tc"
 )
 
 // A Filter is a compiled policy.
 type Filter struct {
-	Spec *ebpf.CollectionSpec
-	// Labels name the entries of the spec's map of counters.
+	// Generate returns the program for a kind of hook.
+	Generate func(object.Hook) (*ebpf.CollectionSpec, error)
+	// Labels name the entries of the program's map of counters.
 	Labels []verdict.Label
 	// Policy says where the policy came from.
 	Policy string

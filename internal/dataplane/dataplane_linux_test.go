@@ -37,9 +37,13 @@ func testFilter(t *testing.T, ports int) Filter {
 	ok(t, err)
 	program, err := compile.Policy(p)
 	ok(t, err)
-	spec, err := program.XDP(compile.Live)
+	return Filter{Generate: func(hook object.Hook) (*ebpf.CollectionSpec, error) { return program.EBPF(hook, compile.Live) }, Labels: program.Labels}
+}
+
+func (f Filter) spec(t *testing.T) *ebpf.CollectionSpec {
+	spec, err := f.Generate(object.XDP)
 	ok(t, err)
-	return Filter{Spec: spec, Labels: program.Labels}
+	return spec
 }
 
 // A command that is killed leaves the state after one of these steps, none of which may lose or repeat a count.
@@ -73,7 +77,7 @@ func TestKernelCountsOnceWhereverApplyStops(t *testing.T) {
 			_, err := d.Apply(filter, interfaces, Auto)
 			ok(t, err)
 			countOneMore("after a whole apply")
-			loaded, err = load(filter.Spec)
+			loaded, err = load(filter.spec(t))
 			ok(t, err)
 			for i, step := range steps[:min(last+1, len(steps))] {
 				ok(t, d.withPins(changing, func(p *pins) error {
@@ -101,7 +105,7 @@ func TestKernelReadsEveryCounter(t *testing.T) {
 	testbed.NeedRoot(t)
 	const ports = 300 // more than one batch
 	filter := testFilter(t, ports)
-	trial, err := NewTrial(filter.Spec)
+	trial, err := NewTrial(filter.spec(t))
 	ok(t, err)
 	defer trial.Close()
 	for port := 1; port <= ports; port++ {

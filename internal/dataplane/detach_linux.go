@@ -20,16 +20,20 @@ func (d Dataplane) Detach(interfaces []string) ([]bool, error) {
 			}
 		}
 		for i, name := range interfaces {
-			iface, err := findInterface(name) // afresh, since it may be named twice
+			iface, err := findInterface(name)
 			if err != nil {
 				return err
 			}
-			if l := p.linkOn(iface, links); l != nil {
+			for _, l := range p.linksOn(iface, links) {
 				if err := l.remove(); err != nil {
 					return fmt.Errorf("%s: %w", name, err)
 				}
-				removed[i] = true
-			} else if other, found := d.stranger(p, iface); found {
+				l.ifindex, removed[i] = 0, true
+			}
+			if removed[i] {
+				continue
+			}
+			if other, found := d.stranger(p, iface); found {
 				d.Warn("%s runs %s; it stays", name, other)
 			}
 		}

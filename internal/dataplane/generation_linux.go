@@ -73,8 +73,10 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter) error {
 			return err
 		}
 		g := generation(scratch)
-		return errors.Join(
-			program.Pin(g.pin(programName)),
+		if program.Type() != ebpf.SchedCLS || haveTCX() {
+			err = program.Pin(g.pin(programName))
+		}
+		return errors.Join(err,
 			loaded.Maps[compile.CountersMap].Pin(g.pin(countersName)),
 			pinJSON(g.pin(aboutName), about{filter.Policy, time.Now().UTC(), filter.Labels}))
 	})

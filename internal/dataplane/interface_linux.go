@@ -67,9 +67,6 @@ func findUsable(name string) (netlink.Link, error) {
 		return nil, fmt.Errorf("%s is a %s device whose packets have no Ethernet header, and policies judge Ethernet frames: "+
 			"apply the policy to the interface that carries its traffic", name, iface.Type())
 	}
-	if other, _ := occupantOf(iface); other.name != "" && !other.isBaleen() {
-		return nil, other.inTheWay(name)
-	}
 	return iface, nil
 }
 
@@ -141,10 +138,15 @@ func explainRefusal(iface netlink.Link, hook Hook, err error) error {
 		return err
 	case errno == unix.EPERM:
 		return needRoot("attaching to an interface")
+	case hook == TC:
+		return fmt.Errorf("the kernel refuses a filter at TC: %w", errno)
 	case errno == unix.EBUSY || errno == unix.EEXIST:
 		return errors.New("it, or the bond or bridge that it is part of, already has an XDP program: `ip link` shows which")
 	case hook == Generic:
 		return fmt.Errorf("the kernel refuses generic XDP: %w", errno)
+	case errno == unix.ERANGE && iface.Type() == "veth":
+		return nativeRefusal(fmt.Sprintf("the driver refuses native XDP with the peer's MTU above this MTU (%d): "+
+			"make them equal, as with `ip link set %s mtu N`", attrs.MTU, attrs.Name))
 	case errno == unix.ERANGE || errno == unix.EINVAL && attrs.MTU > standardMTU:
 		return nativeRefusal(fmt.Sprintf("the driver refuses native XDP at this MTU (%d): `ip link set %s mtu %d` lowers it",
 			attrs.MTU, attrs.Name, standardMTU))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/cilium/ebpf"
@@ -12,14 +13,17 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// A pinnedLink describes one of our links. It holds no descriptor.
+// A pinnedLink describes one of our links, or the clsact filter that stands in for one. It holds no descriptor.
 type pinnedLink struct {
 	path    string
+	clsact  *netlink.BpfFilter
 	hook    Hook
 	program ebpf.ProgramID
 	// ifindex is in the interface's own namespace, and 0 once the link is detached or the interface is gone.
 	ifindex int
 }
+
+func (l *pinnedLink) isXDP() bool { return l.hook != TC }
 
 // links returns the links of every namespace. Nil pins have none.
 func (p *pins) links() ([]pinnedLink, error) {
@@ -39,7 +43,8 @@ func (p *pins) links() ([]pinnedLink, error) {
 			return nil, err
 		}
 	}
-	return links, nil
+	filters, err := p.clsactFilters()
+	return append(links, filters...), err
 }
 
 func (l *pinnedLink) use(f func(link.Link) error) error {
@@ -56,20 +61,30 @@ func (l *pinnedLink) describe(open link.Link) error {
 	if err != nil {
 		return err
 	}
-	if info.XDP() == nil {
-		return fmt.Errorf("%s is not an XDP link", l.path)
+	switch l.program = info.Program; {
+	case info.XDP() != nil:
+		l.ifindex = int(info.XDP().Ifindex)
+	case info.TCX() != nil:
+		l.ifindex = int(info.TCX().Ifindex)
+	default:
+		return fmt.Errorf("%s is neither an XDP nor a TC link", l.path)
 	}
-	l.program, l.ifindex = info.Program, int(info.XDP().Ifindex)
 	return nil
 }
 
 // update swaps the program in one step.
 func (l *pinnedLink) update(program *ebpf.Program) error {
+	if l.clsact != nil {
+		return updateClsact(l.clsact, program)
+	}
 	return l.use(func(open link.Link) error { return open.Update(program) })
 }
 
 // remove detaches before it unpins, which alone would free the interface only some time later.
 func (l *pinnedLink) remove() error {
+	if l.clsact != nil {
+		return removeClsact(l.clsact)
+	}
 	if err := l.use(link.Link.Detach); err != nil {
 		return err
 	}
@@ -78,15 +93,14 @@ func (l *pinnedLink) remove() error {
 
 // attach makes a link. The kernel refuses one for an interface that has a program, so nobody's is ever replaced.
 func (p *pins) attach(program *ebpf.Program, iface netlink.Link, hook Hook) (*pinnedLink, error) {
-	flags := link.XDPDriverMode
-	if hook == Generic {
-		flags = link.XDPGenericMode
+	if hook == TC && !haveTCX() {
+		return attachClsact(program, iface)
 	}
 	dir := filepath.Join(p.root, linksName)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	open, err := link.AttachXDP(link.XDPOptions{Program: program, Interface: iface.Attrs().Index, Flags: flags})
+	open, err := newLink(program, iface.Attrs().Index, hook)
 	if err != nil {
 		return nil, explainRefusal(iface, hook, err)
 	}
@@ -95,30 +109,62 @@ func (p *pins) attach(program *ebpf.Program, iface netlink.Link, hook Hook) (*pi
 	if err != nil {
 		return nil, err
 	}
-	l := &pinnedLink{filepath.Join(dir, fmt.Sprintf("%s_%d", hook, info.ID)), hook, info.Program, iface.Attrs().Index}
+	l := &pinnedLink{path: filepath.Join(dir, fmt.Sprintf("%s_%d", hook, info.ID)), hook: hook, program: info.Program, ifindex: iface.Attrs().Index}
 	if err := open.Pin(l.path); err != nil {
 		return nil, errors.Join(err, open.Detach())
 	}
 	return l, nil
 }
 
-// linkOn returns our link on an interface, or nil. Indexes repeat between namespaces, but program IDs do not.
-func (p *pins) linkOn(iface netlink.Link, links []pinnedLink) *pinnedLink {
-	xdp := iface.Attrs().Xdp
-	if xdp == nil || !xdp.Attached {
-		return nil
+func newLink(program *ebpf.Program, ifindex int, hook Hook) (link.Link, error) {
+	switch hook {
+	case TC:
+		return link.AttachTCX(link.TCXOptions{Program: program, Interface: ifindex, Attach: ebpf.AttachTCXIngress, Anchor: link.Head()})
+	case Generic:
+		return link.AttachXDP(link.XDPOptions{Program: program, Interface: ifindex, Flags: link.XDPGenericMode})
+	default:
+		return link.AttachXDP(link.XDPOptions{Program: program, Interface: ifindex, Flags: link.XDPDriverMode})
 	}
+}
+
+func tcxPrograms(ifindex int) ([]link.AttachedProgram, error) {
+	result, err := link.QueryPrograms(link.QueryOptions{Target: ifindex, Attach: ebpf.AttachTCXIngress})
+	if err != nil {
+		return nil, err
+	}
+	return result.Programs, nil
+}
+
+func haveTCX() bool {
+	const loopback = 1
+	_, err := tcxPrograms(loopback)
+	return err == nil
+}
+
+// linksOn returns our links on an interface. It has two if a change between XDP and TC was cut short.
+func (p *pins) linksOn(iface netlink.Link, links []pinnedLink) (ours []*pinnedLink) {
 	for i, l := range links {
-		if l.ifindex != iface.Attrs().Index {
-			continue
-		}
-		if xdp.ProgId == uint32(l.program) {
-			return &links[i]
-		}
-		// Beside a program that is offloaded to the card, the kernel reports no single ID.
-		if _, err := os.Stat(filepath.Join(p.home, generationName(l.program))); xdp.ProgId == 0 && err == nil {
-			return &links[i]
+		if l.ifindex == iface.Attrs().Index && p.runs(iface, l) {
+			ours = append(ours, &links[i])
 		}
 	}
-	return nil
+	return ours
+}
+
+// runs tells a link on this interface from one on its namesake: indexes repeat between namespaces, but program IDs do not.
+func (p *pins) runs(iface netlink.Link, l pinnedLink) bool {
+	switch xdp := iface.Attrs().Xdp; {
+	case l.clsact != nil:
+		return true
+	case l.hook == TC:
+		programs, _ := tcxPrograms(l.ifindex)
+		return slices.ContainsFunc(programs, func(attached link.AttachedProgram) bool { return attached.ID == l.program })
+	case xdp == nil || !xdp.Attached:
+		return false
+	case xdp.ProgId != 0:
+		return xdp.ProgId == uint32(l.program)
+	}
+	// Beside a program that is offloaded to the card, the kernel reports no single ID.
+	_, err := os.Stat(filepath.Join(p.home, generationName(l.program)))
+	return err == nil
 }

@@ -33,7 +33,7 @@ func load(spec *ebpf.CollectionSpec) (*ebpf.Collection, error) {
 		return nil, needRoot("loading eBPF")
 	}
 	if helper, missing := missingHelper(spec.Programs[object.ProgramName]); missing {
-		return nil, fmt.Errorf("this kernel does not offer XDP the helper %s: use Linux %d.%d or later",
+		return nil, fmt.Errorf("this kernel does not offer the helper %s: use Linux %d.%d or later",
 			helperName(helper), oldestMajor, oldestMinor)
 	}
 	if release := kernelRelease(); tooOld(release) {
@@ -67,7 +67,7 @@ func complaint(log []string) string {
 func missingHelper(program *ebpf.ProgramSpec) (asm.BuiltinFunc, bool) {
 	for _, ins := range program.Instructions {
 		helper := asm.BuiltinFunc(ins.Constant)
-		if ins.IsBuiltinCall() && errors.Is(features.HaveProgramHelper(ebpf.XDP, helper), ebpf.ErrNotSupported) {
+		if ins.IsBuiltinCall() && errors.Is(features.HaveProgramHelper(program.Type, helper), ebpf.ErrNotSupported) {
 			return helper, true
 		}
 	}

@@ -45,22 +45,23 @@ func (d Dataplane) attachments(p *pins, links []pinnedLink) ([]Attachment, error
 	}
 	var attachments []Attachment
 	for _, iface := range interfaces {
-		l := p.linkOn(iface, links)
-		if l == nil {
+		ours := p.linksOn(iface, links)
+		if len(ours) == 0 {
 			if other, found := d.stranger(p, iface); found && other.isBaleen() {
 				d.Warn("%s runs %s", iface.Attrs().Name, other)
 			}
-			continue
 		}
-		g, err := p.generationOf(*l)
-		if err != nil {
-			return nil, err
+		for _, l := range ours {
+			g, err := p.generationOf(*l)
+			if err != nil {
+				return nil, err
+			}
+			a, err := g.about()
+			if err != nil {
+				return nil, err
+			}
+			attachments = append(attachments, Attachment{iface.Attrs().Name, l.hook, a.Policy, a.Applied})
 		}
-		a, err := g.about()
-		if err != nil {
-			return nil, err
-		}
-		attachments = append(attachments, Attachment{iface.Attrs().Name, l.hook, a.Policy, a.Applied})
 	}
 	return attachments, nil
 }

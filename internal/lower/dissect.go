@@ -48,6 +48,9 @@ type headers struct {
 	port       [2]ir.Var
 	payload    ir.Var
 	payloadEnd ir.Var
+
+	// outerTagApart is set if frames come without their outer tag, which the offsets then leave out.
+	outerTagApart bool
 }
 
 func declareHeaders(c code) *headers {
@@ -117,6 +120,9 @@ func (d dissector) ethernet() {
 		d.setConst(d.network, at+2)
 		d.Set(d.etherType, d.read(d.Const(0), at, 2))
 		d.needOneOf(d.Get(d.etherType), tagTypes, &untagged)
+		if d.outerTagApart && tags == maxTags-1 {
+			d.needNoOuterTag(d.bad)
+		}
 	}
 	d.Jump(d.bad)
 	d.Bind(&untagged)

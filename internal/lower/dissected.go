@@ -47,7 +47,7 @@ func (d dissected) primitive(e syntax.Expr, no *ir.Label) {
 		d.needFound(portKinds[e.Proto], no)
 		d.needEnds(e.Dir, no, func(at end, no *ir.Label) { d.needBetween(d.Get(d.port[at]), uint32(e.Low), uint32(e.High), no) })
 	case *syntax.VLAN:
-		d.needTag(e, no)
+		d.needEither(no, func(no *ir.Label) { d.needOuterTag(e, no) }, func(no *ir.Label) { d.needTag(e, no) })
 	case *syntax.Fragment:
 		d.needFound(foundFragment, no)
 	case *syntax.PatternSet, *syntax.Regex:
@@ -166,12 +166,15 @@ func (d dissected) needTag(e *syntax.VLAN, no *ir.Label) {
 func (d dissected) operand(a syntax.Arith, undefined *ir.Label) *ir.Value {
 	switch a := a.(type) {
 	case *syntax.Length:
-		return d.Length()
+		return d.WireLength()
 	case *syntax.PayloadLength:
 		d.needFound(foundPayload, undefined)
 		return d.Value(ir.Sub, 0, d.Get(d.payloadEnd), d.Get(d.payload))
 	case *syntax.Load:
 		offset := d.expressions().number(a.Offset, undefined)
+		if a.Proto == syntax.Ether && d.outerTagApart {
+			return d.loadAroundTag(offset, uint32(a.Size), undefined)
+		}
 		start, stop := d.region(a.Proto, undefined)
 		return d.loadWithin(start, stop, offset, uint32(a.Size), undefined)
 	default:

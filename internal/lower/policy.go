@@ -44,7 +44,14 @@ type pipeline struct {
 }
 
 // Policy returns a function that counts an Ethernet frame and returns its verdict.Decision, and the labels of its counters.
-func Policy(p *policy.Policy) (*ir.Func, []verdict.Label, error) {
+func Policy(p *policy.Policy) (*ir.Func, []verdict.Label, error) { return lowerPolicy(p, false) }
+
+// PolicyWithOuterTagApart is Policy for TC, where a frame has lost its outer tag, though its wire length still counts it.
+func PolicyWithOuterTagApart(p *policy.Policy) (*ir.Func, []verdict.Label, error) {
+	return lowerPolicy(p, true)
+}
+
+func lowerPolicy(p *policy.Policy, outerTagApart bool) (*ir.Func, []verdict.Label, error) {
 	counters, err := newCounters(p)
 	if err != nil {
 		return nil, nil, err
@@ -58,6 +65,7 @@ func Policy(p *policy.Policy) (*ir.Func, []verdict.Label, error) {
 		topLevel: newRuleList(p.Rules, counters.topLevel, names.data), routes: newRouteList(p, counters.routes, names.data),
 		run: zero(), ending: zero(), scratch: zero(), decision: zero(),
 	}
+	stages.outerTagApart = outerTagApart
 	for _, profile := range stages.routes.profiles {
 		stages.profiles = append(stages.profiles, newRuleList(profile.Rules, counters.profiles[profile], names.data))
 	}

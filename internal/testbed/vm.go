@@ -22,7 +22,7 @@ const (
 )
 
 // kernelModules are those that scripts/test unpacks, each after the ones that it needs.
-var kernelModules = []string{"veth", "tun", "ip_tunnel", "gre", "ip_gre"}
+var kernelModules = []string{"veth", "tun", "ip_tunnel", "gre", "ip_gre", "sch_ingress", "cls_bpf"}
 
 // initScript takes the modules, the environment, the working directory and the test binary's arguments.
 const initScript = `#!/bin/busybox sh

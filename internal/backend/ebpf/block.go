@@ -34,7 +34,7 @@ var (
 
 func (f *function) branch(b *ir.Block) {
 	checks := [2]checked{f.checked, f.checked}
-	if size, isCheck := lengthCheck(b); isCheck {
+	if size, isCheck := f.lengthCheck(b); isCheck {
 		checks[0].fixed = max(checks[0].fixed, size)
 	}
 	// One edge is taken by a conditional jump, and the other falls through it.
@@ -57,7 +57,7 @@ func (f *function) branch(b *ir.Block) {
 
 // jumpOn jumps if the block's test has the given outcome.
 func (f *function) jumpOn(b *ir.Block, holds bool, to string) {
-	if size, isCheck := lengthCheck(b); isCheck {
+	if size, isCheck := f.lengthCheck(b); isCheck {
 		f.jumpOnRoom(regData, size, holds, to)
 		return
 	}

@@ -48,7 +48,7 @@ func newClassifiers(b *object.Builder, all []*table.Classifier) *classifiers {
 		w.Func = b.Global("classify", object.Memory(words*cellSize), object.Scalar, object.Scalar, object.Scalar, object.Scalar)
 		w.words, w.cells, w.lastCell = words, at, len(cells)-1
 		w.write()
-		c.walkers[words], c.keySize = w.Func, (words*cellSize+wordSize-1)/wordSize*wordSize
+		c.walkers[words], c.keySize = w.Func, words*cellSize
 	}
 	return c
 }
@@ -124,8 +124,10 @@ func (w walker) pointAtCell(cell asm.Register, never string) {
 	w.Emit(asm.Add.Reg32(cell, walkStart), asm.JGT.Imm(cell, int32(w.lastCell), never), asm.LSh.Imm(cell, 2), asm.Add.Reg(cell, walkCells))
 }
 
+func (f *function) keyAt() int16 { return f.frameAt + int16(f.frameSize()-f.keySize()) }
+
 func (f *function) classify(v *ir.Value) {
-	c, keyAt := f.f.Classifiers[v.Imm], f.frameAt+int16(f.frameSize()-f.classifiers.keySize)
+	c, keyAt := f.f.Classifiers[v.Imm], f.keyAt()
 	if len(c.Trees) == 0 {
 		f.Emit(asm.Mov.Imm32(asm.R0, table.NoRule))
 		return

@@ -74,6 +74,7 @@ func (g *generator) main() {
 
 func (f *function) loadContext() {
 	f.Emit(asm.StoreMem(asm.RFP, contextAt, asm.R1, asm.DWord), object.LoadData(regData, asm.R1), object.LoadDataEnd(regDataEnd, asm.R1))
+	f.storeLength()
 }
 
 // reloadPacket follows a call that may have moved the packet. It leaves R0 alone.
@@ -114,9 +115,9 @@ func (g *generator) outline(p *piece) *object.Func {
 	f.Emit(asm.JNE.Imm(asm.R2, 0, hasFrame))
 	f.leavePiece(len(g.f.Blocks))
 	f.Bind(hasFrame)
-	f.Emit(asm.Mov.Reg(regFrame, asm.R2))
+	f.Emit(asm.Mov.Reg(regFrame, asm.R2), asm.Mov.Reg(asm.R6, asm.R3))
 	f.loadContext()
-	f.dispatch(asm.R3, p.entries)
+	f.dispatch(asm.R6, p.entries)
 	f.blocks(p)
 	f.finish()
 	return f.Func
@@ -195,6 +196,9 @@ func (f *function) returnR0() {
 func (f *function) leaveMain() {
 	if f.options.ResultMask != 0 {
 		f.Emit(asm.And.Imm32(asm.R0, int32(f.options.ResultMask)))
+		if f.options.Hook == object.TC {
+			f.toTCAction()
+		}
 	}
 	f.Emit(asm.Return())
 }

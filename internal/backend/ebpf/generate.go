@@ -17,7 +17,8 @@ const CountersMap = "baleen_counters"
 // Options adapts a program to its use.
 type Options struct {
 	Hook object.Hook
-	// ResultMask, unless it is 0, selects the bits of the function's result that the program returns.
+	// ResultMask, unless it is 0, selects the bits of the function's result that are an XDP action, which the
+	// program returns as its hook spells it.
 	ResultMask uint32
 	// Service adds the function that provides a service. It gets the context and then the call's arguments, may use
 	// 288 bytes of stack in calls six deep, and may move the packet.
@@ -37,6 +38,7 @@ const (
 const (
 	contextAt    = -8
 	counterKeyAt = -12
+	lengthAt     = -16
 	ownStack     = 16
 
 	slotSize = 4
@@ -67,7 +69,7 @@ type generator struct {
 
 // Generate returns the program, under object.ProgramName, and its maps.
 func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
-	g := &generator{f: f, options: options, object: object.New(), layout: cut(f), checked: make([]checked, len(f.Blocks))}
+	g := &generator{f: f, options: options, object: object.New(), layout: cut(f, options.Hook.Linear()), checked: make([]checked, len(f.Blocks))}
 	g.object.Hook = options.Hook
 	g.homes, g.unswapped = regalloc.Allocate(f, g.machine()), findUnswapped(f)
 	g.classifiers = newClassifiers(g.object, f.Classifiers)
@@ -101,8 +103,12 @@ func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
 
 func (g *generator) machine() regalloc.Machine {
 	inMain, outlined := []int{int(asm.R6), int(regFrame)}, []int{int(asm.R6)}
+	var volatile []int // none where any load may call a helper
+	if g.linear() {
+		volatile = []int{int(asm.R2), int(asm.R3), int(asm.R4)}
+	}
 	return regalloc.Machine{
-		Volatile: []int{int(asm.R2), int(asm.R3), int(asm.R4)},
+		Volatile: volatile,
 		Clobbers: clobbers,
 		Preserved: func(b *ir.Block) []int {
 			if g.layout.of(b).outlined {
@@ -120,10 +126,19 @@ func clobbers(v *ir.Value) bool {
 }
 
 func (g *generator) frameSize() int {
-	return min(g.homes.Slots+1, g.maxFrameWords())*wordSize + g.classifiers.keySize
+	return min(g.homes.Slots+1, g.maxFrameWords())*wordSize + g.keySize()
 }
 
-func (g *generator) maxFrameWords() int { return (maxFrameSize - g.classifiers.keySize) / wordSize }
+// keySize is the room at the end of the frame for a classifier's key, and for copies from a packet's later buffers.
+func (g *generator) keySize() int {
+	size := g.classifiers.keySize
+	if !g.linear() {
+		size = maxKeySize
+	}
+	return (size + wordSize - 1) / wordSize * wordSize
+}
+
+func (g *generator) maxFrameWords() int { return (maxFrameSize - g.keySize()) / wordSize }
 
 func (g *generator) resultSlot() regalloc.Home {
 	return regalloc.Home{Kind: regalloc.Slot, Index: g.homes.Slots}

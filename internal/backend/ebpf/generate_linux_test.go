@@ -19,9 +19,9 @@ import (
 
 func TestOnOldKernel(t *testing.T) { testbed.OnOldKernel(t, "^TestKernel") }
 
-func agree(t *testing.T, f *ir.Func, packets [][]byte) {
+func agree(t *testing.T, f *ir.Func, hook object.Hook, packets [][]byte) {
 	t.Helper()
-	spec, err := Generate(f, Options{})
+	spec, err := Generate(f, Options{Hook: hook})
 	if err != nil {
 		t.Fatalf("%v\n%s", err, f)
 	}
@@ -58,7 +58,7 @@ func TestKernelRunsRandomFunctions(t *testing.T) {
 		for i := range packets {
 			packets[i] = irtest.Packet(rng)
 		}
-		agree(t, f, packets)
+		agree(t, f, object.Hook(round%3), packets)
 	}
 }
 
@@ -94,6 +94,6 @@ func TestKernelLooksUpPrefixes(t *testing.T) {
 	rng := testbed.Rand(t)
 	for round := range rounds(60, 12) {
 		set, probes := sets.Random(rng, round%2 == 0, 1<<(round%13))
-		agree(t, lookUp(table.NewPrefixes(set.Prefixes()), round%4 < 2), addressPackets(rng, probes))
+		agree(t, lookUp(table.NewPrefixes(set.Prefixes()), round%4 < 2), object.Hook(round%3), addressPackets(rng, probes))
 	}
 }

@@ -37,12 +37,12 @@ func (l *layout) direct(from, to *ir.Block) bool {
 	return l.of(from) == l.of(to) || !l.of(from).outlined && !l.of(to).outlined
 }
 
-func cut(f *ir.Func) *layout {
+func cut(f *ir.Func, linear bool) *layout {
 	l := &layout{byBlock: make([]*piece, len(f.Blocks))}
 	var current *piece
 	room, inlineRoom := 0, maxInlineWeight
 	for _, b := range f.Blocks {
-		w := weight(f, b)
+		w := weight(f, b, linear)
 		if current == nil || w > room || b.Rare != current.blocks[0].Rare {
 			current = &piece{outlined: current != nil && (b.Rare || w > inlineRoom)}
 			l.pieces, room = append(l.pieces, current), inlineRoom
@@ -65,7 +65,7 @@ func cut(f *ir.Func) *layout {
 }
 
 // weight estimates a block's instructions.
-func weight(f *ir.Func, b *ir.Block) int {
+func weight(f *ir.Func, b *ir.Block, linear bool) int {
 	total := 2
 	for _, v := range b.Values {
 		switch {
@@ -73,7 +73,7 @@ func weight(f *ir.Func, b *ir.Block) int {
 			total += 16 * (f.Sets[v.Imm].Depth + 1)
 		case v.Op == ir.Classify:
 			total += 3*f.Classifiers[v.Imm].Words + 8*len(f.Classifiers[v.Imm].Trees)
-		case clobbers(v):
+		case clobbers(v), v.Op.LoadSize() > 0 && !linear:
 			total += 16
 		case v.Op == ir.Table, v.Op.LoadSize() > 0 && !v.Args[0].IsConst():
 			total += 8

@@ -36,8 +36,8 @@ func (f *function) arrive(from *ir.Block, e ir.Edge, c checked) {
 }
 
 // lengthCheck reports whether a block tests that the packet has some fixed size. Such a test is its own guard.
-func lengthCheck(b *ir.Block) (size uint32, is bool) {
-	if b.Exit != ir.IfGreater || b.X.Op != ir.Length || !b.Y.IsConst() || b.Y.Imm >= maxPacketOffset {
+func (f *function) lengthCheck(b *ir.Block) (size uint32, is bool) {
+	if !f.linear() || b.Exit != ir.IfGreater || b.X.Op != ir.Length || !b.Y.IsConst() || b.Y.Imm >= maxPacketOffset {
 		return 0, false
 	}
 	return b.Y.Imm + 1, true
@@ -77,6 +77,10 @@ func (f *function) point(base *ir.Value, size uint32) asm.Register {
 
 // pointAtBytes is point for an offset that may well be a constant.
 func (f *function) pointAtBytes(at *ir.Value, size uint32) (pointer asm.Register, offset int16) {
+	if !f.linear() {
+		f.pointOrCopy(at, 0, size)
+		return regPointer, 0
+	}
 	if at.IsConst() && at.Imm <= math.MaxInt16-size {
 		at, offset = &ir.Value{Op: ir.Const}, int16(at.Imm)
 	}
@@ -88,27 +92,38 @@ func loadEnd(v *ir.Value) uint64 { return uint64(v.Imm) + uint64(v.Op.LoadSize()
 var loadSizes = map[ir.Op]asm.Size{ir.Load8: asm.Byte, ir.Load16: asm.Half, ir.Load32: asm.Word}
 
 func (f *function) load(dst asm.Register, v *ir.Value, rest []*ir.Value) {
-	end := loadEnd(v)
-	if end > maxPacketOffset {
+	if loadEnd(v) > maxPacketOffset {
 		// The jump is conditional in form only, because the kernel refuses code that nothing leads to.
 		f.Emit(asm.Mov.Imm32(dst, 0), asm.JEq.Imm(dst, 0, f.abort()))
 		return
 	}
-	for _, later := range rest { // one guard serves the whole block
+	pointer, offset := regPointer, int16(0)
+	if f.linear() {
+		pointer, offset = f.pointForLoads(v, rest)
+	} else {
+		f.pointOrCopy(v.Args[0], v.Imm, v.Op.LoadSize())
+	}
+	if f.unswapped[v.ID] {
+		f.Emit(asm.LoadMem(dst, pointer, offset, loadSizes[v.Op]))
+	} else {
+		f.loadBigEndian(dst, pointer, offset, loadSizes[v.Op])
+	}
+}
+
+// pointForLoads lets one guard serve a load and the rest of its block.
+func (f *function) pointForLoads(v *ir.Value, rest []*ir.Value) (pointer asm.Register, offset int16) {
+	end := loadEnd(v)
+	for _, later := range rest {
 		if later.Op.LoadSize() > 0 && later.Args[0] == v.Args[0] && loadEnd(later) <= maxPacketOffset {
 			end = max(end, loadEnd(later))
 		}
 	}
-	pointer, offset := f.point(v.Args[0], uint32(end)), v.Imm
-	if offset > math.MaxInt16 {
-		f.Emit(asm.Mov.Reg(asm.R0, pointer), asm.Add.Imm(asm.R0, int32(offset)))
-		pointer, offset = asm.R0, 0
+	pointer = f.point(v.Args[0], uint32(end))
+	if v.Imm <= math.MaxInt16 {
+		return pointer, int16(v.Imm)
 	}
-	if f.unswapped[v.ID] {
-		f.Emit(asm.LoadMem(dst, pointer, int16(offset), loadSizes[v.Op]))
-	} else {
-		f.loadBigEndian(dst, pointer, int16(offset), loadSizes[v.Op])
-	}
+	f.Emit(asm.Mov.Reg(asm.R0, pointer), asm.Add.Imm(asm.R0, int32(v.Imm)))
+	return asm.R0, 0
 }
 
 func (f *function) loadBigEndian(dst, pointer asm.Register, offset int16, size asm.Size) {

@@ -3,6 +3,7 @@ package ebpf
 import (
 	"github.com/cilium/ebpf/asm"
 
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
 	"github.com/baleen-xdp/baleen/internal/backend/regalloc"
 	"github.com/baleen-xdp/baleen/internal/ir"
 )
@@ -93,6 +94,9 @@ func (f *function) readTable(dst asm.Register, v *ir.Value) {
 }
 
 func (f *function) scan(v *ir.Value) {
+	if f.options.Hook == object.TC {
+		f.linearize(v.Args[1])
+	}
 	f.copyTo(asm.R0, v.Args[0])
 	f.copyTo(asm.R3, v.Args[1])
 	f.Emit(asm.Mov.Reg32(asm.R2, asm.R0), asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord))
@@ -127,13 +131,9 @@ func (f *function) count(counter *ir.Value) {
 		asm.StoreMem(asm.R0, packetsAt, asm.R1, asm.DWord),
 		asm.LoadMem(asm.R2, asm.R0, bytesAt, asm.DWord),
 	)
-	f.length(asm.R1)
+	f.wireLength(asm.R1)
 	f.Emit(asm.Add.Reg(asm.R2, asm.R1), asm.StoreMem(asm.R0, bytesAt, asm.R2, asm.DWord))
 	f.Bind(done)
-}
-
-func (f *function) length(dst asm.Register) {
-	f.Emit(asm.Mov.Reg(dst, regDataEnd), asm.Sub.Reg(dst, regData))
 }
 
 // operand returns a register that holds v: its home, or else scratch.
@@ -149,8 +149,10 @@ func (f *function) copyTo(dst asm.Register, v *ir.Value) {
 	switch v.Op {
 	case ir.Const:
 		f.Emit(asm.Mov.Imm32(dst, int32(v.Imm)))
-	case ir.Length, ir.WireLength:
+	case ir.Length:
 		f.length(dst)
+	case ir.WireLength:
+		f.wireLength(dst)
 	default:
 		f.fetch(dst, f.homes.Home(v))
 	}
