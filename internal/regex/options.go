@@ -19,7 +19,7 @@ type options struct {
 
 // refusedFlags are those of Hyperscan's flags that have no meaning here.
 var refusedFlags = map[byte]struct{ what, hint string }{
-	'W': {"Unicode properties", `remove it, and with flag 8 write \p{L} for \w, \p{Nd} for \d and \p{Z} for \s`},
+	'W': {"Unicode properties", syntax.PropertiesHint},
 	'P': {"prefilter mode", "remove it, and any construct that needs it"},
 	'C': {"logical combination", "combine patterns in the rule, with and, or and not"},
 	'Q': {"quiet", "remove the pattern, or the flag"},

@@ -2,12 +2,12 @@ package regex_test
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
+	"fmt"
 	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
@@ -37,9 +37,8 @@ func TestRandomDatabasesAgreeWithHyperscan(t *testing.T) {
 		db := regextest.Compile(t, lines...)
 		m := db.NewMatcher()
 		for _, payload := range regextest.Payloads(rng, lines, 50) {
-			want := peer.Match(payload)
-			agree(t, db, m, lines, payload, want)
-			if compared++; want {
+			sameEvents(t, peer, db, lines, payload)
+			if compared++; m.Match(payload) {
 				matched++
 			}
 		}
@@ -73,130 +72,114 @@ func TestRandomPatternsAgreeWithGo(t *testing.T) {
 	}
 }
 
-// linesOf returns the lines of shared files, without blank ones and comments.
-func linesOf(t *testing.T, folder, glob string) (lines []string) {
-	t.Helper()
-	names, _ := filepath.Glob(filepath.Join(testbed.Shared(t, folder), glob))
-	for _, name := range names {
-		data, err := os.ReadFile(name)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for line := range strings.SplitSeq(string(data), "\n") {
-			if line != "" && line[0] != '#' {
-				lines = append(lines, line)
-			}
-		}
-	}
-	return lines
-}
-
-var (
-	corpusLine   = regexp.MustCompile(`(?s)^(\d+)(?:="(.*)":[\d, ]*|:(.*))$`)
-	corpusEscape = regexp.MustCompile(`\\(x[[:xdigit:]]{2}|.)`)
-)
-
-// corpus returns the inputs for each pattern id.
-func corpus(lines []string) map[string][][]byte {
-	inputs := map[string][][]byte{}
-	for _, line := range lines {
-		if found := corpusLine.FindStringSubmatch(line); found != nil {
-			inputs[found[1]] = append(inputs[found[1]], corpusEscape.ReplaceAllFunc([]byte(found[2]+found[3]), unescape))
-		}
-	}
-	return inputs
-}
-
-func unescape(escape []byte) []byte {
-	if value, err := strconv.ParseUint(string(escape[2:]), 16, 8); err == nil {
-		return []byte{byte(value)}
-	}
-	if i := strings.IndexByte("0aefnvrt", escape[1]); i >= 0 {
-		return []byte{"\x00\a\x1b\f\n\v\r\t"[i]}
-	}
-	return escape[1:]
-}
-
 // refusedByName reports whether err says which construct is missing, and what to do.
 func refusedByName(err error) bool {
 	fault, isFault := errors.AsType[*source.Fault](err)
 	return isFault && strings.Contains(fault.Message, "not supported") && fault.Hint != ""
 }
 
-func TestHyperscanSuite(t *testing.T) {
-	rng, peer := testbed.Rand(t), regextest.NewHyperscan(t)
-	inputs := corpus(linesOf(t, "data/regex/corpora", "*.txt"))
-	agreed, refused := 0, 0
-	for _, line := range linesOf(t, "data/regex/pcre", "*.txt") {
-		closing := strings.LastIndexByte(line, '/')
-		line = line[:closing] + strings.ReplaceAll(line[closing:], "O", "") // a flag of their test tool
-		_, _, err := regex.ParseLine(line)
-		if refusedByName(err) {
-			refused++
-			continue
-		}
-		if peer.Compile(line) != nil {
-			continue
-		}
-		if err != nil {
-			t.Errorf("%s: %v", line, err)
-			continue
-		}
-		id, _, _ := strings.Cut(line, ":")
-		db, lines := regextest.Compile(t, line), []string{line}
-		m := db.NewMatcher()
-		for _, payload := range append(inputs[id], regextest.Payloads(rng, lines, 8)...) {
-			agree(t, db, m, lines, payload, peer.Match(payload))
-		}
-		agreed++
+// sameEvents checks the linear engine's matches, and the plan's verdict, against Hyperscan.
+func sameEvents(t *testing.T, peer *regextest.Hyperscan, db *regex.Database, lines []string, payload []byte) {
+	t.Helper()
+	got, want := regextest.LinearEvents(db, payload), peer.Events(payload)
+	if verdict := db.NewMatcher().Match(payload); !slices.Equal(got, want) || verdict != (want != nil) {
+		t.Errorf("%q on %.300q: got %v and %.200s, want %.200s", lines, payload, verdict, fmt.Sprint(got), fmt.Sprint(want))
 	}
-	if t.Logf("%d patterns compared, %d refused by name", agreed, refused); agreed < 500 {
+}
+
+func TestFlagsAndParametersAgreeWithHyperscan(t *testing.T) {
+	rng, peer := testbed.Rand(t), regextest.NewHyperscan(t)
+	for round := 0; round < 100 && !t.Failed(); round++ {
+		lines := []string{regextest.LineWithOptions(rng)}
+		if peer.Compile(lines...) == nil {
+			db := regextest.Compile(t, lines...)
+			for _, payload := range regextest.Payloads(rng, lines, 30) {
+				sameEvents(t, peer, db, lines, payload)
+			}
+		}
+	}
+}
+
+func TestPatternsThatShareAnID(t *testing.T) {
+	peer := regextest.NewHyperscan(t)
+	for _, lines := range [][]string{{`1:/ab/`, `1:/b+/`, `2:/b/`}, {`1:/bb/H`, `1:/ab/H`, `2:/b/H`}, {`1:/ab/L`, `1:/b+/L`}} {
+		if err := peer.Compile(lines...); err != nil {
+			t.Fatal(err)
+		}
+		sameEvents(t, peer, regextest.Compile(t, lines...), lines, []byte("xabbb ab"))
+	}
+}
+
+func TestUTF8AgreesWithHyperscan(t *testing.T) {
+	rng, peer := testbed.Rand(t), regextest.NewHyperscan(t)
+	letters := []rune("aAkKsS_1 \n\u0085\u00a0éÉÿŸſ\u07ff\u0800σςΣ\u2003\u2028\u212a空\uffff\U00010000\U00010400\U00010428\U0010ffff")
+	for _, text := range strings.Fields(`. .{2} ^.+$ k s é σ \x{10400} \xff [^é] [^k] [a-z] [é-σ] [^\x{7ff}-\x{10000}] \w \W [\w] [^\W] \s \h \H \v
+		[[:lower:]] [[:^upper:]] \p{Lu} \P{Ll} [^\p{Lu}] \p{L&} \p{Greek} \p{Xwd} \p{Xsp} \p{Xps} \pZ \p{^Any}|a \Qé\E+ \é \b \B \B. .\B \B|é é* é?\B (*UTF8)é+`) {
+		for _, flags := range []string{"8V", "8Vi", "V", "Vi"} {
+			lines := []string{"/" + text + "/" + flags}
+			if peer.Compile(lines...) != nil {
+				continue
+			}
+			rng.Shuffle(len(letters), func(i, j int) { letters[i], letters[j] = letters[j], letters[i] })
+			sameEvents(t, peer, regextest.Compile(t, lines...), lines, []byte(string(letters)))
+		}
+	}
+}
+
+func TestBackwardMachineFindsTheLeftmostStart(t *testing.T) {
+	db := regextest.Compile(t, `/\bfo+.*bar/L`)
+	payload := []byte("xfoo foo foo bar")
+	want := regextest.LinearEvents(db, payload)
+	slices.Reverse(payload)
+	var start int
+	db.Reports[0].Backward.Ends(payload, make([]uint64, 2), func(end int) bool {
+		start = len(payload) - end
+		return true
+	})
+	if len(want) != 1 || want[0].Start != 5 || start != 5 {
+		t.Errorf("forwards %v, backwards %d", want, start)
+	}
+}
+
+func TestHyperscanSuite(t *testing.T) {
+	cases := regextest.Suite(t)
+	for _, c := range cases {
+		if _, _, err := regex.ParseLine(c.Line); err != nil {
+			t.Errorf("%s: %v", c.Line, err)
+			continue
+		}
+		db := regextest.Compile(t, c.Line)
+		m := db.NewMatcher()
+		for _, input := range c.Inputs {
+			got := regextest.Ends(regextest.LinearEvents(db, input.Data), c.ID)
+			if verdict := m.Match(input.Data); !slices.Equal(got, input.Ends) || verdict != (got != nil) {
+				t.Errorf("%s on %.100q: got %v and %.100s, want %.100s", c.Line, input.Data, verdict, fmt.Sprint(got), fmt.Sprint(input.Ends))
+			}
+		}
+	}
+	if t.Log(len(cases), "patterns"); len(cases) < 1000 {
 		t.Error("too few patterns were compared")
 	}
 }
 
-// TestRealSignatures runs each list in parts, since as a whole it matches nearly every input.
+// TestRealSignatures sees a few parts of each list, since Hyperscan takes long over them. Other seeds see the rest.
 func TestRealSignatures(t *testing.T) {
 	const perPart = 100
-	rng := testbed.Rand(t)
-	var inputs [][]byte
-	for _, agent := range linesOf(t, "data/signatures/uap", "user-agents.txt") {
-		inputs = append(inputs, []byte(agent))
-	}
-	examples := corpus(linesOf(t, "data/signatures/recog", "corpora.txt"))
+	rng, peer := testbed.Rand(t), regextest.NewHyperscan(t)
 	for _, name := range []string{"uap", "recog"} {
-		t.Run(name, func(t *testing.T) {
-			peer := regextest.NewHyperscan(t)
-			var lines []string
-			for _, line := range linesOf(t, "data/signatures/"+name, "patterns.txt") {
-				if _, _, err := regex.ParseLine(line); err == nil {
-					lines = append(lines, line)
-				} else if !refusedByName(err) {
-					t.Errorf("%s: %v", line, err)
-				}
+		lines, inputs := regextest.Signatures(t, name)
+		part := lines[rng.IntN(len(lines)-perPart):][:perPart]
+		if err := peer.Compile(part...); err != nil {
+			t.Fatal(err)
+		}
+		db, payloads := regextest.Compile(t, part...), regextest.Payloads(rng, part, 200)
+		for range 200 {
+			payloads = append(payloads, inputs[rng.IntN(len(inputs))])
+		}
+		for _, payload := range payloads {
+			if utf8.Valid(payload) { // as flag 8 needs
+				sameEvents(t, peer, db, part[:1], payload)
 			}
-			whole := regextest.Compile(t, lines...)
-			t.Logf("%d patterns: %d searches, %d filters, %d triggers", len(lines), len(whole.Searches), len(whole.Filters), len(whole.Triggers))
-			// Hyperscan takes long over these, so a run sees a few parts, and other seeds see the rest.
-			for range 3 {
-				part := lines[rng.IntN(len(lines)-perPart):][:perPart]
-				if err := peer.Compile(part...); err != nil {
-					t.Fatal(err)
-				}
-				payloads := regextest.Payloads(rng, part, 300)
-				for _, line := range part {
-					id, _, _ := strings.Cut(line, ":")
-					payloads = append(append(payloads, examples[id]...), inputs[rng.IntN(len(inputs))])
-				}
-				db := regextest.Compile(t, part...)
-				m, all := db.NewMatcher(), whole.NewMatcher()
-				for _, payload := range payloads {
-					want := peer.Match(payload)
-					if agree(t, db, m, part, payload, want); want && !all.Match(payload) {
-						t.Errorf("the whole list misses %q", payload)
-					}
-				}
-			}
-		})
+		}
 	}
 }

@@ -49,6 +49,9 @@ func ParseLine(line string) (Pattern, []*source.Fault, error) {
 	if fault, failed := errors.AsType[*source.Fault](err); failed {
 		return Pattern{}, nil, p.place(fault)
 	}
+	if strings.HasPrefix(line[p.span.Start:], "(*UTF") {
+		p.flags |= syntax.UTF8
+	}
 	for i, warning := range warnings {
 		warnings[i] = p.place(warning)
 	}

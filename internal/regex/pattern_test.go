@@ -38,8 +38,16 @@ func TestParseLineFaults(t *testing.T) {
 		{`x:/a/`, `x:`, "an id"},
 		{`4294967296:/a/`, `4294967296:`, "an id"},
 		{`/a/I`, `I`, "unknown regex flag"},
-		{`/a/i8`, `8`, "UTF-8"},
-		{`/a/{min_offset=1}`, `{min_offset=1}`, "extended parameters"},
+		{`/a/8W`, `W`, "not supported"},
+		{`/(*UTF8)(*UCP)a/`, `(*UCP`, "not supported"},
+		{`/a(*UTF8)/`, `(*UTF`, "not supported"},
+		{"/a\xff/8", "\xff", "not valid UTF-8"},
+		{`/\x{d800}/8`, `\x{d800}`, "not a Unicode character"},
+		{`/a/{min_offset=1,edit_distance=1}`, `edit_distance=1`, "not supported"},
+		{`/a/{offset=1}`, `offset=1`, "unknown parameter"},
+		{`/a/{max_offset=-1}`, `max_offset=-1`, "needs a number"},
+		{`/a/{max_offset=1}i`, `{max_offset=1}i`, "do not end in }"},
+		{`/a/{min_offset=2,max_offset=1}`, `{min_offset=2,max_offset=1}`, "no match"},
 		{`7:/a*/`, `/a*/`, "empty buffer"},
 		{`//`, `//`, "empty buffer"},
 		{`12:/a(b/`, `(`, "never closed"},
@@ -63,7 +71,7 @@ func TestParseLineFaults(t *testing.T) {
 		{`/(?<!a)b/`, `(?<!`, "look-behind"},
 		{`/(a)(?1)/`, `(?1`, "subroutine"},
 		{`/(?U)a/`, `U`, "inline flag"},
-		{`/\p{L}/`, `\p`, "Unicode property"},
+		{`/\p{Elvish}/`, `\p{Elvish}`, "Unicode property"},
 		{`/\x{100}/`, `\x{100}`, "does not fit"},
 		{`/\400/`, `\400`, "does not fit"},
 		{`/\x{g}/`, `\x{`, "number in braces"},
@@ -135,7 +143,8 @@ func TestOddSpellings(t *testing.T) {
 }
 
 func FuzzParseLine(f *testing.F) {
-	for _, line := range []string{`1:/^a(?i:b|[^\d-]){2,}\b$/m`, `/\Qa.\E\x{41}[[:alpha:]]+?/`, `/foo.*bar.{0,30}baz/s`} {
+	for _, line := range []string{`1:/^a(?i:b|[^\d-]){2,}\b$/m`, `/\Qa.\E\x{41}[[:alpha:]]+?/`, `/foo.*bar.{0,30}baz/s`,
+		`/[^é\p{Lu}].+/8iL{min_length=4,max_offset=9}`} {
 		f.Add(line, []byte("foo bar baz\n"))
 	}
 	f.Fuzz(func(t *testing.T, line string, payload []byte) {

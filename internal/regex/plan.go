@@ -7,6 +7,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
+	"github.com/baleen-xdp/baleen/internal/regex/syntax"
 )
 
 // Automata of one kind share a number of cells, so that a long list compiles in bounded time and memory.
@@ -21,7 +22,7 @@ const (
 type planner struct {
 	db       *Database
 	patterns []prefilter.Pattern
-	bounded  []bool // by pattern: it has parameters, which only its machine knows
+	bounded  []bool // by pattern: it has conditions that only its machine knows
 }
 
 // add returns the size of the pattern's graph.
@@ -30,6 +31,7 @@ func (p *planner) add(pattern Pattern) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	graph.WholeCharacters = pattern.flags&syntax.UTF8 != 0 && nfa.MatchesEmpty(pattern.tree)
 	exact, err := graph.AtLeast(pattern.minLength)
 	if err != nil {
 		return 0, err
@@ -50,7 +52,7 @@ func (p *planner) add(pattern Pattern) (int, error) {
 		}
 	}
 	p.db.Reports = append(p.db.Reports, report)
-	p.bounded = append(p.bounded, exact != graph || machine.Bounded())
+	p.bounded = append(p.bounded, exact != graph || graph.WholeCharacters || machine.Bounded())
 	p.patterns = append(p.patterns, prefilter.Pattern{Graph: graph, Outline: outline})
 	p.db.Machines = append(p.db.Machines, machine)
 	p.db.MinLength = min(p.db.MinLength, machine.MinLength)

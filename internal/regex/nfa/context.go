@@ -103,6 +103,9 @@ func emptyContext(node syntax.Node) Context {
 	return c
 }
 
+// MatchesEmpty reports whether a regex matches the empty string anywhere.
+func MatchesEmpty(tree syntax.Node) bool { return emptyContext(tree) != 0 }
+
 // Vacuous reports whether a regex matches the empty string without the help of any assertion.
 func Vacuous(tree syntax.Node) bool { return emptyContext(tree) == Anywhere }
 

@@ -25,7 +25,11 @@ type Edge struct {
 type Graph struct {
 	Bytes []syntax.ByteSet // what each position reads
 	Next  [][]Edge
+	// WholeCharacters forbids a match to end before a continuation byte of UTF-8. Only a Machine heeds it.
+	WholeCharacters bool
 }
+
+var startsCharacter = syntax.Range(0x80, 0xbf).Complement()
 
 // Accept is where every match ends. It reads nothing.
 func (g *Graph) Accept() Position { return Position(len(g.Next) - 1) }
@@ -132,6 +136,9 @@ func (g *Graph) Classes(positions []Position) (classOf [256]uint8, samples []byt
 				classes = append(classes, class.Intersect(by.Complement()))
 			}
 		}
+	}
+	if g.WholeCharacters {
+		split(startsCharacter) // first, so that class 0 can stand for the payload's end
 	}
 	for _, p := range positions {
 		split(g.Bytes[p])

@@ -17,7 +17,7 @@ const NoMaxEnd = math.MaxInt
 // It runs any regex, in the same time for each byte whatever the payload holds.
 //
 // Accept is treated as a position that reads anything, the end of the payload included,
-// so its bit is set one step after a match ends.
+// so its bit is set one step after a match ends. The end of the payload is read as class 0.
 type Machine struct {
 	Words     int // in each vector
 	MinLength int
@@ -51,7 +51,7 @@ func NewMachine(g *Graph) (*Machine, error) {
 	for class, sample := range samples {
 		reads := m.Reads[class*words:]
 		for p := range Position(len(g.Bytes)) {
-			if p == Start || p == m.Accept || g.Bytes[p].Has(sample) {
+			if p == Start || p == m.Accept && (!g.WholeCharacters || startsCharacter.Has(sample)) || g.Bytes[p].Has(sample) {
 				set(reads, p)
 			}
 		}

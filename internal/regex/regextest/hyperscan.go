@@ -3,15 +3,18 @@ package regextest
 
 import (
 	"bufio"
+	"cmp"
 	_ "embed" // for the oracle's source
 	"fmt"
 	"io"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
@@ -68,15 +71,22 @@ func (h *Hyperscan) ask(format string, args ...any) string {
 
 // Compile replaces the database with one for lines such as /foo/i, or returns Hyperscan's refusal.
 func (h *Hyperscan) Compile(lines ...string) error {
-	for _, line := range lines {
+	for i, line := range lines {
 		open, closing := strings.IndexByte(line, '/'), strings.LastIndexByte(line, '/')
+		letters, parameters, _ := strings.Cut(line[closing+1:], "{")
 		flags := 0
-		for bit, letter := range "ismHV" {
-			if strings.ContainsRune(line[closing:], letter) {
+		for bit, letter := range "ismHV8WPL" {
+			if strings.ContainsRune(letters, letter) {
 				flags |= 1 << bit
 			}
 		}
-		h.send("p %d x%x", flags, line[open+1:closing])
+		given := map[string]string{"min_offset": "-1", "max_offset": "-1", "min_length": "-1"}
+		for parameter := range strings.SplitSeq(strings.TrimSuffix(parameters, "}"), ",") {
+			name, value, _ := strings.Cut(parameter, "=")
+			given[name] = value
+		}
+		id := cmp.Or(strings.TrimSuffix(line[:open], ":"), strconv.Itoa(i+1))
+		h.send("p %d %s %s %s %s x%x", flags, id, given["min_offset"], given["max_offset"], given["min_length"], line[open+1:closing])
 	}
 	if answer := h.ask("c"); answer != "ok" {
 		return fmt.Errorf("hyperscan: %s", answer)
@@ -86,6 +96,21 @@ func (h *Hyperscan) Compile(lines ...string) error {
 
 // Match reports whether any pattern matches.
 func (h *Hyperscan) Match(payload []byte) bool { return h.ask("s x%x", payload) == "1" }
+
+// Events returns every match, in the order of regex.Database.Events.
+func (h *Hyperscan) Events(payload []byte) (events []regex.Event) {
+	var numbers []int
+	for field := range strings.FieldsSeq(h.ask("e x%x", payload)) {
+		number, err := strconv.Atoi(field)
+		check(h.t, err)
+		numbers = append(numbers, number)
+	}
+	for event := range slices.Chunk(numbers, 3) {
+		events = append(events, regex.Event{ID: uint32(event[0]), Start: event[1], End: event[2]})
+	}
+	slices.SortFunc(events, func(a, b regex.Event) int { return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.ID, b.ID)) })
+	return slices.Compact(events)
+}
 
 // Nanoseconds is the mean time of a scan, over some runs.
 func (h *Hyperscan) Nanoseconds(payload []byte, runs int) float64 {

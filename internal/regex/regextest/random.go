@@ -36,6 +36,23 @@ func Linear(db *regex.Database, payload []byte) bool {
 	return false
 }
 
+// LinearEvents lists every match, by the linear engine alone.
+func LinearEvents(db *regex.Database, payload []byte) []regex.Event {
+	var hits []regex.Hit
+	for pattern := range db.Machines {
+		hits = db.AppendHits(hits, pattern, payload)
+	}
+	return db.Events(hits)
+}
+
+// LineWithOptions is Line with, at random, flag H or L and parameters.
+func LineWithOptions(rng *rand.Rand) string {
+	low := 1 + rng.IntN(30)
+	return Line(rng) + pick(rng, "", "", "H", "L") + pick(rng, "", "",
+		fmt.Sprintf("{min_offset=%d}", low), fmt.Sprintf("{max_offset=%d}", 4*low), fmt.Sprintf("{min_length=%d}", low),
+		fmt.Sprintf("{min_offset=%d,max_offset=%d,min_length=%d}", low, 40+low, 1+rng.IntN(20)))
+}
+
 func pick[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))] }
 
 // Text returns size bytes of an alphabet.
@@ -106,8 +123,11 @@ func Payloads(rng *rand.Rand, lines []string, count int) [][]byte {
 func Sample(rng *rand.Rand, line string) []byte {
 	open, closing := strings.IndexByte(line, '/'), strings.LastIndexByte(line, '/')
 	var flags syntax.Flags
-	for _, letter := range []byte(line[closing:]) {
-		flags |= syntax.FlagOf(letter)
+	letters, _, _ := strings.Cut(line[closing:], "{")
+	for _, letter := range []byte(letters) {
+		if flags |= syntax.FlagOf(letter); letter == '8' {
+			flags |= syntax.UTF8
+		}
 	}
 	tree, _, err := syntax.Parse(line[open+1:closing], flags)
 	if err != nil {

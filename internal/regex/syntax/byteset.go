@@ -14,23 +14,16 @@ var AnyByte = ByteSet{}.Complement()
 // Range returns the bytes from low to high, both included.
 func Range(low, high byte) ByteSet {
 	var s ByteSet
-	for b := int(low); b <= int(high); b++ {
-		s.Add(byte(b))
+	for i := range s {
+		if from, to := max(int(low)-64*i, 0), min(int(high)-64*i, 63); from <= to {
+			s[i] = ^uint64(0) >> (63 - (to - from)) << from
+		}
 	}
 	return s
 }
 
 // Single returns the set that holds b alone.
 func Single(b byte) ByteSet { return Range(b, b) }
-
-// ranges reads pairs of bounds.
-func ranges(bounds string) ByteSet {
-	var s ByteSet
-	for i := 0; i < len(bounds); i += 2 {
-		s = s.Union(Range(bounds[i], bounds[i+1]))
-	}
-	return s
-}
 
 // Add puts b in the set.
 func (s *ByteSet) Add(b byte) { s[b>>6] |= 1 << (b & 63) }
@@ -75,12 +68,4 @@ func (s ByteSet) All() iter.Seq[byte] {
 			}
 		}
 	}
-}
-
-// bothCases adds the other case of each ASCII letter.
-func (s ByteSet) bothCases() ByteSet {
-	const upper = (1<<26 - 1) << ('A' - 64) // the lower-case letters lie 32 bits higher in the same word
-	letters := (s[1] | s[1]>>32) & upper
-	s[1] |= letters | letters<<32
-	return s
 }

@@ -8,28 +8,29 @@ import (
 )
 
 // Word holds the bytes that \w matches.
-var Word = ranges("09AZ__az")
+var Word = word.bytes()
 
 var (
-	digit  = ranges("09")
-	letter = ranges("AZaz")
-	space  = ranges("\t\r  ")
+	digit  = chars("09")
+	letter = chars("AZaz")
+	word   = chars("09AZ__az")
+	space  = chars("\t\r  ")
 
-	posixClasses = map[string]ByteSet{
-		"alnum":  letter.Union(digit),
+	posixClasses = map[string]charSet{
+		"alnum":  chars("09AZaz"),
 		"alpha":  letter,
-		"ascii":  ranges("\x00\x7f"),
-		"blank":  ranges("\t\t  "),
-		"cntrl":  ranges("\x00\x1f\x7f\x7f"),
+		"ascii":  chars("\x00\x7f"),
+		"blank":  chars("\t\t  "),
+		"cntrl":  chars("\x00\x1f\x7f\x7f"),
 		"digit":  digit,
-		"graph":  ranges("!~"),
-		"lower":  ranges("az"),
-		"print":  ranges(" ~"),
-		"punct":  ranges("!/:@[`{~"),
+		"graph":  chars("!~"),
+		"lower":  chars("az"),
+		"print":  chars(" ~"),
+		"punct":  chars("!/:@[`{~"),
 		"space":  space,
-		"upper":  ranges("AZ"),
-		"word":   Word,
-		"xdigit": ranges("09AFaf"),
+		"upper":  chars("AZ"),
+		"word":   word,
+		"xdigit": chars("09AFaf"),
 	}
 	posixClass = regexp.MustCompile(`^\[(?::(?:\\\]|[^\]])*?:|\.(?:\\\]|[^\]])*?\.|=(?:\\\]|[^\]])*?=)\]`)
 )
@@ -42,7 +43,7 @@ func (p *parser) class(start int) (Node, error) {
 	}
 	p.skipQuotes()
 	negated := !p.quoting && p.accept("^")
-	var set ByteSet
+	var set charSet
 	for first := true; ; first = false {
 		p.skipQuotes()
 		if p.done() {
@@ -56,59 +57,59 @@ func (p *parser) class(start int) (Node, error) {
 		if err != nil {
 			return nil, err
 		}
-		set = set.Union(members)
+		set = append(set, members...)
 	}
-	if set = p.cased(set); negated {
-		set = set.Complement()
+	if negated {
+		set = set.complement()
 	}
-	return &Bytes{set}, nil
+	return p.node(set), nil
 }
 
 // classRange reads one member, or two with a dash between them.
-func (p *parser) classRange() (ByteSet, error) {
+func (p *parser) classRange() (charSet, error) {
 	start := p.at
 	low, err := p.classMember()
 	if err != nil {
 		return low, err
 	}
 	p.skipQuotes()
-	if low.Len() != 1 || p.quoting || !p.accept("-") {
-		return low, nil
+	if !low.single() || p.quoting || !p.accept("-") {
+		return p.casedIfSingle(low), nil
 	}
 	p.skipQuotes()
 	if p.done() || !p.quoting && p.text[p.at] == ']' {
-		return low.Union(Single('-')), nil
+		return append(p.cased(low), char('-')...), nil
 	}
 	high, err := p.classMember()
 	switch {
 	case err != nil:
 		return low, err
-	case high.Len() != 1:
+	case !high.single():
 		return low, p.fault(start, "a range cannot end in a class").WithHint(`write \- for a dash`)
-	case high.Min() < low.Min():
+	case high[0].low < low[0].low:
 		return low, p.fault(start, "the range's ends are the wrong way round").WithHint(`swap them, or write \- for a dash`)
 	}
-	return Range(low.Min(), high.Min()), nil
+	return p.cased(charSet{{low[0].low, high[0].low}}), nil
 }
 
-func (p *parser) classMember() (ByteSet, error) {
+func (p *parser) classMember() (charSet, error) {
 	start := p.at
 	if p.quoting {
-		return Single(p.next()), nil
+		return char(p.nextChar()), nil
 	}
 	if p.accept(`\`) {
 		return p.escapedSet(start)
 	}
 	if p.text[start] != '[' {
-		return Single(p.next()), nil
+		return char(p.nextChar()), nil
 	}
 	written := posixClass.FindString(p.rest())
 	if written == "" {
-		return Single(p.next()), nil
+		return char(p.nextChar()), nil
 	}
 	p.at += len(written)
 	if written[1] != ':' {
-		return ByteSet{}, p.unsupported(start, "a POSIX collating element", "write the character itself")
+		return nil, p.unsupported(start, "a POSIX collating element", "write the character itself")
 	}
 	name, negated := strings.CutPrefix(written[2:len(written)-2], "^")
 	set, known := posixClasses[name]
@@ -116,8 +117,11 @@ func (p *parser) classMember() (ByteSet, error) {
 		return set, p.fault(start, "unknown POSIX class %s", written).
 			WithHint("the classes are alnum, alpha, ascii, blank, cntrl, digit, graph, lower, print, punct, space, upper, word and xdigit")
 	}
-	if set = p.cased(set); negated {
-		set = set.Complement()
+	if p.flags&Caseless != 0 {
+		set = set.asciiCases()
+	}
+	if negated {
+		set = set.complement()
 	}
 	return set, nil
 }

@@ -11,6 +11,9 @@ const (
 	spellOutHint   = "write out the text that it stands for"
 )
 
+// PropertiesHint is the way out of the mode in which \w and its like follow Unicode.
+const PropertiesHint = `remove it, and with flag 8 write \p{Xwd} for \w, \p{Nd} for \d and \p{Xsp} for \s`
+
 // refusedGroups is keyed by what follows the parenthesis.
 var refusedGroups = []struct{ opener, what, hint string }{
 	{"?=", "look-ahead", lookAroundHint},
@@ -25,7 +28,8 @@ var refusedGroups = []struct{ opener, what, hint string }{
 	{"?&", "a subroutine call", spellOutHint},
 	{"?R", "recursion", spellOutHint},
 	{"?C", "a callout", "remove it"},
-	{"*UTF", "UTF-8 mode", `write each character as its bytes, such as \xc3\xa9`},
+	{"*UTF", "a change of encoding", "put (*UTF8) at the very start, or use flag 8"},
+	{"*UCP", "(*UCP), for Unicode properties,", PropertiesHint},
 	{"*", "a control verb", `remove it, or write \* for an asterisk`},
 }
 

@@ -2,8 +2,10 @@ package syntax
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/baleen-xdp/baleen/internal/source"
 )
@@ -33,6 +35,12 @@ func Parse(text string, flags Flags) (Node, []*source.Fault, error) {
 			WithHint("split it into several patterns")
 	}
 	p := &parser{text: text, flags: flags}
+	for p.accept("(*UTF8)") || p.accept("(*UTF)") {
+		p.flags |= UTF8
+	}
+	if err := p.checkEncoding(); err != nil {
+		return nil, nil, err
+	}
 	tree, err := p.alternation()
 	if err != nil {
 		return nil, nil, err
@@ -43,12 +51,35 @@ func Parse(text string, flags Flags) (Node, []*source.Fault, error) {
 	return tree, p.warnings, nil
 }
 
+func (p *parser) checkEncoding() error {
+	if p.flags&UTF8 == 0 {
+		return nil
+	}
+	for at, c := range p.text {
+		if c == utf8.RuneError && !strings.HasPrefix(p.text[at:], string(c)) {
+			return source.Faultf(source.Span{Start: at, End: at + 1}, "the regex is not valid UTF-8").
+				WithHint("save the file as UTF-8, or remove flag 8 to match bytes")
+		}
+	}
+	return nil
+}
+
 func (p *parser) rest() string { return p.text[p.at:] }
 func (p *parser) done() bool   { return p.at == len(p.text) }
 
 func (p *parser) next() byte {
 	p.at++
 	return p.text[p.at-1]
+}
+
+// nextChar reads a code point in UTF-8 mode, and otherwise a byte.
+func (p *parser) nextChar() rune {
+	if p.flags&UTF8 == 0 {
+		return rune(p.next())
+	}
+	c, size := utf8.DecodeRuneInString(p.rest())
+	p.at += size
+	return c
 }
 
 func (p *parser) accept(prefix string) bool {
@@ -85,10 +116,7 @@ func (p *parser) alternation() (Node, error) {
 			break
 		}
 	}
-	if len(branches) == 1 {
-		return branches[0], nil
-	}
-	return branches, nil
+	return branches.simplest(), nil
 }
 
 func (p *parser) sequence() (Node, error) {
@@ -136,7 +164,7 @@ func (p *parser) skipIgnored() error {
 			}
 		case extended && p.accept("#"):
 			p.skipPast("\n")
-		case extended && space.Has(p.text[p.at]):
+		case extended && space.bytes().Has(p.text[p.at]):
 			p.at++
 		default:
 			return nil
@@ -243,9 +271,9 @@ func (p *parser) boundedRepeat() (*Repeat, error) {
 // atom returns nil for a group that only sets flags.
 func (p *parser) atom() (Node, error) {
 	start := p.at
-	c := p.next()
+	c := p.nextChar()
 	if p.quoting {
-		return p.bytes(Single(c)), nil
+		return p.node(p.cased(char(c))), nil
 	}
 	switch c {
 	case '(':
@@ -256,9 +284,9 @@ func (p *parser) atom() (Node, error) {
 		return p.escape(start)
 	case '.':
 		if p.flags&DotAll != 0 {
-			return &Bytes{AnyByte}, nil
+			return p.node(charSet{}.complement()), nil
 		}
-		return &Bytes{Single('\n').Complement()}, nil
+		return p.node(char('\n').complement()), nil
 	case '^':
 		return p.anchor(TextStart, LineStart), nil
 	case '$':
@@ -270,7 +298,7 @@ func (p *parser) atom() (Node, error) {
 					WithHint(`a repeat is {3}, {3,} or {3,10}; write \{ if the brace is meant`))
 		}
 	}
-	return p.bytes(Single(c)), nil
+	return p.node(p.cased(char(c))), nil
 }
 
 func (p *parser) anchor(plain, multiline Assertion) Assertion {
@@ -280,11 +308,28 @@ func (p *parser) anchor(plain, multiline Assertion) Assertion {
 	return plain
 }
 
-func (p *parser) bytes(set ByteSet) *Bytes { return &Bytes{p.cased(set)} }
+// node returns the tree that matches one character of a set.
+func (p *parser) node(set charSet) Node {
+	if p.flags&UTF8 == 0 || !slices.ContainsFunc(set, func(r run) bool { return r.high >= utf8.RuneSelf }) {
+		return &Bytes{set.bytes()}
+	}
+	return set.encoded()
+}
 
-func (p *parser) cased(set ByteSet) ByteSet {
-	if p.flags&Caseless != 0 {
-		return set.bothCases()
+func (p *parser) cased(set charSet) charSet {
+	switch {
+	case p.flags&Caseless == 0:
+		return set
+	case p.flags&UTF8 == 0:
+		return set.asciiCases()
+	}
+	return set.allCases()
+}
+
+// casedIfSingle leaves alone a named class, such as \w or \p{Lu}.
+func (p *parser) casedIfSingle(set charSet) charSet {
+	if set.single() {
+		return p.cased(set)
 	}
 	return set
 }

@@ -1,7 +1,7 @@
 // Package syntax parses regular expressions over bytes, with the meaning that Hyperscan gives them.
 //
 // The tree keeps only what decides where a match can end: groups do not capture, lazy and greedy repeats are
-// the same, and flags are already applied.
+// the same, and flags are already applied. So is UTF-8: a character is spelled out as its bytes.
 package syntax
 
 // A Node is a *Bytes, Concat, Alternate, *Repeat or Assertion.
@@ -15,6 +15,13 @@ type Concat []Node
 
 // Alternate matches any one of its branches.
 type Alternate []Node
+
+func (a Alternate) simplest() Node {
+	if len(a) == 1 {
+		return a[0]
+	}
+	return a
+}
 
 // Repeat matches Body from Min to Max times.
 type Repeat struct {

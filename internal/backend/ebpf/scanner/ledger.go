@@ -15,6 +15,8 @@ type scratch struct {
 	ledgerWords     int
 	active, entered field // the first word of each vector; entered is all zeros between steps
 	before          field // the kind of the byte last read
+	steps           field // how many the machine has taken
+	pack            field // the one that is running
 	buffer          field
 }
 
@@ -23,8 +25,9 @@ func newScratch(b *object.Builder, most extents) scratch {
 	s.active = field{int16(8 * s.ledgerWords), asm.DWord}
 	s.entered = s.active.plus(int16(8 * most.words))
 	s.before = s.entered.plus(int16(8 * most.words))
-	s.buffer = field{s.before.at + 8, asm.Byte}
-	size := int(s.buffer.at) + overhang + bytesPerFeed
+	s.steps, s.pack = s.before.plus(8), s.before.plus(16)
+	s.buffer = field{s.pack.at + 8, asm.Byte}
+	size := int(s.buffer.at) + overhang + 2*bytesPerCopy
 	s.param = object.Memory(size)
 	s.load = b.AddMap(&ebpf.MapSpec{Name: "baleen_scratch", Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: uint32(size), MaxEntries: 1})
 	return s
@@ -89,7 +92,7 @@ func (f *function) endScan(loadDatabase asm.Instruction, patterns int) *object.F
 // settling generates the stage (database, index), which settles one word of the ledger.
 func (g *generator) settling() *object.Func {
 	const word = asm.R8
-	machine := g.machine()
+	machine, pack := g.machine(), g.pack()
 	f := g.stage("settle", 2)
 	f.Emit(asm.JGE.Imm(r4, int32(g.scratch.ledgerWords), f.no), asm.Mov.Reg(word, r4), asm.LSh.Imm(word, 3))
 	f.locate(r1, r3)
@@ -109,7 +112,19 @@ func (g *generator) settling() *object.Func {
 			list.load(r1, stack), asm.LoadMem(r3, r1, 0, asm.Word), asm.Add.Imm(r1, 4), list.store(stack, r1),
 			asm.Mov.Reg(r0, word), asm.RSh.Imm(word, 1), asm.And.Imm(r0, 1),
 		)
-		f.unless(asm.JEq.Imm(r0, 0, ""), func() { f.try(machine) })
+		f.unless(asm.JEq.Imm(r0, 0, ""), func() {
+			ran := f.NewLabel()
+			f.unless(asm.JSet.Imm(r3, isPack, ""), func() {
+				f.try(machine)
+				f.Emit(asm.Ja.Label(ran))
+			})
+			f.Emit(asm.Xor.Imm(r3, isPack))
+			f.locate(r1, r3)
+			// One run settles all the members.
+			f.Emit(packMembers.load(r0, r1), asm.RSh.Reg(r0, counter), asm.RSh.Imm(r0, 1), asm.Xor.Imm(r0, -1), asm.And.Reg(word, r0))
+			f.try(pack)
+			f.Bind(ran)
+		})
 	})
 	return f.finish()
 }

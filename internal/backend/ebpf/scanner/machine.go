@@ -24,6 +24,9 @@ func (g *generator) machine() *object.Func {
 	feed := g.feed(step)
 	f := g.stage("machine", 1)
 	machine := f.keep(r3)
+	if g.listing {
+		f.skipIfListed(machine)
+	}
 	f.locate(r1, r3)
 	f.Emit(
 		scanStart.load(r2, scan), scanCursor.store(scan, r2), scanEnd.load(r3, scan), asm.Sub.Reg(r3, r2),
@@ -32,7 +35,7 @@ func (g *generator) machine() *object.Func {
 	f.findScratch()
 	f.Emit(asm.Mov.Reg(memory, r0))
 	f.clear(memory, g.scratch.active, g.most.words)
-	f.Emit(g.scratch.active.set(memory, 1<<nfa.Start), g.scratch.before.set(memory, int32(nfa.Outside)))
+	f.Emit(g.scratch.active.set(memory, 1<<nfa.Start), g.scratch.before.set(memory, int32(nfa.Outside)), g.scratch.steps.set(memory, 0))
 	f.loop(MaxFrame/bytesPerFeed+2, func(done string) {
 		f.Emit(
 			asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), asm.Mov.Reg(r3, memory), machine.load(r4, stack),
@@ -143,12 +146,17 @@ func (g *generator) narrow() *object.Func {
 	return f.finish()
 }
 
-// step generates (scratch, machine, kind, byte), which returns 1 on a match, and 0 if no position is active.
+// step generates (scratch, machine, kind, byte), which returns 1 on a match, and 0 if none can follow.
+// When listing, it records the match and returns 1 only if the map is full.
 func (g *generator) step() *object.Func {
 	const machine, jumps = asm.R6, asm.R7
 	f := g.function("step", g.scratch.param, scalar, scalar, scalar)
 	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.Mov.Reg(memory, r1))
 	f.locate(machine, r2)
+	place := f.keep(r2)
+	f.Emit(g.scratch.steps.load(r0, memory), machineMaxEnd.load(r1, machine), asm.JGT.Reg(r0, r1, f.no))
+	end := f.keep(r0)
+	f.Emit(asm.Add.Imm(r0, 1), g.scratch.steps.store(memory, r0))
 	f.Emit(
 		g.scratch.before.load(r0, memory), g.scratch.before.store(memory, r3),
 		asm.Mul.Imm(r0, int32(nfa.Kinds)), asm.Add.Reg(r0, r3),
@@ -187,7 +195,15 @@ func (g *generator) step() *object.Func {
 			asm.Add.Imm(memory, 8), asm.Add.Imm(reads, 8), asm.Add.Imm(machine, int32(wordSize)),
 		)
 	})
-	f.Emit(accept.load(r0, stack), asm.JGE.Reg(word, r0, f.found()), asm.JEq.Imm(alive, 0, f.no))
+	goOn := f.NewLabel()
+	f.Emit(asm.JEq.Imm(alive, 0, f.no), accept.load(r0, stack), asm.JLT.Reg(word, r0, goOn), place.load(r1, stack))
+	f.locate(r3, r1)
+	f.Emit(end.load(r2, stack), machineMinEnd.load(r0, r3), asm.JLT.Reg(r2, r0, goOn))
+	if g.listing {
+		f.Emit(g.record().Call(), asm.JEq.Imm(r0, 0, goOn))
+	}
+	f.leave(1)
+	f.Bind(goOn)
 	f.leave(unfinished)
 	return f.finish()
 }

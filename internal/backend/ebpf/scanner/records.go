@@ -65,7 +65,7 @@ type databaseRecord struct {
 	MinLength, Patience, Patterns uint32
 	Searches, SearchesEnd         offset
 	Filters, FiltersEnd           offset
-	Machines                      offset // of an offset for each pattern
+	Machines                      offset // of an offset for each pattern: that of its machine, or of its pack
 }
 
 type searchRecord struct {
@@ -98,6 +98,7 @@ type triggerRecord struct {
 type machineRecord struct {
 	AcceptBit        uint64 // in the last word
 	MinLength, Words uint32
+	MinEnd, MaxEnd   uint32
 	Jumps, JumpsEnd  offset // the reads begin where the jumps end
 	Narrow           uint64 // it has one word, and its jumps are padded to nfa.NarrowJumps
 	ClassOf          [256]uint8
@@ -118,6 +119,7 @@ const (
 	entrySize   = int32(unsafe.Sizeof(entryRecord{}))
 	machineSize = int16(unsafe.Sizeof(machineRecord{}))
 	wordSize    = int16(unsafe.Sizeof(wordRecord{}))
+	hitSize     = uint32(unsafe.Sizeof(hitRecord{}))
 	jumpSize    = int16(unsafe.Sizeof(jumpRecord{}))
 )
 
@@ -145,6 +147,8 @@ var shapes struct {
 	machine  machineRecord
 	word     wordRecord
 	jump     jumpRecord
+	pack     packRecord
+	hit      hitRecord
 }
 
 var (
@@ -191,11 +195,24 @@ var (
 
 	machineAcceptBit = fieldOf(&shapes.machine, &shapes.machine.AcceptBit)
 	machineMinLength = fieldOf(&shapes.machine, &shapes.machine.MinLength)
+	machineMinEnd    = fieldOf(&shapes.machine, &shapes.machine.MinEnd)
+	machineMaxEnd    = fieldOf(&shapes.machine, &shapes.machine.MaxEnd)
 	machineWords     = fieldOf(&shapes.machine, &shapes.machine.Words)
 	machineJumps     = fieldOf(&shapes.machine, &shapes.machine.Jumps)
 	machineJumpsEnd  = fieldOf(&shapes.machine, &shapes.machine.JumpsEnd)
 	machineNarrow    = fieldOf(&shapes.machine, &shapes.machine.Narrow)
 	machineClassOf   = fieldOf(&shapes.machine, &shapes.machine.ClassOf[0])
+
+	packMembers  = fieldOf(&shapes.pack, &shapes.pack.Members)
+	packStarts   = fieldOf(&shapes.pack, &shapes.pack.Starts)
+	packAccepts  = fieldOf(&shapes.pack, &shapes.pack.Accepts)
+	packLoops    = fieldOf(&shapes.pack, &shapes.pack.Loops)
+	packSkips    = fieldOf(&shapes.pack, &shapes.pack.Skips)
+	packLandings = fieldOf(&shapes.pack, &shapes.pack.Landings)
+	packReads    = fieldOf(&shapes.pack, &shapes.pack.Reads[0])
+
+	hitMachine = fieldOf(&shapes.hit, &shapes.hit.Machine)
+	hitEnd     = fieldOf(&shapes.hit, &shapes.hit.End)
 
 	wordShifts = fieldOf(&shapes.word, &shapes.word.Shifts)
 	wordLoops  = fieldOf(&shapes.word, &shapes.word.Loops)

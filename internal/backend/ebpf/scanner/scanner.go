@@ -5,7 +5,8 @@
 //
 //	general or tuned ─ database ─ probes ─ bucket ─ confirm ─ forward, backward, owe
 //	                 │          └ searches ─ search ─ forward, owe
-//	                 └ settle ─ machine ─ feed ─ narrow, or step ─ jumps
+//	                 └ settle ─ machine ─ feed ─ narrow, or step ─ jumps, record
+//	                          └ pack ─ feed_pack ─ advance
 //
 // Every function is global, so that the verifier checks it once, and every loop is counted.
 package scanner
@@ -13,6 +14,7 @@ package scanner
 import (
 	"errors"
 
+	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/cpu"
 
@@ -35,6 +37,8 @@ type generator struct {
 	kinds      offset
 	most       extents
 	scratch    scratch
+	listing    bool
+	hitsMap    asm.Instruction // loads it, if listing
 
 	owe, settle     *object.Func
 	direct, copying stages
@@ -50,7 +54,11 @@ func newSet(b *object.Builder, dbs []*regex.Database, tuning allowance) (*Set, e
 	for i, db := range dbs {
 		places[i] = t.addDatabase(db)
 	}
-	set := &Set{calls: make([]asm.Instructions, len(dbs))}
+	return generate(b, t, places, tuning)
+}
+
+func generate(b *object.Builder, t *tables, places []*placed, tuning allowance) (*Set, error) {
+	set := &Set{calls: make([]asm.Instructions, len(places))}
 	var g *generator
 	var general *object.Func
 	if t.most.patterns > 0 {
@@ -82,6 +90,9 @@ func newGenerator(b *object.Builder, t *tables) *generator {
 	g := &generator{
 		builder: b, table: b.AddTable(append(t.data, make([]byte, slack)...)),
 		tablesSize: t.end(), kinds: t.kinds, most: t.most, scratch: newScratch(b, t.most),
+	}
+	if g.listing = t.listing; g.listing {
+		g.hitsMap = b.AddMap(&ebpf.MapSpec{Name: hitsMap, Type: ebpf.Array, KeySize: 4, ValueSize: hitSize, MaxEntries: 1 + maxHits})
 	}
 	g.owe, g.settle = g.owing(), g.settling()
 	g.direct, g.copying = g.stages(direct), g.stages(copying)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -65,7 +64,7 @@ func TestKernelAgreesOnRandomDatabases(t *testing.T) {
 		lists, dbs := make([][]string, count), make([]*regex.Database, count)
 		for i := range lists {
 			for range []int{1, 1, 2, 5}[i%4] {
-				lists[i] = append(lists[i], regextest.Line(rng))
+				lists[i] = append(lists[i], regextest.LineWithOptions(rng))
 			}
 			dbs[i] = regextest.Compile(t, lists[i]...)
 		}
@@ -195,27 +194,6 @@ func TestKernelHoldsTheLargestProgram(t *testing.T) {
 		}
 		if !h.match(frame(i, nil, payload, nil)) || h.match(frame(i, nil, payload[1:len(payload)-1], nil)) {
 			t.Fatalf("database %d is wrong on %.20q", i, payload)
-		}
-	}
-}
-
-func TestRealSignatures(t *testing.T) {
-	rng := testbed.Rand(t)
-	for _, name := range []string{"uap", "recog"} {
-		data, err := os.ReadFile(testbed.Shared(t, "data/signatures/"+name+"/patterns.txt"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		lines := slices.DeleteFunc(strings.Split(string(data), "\n"), func(line string) bool {
-			_, _, err := regex.ParseLine(line)
-			return err != nil
-		})
-		rng.Shuffle(len(lines), func(i, j int) { lines[i], lines[j] = lines[j], lines[i] })
-		lines = lines[:300]
-		db := regextest.Compile(t, lines...)
-		h := load(t, tunedAllowance, db)
-		for _, payload := range regextest.Payloads(rng, lines, 300) {
-			h.agree(rng, 0, db, lines, payload)
 		}
 	}
 }

@@ -16,10 +16,12 @@ const slack = 256 + 2*dfa.MaxCells + 1024
 
 // tables lays out the plans of all databases.
 type tables struct {
-	data   []byte
-	kinds  offset         // the nfa.Kind of each byte
-	planes map[int]*marks // by size: the table that is being filled
-	most   extents
+	data    []byte
+	kinds   offset         // the nfa.Kind of each byte
+	planes  map[int]*marks // by size: the table that is being filled
+	most    extents
+	dfas    map[*dfa.Table]offset
+	listing bool // every match is to be reported
 }
 
 // extents are the largest counts in any database. They bound the loops, and so the verifier's work.
@@ -39,10 +41,11 @@ type placed struct {
 	record   databaseRecord
 	searches []searchRecord
 	filters  []filterRecord
+	machines []offset
 }
 
 func newTables() *tables {
-	t := &tables{data: make([]byte, 8), planes: map[int]*marks{}}
+	t := &tables{data: make([]byte, 8), planes: map[int]*marks{}, dfas: map[*dfa.Table]offset{}, most: extents{words: 1}}
 	var kinds [256]nfa.Kind
 	for b := range kinds {
 		kinds[b] = nfa.KindOf(byte(b))
@@ -85,12 +88,9 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 	for _, filter := range db.Filters {
 		p.filters = append(p.filters, t.addFilter(filter, triggers))
 	}
-	machines := make([]uint32, len(db.Machines))
-	for i, machine := range db.Machines {
-		machines[i] = uint32(t.addMachine(machine))
-	}
+	p.machines = t.addMachines(db.Machines)
 	p.record = databaseRecord{
-		MinLength: uint32(db.MinLength), Patience: uint32(db.Patience), Patterns: uint32(len(machines)), Machines: t.add(machines),
+		MinLength: uint32(db.MinLength), Patience: uint32(db.Patience), Patterns: uint32(len(p.machines)), Machines: t.add(p.machines),
 	}
 	p.record.Searches = t.add(p.searches)
 	p.record.SearchesEnd = t.end()
@@ -104,11 +104,15 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 }
 
 func (t *tables) addDFA(table *dfa.Table) offset {
+	if at, known := t.dfas[table]; known {
+		return at
+	}
 	rows := make([]uint16, len(table.Rows))
 	for i, state := range table.Rows {
 		rows[i] = 2 * uint16(state)
 	}
-	return t.add(table.ClassOf[:], rows)
+	t.dfas[table] = t.add(table.ClassOf[:], rows)
+	return t.dfas[table]
 }
 
 func (t *tables) addFilter(f *prefilter.Filter, triggers []offset) filterRecord {
@@ -148,9 +152,23 @@ func (t *tables) addMarks(set []uint64) (at offset, plane uint32) {
 	return table.at, plane
 }
 
+func (t *tables) addMachines(machines []*nfa.Machine) []offset {
+	places := make([]offset, len(machines))
+	for i, machine := range machines {
+		if i%64 == 0 && !t.listing {
+			t.addPacks(machines[i:min(i+64, len(machines))], places[i:])
+		}
+		if places[i] == 0 {
+			places[i] = t.addMachine(machine)
+		}
+	}
+	return places
+}
+
 func (t *tables) addMachine(m *nfa.Machine) offset {
 	record := machineRecord{
 		AcceptBit: 1 << (m.Accept % 64), MinLength: uint32(m.MinLength), Words: uint32(m.Words), ClassOf: m.ClassOf,
+		MinEnd: uint32(min(m.MinEnd, MaxFrame+1)), MaxEnd: uint32(min(m.MaxEnd, MaxFrame)),
 	}
 	words := make([]wordRecord, m.Words)
 	for i := range words {
@@ -160,7 +178,7 @@ func (t *tables) addMachine(m *nfa.Machine) offset {
 	for _, j := range m.Jumps {
 		jumps = append(jumps, jumpRecord{j.From, j.To, 8 * j.FromWord, 8 * j.ToWord, uint32(j.When)})
 	}
-	if m.Narrow() {
+	if m.Narrow() && !m.Bounded() && !t.listing { // only step knows where it is in the payload
 		record.Narrow, jumps = 1, append(jumps, make([]jumpRecord, nfa.NarrowJumps-len(jumps))...)
 	}
 	record.Jumps = t.add() + offset(machineSize) + offset(len(words))*offset(wordSize)

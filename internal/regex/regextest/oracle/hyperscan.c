@@ -1,8 +1,9 @@
 // Answers requests on standard input with Hyperscan, one line for each. Data is in hex, after an x.
 //
-//	p FLAGS xREGEX   add a pattern (no answer)
+//	p FLAGS ID MIN_OFFSET MAX_OFFSET MIN_LENGTH xREGEX   add a pattern (no answer); -1 for a parameter not given
 //	c                compile the patterns added: "ok", or Hyperscan's message
 //	s xDATA          scan: 1 or 0
+//	e xDATA          scan: ID START END for each match
 //	t RUNS xDATA     nanoseconds for one scan that stops at the first match
 #include <hs/hs.h>
 #include <stdio.h>
@@ -14,6 +15,8 @@ enum { MAX_PATTERNS = 1 << 15 };
 
 static char *patterns[MAX_PATTERNS];
 static unsigned flags[MAX_PATTERNS], ids[MAX_PATTERNS], count;
+static hs_expr_ext_t parameters[MAX_PATTERNS];
+static const hs_expr_ext_t *extensions[MAX_PATTERNS];
 static hs_database_t *database;
 static hs_scratch_t *scratch;
 
@@ -36,12 +39,29 @@ static int matches(const char *data, unsigned size)
 	return hs_scan(database, data, size, 0, scratch, halt, NULL) == HS_SCAN_TERMINATED;
 }
 
+static int print(unsigned id, unsigned long long from, unsigned long long to, unsigned how, void *context)
+{
+	printf("%u %llu %llu ", id, from, to);
+	return 0;
+}
+
+static void describe(const char *numbers)
+{
+	long long low, high, length;
+	sscanf(numbers, "%u %u %lld %lld %lld", &flags[count], &ids[count], &low, &high, &length);
+	parameters[count] = (hs_expr_ext_t){
+		.flags = (low >= 0) * HS_EXT_FLAG_MIN_OFFSET | (high >= 0) * HS_EXT_FLAG_MAX_OFFSET | (length >= 0) * HS_EXT_FLAG_MIN_LENGTH,
+		.min_offset = low, .max_offset = high, .min_length = length,
+	};
+	extensions[count] = parameters[count].flags ? &parameters[count] : NULL;
+}
+
 static void compile(void)
 {
 	hs_compile_error_t *error;
 	hs_free_database(database);
 	database = NULL;
-	if (hs_compile_multi((const char *const *)patterns, flags, ids, count, HS_MODE_BLOCK, NULL, &database, &error)) {
+	if (hs_compile_ext_multi((const char *const *)patterns, flags, ids, extensions, count, HS_MODE_BLOCK, NULL, &database, &error)) {
 		puts(error->message);
 		hs_free_compile_error(error);
 	} else {
@@ -65,12 +85,16 @@ int main(void)
 	for (size_t room = 0; getline(&line, &room, stdin) > 0; fflush(stdout)) {
 		char request = line[0];
 		int number = atoi(line + 1);
+		if (request == 'p')
+			describe(line + 1);
 		unsigned size = request == 'c' ? 0 : decode(line);
 		if (request == 'p') {
-			patterns[count] = strdup(line), flags[count] = number, ids[count] = count;
-			count++;
+			patterns[count++] = strdup(line);
 		} else if (request == 'c') {
 			compile();
+		} else if (request == 'e') {
+			hs_scan(database, line, size, 0, scratch, print, NULL);
+			puts("");
 		} else if (request == 's') {
 			printf("%d\n", matches(line, size));
 		} else {
