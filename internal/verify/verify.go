@@ -1,0 +1,30 @@
+// Package verify proves that a function is safe to run on any packet. Generated code makes no checks of its own.
+//
+// It shares no analysis with the builder or the optimizer, so that a fault in one cannot hide itself. It first checks the
+// form of the graph. It then walks the blocks once, in order, with what the branches so far have shown: ranges, known bits,
+// and which numbers are at most which others. What it cannot prove, it refuses.
+package verify
+
+import (
+	"fmt"
+
+	"github.com/baleen-xdp/baleen/internal/ir"
+)
+
+// Func returns nil if f ends on every packet, reads nothing out of bounds and never divides by zero.
+// It trusts the insides of sets, classifiers and databases, and leaves a service to check its own arguments.
+func Func(f *ir.Func) error {
+	tree, err := checkForm(f)
+	if err != nil {
+		return err
+	}
+	return checkSafety(f, tree)
+}
+
+func blockError(b *ir.Block, format string, args ...any) error {
+	return fmt.Errorf("unsafe code: block b%d: %s", b.ID, fmt.Sprintf(format, args...))
+}
+
+func valueError(b *ir.Block, v *ir.Value, reason string) error {
+	return blockError(b, "value %d (%s): %s", v.ID, v.Op, reason)
+}
