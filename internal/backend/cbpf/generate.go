@@ -1,0 +1,147 @@
+package cbpf
+
+import (
+	"slices"
+
+	"golang.org/x/net/bpf"
+
+	"github.com/baleen-xdp/baleen/internal/ir"
+)
+
+// maxVersions bounds the copies of a block. Paths that bring different registers or debts each get their own,
+// so that none loads again what it has, and none pays for another.
+const maxVersions = 8
+
+// Generate returns a classic program that does what a verified function does, in libpcap and on a Linux socket.
+// It may be too long for a socket: see FitsSocket.
+//
+// Classic BPF knows only the length on the wire. That stands in for the captured length wherever the function
+// does more with it than reject a packet that is too short.
+func Generate(f *ir.Func) ([]bpf.RawInstruction, error) {
+	ts, err := newTerms(f)
+	if err != nil {
+		return nil, err
+	}
+	g := &generator{terms: ts, plans: make([]plan, len(f.Blocks))}
+	for _, b := range slices.Backward(f.Blocks) {
+		if g.planBlock(b); g.err != nil {
+			return nil, g.err
+		}
+	}
+	for _, b := range f.Blocks {
+		g.placePhis(b)
+	}
+	program := g.write(f, maxVersions)
+	if len(program) > maxSocketInstructions {
+		if plain := g.write(f, 1); len(plain) < len(program) {
+			program = plain
+		}
+	}
+	return program, g.err
+}
+
+type generator struct {
+	*terms
+	plans []plan // by block
+	err   error
+
+	versionLimit int
+	versions     [][]version // by block
+	runs         []*run      // each before those that it leads to
+}
+
+// A version is the code of a block for the paths that bring one state.
+type version struct {
+	state
+	run *run
+}
+
+// A run is straight code and its way out: a branch with two runs to go to, a return with none, or else one that follows.
+type run struct {
+	code []instruction
+	next []*run
+	head *cell
+}
+
+func (g *generator) write(f *ir.Func, versionLimit int) []instruction {
+	g.versionLimit, g.versions, g.runs = versionLimit, make([][]version, len(f.Blocks)), nil
+	g.versions[0] = []version{{run: new(run)}}
+	for _, b := range f.Blocks {
+		for _, v := range g.versions[b.ID] {
+			if g.writeBlock(b, v); g.err != nil {
+				return nil
+			}
+		}
+	}
+	return layOut(g.runs)
+}
+
+func (g *generator) writeBlock(b *ir.Block, v version) {
+	p := &g.plans[b.ID]
+	g.runs = append(g.runs, v.run)
+	w := &writer{generator: g, state: v.state, busy: slotsOf(p.live)}
+	succs := p.succs
+	switch {
+	case p.reach.rejects:
+		w.emit(opRet, 0)
+		succs = nil
+	case b.Exit == ir.Return && p.x.isConst():
+		w.pay()
+		w.emit(opRet, p.x.imm)
+	case b.Exit == ir.Return:
+		w.pay()
+		w.compute(p.x)
+		w.emit(opRetA, 0)
+	case p.guard != nil:
+		w.owe(p.guard, g.plans[p.guard.passed.Block.ID].reach)
+	case b.Exit.IsBranch():
+		branch, negated := w.test(b.Exit, p.x, p.y)
+		if w.code = append(w.code, branch); negated {
+			succs = []ir.Edge{succs[1], succs[0]}
+		}
+	}
+	v.run.code = w.code
+	for _, e := range succs {
+		v.run.next = append(v.run.next, g.follow(e, w.state, slotsOf(p.live)))
+	}
+}
+
+// follow returns the code for an edge, which sets the phis and goes on in a version of the next block.
+func (g *generator) follow(e ir.Edge, s state, busy uint16) *run {
+	p := &g.plans[e.Block.ID]
+	w := &writer{generator: g, state: s, busy: busy | slotsOf(p.live)}
+	for _, phi := range p.phis {
+		if to, from := g.of(phi), g.of(phi.Args[e.Index]); from.op != ir.Phi || from.slot != to.slot {
+			w.compute(from)
+			w.emit(classStore, to.slot)
+			w.a = to
+		}
+	}
+	w.owed = w.owed.after(p.reach)
+	// A path settles for less and less, until a version fits or there is room for one more.
+	versions := &g.versions[e.Block.ID]
+	for attempt := 0; ; attempt++ {
+		if !slices.Contains(p.inA, w.a) {
+			w.a = nil
+		}
+		if !slices.Contains(p.inX, w.x) && w.x != w.owed.variable.base {
+			w.x = nil
+		}
+		at := slices.IndexFunc(*versions, func(v version) bool { return v.state == w.state })
+		if at < 0 && (len(*versions) < g.versionLimit || w.state == state{}) {
+			at, *versions = len(*versions), append(*versions, version{w.state, new(run)})
+		}
+		switch {
+		case at >= 0 && len(w.code) == 0:
+			return (*versions)[at].run
+		case at >= 0:
+			g.runs = append(g.runs, &run{code: w.code, next: []*run{(*versions)[at].run}})
+			return g.runs[len(g.runs)-1]
+		case attempt == 0:
+			w.pay()
+			w.a = nil
+		default:
+			w.state = state{}
+		}
+	}
+}
