@@ -79,6 +79,24 @@ func (r *Reader) Next() (Packet, error) {
 	return r.packet, nil
 }
 
+// Packets returns how many packets have been read.
+func (r *Reader) Packets() int64 { return r.packets }
+
+// Kind returns a packet with no data, of the capture's format and first link type. It is for use before Next.
+// A pcapng file with no interface counts as Ethernet.
+func (r *Reader) Kind() Packet {
+	if r.packet.Format != Pcapng {
+		return r.packet
+	}
+	for len(r.interfaces) == 0 && r.err == nil { // a packet before any interface is an error
+		_, r.err = r.nextBlock()
+	}
+	if len(r.interfaces) == 0 {
+		return Packet{Format: Pcapng, Link: Ethernet}
+	}
+	return Packet{Format: Pcapng, Link: r.interfaces[0].link, FCSLength: r.interfaces[0].fcsLength}
+}
+
 func (r *Reader) uint16(data []byte) uint16 {
 	if r.bigEndian {
 		return binary.BigEndian.Uint16(data)

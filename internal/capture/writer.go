@@ -18,6 +18,8 @@ type Writer struct {
 	started bool
 	links   map[link]uint32 // the interface for each; a pcap file has just one
 	scratch []byte
+	// expected stands for the first packet if there is none.
+	expected Packet
 }
 
 // A link is what a file says once for all the packets of an interface.
@@ -29,7 +31,7 @@ type link struct {
 // NewWriter returns a Writer that takes the format of its first packet, and so keeps the precision of its times.
 // With no packet at all, it writes an empty pcap file for Ethernet.
 func NewWriter(out io.Writer) *Writer {
-	return &Writer{out: bufio.NewWriterSize(out, readSize), links: map[link]uint32{}}
+	return &Writer{out: bufio.NewWriterSize(out, readSize), links: map[link]uint32{}, expected: Packet{Link: Ethernet}}
 }
 
 // NewPcapngWriter returns a Writer of pcapng, which takes any mix of link types and precisions.
@@ -38,6 +40,9 @@ func NewPcapngWriter(out io.Writer) *Writer {
 	w.format = Pcapng
 	return w
 }
+
+// Expect gives the file the format and link type of a packet, should it get none.
+func (w *Writer) Expect(kind Packet) { w.expected = kind }
 
 // Write adds a packet.
 func (w *Writer) Write(p Packet) error {
@@ -72,7 +77,7 @@ func (w *Writer) Write(p Packet) error {
 // Close completes the file. It does not close the io.Writer.
 func (w *Writer) Close() error {
 	if !w.started {
-		w.start(PcapMicroseconds, link{kind: Ethernet})
+		w.start(w.expected.Format, link{w.expected.Link, w.expected.FCSLength})
 	}
 	return w.out.Flush()
 }

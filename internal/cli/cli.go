@@ -62,8 +62,10 @@ func Run(env Env, args []string) int {
 		RunE:              func(*cobra.Command, []string) error { return errors.New("no command given") },
 	}
 	root.SetVersionTemplate("baleen {{.Version}}\n")
-	root.AddCommand(a.checkCommand(), a.replayCommand(), a.applyCommand(), a.statusCommand(), a.detachCommand(), a.versionCommand())
+	root.AddCommand(a.checkCommand(), a.replayCommand(), a.applyCommand(), a.statusCommand(), a.detachCommand(), a.banCommand(), a.versionCommand())
 	root.AddCommand(a.scanCommand())
+	root.AddCommand(a.dbCommand())
+	root.AddCommand(a.filterCommand())
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	root.SetOut(a.out)
 	root.SetErr(env.Stderr)

@@ -65,6 +65,27 @@ func lex(text string) ([]token, *source.Fault) {
 	return append(tokens, token{Span: span(end, end)}), nil
 }
 
+// BlankComments overwrites with spaces what runs from a # to the end of its line, as tcpdump -F does,
+// except inside a regex. Offsets stay as they are.
+func BlankComments(text string) string {
+	blanked := []byte(text)
+	for at, afterTilde := 0, false; at < len(text); {
+		c, end := text[at], at+1
+		if c == '#' {
+			end = skip(text, at, func(c byte) bool { return c != '\n' })
+			copy(blanked[at:], strings.Repeat(" ", end-at))
+		} else if c == '/' && afterTilde {
+			regex, fault := lexRegex(text, at)
+			if fault != nil {
+				break
+			}
+			end = regex.End
+		}
+		at, afterTilde = end, c == '~' || afterTilde && (isSpace(c) || c == '#')
+	}
+	return string(blanked)
+}
+
 func lexToken(text string, start int, afterTilde bool) (token, *source.Fault) {
 	switch c := text[start]; {
 	case c == '/' && afterTilde:

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/baleen-xdp/baleen/internal/capture"
+	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/source"
+	"github.com/baleen-xdp/baleen/internal/syntax"
+)
+
+// A filterSource is the filter that `filter` and `compile` are given: words, a file of them, or a classic program.
+type filterSource struct {
+	file, classicFile string
+	unoptimized       bool
+
+	text    source.Snippet
+	expr    syntax.Expr
+	classic *compile.Filter
+}
+
+func (s *filterSource) addFlags(flags *pflag.FlagSet) {
+	flags.StringVarP(&s.file, "file", "F", "", "read the expression from `FILE`")
+	flags.StringVar(&s.classicFile, "bpf", "", "take classic BPF from `FILE`, as tcpdump -ddd prints it, in place of an expression")
+	flags.BoolVarP(&s.unoptimized, "no-optimize", "O", false, "turn the optimizer off")
+}
+
+// read finds every mistake that does not depend on the link type.
+func (s *filterSource) read(a *app, words []string) error {
+	if countOf(true, len(words) > 0, s.file != "", s.classicFile != "") > 1 {
+		return usagef("give only one of an expression, -F and --bpf")
+	}
+	s.text = source.Inline("expression", strings.Join(words, " "))
+	if path := s.file + s.classicFile; path != "" {
+		file, err := a.readFilterFile(path)
+		if err != nil {
+			return err
+		}
+		s.text = file.Slice(source.Span{End: len(file.Text)})
+	}
+	if s.classicFile != "" {
+		return s.readClassic()
+	}
+	text := s.text.Text
+	if s.file != "" {
+		text = syntax.BlankComments(text)
+	}
+	// The parser's warnings are for policies: here people write what they are used to from tcpdump.
+	var err error
+	s.expr, _, err = syntax.Parse(text, syntax.Options{Resolver: a.Resolver})
+	return s.place(err)
+}
+
+func (a *app) readFilterFile(path string) (*source.File, error) {
+	if path != stdio {
+		return source.Read(path)
+	}
+	text, err := io.ReadAll(a.Stdin)
+	if err != nil {
+		return nil, fmt.Errorf("reading the filter: %w", err)
+	}
+	return source.Decode(stdinName, string(text))
+}
+
+func (s *filterSource) readClassic() error {
+	return usagef("--bpf is not supported yet")
+}
+
+// place points a fault at the text.
+func (s *filterSource) place(err error) error {
+	if fault, ok := errors.AsType[*source.Fault](err); ok {
+		return s.text.Diagnose(fault)
+	}
+	return err
+}
+
+// blame is place for a stage that fails only through the filter's fault, as when it is too large.
+func (s *filterSource) blame(err error) error {
+	if _, placed := errors.AsType[*source.Fault](err); placed || err == nil {
+		return s.place(err)
+	}
+	return &source.Diagnostic{Message: s.text.Position().File + ": " + err.Error()}
+}
+
+func (s *filterSource) forLink(link capture.LinkType) (*compile.Filter, error) {
+	filter := s.classic
+	if filter == nil {
+		var err error
+		if filter, err = compile.Expression(s.expr, link); err != nil {
+			return nil, s.place(err)
+		}
+	}
+	filter.Unoptimized = s.unoptimized
+	return filter, nil
+}
