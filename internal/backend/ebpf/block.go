@@ -3,6 +3,7 @@ package ebpf
 import (
 	"github.com/cilium/ebpf/asm"
 
+	"github.com/baleen-xdp/baleen/internal/backend/byteorder"
 	"github.com/baleen-xdp/baleen/internal/backend/regalloc"
 	"github.com/baleen-xdp/baleen/internal/ir"
 )
@@ -63,7 +64,7 @@ func (f *function) jumpOn(b *ir.Block, holds bool, to string) {
 	}
 	y := b.Y
 	if f.unswapped[b.X.ID] {
-		y = inMemoryOrder(y, b.X.Op)
+		y = &ir.Value{Op: ir.Const, Imm: byteorder.Swap(y.Imm, b.X.Op)}
 	}
 	if b.Exit == ir.IfAnyBit && !holds {
 		f.copyTo(asm.R0, b.X)

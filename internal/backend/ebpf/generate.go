@@ -4,7 +4,9 @@ package ebpf
 import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/cpu"
 
+	"github.com/baleen-xdp/baleen/internal/backend/byteorder"
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/scanner"
 	"github.com/baleen-xdp/baleen/internal/backend/regalloc"
@@ -71,7 +73,10 @@ type generator struct {
 func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
 	g := &generator{f: f, options: options, object: object.New(), layout: cut(f, options.Hook.Linear()), checked: make([]checked, len(f.Blocks))}
 	g.object.Hook = options.Hook
-	g.homes, g.unswapped = regalloc.Allocate(f, g.machine()), findUnswapped(f)
+	g.homes, g.unswapped = regalloc.Allocate(f, g.machine()), byteorder.Unswapped(f)
+	if cpu.IsBigEndian { // no load is swapped, so no constant must be
+		clear(g.unswapped)
+	}
 	g.classifiers = newClassifiers(g.object, f.Classifiers)
 	if maxSlots := 2*g.maxFrameWords() - 1; g.homes.Slots > maxSlots {
 		return nil, &object.LimitError{What: "values on the stack at once", Need: g.homes.Slots, Limit: maxSlots}
