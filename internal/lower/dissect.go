@@ -1,6 +1,9 @@
 package lower
 
-import "github.com/baleen-xdp/baleen/internal/ir"
+import (
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/policy"
+)
 
 // How deep the dissector looks. A packet that goes deeper is malformed.
 const (
@@ -8,8 +11,8 @@ const (
 	maxExtensions = 8
 )
 
-// maxHeaderOffset exceeds the offset of any header or payload that the dissector finds.
-const maxHeaderOffset = etherSize + maxTags*tagSize + ip6Size + maxExtensions*2048 + 64
+// maxHeaderOffset exceeds the offset of any header or payload that the dissector finds, in a tunnel too.
+const maxHeaderOffset = 2 * (etherSize + maxTags*tagSize + ip6Size + maxExtensions*2048 + 64)
 
 // Bits of headers.found.
 const (
@@ -23,6 +26,7 @@ const (
 	foundUDPPorts
 	foundSCTPPorts
 	foundPayload
+	foundTunnel // the rest is of the inner packet
 )
 
 // The protocol and the ports of a packet that has none.
@@ -37,17 +41,20 @@ var extensionBits = map[uint32]uint32{protoHopByHop: 1, protoRouting: 2, protoDe
 // headers is what the dissector learns of a frame. The offsets are in order, and none is past the frame's end.
 // What a policy does not use, the optimizer removes.
 type headers struct {
-	found      ir.Var
-	etherType  ir.Var // after the tags
-	network    ir.Var
-	networkEnd ir.Var    // of the IP packet; else of the frame
-	address    [2]ir.Var // IPv4 or ARP
-	extensions ir.Var
-	protocol   ir.Var
-	transport  ir.Var
-	port       [2]ir.Var
-	payload    ir.Var
-	payloadEnd ir.Var
+	found ir.Var
+	// The Ethernet frame is the outer one, unless a tunnel holds another. length is `len`.
+	frame, tagsEnd, frameEnd, length ir.Var
+	etherType                        ir.Var // after the tags
+	network                          ir.Var
+	networkEnd                       ir.Var    // of the IP packet; else of the frame
+	address                          [2]ir.Var // IPv4 or ARP
+	extensions                       ir.Var
+	protocol                         ir.Var
+	transport                        ir.Var
+	port                             [2]ir.Var
+	payload                          ir.Var
+	payloadEnd                       ir.Var
+	standing                         ir.Var // a cookie.Standing, once a rule has asked
 
 	// outerTagApart is set if frames come without their outer tag, which the offsets then leave out.
 	outerTagApart bool
@@ -56,9 +63,11 @@ type headers struct {
 func declareHeaders(c code) *headers {
 	zero := func() ir.Var { return c.NewVar(c.Const(0)) }
 	return &headers{
+		frame: zero(), tagsEnd: c.NewVar(c.Const(etherSize)), frameEnd: c.NewVar(c.Length()), length: c.NewVar(c.WireLength()),
 		found: zero(), etherType: zero(), network: c.NewVar(c.Const(etherSize)), networkEnd: zero(),
 		address: [2]ir.Var{zero(), zero()}, extensions: zero(), protocol: c.NewVar(c.Const(noProtocol)),
 		transport: zero(), port: [2]ir.Var{c.NewVar(c.Const(noPort)), c.NewVar(c.Const(noPort))}, payload: zero(), payloadEnd: zero(),
+		standing: zero(),
 	}
 }
 
@@ -70,6 +79,7 @@ type dissector struct {
 	bad *ir.Label
 	// lenient cuts a length that is too long to what there is, and goes on.
 	lenient bool
+	tunnels policy.Tunnels
 	// lengthField is the IP header's own length, which is 0 under segmentation offload.
 	lengthField ir.Var
 }
@@ -89,8 +99,15 @@ func (d dissector) when(x *ir.Value, is uint32, done *ir.Label, body func()) {
 
 // anyFrame dissects whatever comes, and goes on if it is well formed.
 func (d dissector) anyFrame() {
-	var done, ip ir.Label
+	d.Set(d.networkEnd, d.Length())
 	d.ethernet()
+	d.networkLayer()
+	d.unwrap()
+}
+
+// networkLayer dissects the bytes from network to networkEnd, of the type in etherType.
+func (d dissector) networkLayer() {
+	var done, ip ir.Label
 	etherType := d.Get(d.etherType)
 	d.when(etherType, etherIP, &ip, func() { d.ip(&done) })
 	d.when(etherType, etherIP6, &ip, func() { d.ip6(&done) })
@@ -113,14 +130,16 @@ func (d dissector) anyFrame() {
 
 func (d dissector) ethernet() {
 	var untagged ir.Label
-	d.Set(d.networkEnd, d.Length())
+	start := d.Get(d.frame)
+	d.setConst(d.etherType, 0)
 	for tags := range uint32(maxTags + 1) {
 		at := etherTypeAt + tags*tagSize
-		d.needRoom(d.Const(at), 2, d.Length(), d.bad)
-		d.setConst(d.network, at+2)
-		d.Set(d.etherType, d.read(d.Const(0), at, 2))
+		d.needRoom(start, at+2, d.Get(d.networkEnd), d.bad)
+		d.Set(d.network, d.plus(start, at+2))
+		d.Set(d.tagsEnd, d.Get(d.network))
+		d.Set(d.etherType, d.read(start, at, 2))
 		d.needOneOf(d.Get(d.etherType), tagTypes, &untagged)
-		if d.outerTagApart && tags == maxTags-1 {
+		if d.outerTagApart && start.Is(0) && tags == maxTags-1 {
 			d.needNoOuterTag(d.bad)
 		}
 	}
@@ -129,7 +148,7 @@ func (d dissector) ethernet() {
 }
 
 func (d dissector) arp(kind uint32, short *ir.Label) {
-	d.needRoom(d.Get(d.network), arpSize, d.Length(), short)
+	d.needRoom(d.Get(d.network), arpSize, d.Get(d.networkEnd), short)
 	d.addresses(arpAddressAt)
 	d.mark(kind)
 }
@@ -143,7 +162,7 @@ func (d dissector) addresses(at [2]uint32) {
 // ip goes on with the transport's offset, or jumps to laterFragment.
 func (d dissector) ip(laterFragment *ir.Label) {
 	start := d.Get(d.network)
-	d.needRoom(start, ipSize, d.Length(), d.bad)
+	d.needRoom(start, ipSize, d.Get(d.networkEnd), d.bad)
 	d.addresses(ipAddressAt)
 	first := d.read(start, 0, 1)
 	d.needBetween(first, 0x45, 0x4f, d.bad)
@@ -163,7 +182,7 @@ func (d dissector) ip(laterFragment *ir.Label) {
 	d.Set(d.transport, transport)
 }
 
-// ipLength ends the IP packet at length bytes from an offset. Until then it ends with the frame.
+// ipLength ends the IP packet at length bytes from an offset. Until then it ends with what carries it.
 func (d dissector) ipLength(from, length *ir.Value) {
 	var done ir.Label
 	tooLong := d.bad
@@ -173,7 +192,7 @@ func (d dissector) ipLength(from, length *ir.Value) {
 	d.Set(d.lengthField, length)
 	d.Branch(ir.IfEqual, length, d.Const(0), &done, nil)
 	packetEnd := d.Value(ir.Add, 0, from, length)
-	d.needAtMost(packetEnd, d.Length(), tooLong)
+	d.needAtMost(packetEnd, d.Get(d.networkEnd), tooLong)
 	d.Set(d.networkEnd, packetEnd)
 	d.Bind(&done)
 }
@@ -181,7 +200,7 @@ func (d dissector) ipLength(from, length *ir.Value) {
 // ip6 goes on with the transport's offset, or jumps to laterFragment.
 func (d dissector) ip6(laterFragment *ir.Label) {
 	start := d.Get(d.network)
-	d.needRoom(start, ip6Size, d.Length(), d.bad)
+	d.needRoom(start, ip6Size, d.Get(d.networkEnd), d.bad)
 	d.Set(d.lengthField, d.read(start, ip6LengthAt, 2))
 	next := d.read(start, ip6NextAt, 1)
 	d.needBetween(d.read(start, 0, 1), 0x60, 0x6f, d.bad)

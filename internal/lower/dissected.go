@@ -48,6 +48,8 @@ func (d dissected) primitive(e syntax.Expr, no *ir.Label) {
 		d.needEnds(e.Dir, no, func(at end, no *ir.Label) { d.needBetween(d.Get(d.port[at]), uint32(e.Low), uint32(e.High), no) })
 	case *syntax.VLAN:
 		d.needEither(no, func(no *ir.Label) { d.needOuterTag(e, no) }, func(no *ir.Label) { d.needTag(e, no) })
+	case *syntax.Unsolicited:
+		d.needUnsolicited(no)
 	case *syntax.Fragment:
 		d.needFound(foundFragment, no)
 	case *syntax.PatternSet, *syntax.Regex:
@@ -132,9 +134,9 @@ func (d dissected) needInSet(e *syntax.AddressSet, no *ir.Label) {
 }
 
 func (d dissected) needMAC(at uint32, mac [6]byte, no *ir.Label) {
-	d.needRoom(d.Const(at), uint32(len(mac)), d.Length(), no)
-	d.needEqual(d.read(d.Const(at), 2, 4), binary.BigEndian.Uint32(mac[2:]), no)
-	d.needEqual(d.read(d.Const(at), 0, 2), uint32(binary.BigEndian.Uint16(mac[:])), no)
+	d.needRoom(d.Get(d.frame), at+uint32(len(mac)), d.Get(d.frameEnd), no)
+	d.needEqual(d.read(d.Get(d.frame), at+2, 4), binary.BigEndian.Uint32(mac[2:]), no)
+	d.needEqual(d.read(d.Get(d.frame), at, 2), uint32(binary.BigEndian.Uint16(mac[:])), no)
 }
 
 func (d dissected) needMulticast(proto syntax.Proto, no *ir.Label) {
@@ -146,19 +148,19 @@ func (d dissected) needMulticast(proto syntax.Proto, no *ir.Label) {
 		d.needFound(foundIP6, no)
 		d.needEqual(d.read(d.Get(d.network), ip6AddressAt[dst], 1), 0xff, no)
 	default:
-		d.needRoom(d.Const(0), 1, d.Length(), no)
-		d.needAnyBit(d.read(d.Const(0), macAt[dst], 1), 1, no)
+		d.needRoom(d.Get(d.frame), 1, d.Get(d.frameEnd), no)
+		d.needAnyBit(d.read(d.Get(d.frame), macAt[dst], 1), 1, no)
 	}
 }
 
 func (d dissected) needTag(e *syntax.VLAN, no *ir.Label) {
 	if !e.HasID {
-		d.needRoom(d.Const(etherSize), tagSize, d.Get(d.network), no)
+		d.needRoom(d.Get(d.frame), etherSize+tagSize, d.Get(d.tagsEnd), no)
 		return
 	}
 	d.needAny(maxTags, no, func(i int, next *ir.Label) {
-		tag := d.Const(etherSize + uint32(i)*tagSize)
-		d.needRoom(tag, tagSize, d.Get(d.network), no)
+		tag := d.plus(d.Get(d.frame), etherSize+uint32(i)*tagSize)
+		d.needRoom(tag, tagSize, d.Get(d.tagsEnd), no)
 		d.needMasked(d.read(tag, 0, 2), vlanID, uint32(e.ID), next)
 	})
 }
@@ -166,7 +168,7 @@ func (d dissected) needTag(e *syntax.VLAN, no *ir.Label) {
 func (d dissected) operand(a syntax.Arith, undefined *ir.Label) *ir.Value {
 	switch a := a.(type) {
 	case *syntax.Length:
-		return d.WireLength()
+		return d.Get(d.length)
 	case *syntax.PayloadLength:
 		d.needFound(foundPayload, undefined)
 		return d.Value(ir.Sub, 0, d.Get(d.payloadEnd), d.Get(d.payload))
@@ -194,7 +196,7 @@ func (d dissected) region(proto syntax.Proto, absent *ir.Label) (start, stop *ir
 	}
 	switch proto {
 	case syntax.Ether:
-		return d.Const(0), d.Length()
+		return d.Get(d.frame), d.Get(d.frameEnd)
 	case syntax.Payload:
 		d.needFound(foundPayload, absent)
 		return d.Get(d.payload), d.Get(d.payloadEnd)

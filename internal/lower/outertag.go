@@ -17,6 +17,7 @@ func (d dissected) needOuterTag(e *syntax.VLAN, no *ir.Label) {
 		d.Jump(no)
 		return
 	}
+	d.needEqual(d.Get(d.frame), 0, no)
 	if d.Branch(ir.IfEqual, d.WireLength(), d.Length(), no, nil); e.HasID {
 		d.needMasked(d.call(OuterTag{}), vlanID, uint32(e.ID), no)
 	}
@@ -27,9 +28,10 @@ func (d dissected) loadAroundTag(offset *ir.Value, size uint32, outside *ir.Labe
 	var before, behind, done ir.Label
 	result := d.NewVar(d.Const(0))
 	direct := func(offset *ir.Value) {
-		d.Set(result, d.loadWithin(d.Const(0), d.Length(), offset, size, outside))
+		d.Set(result, d.loadWithin(d.Get(d.frame), d.Get(d.frameEnd), offset, size, outside))
 		d.Jump(&done)
 	}
+	d.needEqual(d.Get(d.frame), 0, &before)
 	d.Branch(ir.IfEqual, d.WireLength(), d.Length(), &before, nil)
 	d.needAtMost(d.Const(etherTypeAt-size+1), offset, &before)
 	d.needAtMost(offset, d.Const(etherTypeAt+tagSize-1), &behind)

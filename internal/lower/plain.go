@@ -16,6 +16,7 @@ func (d dissector) plainIP(network uint32, found func()) *ir.Value {
 	start := d.Const(network)
 	d.needRoom(start, ipSize+udpSize, d.Length(), d.bad)
 	d.Set(d.network, start)
+	d.Set(d.tagsEnd, start)
 	etherType := d.read(d.Const(network-2), 0, 2)
 	d.when(etherType, etherIP, d.bad, func() {
 		d.needEqual(d.read(start, 0, 1), 0x45, d.bad)
@@ -49,5 +50,8 @@ func (d dissector) plainTransport(family uint32, packetEnd *ir.Value, protocolAt
 	d.needEqual(protocol, protoUDP, d.bad)
 	d.setConst(d.protocol, protoUDP)
 	d.udpWithin(d.bad, d.bad)
+	if d.tunnels.VXLAN {
+		d.Branch(ir.IfEqual, d.Get(d.port[dst]), d.Const(vxlanPort), d.bad, nil)
+	}
 	found()
 }

@@ -4,13 +4,14 @@ import "github.com/baleen-xdp/baleen/internal/syntax"
 
 // Ether types.
 const (
-	etherIP     = 0x0800
-	etherARP    = 0x0806
-	etherRARP   = 0x8035
-	etherIP6    = 0x86dd
-	ether8021Q  = 0x8100
-	ether8021AD = 0x88a8
-	etherQinQ   = 0x9100
+	etherIP      = 0x0800
+	etherARP     = 0x0806
+	etherRARP    = 0x8035
+	etherIP6     = 0x86dd
+	ether8021Q   = 0x8100
+	ether8021AD  = 0x88a8
+	etherQinQ    = 0x9100
+	etherBridged = 0x6558
 )
 
 // IP protocol numbers.

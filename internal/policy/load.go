@@ -52,10 +52,9 @@ type loader struct {
 }
 
 var policySchema = schema{
-	what:        "a policy",
-	keys:        []string{"version", "sets", "patterns", "malformed", "rules", "routes", "profiles", "default"},
-	unsupported: []string{"unwrap"},
-	example:     "version: 1",
+	what:    "a policy",
+	keys:    []string{"version", "sets", "patterns", "malformed", "unwrap", "rules", "routes", "profiles", "default"},
+	example: "version: 1",
 }
 
 func load(file *source.File, opts Options) (*Policy, error) {
@@ -92,6 +91,7 @@ func load(file *source.File, opts Options) (*Policy, error) {
 		l.profiles[profile.key.text.Text] = p.Profiles[len(p.Profiles)-1]
 	}
 	p.JudgeMalformed = l.keyword(top["malformed"], "drop", "continue") == 1
+	p.Unwrap = l.tunnels(top["unwrap"])
 	p.Rules = l.rules(top["rules"])
 	p.Routes = l.routes(top["routes"])
 	for i, profile := range profiles {
@@ -113,6 +113,13 @@ func (l *loader) checkVersion(p pair) {
 	if version, ok := l.scalar(p, hint); ok && version.Text != "1" && version.Text != "1.0" {
 		l.fail(faultAt(version, hint, "unknown policy version %q", source.Abbreviate(version.Text)))
 	}
+}
+
+func (l *loader) tunnels(p pair) (tunnels Tunnels) {
+	for _, item := range l.list(p, "gre") {
+		*[]*bool{&tunnels.GRE, &tunnels.IPIP, &tunnels.VXLAN}[l.keyword(pair{key: p.key, value: item}, "gre", "ipip", "vxlan")] = true
+	}
+	return tunnels
 }
 
 func (l *loader) warnUnused(definitions []pair, message, hint string) {

@@ -17,6 +17,7 @@ type Policy struct {
 	Regexes map[string]*Patterns
 	// JudgeMalformed sends a malformed packet through the rules instead of dropping it.
 	JudgeMalformed bool
+	Unwrap         Tunnels
 	Rules          []*Rule
 	Routes         []*Route
 	Profiles       []*Profile // in the order of the file
@@ -26,6 +27,9 @@ type Policy struct {
 	// Warnings are what reading alone shows to be doubtful.
 	Warnings []*source.Diagnostic
 }
+
+// Tunnels says in which tunnels the inner packet is judged, in place of the outer one.
+type Tunnels struct{ GRE, IPIP, VXLAN bool }
 
 // A Set is a named set of addresses, with its exceptions already taken out.
 type Set struct {
@@ -65,12 +69,15 @@ type Rule struct {
 	Action Action
 	// Monitor counts what the rule would have done, and goes on.
 	Monitor bool
-	// Shared keeps one counter for all the routes that lead to the rule's profile.
+	// Shared keeps one counter, and the same buckets and bans, for all the routes that lead to the rule's profile.
 	Shared bool
+	// Limit and Ban may be nil.
+	Limit *Limit
+	Ban   *Ban
 }
 
 // Decides reports whether a packet that matches goes no further.
-func (r *Rule) Decides() bool { return r.Action != Count && !r.Monitor }
+func (r *Rule) Decides() bool { return (r.Action == Pass || r.Action == Drop) && !r.Monitor && r.Limit == nil }
 
 // A Route leads the packets that match to a profile. Names are unique among routes.
 type Route struct {
