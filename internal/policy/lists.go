@@ -76,7 +76,7 @@ func (l *loader) open(p pair) (source.Snippet, *source.File) {
 		path = filepath.Join(filepath.Dir(l.file.Name), path)
 	}
 	l.policy.Files = append(l.policy.Files, path)
-	file, err := source.Read(path)
+	file, err := l.read(name.Text, path)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		hint := ""
 		switch {
@@ -92,6 +92,17 @@ func (l *loader) open(p pair) (source.Snippet, *source.File) {
 		l.fail(err)
 	}
 	return name, file
+}
+
+func (l *loader) read(name, path string) (*source.File, error) {
+	if l.opts.ReadFile == nil {
+		return source.Read(path)
+	}
+	content, err := l.opts.ReadFile(name, path)
+	if err != nil {
+		return nil, err
+	}
+	return source.Decode(path, string(content))
 }
 
 // checkFilled keeps a failed download from emptying a list unnoticed.

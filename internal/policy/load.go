@@ -15,6 +15,8 @@ import (
 type Options struct {
 	// Resolver looks up host names. If nil, the system does.
 	Resolver syntax.Resolver
+	// ReadFile, if not nil, supplies a list or a pattern file, given its name in the policy and the path that this stands for.
+	ReadFile func(name, path string) ([]byte, error)
 	// Progress, if not nil, is told now and then how far a piece of work is. Its last call for each has done == total.
 	Progress func(what string, done, total int64)
 }

@@ -153,7 +153,7 @@ func (p *parser) resolve(t token) []netip.Addr {
 	}
 	resolver := p.Resolver
 	if resolver == nil {
-		resolver = systemResolver
+		resolver = SystemResolver
 	}
 	found, err := resolver(t.text)
 	if err != nil || len(found) == 0 {
@@ -175,7 +175,8 @@ func (p *parser) resolve(t token) []netip.Addr {
 	return p.hosts[t.text]
 }
 
-func systemResolver(host string) ([]netip.Addr, error) {
+// SystemResolver asks the host's name service.
+func SystemResolver(host string) ([]netip.Addr, error) {
 	return net.DefaultResolver.LookupNetIP(context.Background(), "ip", host)
 }
 
