@@ -65,7 +65,7 @@ func Run(env Env, args []string) int {
 	root.AddCommand(a.checkCommand(), a.replayCommand(), a.applyCommand(), a.statusCommand(), a.detachCommand(), a.banCommand(), a.versionCommand())
 	root.AddCommand(a.scanCommand())
 	root.AddCommand(a.dbCommand())
-	root.AddCommand(a.filterCommand())
+	root.AddCommand(a.filterCommand(), a.compileCommand())
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	root.SetOut(a.out)
 	root.SetErr(env.Stderr)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/baleen-xdp/baleen/internal/backend/cbpf"
 	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compile"
 	"github.com/baleen-xdp/baleen/internal/source"
@@ -68,7 +69,12 @@ func (a *app) readFilterFile(path string) (*source.File, error) {
 }
 
 func (s *filterSource) readClassic() error {
-	return usagef("--bpf is not supported yet")
+	program, err := cbpf.Parse(s.text.Text)
+	if err != nil {
+		return s.place(err)
+	}
+	s.classic, err = compile.Classic(program)
+	return s.blame(err)
 }
 
 // place points a fault at the text.

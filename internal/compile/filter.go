@@ -1,18 +1,23 @@
 package compile
 
 import (
+	"fmt"
 	"sync"
 
 	"github.com/cilium/ebpf"
+	classic "golang.org/x/net/bpf"
 
 	"github.com/baleen-xdp/baleen/internal/backend/amd64"
+	"github.com/baleen-xdp/baleen/internal/backend/cbpf"
 	bpf "github.com/baleen-xdp/baleen/internal/backend/ebpf"
 	"github.com/baleen-xdp/baleen/internal/backend/interp"
 	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lower"
 	"github.com/baleen-xdp/baleen/internal/opt"
+	"github.com/baleen-xdp/baleen/internal/source"
 	"github.com/baleen-xdp/baleen/internal/syntax"
+	"github.com/baleen-xdp/baleen/internal/verify"
 )
 
 // A Filter is an expression with tcpdump's meaning, or a classic program, on its way to any back end.
@@ -33,13 +38,32 @@ func Expression(e syntax.Expr, link capture.LinkType) (*Filter, error) {
 	return &Filter{expr: e, lowered: lowered}, nil
 }
 
-// Code returns the function that every back end but classic BPF gets.
-func (f *Filter) Code() (*ir.Func, error) {
-	if f.Unoptimized {
-		return opt.Tidy(f.lowered), nil
+// Classic verifies a classic BPF program and lifts it.
+func Classic(program []classic.RawInstruction) (*Filter, error) {
+	lifted, err := cbpf.Lift(program)
+	if err != nil {
+		return nil, err
 	}
-	return opt.Optimize(f.lowered, opt.Options{}), nil
+	return &Filter{lowered: lifted}, nil
 }
+
+// verified is the only way to a back end. The verifier may fail to follow what the optimizer has proved: the filter
+// then runs as it was written.
+func (f *Filter) verified(options opt.Options) (*ir.Func, error) {
+	if !f.Unoptimized {
+		if code := opt.Optimize(f.lowered, options); verify.Func(code) == nil {
+			return code, nil
+		}
+	}
+	code := opt.Tidy(f.lowered)
+	if err := verify.Func(code); err != nil {
+		return nil, fmt.Errorf("the filter cannot be proved safe: %w", err)
+	}
+	return code, nil
+}
+
+// Code returns the function that every back end but classic BPF gets.
+func (f *Filter) Code() (*ir.Func, error) { return f.verified(opt.Options{}) }
 
 // Around returns the function before and after the first run of one of opt.Passes.
 func (f *Filter) Around(pass string) (before, after *ir.Func) {
@@ -54,6 +78,24 @@ func (f *Filter) Around(pass string) (before, after *ir.Func) {
 		}
 	}})
 	return before, after
+}
+
+// Classic returns the filter as classic BPF. For a regex, the error is a *source.Fault.
+func (f *Filter) Classic() ([]classic.RawInstruction, error) {
+	var fault *source.Fault
+	syntax.Walk(f.expr, func(e syntax.Expr) {
+		if regex, ok := e.(*syntax.Regex); ok && fault == nil {
+			fault = source.Faultf(regex.LiteralAt, "classic BPF cannot match a regex").WithHint("test fixed bytes with `payload[OFFSET:SIZE]`")
+		}
+	})
+	if fault != nil {
+		return nil, fault
+	}
+	code, err := f.verified(opt.Options{Classic: true})
+	if err != nil {
+		return nil, err
+	}
+	return cbpf.Generate(code)
 }
 
 // FilterXDP returns a program for test runs, which returns the result of a filter's Code.
