@@ -17,21 +17,28 @@ import (
 const stdinName = "<stdin>"
 
 func (a *app) checkCommand() *cobra.Command {
-	return &cobra.Command{
+	var allPatterns bool
+	command := &cobra.Command{
 		Use:   "check POLICY",
 		Short: "Validate a policy, and warn of likely mistakes",
 		Args:  operands("POLICY"),
-		RunE:  a.run(func(args []string) error { return a.check(args[0]) }),
+		RunE:  a.run(func(args []string) error { return a.check(args[0], allPatterns) }),
 	}
+	command.Flags().BoolVar(&allPatterns, "patterns", false, "list every pattern with its engine")
+	return command
 }
 
-func (a *app) check(path string) error {
+func (a *app) check(path string, allPatterns bool) error {
 	p, program, err := a.compile(path)
 	if err != nil {
 		return err
 	}
 	warnings := slices.Concat(p.Warnings, lint.Policy(p))
 	a.printWarnings(warnings)
+	losses := cookieLosses(p)
+	for _, loss := range losses {
+		a.warn("%s", loss)
+	}
 	if _, err := program.XDP(compile.Live); err != nil {
 		return err
 	}
@@ -40,7 +47,8 @@ func (a *app) check(path string) error {
 		rules += len(profile.Rules)
 	}
 	a.printf("%s is valid: %s, %s, %s\n", printable(inputName(path)),
-		counted(rules, "rule"), counted(len(p.Routes), "route"), counted(len(warnings), "warning"))
+		counted(rules, "rule"), counted(len(p.Routes), "route"), counted(len(warnings)+len(losses), "warning"))
+	a.printEngines(program.Databases(), allPatterns)
 	return nil
 }
 

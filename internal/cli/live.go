@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"path/filepath"
 	"slices"
 	"time"
@@ -13,12 +12,13 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compile"
 	"github.com/baleen-xdp/baleen/internal/dataplane"
 	"github.com/baleen-xdp/baleen/internal/lint"
+	"github.com/baleen-xdp/baleen/internal/pindir"
 	"github.com/baleen-xdp/baleen/internal/policy"
 	"github.com/baleen-xdp/baleen/internal/syntax"
 )
 
 func (a *app) dataplane() dataplane.Dataplane {
-	return dataplane.Dataplane{PinDir: filepath.Clean(cmp.Or(a.Getenv("BALEEN_PIN_DIR"), dataplane.DefaultPinDir)), Warn: a.warn}
+	return dataplane.Dataplane{PinDir: pindir.Named(a.Getenv), Warn: a.warn}
 }
 
 // interfacesFlag adds -i, without which the command does not run.
@@ -35,21 +35,23 @@ func interfacesFlag(command *cobra.Command, interfaces *[]string) {
 func (a *app) applyCommand() *cobra.Command {
 	var interfaces []string
 	var hook dataplane.Hook
+	var cookies cookieFlags
 	command := &cobra.Command{
 		Use:   "apply POLICY -i IFACE...",
 		Short: "Attach a policy to interfaces, or replace theirs in one step",
 		Long:  "Attach a policy to interfaces, or replace theirs in one step.\nThe filter runs until it is detached or the host restarts.",
 		Args:  operands("POLICY..."),
 		// In `-i eth0 eth1`, the second name arrives as an operand.
-		RunE: a.run(func(args []string) error { return a.apply(args[0], append(interfaces, args[1:]...), hook) }),
+		RunE: a.run(func(args []string) error { return a.apply(args[0], append(interfaces, args[1:]...), hook, cookies) }),
 	}
 	interfacesFlag(command, &interfaces)
 	command.Flags().Var(oneOf(&hook, dataplane.Auto, dataplane.Native, dataplane.Generic, dataplane.TC), "hook",
 		"where to attach; auto tries the driver first, and keeps the hook of a running filter")
+	cookies.addTo(command)
 	return command
 }
 
-func (a *app) apply(path string, interfaces []string, hook dataplane.Hook) error {
+func (a *app) apply(path string, interfaces []string, hook dataplane.Hook, cookies cookieFlags) error {
 	p, program, err := a.compile(path)
 	if err != nil {
 		return err
@@ -59,11 +61,14 @@ func (a *app) apply(path string, interfaces []string, hook dataplane.Hook) error
 		return err
 	}
 	a.printWarnings(slices.Concat(p.Warnings, lint.Policy(p), lint.OwnSubnets(p, subnets)))
-	filter := dataplane.Filter{Labels: program.Labels, Policy: stdinName, TestsVLAN: testsVLAN(p)}
+	filter := dataplane.Filter{Labels: program.Labels, Banners: program.Banners(), Policy: stdinName, TestsVLAN: testsVLAN(p)}
 	if path != stdio {
 		if filter.Policy, err = filepath.Abs(path); err != nil {
 			return err
 		}
+	}
+	if err := a.prepareCookies(p, program, &filter, interfaces, hook, cookies); err != nil {
+		return err
 	}
 	a.progress.show("loading the filter into the kernel", 0, 0)
 	filter.Generate = func(hook object.Hook) (*ebpf.CollectionSpec, error) { return program.EBPF(hook, compile.Live) }
@@ -139,11 +144,13 @@ func (a *app) status(asJSON bool) error {
 		return err
 	}
 	counters := newReport(status.Labels, status.Tallies)
+	cookies := newCookieRow(status, counters)
 	if asJSON {
 		return a.printJSON(struct {
 			report
 			Interfaces []dataplane.Attachment `json:"interfaces"`
-		}{counters, append([]dataplane.Attachment{}, status.Attachments...)})
+			Cookies    *cookieRow             `json:"cookies,omitempty"`
+		}{counters, append([]dataplane.Attachment{}, status.Attachments...), cookies})
 	}
 	if len(status.Attachments) == 0 {
 		a.printf("no filter is attached\n")
@@ -154,5 +161,8 @@ func (a *app) status(asJSON bool) error {
 		interfaces.add(at.Interface, at.Hook, at.Applied.Local().Format(time.RFC3339), at.Policy)
 	}
 	a.printf("%s\n%s\n", interfaces, counters)
+	if cookies != nil {
+		a.printf("%s\n", cookies)
+	}
 	return nil
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -24,6 +25,8 @@ type report struct {
 type outcome struct {
 	Passed  verdict.Tally `json:"passed"`
 	Dropped verdict.Tally `json:"dropped"`
+	// Answered is the SYNs that got a cookie.
+	Answered verdict.Tally `json:"answered"`
 }
 
 type routeRow struct {
@@ -43,6 +46,8 @@ func (o *outcome) add(v verdict.Verdict, tally verdict.Tally) {
 		o.Passed.Add(tally)
 	case verdict.Drop:
 		o.Dropped.Add(tally)
+	case verdict.SynCookie:
+		o.Answered.Add(tally)
 	}
 }
 
@@ -73,15 +78,20 @@ func (r report) String() string {
 		rules.add(row.Route, row.Decider(), row.Verdict, row.Packets, row.Bytes)
 	}
 	text := rules.String()
+	// Only a policy that can answer SYNs has a column and a total for them.
+	columns, answered := 4, ""
+	if slices.ContainsFunc(r.Rules, func(row ruleRow) bool { return row.Verdict == verdict.SynCookie }) {
+		columns, answered = 5, fmt.Sprintf(", %d answered", r.Answered.Packets)
+	}
 	if len(r.Routes) > 0 {
-		routes := newTable(2, "ROUTE", "PROFILE", "PASSED", "DROPPED")
+		routes := newTable(columns-2, []string{"ROUTE", "PROFILE", "PASSED", "DROPPED", "ANSWERED"}[:columns]...)
 		for _, row := range r.Routes {
-			routes.add(row.Route, row.Profile, row.Passed.Packets, row.Dropped.Packets)
+			routes.add([]any{row.Route, row.Profile, row.Passed.Packets, row.Dropped.Packets, row.Answered.Packets}[:columns]...)
 		}
 		text += "\n" + routes.String()
 	}
-	return fmt.Sprintf("%s\n%s: %d passed, %d dropped", text,
-		counted(int64(r.Passed.Packets+r.Dropped.Packets), "packet"), r.Passed.Packets, r.Dropped.Packets)
+	return fmt.Sprintf("%s\n%s: %d passed, %d dropped%s", text,
+		counted(int64(r.Passed.Packets+r.Dropped.Packets+r.Answered.Packets), "packet"), r.Passed.Packets, r.Dropped.Packets, answered)
 }
 
 func (a *app) printJSON(value any) error {

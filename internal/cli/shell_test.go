@@ -137,16 +137,17 @@ func (r result) says(parts ...string) result {
 
 // counters is the JSON of replay and status, spelled out again because it is a promise.
 type counters struct {
-	Version         int
-	Passed, Dropped struct{ Packets, Bytes int }
-	Routes          []struct {
-		Route, Profile  string
-		Passed, Dropped struct{ Packets, Bytes int }
+	Version                   int
+	Passed, Dropped, Answered struct{ Packets, Bytes int }
+	Routes                    []struct {
+		Route, Profile            string
+		Passed, Dropped, Answered struct{ Packets, Bytes int }
 	}
 	Rules []struct {
 		Route, Profile, Rule, Verdict string
 		Packets, Bytes                int
 	}
+	Cookies    *struct{ Sent, Accepted, Refused int }
 	Interfaces []struct {
 		Name, Hook, Policy string
 		Applied            time.Time

@@ -4,13 +4,16 @@ package compile
 import (
 	"github.com/cilium/ebpf"
 
+	"github.com/baleen-xdp/baleen/internal/backend/amd64"
 	bpf "github.com/baleen-xdp/baleen/internal/backend/ebpf"
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
 	"github.com/baleen-xdp/baleen/internal/backend/interp"
+	"github.com/baleen-xdp/baleen/internal/cookie"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lower"
 	"github.com/baleen-xdp/baleen/internal/opt"
 	"github.com/baleen-xdp/baleen/internal/policy"
+	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -18,6 +21,8 @@ import (
 type Program struct {
 	// Labels names the counters, in the order in which a packet meets their rules.
 	Labels []verdict.Label
+	// Host is the machine whose SYNs a Live program answers.
+	Host cookie.Host
 
 	policy *policy.Policy
 	code   *ir.Func
@@ -32,19 +37,43 @@ func Policy(p *policy.Policy) (*Program, error) {
 	return &Program{Labels: labels, policy: p, code: opt.Optimize(code, opt.Options{})}, nil
 }
 
-// A Judge runs a program in user space, on one goroutine at a time.
-type Judge struct{ machine *interp.Machine }
+// Databases returns the compiled lists of patterns that the rules use.
+func (p *Program) Databases() []*regex.Database { return p.code.Databases }
 
-// NewJudge returns a judge whose counters are 0.
-func (p *Program) NewJudge() *Judge { return &Judge{interp.New(p.code)} }
+// A Judge runs a program in user space, on one goroutine at a time.
+type Judge struct {
+	run     func(frame []byte, wireLength uint32) uint32
+	tallies []verdict.Tally
+	hostState
+}
+
+// NewJudge returns a judge whose counters are 0. It runs native code where the system allows that.
+func (p *Program) NewJudge() *Judge {
+	native, err := amd64.Compile(p.code)
+	if err != nil {
+		return p.NewInterpretingJudge()
+	}
+	machine := native.NewMachine()
+	j := &Judge{run: machine.Run, tallies: machine.Tallies}
+	machine.Host = j.serve
+	return j
+}
+
+// NewInterpretingJudge returns a judge that is slower, and is the reference for the other engines.
+func (p *Program) NewInterpretingJudge() *Judge {
+	machine := interp.New(p.code)
+	j := &Judge{run: machine.Run, tallies: machine.Tallies}
+	machine.Host = j.serve
+	return j
+}
 
 // Judge decides and counts an Ethernet frame.
 func (j *Judge) Judge(frame []byte) verdict.Decision {
-	return verdict.Decision(j.machine.Run(frame, uint32(len(frame))))
+	return verdict.Decision(j.run(frame, uint32(len(frame))))
 }
 
 // Tallies returns the counters, indexed as the program's labels.
-func (j *Judge) Tallies() []verdict.Tally { return j.machine.Tallies }
+func (j *Judge) Tallies() []verdict.Tally { return j.tallies }
 
 // A Mode says what an eBPF program returns.
 type Mode uint8
@@ -71,7 +100,7 @@ func (p *Program) EBPF(hook object.Hook, mode Mode) (*ebpf.CollectionSpec, error
 		}
 		code = opt.Optimize(lowered, opt.Options{})
 	}
-	options := bpf.Options{Hook: hook, Service: func(b *object.Builder, _ ir.Service) *object.Func { return bpf.StrippedTag(b) }}
+	options := bpf.Options{Hook: hook, Service: p.newKernelServices(mode).provide}
 	if mode == Live {
 		options.ResultMask = 1<<verdict.CounterShift - 1
 	}

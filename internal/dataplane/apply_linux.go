@@ -9,6 +9,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/pindir"
 )
 
 // A target is an interface that is to get a filter.
@@ -28,7 +29,7 @@ func (d Dataplane) Apply(filter Filter, interfaces []string, hook Hook) (outcome
 			return nil, err
 		}
 	}
-	err = d.withPins(creating, func(p *pins) error {
+	err = d.withPins(pindir.Creating, func(p *pins) error {
 		defer d.tidy(p)
 		if err := p.sweep(); err != nil {
 			return err
@@ -117,7 +118,7 @@ func (s *switchover) program(iface netlink.Link, hook Hook) (*ebpf.Program, erro
 		if err != nil {
 			return nil, err
 		}
-		loaded, err := load(spec)
+		loaded, err := s.pins.load(spec)
 		if err != nil {
 			return nil, err
 		}
@@ -134,6 +135,9 @@ func (s *switchover) run(targets []target) ([]Outcome, error) {
 		if _, err := s.program(t.iface, t.hook); err != nil {
 			return nil, err
 		}
+	}
+	if err := s.prepareCookies(); err != nil {
+		return nil, err
 	}
 	// Drivers refuse new links far more often than updates, so those go first, while nothing needs undoing.
 	outcomes := make([]Outcome, len(targets))

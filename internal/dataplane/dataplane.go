@@ -6,6 +6,8 @@
 //	  links/HOOK_ID          an XDP or TC link
 //	  net-COOKIE/            a network namespace; the kernel never reuses its cookie
 //	    carried              the counts of generations that are gone
+//	    buckets, bans        the stores of package limit, from the first policy that needs them
+//	    cookies              the sysctls before --tune, and where the kernel's counts of cookies stood
 //	    gen-ID/              a generation: what one apply loaded, by the ID of its program
 //	      program, counters, about; no program if a clsact filter holds it
 //	  scratch                whatever is half made or half removed
@@ -15,16 +17,15 @@
 package dataplane
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/cilium/ebpf"
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/limit"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
-
-// DefaultPinDir is where filters are pinned unless the operator says otherwise.
-const DefaultPinDir = "/sys/fs/bpf/baleen"
 
 // A Dataplane is the filters of the calling thread's network namespace.
 type Dataplane struct {
@@ -50,10 +51,14 @@ type Filter struct {
 	Generate func(object.Hook) (*ebpf.CollectionSpec, error)
 	// Labels name the entries of the program's map of counters.
 	Labels []verdict.Label
+	// Banners are the rules that ban.
+	Banners []limit.Banner
 	// Policy says where the policy came from.
 	Policy string
 	// TestsVLAN is set if verdicts depend on tags, which a network card may strip.
 	TestsVLAN bool
+	// UsesCookies has them counted. Tune also sets their sysctls, until the namespace has no filter.
+	UsesCookies, Tune bool
 }
 
 // An Outcome is what Apply did on one interface.
@@ -72,9 +77,24 @@ type Attachment struct {
 	Applied   time.Time `json:"applied"`
 }
 
+// A Ban is a source that a rule drops for a time.
+type Ban struct {
+	verdict.Label
+	Source netip.Prefix
+	Left   time.Duration
+}
+
 // Status is the filters of a namespace, and their counters summed by label.
 type Status struct {
 	Attachments []Attachment
 	Labels      []verdict.Label
 	Tallies     []verdict.Tally
+	// Cookies is nil unless a policy has used them.
+	Cookies *CookieCounts
+}
+
+// CookieCounts are the final ACKs that the kernel has checked, whether the cookie came from it or from a filter.
+type CookieCounts struct {
+	Accepted uint64 `json:"accepted"`
+	Refused  uint64 `json:"refused"`
 }

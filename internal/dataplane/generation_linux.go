@@ -14,6 +14,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
 	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/limit"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -25,6 +26,7 @@ type about struct {
 	Policy  string          `json:"policy"`
 	Applied time.Time       `json:"applied"`
 	Labels  []verdict.Label `json:"labels"`
+	Banners []limit.Banner  `json:"banners,omitempty"`
 }
 
 // carried is the pinned sum of a namespace's past generations.
@@ -78,7 +80,7 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter) error {
 		}
 		return errors.Join(err,
 			loaded.Maps[compile.CountersMap].Pin(g.pin(countersName)),
-			pinJSON(g.pin(aboutName), about{filter.Policy, time.Now().UTC(), filter.Labels}))
+			pinJSON(g.pin(aboutName), about{filter.Policy, time.Now().UTC(), filter.Labels, filter.Banners}))
 	})
 }
 
@@ -202,6 +204,8 @@ func (p *pins) sweepNamespace(namespace string, links []pinnedLink) error {
 	switch {
 	case err != nil:
 		return err
+	case len(live) == 0 && namespace == p.home:
+		return errors.Join(p.untune(), p.discard(namespace))
 	case len(live) == 0:
 		return p.discard(namespace)
 	case len(dead) == 0:

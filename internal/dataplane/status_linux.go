@@ -5,18 +5,23 @@ import (
 	"slices"
 
 	"github.com/vishvananda/netlink"
+
+	"github.com/baleen-xdp/baleen/internal/pindir"
 )
 
 // Status reads the filters and their counters. It changes nothing.
 func (d Dataplane) Status() (Status, error) {
 	var status Status
-	err := d.withPins(reading, func(p *pins) error {
+	err := d.withPins(pindir.Reading, func(p *pins) error {
 		links, err := p.links()
 		if err != nil {
 			return err
 		}
 		if len(links) > 0 {
 			if err := status.readCounters(p.home, links); err != nil {
+				return err
+			}
+			if status.Cookies, err = p.cookieCounts(); err != nil {
 				return err
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/baleen-xdp/baleen/internal/cookie"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -22,6 +23,18 @@ func (Dataplane) Detach([]string) ([]bool, error) { return nil, errNotLinux }
 // Status needs Linux.
 func (Dataplane) Status() (Status, error) { return Status{}, errNotLinux }
 
+// Bans needs Linux.
+func (Dataplane) Bans() ([]Ban, error) { return nil, errNotLinux }
+
+// LiftBans needs Linux.
+func (Dataplane) LiftBans(func(Ban) bool) (int, error) { return 0, errNotLinux }
+
+// CookieHost needs Linux.
+func (Dataplane) CookieHost([]string, Hook) (cookie.Host, error) { return cookie.Host{}, errNotLinux }
+
+// Forwarding needs Linux.
+func Forwarding([]string) (string, error) { return "", errNotLinux }
+
 // OwnSubnets needs Linux.
 func OwnSubnets() ([]netip.Prefix, error) { return nil, errNotLinux }
 
@@ -30,6 +43,12 @@ type Trial struct{}
 
 // NewTrial needs Linux.
 func NewTrial(*ebpf.CollectionSpec) (*Trial, error) { return nil, errNotLinux }
+
+// Words needs Linux.
+func (*Trial) Words(string) []uint64 { return nil }
+
+// SetTime needs Linux.
+func (*Trial) SetTime(uint64) {}
 
 // Fits needs Linux.
 func (*Trial) Fits([]byte) bool { return false }

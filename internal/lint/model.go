@@ -154,6 +154,8 @@ func (m *model) match(e syntax.Expr) literal {
 		return and(ends(e.Dir, func(end int) literal { return port[end].in(values) }), m.hasPorts[e.Proto])
 	case *syntax.VLAN:
 		return and(m.flag("vlan"), m.flag(syntax.Format(e)))
+	case *syntax.Unsolicited:
+		return and(or(m.hasPorts[syntax.TCP], m.hasPorts[syntax.UDP]), m.flag(syntax.Format(e)))
 	case *syntax.Fragment:
 		return and(m.hasIPHeader, piece.in(oneOf(unfragmented)).not())
 	case *syntax.PatternSet:

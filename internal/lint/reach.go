@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/policy"
+	"github.com/baleen-xdp/baleen/internal/syntax"
 )
 
 // Satisfiability is hard in general, so the work is rationed, in steps of the solver. A check starts with a reserve
@@ -50,6 +51,9 @@ func (a *analysis) stageOf(rules []*policy.Rule) *stage {
 		steps[i] = &step{
 			kind: "rule", name: r.Name, match: r.Match, holds: a.match(r.Match.Expr),
 			takes: r.Decides(), passing: r.Decides() && r.Action == policy.Pass,
+		}
+		if r.Action == policy.SynCookie {
+			steps[i].holds = and(steps[i].holds, a.hasPorts[syntax.TCP])
 		}
 	}
 	return newStage(steps)

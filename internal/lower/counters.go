@@ -12,11 +12,12 @@ const maxCounters = 1 << 20
 // counters numbers a policy's labels. All the routes to a profile share its code, so each has
 // a run of counters in the same order, and the code adds an offset to the start of the run.
 type counters struct {
-	labels    []verdict.Label
-	malformed uint32
-	topLevel  runLayout // of a run that starts at 0
-	routes    []uint32  // the start of each route's run
-	profiles  map[*policy.Profile]runLayout
+	labels     []verdict.Label
+	malformed  uint32
+	badCookies uint32
+	topLevel   runLayout // of a run that starts at 0
+	routes     []uint32  // the start of each route's run
+	profiles   map[*policy.Profile]runLayout
 }
 
 // A runLayout gives offsets in a run, but for a shared rule the counter itself.
@@ -34,11 +35,31 @@ func ruleVerdict(r *policy.Rule) verdict.Verdict {
 		return verdict.Count
 	case r.Monitor && r.Action == policy.Pass:
 		return verdict.WouldPass
+	case r.Monitor && r.Action == policy.SynCookie:
+		return verdict.WouldSynCookie
+	case r.Action == policy.SynCookie:
+		return verdict.SynCookie
 	case r.Monitor:
 		return verdict.WouldDrop
 	default:
 		return finalVerdict(r.Action)
 	}
+}
+
+// excessVerdict is for the SYNs over a syncookie rule's limit.
+func excessVerdict(r *policy.Rule) verdict.Verdict {
+	if r.Monitor {
+		return verdict.WouldDrop
+	}
+	return verdict.Drop
+}
+
+// ruleVerdicts has one for each of a rule's counters.
+func ruleVerdicts(r *policy.Rule) []verdict.Verdict {
+	if r.Action == policy.SynCookie && r.Limit != nil {
+		return []verdict.Verdict{ruleVerdict(r), excessVerdict(r)}
+	}
+	return []verdict.Verdict{ruleVerdict(r)}
 }
 
 func finalVerdict(action policy.Action) verdict.Verdict {
@@ -55,7 +76,7 @@ func newCounters(p *policy.Policy) (*counters, error) {
 		c.malformed = c.add(verdict.Label{Rule: verdict.MalformedRule, Verdict: verdict.Drop})
 	}
 	for _, r := range p.Rules {
-		c.topLevel.rules = append(c.topLevel.rules, c.add(verdict.Label{Rule: r.Name.Text, Verdict: ruleVerdict(r)}))
+		c.topLevel.rules = append(c.topLevel.rules, c.addOwn(verdict.Label{}, r))
 	}
 	for _, route := range p.Routes {
 		c.addRoute(route)
@@ -65,6 +86,9 @@ func newCounters(p *policy.Policy) (*counters, error) {
 		}
 	}
 	c.topLevel.fallback = c.addDefault(verdict.Label{}, p.Default)
+	if p.AsksSockets() {
+		c.badCookies = c.add(verdict.BadCookies)
+	}
 	return c, nil
 }
 
@@ -76,6 +100,15 @@ func (c *counters) add(label verdict.Label) uint32 {
 func (c *counters) addRule(where verdict.Label, rule string, v verdict.Verdict) uint32 {
 	where.Rule, where.Verdict = rule, v
 	return c.add(where)
+}
+
+// addOwn returns the first of a rule's counters.
+func (c *counters) addOwn(where verdict.Label, r *policy.Rule) uint32 {
+	first := uint32(len(c.labels))
+	for _, v := range ruleVerdicts(r) {
+		c.addRule(where, r.Name.Text, v)
+	}
+	return first
 }
 
 func (c *counters) addDefault(where verdict.Label, fallback policy.Default) uint32 {
@@ -93,18 +126,21 @@ func (c *counters) addRoute(route *policy.Route) {
 		layout.rules = make([]uint32, len(profile.Rules))
 		for i, r := range profile.Rules {
 			if r.Shared {
-				layout.rules[i] = c.addRule(verdict.Label{Profile: profile.Name.Text}, r.Name.Text, ruleVerdict(r))
+				layout.rules[i] = c.addOwn(verdict.Label{Profile: profile.Name.Text}, r)
 			}
 		}
 	}
 	start, where := uint32(len(c.labels)), verdict.Label{Route: route.Name.Text, Profile: profile.Name.Text}
 	layout.decidedByShared = map[verdict.Verdict]uint32{}
 	for i, r := range profile.Rules {
-		v := ruleVerdict(r)
 		if !r.Shared {
-			layout.rules[i] = c.addRule(where, r.Name.Text, v) - start
-		} else if _, counted := layout.decidedByShared[v]; v.Final() && !counted {
-			layout.decidedByShared[v] = c.addRule(where, "", v) - start
+			layout.rules[i] = c.addOwn(where, r) - start
+			continue
+		}
+		for _, v := range ruleVerdicts(r) {
+			if _, counted := layout.decidedByShared[v]; v.Final() && !counted {
+				layout.decidedByShared[v] = c.addRule(where, "", v) - start
+			}
 		}
 	}
 	layout.fallback = c.addDefault(where, profile.Default) - start

@@ -32,7 +32,7 @@ func (d dissected) primitive(e syntax.Expr, no *ir.Label) {
 		d.needCarried(e.Proto, e.Number, no)
 	case *syntax.Address:
 		d.needAny(len(e.Nets), no, func(i int, no *ir.Label) {
-			d.needFound(addressKinds(e.Proto, e.Nets[i].Addr.Is6()), no)
+			d.needAddresses(e.Proto, e.Nets[i].Addr.Is6(), no)
 			d.needEnds(e.Dir, no, func(at end, no *ir.Label) { d.needAddress(at, e.Nets[i], no) })
 		})
 	case *syntax.AddressSet:
@@ -80,6 +80,17 @@ func addressKinds(qualifier syntax.Proto, ip6 bool) uint32 {
 	return networkKinds[qualifier] &^ foundIP6
 }
 
+func (d dissected) needAddresses(qualifier syntax.Proto, ip6 bool, no *ir.Label) {
+	if d.needFound(addressKinds(qualifier, ip6), no); ip6 {
+		d.showRoom(d.Get(d.network), ip6Size, no)
+	}
+}
+
+// showRoom tests for bytes that are sure to be there. The verifier cannot tell that from what the dissector has found.
+func (c code) showRoom(start *ir.Value, size uint32, never *ir.Label) {
+	c.needRoom(start, size, c.Length(), never)
+}
+
 func (d dissected) needProtocol(proto syntax.Proto, no *ir.Label) {
 	if etherType, isNetwork := etherTypes[proto]; isNetwork {
 		d.needCarried(syntax.Ether, etherType, no)
@@ -119,7 +130,7 @@ func (d dissected) needInSet(e *syntax.AddressSet, no *ir.Label) {
 	families := d.names.set(e.Set)
 	d.needAny(len(families), no, func(i int, no *ir.Label) {
 		family := families[i]
-		d.needFound(addressKinds(e.Proto, family.ip6), no)
+		d.needAddresses(e.Proto, family.ip6, no)
 		d.needEnds(e.Dir, no, func(at end, no *ir.Label) {
 			switch {
 			case family.nets != nil:
@@ -145,7 +156,7 @@ func (d dissected) needMulticast(proto syntax.Proto, no *ir.Label) {
 		d.needFound(foundIP, no)
 		d.needAtMost(d.Const(224<<24), d.Get(d.address[dst]), no)
 	case syntax.IP6:
-		d.needFound(foundIP6, no)
+		d.needAddresses(proto, true, no)
 		d.needEqual(d.read(d.Get(d.network), ip6AddressAt[dst], 1), 0xff, no)
 	default:
 		d.needRoom(d.Get(d.frame), 1, d.Get(d.frameEnd), no)
@@ -161,6 +172,7 @@ func (d dissected) needTag(e *syntax.VLAN, no *ir.Label) {
 	d.needAny(maxTags, no, func(i int, next *ir.Label) {
 		tag := d.plus(d.Get(d.frame), etherSize+uint32(i)*tagSize)
 		d.needRoom(tag, tagSize, d.Get(d.tagsEnd), no)
+		d.showRoom(tag, tagSize, no)
 		d.needMasked(d.read(tag, 0, 2), vlanID, uint32(e.ID), next)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/limit"
 	"github.com/baleen-xdp/baleen/internal/policy"
 	"github.com/baleen-xdp/baleen/internal/syntax"
 	"github.com/baleen-xdp/baleen/internal/verdict"
@@ -33,6 +34,7 @@ type pipeline struct {
 	dissected
 	policy   *policy.Policy
 	counters *counters
+	limits   *limit.Rules
 	topLevel *ruleList
 	routes   *routeList
 	profiles []*ruleList // as routes.profiles
@@ -61,7 +63,7 @@ func lowerPolicy(p *policy.Policy, outerTagApart bool) (*ir.Func, []verdict.Labe
 	c := code{ir.NewBuilder(names.data)}
 	zero := func() ir.Var { return c.NewVar(c.Const(0)) }
 	stages := pipeline{
-		dissected: dissected{c, declareHeaders(c), names}, policy: p, counters: counters,
+		dissected: dissected{c, declareHeaders(c), names}, policy: p, counters: counters, limits: newLimits(p, counters),
 		topLevel: newRuleList(p.Rules, counters.topLevel, names.data), routes: newRouteList(p, counters.routes, names.data),
 		run: zero(), ending: zero(), scratch: zero(), decision: zero(),
 	}
@@ -69,7 +71,7 @@ func lowerPolicy(p *policy.Policy, outerTagApart bool) (*ir.Func, []verdict.Labe
 	for _, profile := range stages.routes.profiles {
 		stages.profiles = append(stages.profiles, newRuleList(profile.Rules, counters.profiles[profile], names.data))
 	}
-	stages.write(dissector{code: c, headers: stages.headers, lengthField: zero()})
+	stages.write(dissector{code: c, tunnels: p.Unwrap, headers: stages.headers, lengthField: zero()})
 	return c.Finish(), counters.labels, names.compileDatabases()
 }
 
@@ -131,6 +133,7 @@ func (p pipeline) judge(decided *ir.Label) {
 	p.decide(verdict.Drop, p.inRun(0), decided)
 
 	p.Bind(decided)
+	p.countBadCookie()
 	p.count(p.WithConst(ir.Shr, p.Get(p.decision), verdict.CounterShift))
 	p.Return(p.Get(p.decision))
 }

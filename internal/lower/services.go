@@ -8,7 +8,7 @@ import (
 )
 
 // asksService reports whether what a rule does depends on more than its match.
-func asksService(r *policy.Rule) bool { return r.Action == policy.SynCookie }
+func asksService(r *policy.Rule) bool { return keepsState(r) || r.Action == policy.SynCookie }
 
 // call asks a service. Services that are equal are provided once.
 func (d dissected) call(service ir.Service, args ...*ir.Value) *ir.Value {
@@ -22,8 +22,9 @@ func (d dissected) call(service ir.Service, args ...*ir.Value) *ir.Value {
 
 // serviceRule writes the one rule of a segment.
 func (a ruleActor) serviceRule() {
-	var next ir.Label
-	a.expressions().need(a.list.rules[0].Match.Expr, &next)
-	a.act(0)
-	a.Bind(&next)
+	if a.list.rules[0].Action == policy.SynCookie {
+		a.cookieRule()
+	} else {
+		a.limitedRule()
+	}
 }

@@ -12,10 +12,9 @@ import (
 
 var (
 	ruleSchema = schema{
-		what:        "a rule",
-		keys:        []string{"name", "match", "action", "monitor", "shared"},
-		unsupported: []string{"limit", "ban"},
-		example:     "{name: ssh, match: tcp dst port 22, action: pass}",
+		what:    "a rule",
+		keys:    []string{"name", "match", "action", "monitor", "shared", "limit", "ban"},
+		example: "{name: ssh, match: tcp dst port 22, action: pass}",
 	}
 	routeSchema = schema{
 		what:    "a route",
@@ -69,20 +68,17 @@ func (l *loader) rules(p pair) []*Rule {
 		if action, given := f["action"]; given {
 			rule.Action = l.action(action)
 		} else if good {
-			l.fail(faultAt(item.text, "add `action: pass`, `drop` or `count`", "this rule has no action"))
+			l.fail(faultAt(item.text, "add `action: pass`, `drop`, `count` or `syncookie`", "this rule has no action"))
 		}
 		rule.Monitor, rule.Shared = l.flag(f["monitor"]), l.flag(f["shared"])
+		l.limitAndBan(rule, f)
 		rules = append(rules, rule)
 	}
 	return rules
 }
 
 func (l *loader) action(p pair) Action {
-	if strings.EqualFold(p.value.text.Text, "syncookie") {
-		l.fail(faultAt(p.value.text, "write pass, drop or count", `"syncookie" is not supported by this version of Baleen`))
-		return Pass
-	}
-	return []Action{Pass, Drop, Count}[l.keyword(p, "pass", "drop", "count")]
+	return []Action{Pass, Drop, Count, SynCookie}[l.keyword(p, "pass", "drop", "count", "syncookie")]
 }
 
 func (l *loader) defaultVerdict(p pair) Default {

@@ -67,6 +67,8 @@ func Format(e Expr) string {
 		return "inbound"
 	case *Interface:
 		return fmt.Sprint("ifindex ", e.Index)
+	case *Unsolicited:
+		return "unsolicited"
 	case *Fragment:
 		return "fragment"
 	case *PatternSet:

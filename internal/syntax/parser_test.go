@@ -48,6 +48,7 @@ var trees = []struct{ text, want string }{
 	{"ether src 1:2:3:4:5:6 or 0a0b.0c0d.0e0f", "ether src host 01:02:03:04:05:06 or ether src host 0a:0b:0c:0d:0e:0f"},
 	{`link proto \ip6 or proto gre or ip proto \udp or 6`, "ether proto 34525 or proto 47 or ip proto 17 or ip proto 6"},
 	{"broadcast or multicast or ip6 multicast", "ether broadcast or ether multicast or ip6 multicast"},
+	{"udp and !unsolicited", "udp and not unsolicited"},
 	{"vlan and vlan (10) and fragment", "vlan and vlan 10 and fragment"},
 	{"less 10 or greater 20", "len <= 10 or len >= 20"},
 	{"((len)) == payload length", "len = payload len"},
@@ -128,7 +129,6 @@ var mistakes = []struct{ marked, says string }{
 	{"payload «!»~ /a/", "`not` in front"},
 	{"udp and «vxlan»", "not allowed in a policy"},
 	{"«ip protochain» 6", "not allowed in a policy"},
-	{"«unsolicited»", "`unsolicited` is not supported yet"},
 	{"wlan «addr1» 1:2:3:4:5:6", "802.11"},
 }
 

@@ -41,6 +41,11 @@ func (p *parser) primitive() term {
 	switch {
 	case p.accept("fragment"):
 		return term{expr: &Fragment{first.Span}}
+	case p.accept("unsolicited"):
+		if !p.Policy {
+			fail(source.Faultf(first.Span, "`unsolicited` asks the host's sockets, which only a policy can do"))
+		}
+		return term{expr: &Unsolicited{first.Span}}
 	case p.accept("vlan"):
 		return term{expr: p.vlan(first)}
 	case p.accept("payload"):

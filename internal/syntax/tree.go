@@ -178,6 +178,8 @@ type (
 	}
 	// Fragment is `fragment`.
 	Fragment struct{ source.Span }
+	// Unsolicited is `unsolicited`, which only a policy has.
+	Unsolicited struct{ source.Span }
 	// PatternSet is `payload ~ @PATTERNS`.
 	PatternSet struct {
 		source.Span
@@ -286,6 +288,7 @@ func (*LLC) isExpr()           {}
 func (*DECnetHost) isExpr()    {}
 func (*Heading) isExpr()       {}
 func (*Interface) isExpr()     {}
+func (*Unsolicited) isExpr()   {}
 func (*Fragment) isExpr()      {}
 func (*PatternSet) isExpr()    {}
 func (*Regex) isExpr()         {}

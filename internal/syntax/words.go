@@ -21,7 +21,7 @@ func usualSpelling(word string) string {
 }
 
 var grammarWords = strings.Fields(`and or not src dst host net mask port portrange proto
-	broadcast multicast less greater len vlan fragment payload
+	broadcast multicast less greater len vlan fragment unsolicited payload
 	protochain mpls pppoes geneve vxlan llc byte inbound outbound ifindex`)
 
 var protoNames = [...]string{
@@ -74,8 +74,7 @@ type refusal struct{ reason, hint string }
 var refusedWords = func() map[string]refusal {
 	byWord := map[string]refusal{}
 	for words, why := range map[string]refusal{
-		"gateway":     {reason: "needs the Ethernet address of a host name, which no resolver gives", hint: "write `ether host MAC and not host ADDRESS`"},
-		"unsolicited": {reason: "is not supported yet"},
+		"gateway": {reason: "needs the Ethernet address of a host name, which no resolver gives", hint: "write `ether host MAC and not host ADDRESS`"},
 
 		"type subtype dir direction ra ta addr1 addr2 addr3 addr4 address1 address2 address3 address4 radio": {reason: "is for 802.11 links"},
 		"on ifname rnr rulenum srnr subrulenum rset ruleset reason action":                                   {reason: "is for pf logs"},

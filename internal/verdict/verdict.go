@@ -12,6 +12,8 @@ const (
 	Count     Verdict = "count"
 	WouldPass Verdict = "would-pass"
 	WouldDrop Verdict = "would-drop"
+
+	WouldSynCookie Verdict = "would-syncookie"
 )
 
 // Final reports whether the verdict decides the packet.
@@ -35,6 +37,9 @@ type Label struct {
 	Rule    string  `json:"rule"`
 	Verdict Verdict `json:"verdict"`
 }
+
+// BadCookies counts again the ACKs that are dropped with no valid cookie. It is no row of any table.
+var BadCookies = Label{Verdict: Drop}
 
 // Decider is the name under which the label's rule is reported: RULE or PROFILE/RULE.
 func (l Label) Decider() string {

@@ -1,0 +1,115 @@
+package cookie
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
+)
+
+// A Layout says where the running kernel keeps what a reply depends on.
+type Layout struct {
+	// In struct tcp_sock.
+	namespace, buffer, userLocks, windowClamp, scalingRatio field
+	// In struct net.
+	timestamps, sack, windowScaling, ecn, maxBuffer, overheadShift field
+	// bufferLock is the bit of userLocks that says that SO_RCVBUF was set.
+	bufferLock int32
+	// hasScalingRatio is set from Linux 6.6, where the ratio replaces tcp_adv_win_scale.
+	hasScalingRatio bool
+}
+
+// A field is a number or a pointer in a kernel structure. A bit field is given by its first byte.
+type field struct {
+	offset int16
+	size   asm.Size
+	bit    int
+}
+
+func (f field) load(dst, base asm.Register) asm.Instruction {
+	return asm.LoadMem(dst, base, f.offset, f.size)
+}
+
+// NewLayout reads a kernel's types.
+func NewLayout(types *btf.Spec) (*Layout, error) {
+	var socket, namespace *btf.Struct
+	err := errors.Join(types.TypeByName("tcp_sock", &socket), types.TypeByName("net", &namespace))
+	if err != nil {
+		return nil, err
+	}
+	need := func(in btf.Type, path ...string) field {
+		f, found := findField(in, path)
+		if !found && err == nil {
+			err = fmt.Errorf("struct %s has no %s", in.TypeName(), path[len(path)-1])
+		}
+		return f
+	}
+	inSock := func(path ...string) field {
+		return need(socket, append([]string{"inet_conn", "icsk_inet", "sk"}, path...)...)
+	}
+	sysctl := func(name string) field { return need(namespace, "ipv4", "sysctl_"+name) }
+	l := &Layout{
+		namespace: inSock("__sk_common", "skc_net", "net"), buffer: inSock("sk_rcvbuf"), userLocks: inSock("sk_userlocks"),
+		windowClamp: need(socket, "window_clamp"), timestamps: sysctl("tcp_timestamps"), sack: sysctl("tcp_sack"),
+		windowScaling: sysctl("tcp_window_scaling"), ecn: sysctl("tcp_ecn"), maxBuffer: sysctl("tcp_rmem"),
+	}
+	const rcvbufLock = 2 // SOCK_RCVBUF_LOCK
+	l.bufferLock = rcvbufLock << l.userLocks.bit
+	l.maxBuffer.offset += int16(2 * l.maxBuffer.size.Sizeof()) // the last of three
+	if l.scalingRatio, l.hasScalingRatio = findField(socket, []string{"scaling_ratio"}); !l.hasScalingRatio {
+		l.overheadShift = sysctl("tcp_adv_win_scale")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+var loadSizes = map[int]asm.Size{1: asm.Byte, 2: asm.Half, 4: asm.Word, 8: asm.DWord}
+
+// findField follows a path of members. Of an array it gives the first element.
+func findField(in btf.Type, path []string) (field, bool) {
+	var member btf.Member
+	var offset btf.Bits
+	for _, name := range path {
+		var found bool
+		if member, found = findMember(in, name); !found {
+			return field{}, false
+		}
+		in, offset = member.Type, offset+member.Offset
+	}
+	if array, is := btf.UnderlyingType(in).(*btf.Array); is {
+		in = array.Type
+	}
+	bytes, err := btf.Sizeof(in)
+	if member.BitfieldSize > 0 {
+		bytes = 1
+	}
+	size, loadable := loadSizes[bytes]
+	return field{int16(offset.Bytes()), size, int(offset % 8)}, err == nil && loadable && offset.Bytes() < math.MaxInt16
+}
+
+// findMember looks into nameless members too.
+func findMember(in btf.Type, name string) (btf.Member, bool) {
+	var members []btf.Member
+	switch in := btf.UnderlyingType(in).(type) {
+	case *btf.Struct:
+		members = in.Members
+	case *btf.Union:
+		members = in.Members
+	}
+	for _, member := range members {
+		if member.Name == name {
+			return member, true
+		}
+		if member.Name == "" {
+			if inner, found := findMember(member.Type, name); found {
+				inner.Offset += member.Offset
+				return inner, true
+			}
+		}
+	}
+	return btf.Member{}, false
+}
