@@ -9,6 +9,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
 	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/limit"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -18,11 +19,12 @@ const ethernetHeader = 14
 type Trial struct {
 	collection *ebpf.Collection
 	longest    int
+	memories   map[string]memory
 }
 
 // NewTrial loads a program.
 func NewTrial(spec *ebpf.CollectionSpec) (*Trial, error) {
-	collection, err := load(spec)
+	collection, err := load(spec, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +33,26 @@ func NewTrial(spec *ebpf.CollectionSpec) (*Trial, error) {
 		collection.Close()
 		return nil, fmt.Errorf("this kernel does not allow test runs of XDP programs: %w", err)
 	}
-	return &Trial{collection, longest}, nil
+	t := &Trial{collection, longest, map[string]memory{}}
+	for _, name := range []string{limit.BucketsMap, limit.BansMap, limit.ClockMap} {
+		if array := collection.Maps[name]; array != nil {
+			if t.memories[name], err = mapMemory(array); err != nil {
+				t.Close()
+				return nil, err
+			}
+		}
+	}
+	return t, nil
+}
+
+// Words returns the memory of one of package limit's maps, which lasts until Close, or nil if the program has no such map.
+func (t *Trial) Words(name string) []uint64 { return t.memories[name].words() }
+
+// SetTime sets the clock of a program that was compiled to report, in nanoseconds.
+func (t *Trial) SetTime(nanoseconds uint64) {
+	if clock := t.Words(limit.ClockMap); clock != nil {
+		clock[0] = nanoseconds
+	}
 }
 
 // firstBufferSize asks how much of a long frame a test run shows directly, which depends on how the kernel was built.
@@ -67,4 +88,9 @@ func (t *Trial) Tallies() ([]verdict.Tally, error) {
 }
 
 // Close unloads the program.
-func (t *Trial) Close() { t.collection.Close() }
+func (t *Trial) Close() {
+	for _, m := range t.memories {
+		m.unmap()
+	}
+	t.collection.Close()
+}

@@ -23,11 +23,11 @@ const (
 )
 
 // Policy returns warnings of rules and routes that can never match, of SSH being cut off,
-// and of fragments that slip past an allowlist.
+// of fragments that slip past an allowlist, and of bans that a forged packet can bring on.
 func Policy(p *policy.Policy) []*source.Diagnostic {
 	a := analyze(p)
 	var warnings []*source.Diagnostic
-	for _, check := range []func() []*source.Diagnostic{a.deadSteps, a.sshCutOff, a.slippingFragments} {
+	for _, check := range []func() []*source.Diagnostic{a.deadSteps, a.sshCutOff, a.slippingFragments, a.forgeableBans} {
 		a.beginCheck()
 		warnings = append(warnings, check()...)
 	}

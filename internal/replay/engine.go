@@ -17,7 +17,7 @@ const (
 	Kernel Engine = "kernel"
 )
 
-// judges is the interpreter and, before it for the frames that it can take, the kernel.
+// judges is the one in user space and, before it for the frames that it can take, the kernel.
 type judges struct {
 	user   *compile.Judge
 	kernel *dataplane.Trial // nil with the User engine
@@ -34,10 +34,14 @@ func newJudges(program *compile.Program, engine Engine) (judges, error) {
 	if err == nil {
 		j.kernel, err = dataplane.NewTrial(spec)
 	}
+	if err == nil {
+		j.user.ShareState(j.kernel.Words)
+	}
 	return j, err
 }
 
-func (j *judges) judge(frame []byte) (verdict.Decision, error) {
+func (j *judges) judge(frame []byte, now uint64) (verdict.Decision, error) {
+	j.user.SetTime(now)
 	if j.kernel == nil {
 		return j.user.Judge(frame), nil
 	}
@@ -45,6 +49,7 @@ func (j *judges) judge(frame []byte) (verdict.Decision, error) {
 		j.unfit++
 		return j.user.Judge(frame), nil
 	}
+	j.kernel.SetTime(now)
 	result, err := j.kernel.Run(frame)
 	if err != nil {
 		return 0, fmt.Errorf("running the filter in the kernel: %w", err)

@@ -16,6 +16,7 @@ type Replay struct {
 	labels  []verdict.Label
 	judges  judges
 	framer  capture.Framer
+	clock   clock
 	packets int64
 	snapped int64
 }
@@ -62,7 +63,7 @@ func (r *Replay) Run(file io.Reader, visit func(Judged) error) error {
 		if err != nil {
 			return &CaptureError{fmt.Errorf("packet %d: %w", r.packets-first+1, err)}
 		}
-		decision, err := r.judges.judge(frame)
+		decision, err := r.judges.judge(frame, r.clock.advance(packet.Time))
 		if err != nil {
 			return err
 		}
