@@ -1,8 +1,6 @@
 package lower
 
 import (
-	"encoding/binary"
-
 	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/source"
@@ -17,7 +15,7 @@ func Filter(e syntax.Expr, link capture.LinkType) (*ir.Func, error) {
 	data := &ir.Data{}
 	f := &fixed{code: code{ir.NewBuilder(data)}, data: data, databases: map[string]uint32{}}
 	f.view, f.varying = outermost(link), f.newVarying()
-	f.needLogic(e, &f.reject, f.primitive)
+	f.needLogic(gatherLists(e), &f.reject, f.primitive)
 	f.Return(f.Const(Accepted))
 	f.Bind(&f.reject)
 	f.Return(f.Const(0))
@@ -72,10 +70,8 @@ func (f *fixed) primitive(e syntax.Expr, no *ir.Label) {
 		f.needCarried(e.Proto, e.Number, no)
 	case *syntax.Protochain:
 		f.needInChain(e, no)
-	case *syntax.Address:
-		f.needAny(len(e.Nets), no, func(i int, no *ir.Label) { f.needAddress(e.Proto, e.Dir, e.Nets[i], no) })
-	case *syntax.Ports:
-		f.needPorts(e, no)
+	case *list:
+		f.needListed(e, no)
 	case *syntax.Multicast:
 		f.needMulticast(e.Proto, no)
 	case *syntax.Fragment:
@@ -132,8 +128,6 @@ func (f *fixed) load(header offset, field, size uint32) *ir.Value {
 	f.needRoom(header.base, header.plus+field+size, f.Length(), &f.reject)
 	return f.read(header.base, header.plus+field, size)
 }
-
-var networkProtos = []syntax.Proto{syntax.IP, syntax.ARP, syntax.RARP}
 
 func (f *fixed) needProtocol(proto syntax.Proto, no *ir.Label) {
 	if above, isTransport := transports[proto]; isTransport {
@@ -216,46 +210,6 @@ func (f *fixed) needTransport(numbers []uint32, no *ir.Label, holds func(header 
 			f.needOneOf(f.ip6Next(), numbers, no)
 			holds(f.afterIP6(), no)
 		})
-}
-
-func (f *fixed) needPorts(e *syntax.Ports, no *ir.Label) {
-	numbers := []uint32{protoTCP, protoUDP, protoSCTP}
-	if e.Proto != syntax.Unspecified {
-		numbers = []uint32{transports[e.Proto].number}
-	}
-	f.needTransport(numbers, no, func(header offset, no *ir.Label) {
-		f.needEnds(e.Dir, no, func(at end, no *ir.Label) {
-			f.needBetween(f.load(header, portAt[at], 2), uint32(e.Low), uint32(e.High), no)
-		})
-	})
-}
-
-var addressesAt = map[syntax.Proto][2]uint32{
-	syntax.IP: ipAddressAt, syntax.IP6: ip6AddressAt, syntax.ARP: arpAddressAt, syntax.RARP: arpAddressAt,
-}
-
-func (f *fixed) needAddress(qualifier syntax.Proto, dir syntax.Direction, net syntax.Net, no *ir.Label) {
-	protos := networkProtos
-	switch {
-	case qualifier != syntax.Unspecified:
-		protos = []syntax.Proto{qualifier}
-	case net.Addr.Is6():
-		protos = []syntax.Proto{syntax.IP6}
-	case f.labels > 0:
-		protos = []syntax.Proto{syntax.IP}
-	}
-	address, mask := net.Addr.AsSlice(), net.Mask.AsSlice()
-	f.needAny(len(protos), no, func(i int, other *ir.Label) {
-		f.needProtocol(protos[i], other)
-		f.needEnds(dir, no, func(at end, no *ir.Label) {
-			for word := 0; word < len(address); word += 4 {
-				if bits := binary.BigEndian.Uint32(mask[word:]); bits != 0 {
-					found := f.load(f.network(), addressesAt[protos[i]][at]+uint32(word), 4)
-					f.needMasked(found, bits, binary.BigEndian.Uint32(address[word:]), no)
-				}
-			}
-		})
-	})
 }
 
 func (f *fixed) needMulticast(proto syntax.Proto, no *ir.Label) {

@@ -18,7 +18,6 @@ const (
 	etherIPX       = 0x8137
 	etherMPLS      = 0x8847
 	etherPPPoE     = 0x8864
-	etherBridged   = 0x6558
 
 	maxFrameLength = 1500 // up to which Ethernet's type field is a length
 	sapIP          = 0x06

@@ -123,6 +123,9 @@ func (p *parser) carried(at source.Span, by Proto, number uint32) Expr {
 	if p.Policy && (by == ISO || by == ISIS || by == Ether && number <= maxFrameLength) {
 		fail(p.llcInPolicy(at))
 	}
+	if by == Ether && math.MaxUint8 < number && number <= maxFrameLength {
+		fail(source.Faultf(at, "%d is too large for an LLC address, and too small for an Ethernet type", number))
+	}
 	return &Carries{at, by, number}
 }
 
