@@ -33,9 +33,6 @@ func Compile(patterns ...string) (*Database, error) {
 		if list.Add(source.Inline("", pattern)); len(list.Mistakes) > 0 {
 			return nil, newError(list.Mistakes[0], i+1, pattern)
 		}
-		if added := &list.Patterns[i]; !added.HasID {
-			added.ID = uint32(i + 1)
-		}
 	}
 	plan, err := regex.Compile(list.Patterns)
 	if bad, failed := errors.AsType[*regex.PatternError](err); failed {

@@ -2,10 +2,12 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/scanner"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/replay"
 )
@@ -17,7 +19,14 @@ type scanJob struct {
 	start  bool
 
 	matcher *regex.Matcher
-	faults  []error // of the files that could not be read
+	kernel  kernelScanner // nil for the user engine
+	tooLong int           // files that the kernel could not be given
+}
+
+// A kernelScanner takes up to scanner.MaxTrial bytes.
+type kernelScanner interface {
+	Scan(data []byte) ([]regex.Event, error)
+	Close() error
 }
 
 func (a *app) scanCommand() *cobra.Command {
@@ -43,25 +52,54 @@ func (j *scanJob) run(args []string) error {
 		return err
 	}
 	j.matcher = db.NewMatcher()
+	if j.engine == replay.Kernel {
+		if j.kernel, err = newKernelScanner(db); err != nil {
+			return err
+		}
+		defer func() { _ = j.kernel.Close() }()
+	}
+	var unreadable []error
 	for _, path := range args[1:] {
 		j.progress.show("scanning "+inputName(path), 0, 0)
 		var failure error
 		if err := j.withContent(path, func(data []byte) { failure = j.scan(printable(path), data) }); err != nil {
-			j.faults = append(j.faults, err)
+			unreadable = append(unreadable, err)
 		}
 		if failure != nil {
 			return failure
 		}
 	}
-	return errors.Join(j.faults...)
+	if j.tooLong > 0 {
+		j.warn("%s over the %d bytes that a test run in the kernel takes, and scanned in user space", counted(j.tooLong, "file"), scanner.MaxTrial)
+	}
+	return errors.Join(unreadable...)
 }
 
 func (j *scanJob) scan(name string, data []byte) (err error) {
+	if j.kernel != nil {
+		if len(data) <= scanner.MaxTrial {
+			return j.scanInKernel(name, data)
+		}
+		j.tooLong++
+	}
 	j.matcher.Each(data, func(event regex.Event) bool {
 		err = j.print(name, event)
 		return err == nil
 	})
 	return err
+}
+
+func (j *scanJob) scanInKernel(name string, data []byte) error {
+	events, err := j.kernel.Scan(data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	for _, event := range events {
+		if err := j.print(name, event); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (j *scanJob) print(name string, event regex.Event) error {

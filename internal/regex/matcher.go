@@ -47,25 +47,19 @@ func (m *Matcher) Match(payload []byte) bool {
 			return true
 		}
 	}
-	if len(m.sieves) > 0 && m.siftStopsEarly(payload) {
-		return m.budget >= m.floor || m.settleAll(payload)
-	}
-	return m.owing && m.settle(payload)
-}
-
-// siftStopsEarly reports a match, or the end of patience.
-func (m *Matcher) siftStopsEarly(payload []byte) bool {
 	m.payload = payload
 	m.budget = BudgetBase + BudgetPerByte*len(payload)
 	m.floor = (BudgetPerByte - m.db.Patience) * len(payload)
-	going := true
-	for from := 0; going && from < len(payload); from += stretch {
-		for i := 0; going && i < len(m.sieves); i++ {
-			going = m.sieves[i].Sift(payload, from, min(from+stretch, len(payload)), (*deciding)(m))
+	for from := 0; from < len(payload) && len(m.sieves) > 0; from += stretch {
+		for i := range m.sieves {
+			if !m.sieves[i].Sift(payload, from, min(from+stretch, len(payload)), (*deciding)(m)) {
+				m.payload = nil
+				return m.budget >= m.floor || m.settleAll(payload) // a match, or the end of patience
+			}
 		}
 	}
 	m.payload = nil
-	return !going
+	return m.owing && m.settle(payload)
 }
 
 // deciding is a matcher that takes hits for a verdict.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
+	"github.com/baleen-xdp/baleen/internal/regex/syntax"
 )
 
 // Matches are listed one stretch of the payload at a time. First the filters wake the machine of each pattern that
@@ -19,6 +20,7 @@ type track struct {
 	nfa.Cursor
 	Report
 	maxLength int // of a match; 0 if that is more than LongReach
+	alphabet  syntax.ByteSet
 
 	scan    uint64 // the one that the rest belongs to
 	awake   bool
@@ -42,7 +44,7 @@ func (m *Matcher) track(pattern int) *track {
 	t := m.tracks[pattern]
 	if t == nil {
 		machine, report := m.db.Machines[pattern], m.db.Reports[pattern]
-		t = &track{Cursor: machine.NewCursor(report.Backward != nil), Report: report}
+		t = &track{Cursor: machine.NewCursor(report.Backward != nil), Report: report, alphabet: machine.Alphabet()}
 		if length, bounded := machine.MaxLength(); bounded && length <= LongReach {
 			t.maxLength = length
 		}
@@ -102,12 +104,23 @@ func (w *waking) Hit(factor uint32, at int) bool {
 	}
 	t := m.track(trigger.Pattern)
 	if outcome == dfa.Undecided || t.Backward != nil { // a match that begins earlier may matter
-		if start = 0; t.maxLength > 0 {
-			start = at - t.maxLength
-		}
+		start = m.earliestStart(t, at)
 	}
 	m.wake(t, start, at)
 	return true
+}
+
+// earliestStart returns an offset before which no match through a hit can begin.
+func (m *Matcher) earliestStart(t *track, hit int) int {
+	if t.maxLength > 0 {
+		return hit - t.maxLength
+	}
+	for start := hit; start > max(hit-LongReach, 0) && m.budget > 0; start-- {
+		if m.budget--; !t.alphabet.Has(m.payload[start-1]) {
+			return start
+		}
+	}
+	return 0
 }
 
 // wake makes sure that a track runs from start, or earlier, until it is past hit.

@@ -1,6 +1,10 @@
 package nfa
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/regex/syntax"
+)
 
 // A Cursor is a run of a Machine that can start anywhere, and pause.
 type Cursor struct {
@@ -139,4 +143,19 @@ func (m *Machine) MaxLength() (length int, bounded bool) {
 	return int(m.Accept), !slices.ContainsFunc(m.Jumps, func(j Jump) bool {
 		return j.ToWord < j.FromWord || j.ToWord == j.FromWord && j.To&-j.To <= j.From
 	})
+}
+
+// Alphabet returns the bytes that a match may hold.
+func (m *Machine) Alphabet() (alphabet syntax.ByteSet) {
+	others := make([]uint64, m.Words)
+	set(others, Start)
+	set(others, m.Accept)
+	for b := range syntax.AnyByte.All() {
+		for i, readers := range m.Reads[int(m.ClassOf[b])*m.Words:][:m.Words] {
+			if readers&^others[i] != 0 {
+				alphabet.Add(b)
+			}
+		}
+	}
+	return alphabet
 }

@@ -91,7 +91,7 @@ func (l *List) numberByLine() {
 	}
 	for i, line := range l.Lines {
 		if pattern := &l.Patterns[i]; !pattern.HasID {
-			if pattern.ID = uint32(line.Position().Line); taken[pattern.ID] {
+			if pattern.ID, pattern.HasID = uint32(line.Position().Line), true; taken[pattern.ID] {
 				l.warn(line, "give it an id of its own, as in 101:/regex/",
 					fmt.Sprintf("a pattern with no id is reported by its line number, and another pattern has the id %d", pattern.ID))
 			}

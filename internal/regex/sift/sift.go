@@ -20,14 +20,15 @@ type Sink interface {
 
 // A Sieve finds the factors of one filter. It is safe for concurrent use.
 type Sieve struct {
-	filter  *prefilter.Filter
-	native  bool
-	windows *windows // nil if probing is quicker
+	filter    *prefilter.Filter
+	native    bool
+	perStride int      // divides what is left of a block by the stride, in units of 2^-16
+	windows   *windows // nil if probing is quicker
 }
 
 // New prepares a filter, given what each of its factors holds. If portable, the sieve uses no assembly.
 func New(filter *prefilter.Filter, factorOf func(number uint32) prefilter.Factor, portable bool) Sieve {
-	s := Sieve{filter: filter, native: hasAVX2 && !portable}
+	s := Sieve{filter: filter, native: hasAVX2 && !portable, perStride: 1<<16/filter.Stride + 1}
 	if s.native {
 		s.windows = newWindows(filter, factorOf)
 	}
@@ -51,7 +52,7 @@ func (s *Sieve) Sift(data []byte, from, to int, sink Sink) bool {
 	for ; end <= last; end += 64 * f.Stride {
 		probes := 64
 		if last-end < 63*f.Stride {
-			probes = int(uint32(last-end)/uint32(f.Stride)) + 1
+			probes = (last-end)*s.perStride>>16 + 1
 		}
 		var marked uint64
 		if s.native {
