@@ -1,0 +1,84 @@
+package patterns
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/baleen-xdp/baleen/internal/regex/regextest"
+)
+
+// A workload is a list of patterns, and the kinds of payload that it meets.
+type workload struct {
+	name    string
+	lines   []string
+	traffic []func(rng *rand.Rand, size int) []byte
+}
+
+func workloads(rng *rand.Rand) []workload {
+	usual := []func(*rand.Rand, int) []byte{noise, prose}
+	return []workload{
+		{"two short", []string{`/botnet/`, `/o{3,12}/`}, usual},
+		{"allowlist", []string{
+			`/^\xff{4}(info|rules|players)\x00?\z/`, `/^\xff{4}[TW].{4,24}\z/s`, `/^\x05\x00\xff{2}.{12}/s`,
+			`/^\xfe\xfd[\x00\x09].{4}/s`, `/^TS3INIT1.{5}/s`, `/^[\xc0-\xcf]\x00{3}\x01[\x08-\x14]/`,
+		}, []func(*rand.Rand, int) []byte{noise, handshake}},
+		{"reflection", []string{
+			`/^NOTIFY \* HTTP.*ssdp:alive/si`, `/^.{4}\x00\x01\x00\x00END\r/s`, `/^[\x16\x1e]\x82.{2}\x00/s`,
+			`/urn:schemas-upnp-org:device/`, `/defaultNamingContext/`, `/<wsd:ProbeMatches>/`,
+			`/\x07version\x04bind\x00\x00\x10\x00\x03/`, `/!"#\$%&'\(\)\*\+,-\.\/0123456789/`,
+		}, usual},
+		{"no literal", []string{`/[0-9a-f]{6}:[0-9a-f]{6}/`, `/[A-Z]{10}\d{8}/`}, usual},
+		{"30 with gaps", gapped(rng, 30), usual},
+		{"100 signatures", signatures(rng, 100), usual},
+		{"1,000 signatures", signatures(rng, 1000), usual},
+	}
+}
+
+func word(rng *rand.Rand, shortest, longest int) []byte {
+	return regextest.Text(rng, "abcdefghijklmnopqrstuvwxyz", shortest+rng.IntN(longest-shortest+1))
+}
+
+func gapped(rng *rand.Rand, count int) (lines []string) {
+	for range count {
+		lines = append(lines, fmt.Sprintf("/%s.*%s.{0,%d}%s/s", word(rng, 4, 8), word(rng, 4, 8), 10+rng.IntN(30), word(rng, 3, 6)))
+	}
+	return lines
+}
+
+// signatures each begin with a literal of six bytes or more, which is binary in one of four.
+func signatures(rng *rand.Rand, count int) (lines []string) {
+	endings := []string{`/`, `\d{1,5}/`, `:\w+;/i`, ` *=/`, `.{0,10}tail/s`, `(get|set)/`, `\x00\x01[^\x00]{3}/`}
+	for i := range count {
+		literal := word(rng, 6, 13)
+		if i%4 == 3 {
+			literal = nil
+			for _, b := range noise(rng, 6+rng.IntN(4)) {
+				literal = fmt.Appendf(literal, `\x%02x`, b)
+			}
+		}
+		lines = append(lines, fmt.Sprintf("/%s%s", literal, endings[i%len(endings)]))
+	}
+	return lines
+}
+
+func noise(rng *rand.Rand, size int) []byte {
+	payload := make([]byte, size)
+	for i := range payload {
+		payload[i] = byte(rng.Uint32())
+	}
+	return payload
+}
+
+func prose(rng *rand.Rand, size int) (payload []byte) {
+	words := strings.Fields(`PUT /api/v2/match Cookie: Referer: text/plain score map round team joined left with from 404 3600 {"id": before`)
+	for len(payload) < size {
+		payload = append(append(payload, words[rng.IntN(len(words))]...), ' ')
+	}
+	return payload[:size]
+}
+
+// handshake is traffic that the allowlist takes.
+func handshake(rng *rand.Rand, size int) []byte {
+	return append([]byte{0xc3, 0, 0, 0, 1, 8}, noise(rng, size)...)[:size]
+}
