@@ -13,9 +13,17 @@ import (
 func (g *generator) blocks() {
 	g.firstBlock = g.NewLabels(len(g.f.Blocks))
 	order := []*ir.Block{g.f.Blocks[0]}
+	absorbed := make([]bool, len(g.f.Blocks))
+	for _, b := range g.f.Blocks {
+		if !absorbed[b.ID] {
+			for _, test := range finalTests(b) {
+				absorbed[test.ID] = test != b
+			}
+		}
+	}
 	for _, rare := range []bool{false, true} {
 		for _, b := range g.f.Blocks[1:] {
-			if b.Rare == rare && isEntered(b) {
+			if b.Rare == rare && isEntered(b) && !absorbed[b.ID] {
 				order = append(order, b)
 			}
 		}
@@ -59,11 +67,13 @@ func (g *generator) block(b, next *ir.Block) {
 			g.value(v)
 		}
 	}
-	switch b.Exit {
-	case ir.Return:
+	switch tests := finalTests(b); {
+	case b.Exit == ir.Return:
 		g.finish(b.X)
-	case ir.Jump:
+	case b.Exit == ir.Jump:
 		g.follow(b.Succs[0], next)
+	case tests != nil:
+		g.selectResult(tests, fused)
 	default:
 		g.branch(b, g.compare(b, fused), next)
 	}
@@ -109,16 +119,52 @@ func (g *generator) compare(b *ir.Block, fused bool) x86.Cond {
 	return holds
 }
 
+// maxFinalTests is how many tests cost much less than one mispredicted jump.
+const maxFinalTests = 4
+
+// finalTests returns b and the blocks after it, if all that is left to do is to choose a constant by their tests.
+func finalTests(b *ir.Block) (tests []*ir.Block) {
+	for b.Exit.IsBranch() && len(tests) < maxFinalTests {
+		tests = append(tests, b)
+		_, other := sides(b)
+		if constantResult(other) != nil {
+			return tests
+		}
+		decided := constantResult(b.Succs[0]) != nil || constantResult(b.Succs[1]) != nil
+		if b = other.Block; !decided || len(b.Preds) > 1 || len(b.Phis)+len(b.Values) > 0 {
+			break
+		}
+	}
+	return nil
+}
+
+// sides returns the index of an edge that returns a constant, if there is one, and the other edge.
+func sides(b *ir.Block) (decided int, other ir.Edge) {
+	if constantResult(b.Succs[0]) != nil {
+		return 0, b.Succs[1]
+	}
+	return 1, b.Succs[0]
+}
+
+// selectResult makes the final tests, which are the hardest to predict, without jumps. They go backwards, so that the first wins.
+func (g *generator) selectResult(tests []*ir.Block, fused bool) {
+	_, otherwise := sides(tests[len(tests)-1])
+	g.Set(regSpare, constantResult(otherwise).Imm)
+	for i, b := range slices.Backward(tests) {
+		holds := g.compare(b, fused && i == 0)
+		decided, _ := sides(b)
+		if decided == 1 {
+			holds = holds.Not()
+		}
+		g.Set(x86.CX, constantResult(b.Succs[decided]).Imm)
+		g.MoveIf(x86.W32, holds, regSpare, x86.CX)
+	}
+	g.move(regResult, regSpare)
+	g.Return()
+}
+
 func (g *generator) branch(b *ir.Block, holds x86.Cond, next *ir.Block) {
 	taken, falls := b.Succs[0], b.Succs[1]
-	// The last test is the one that is hardest to predict, and needs no jump.
-	if yes, no := constantResult(taken), constantResult(falls); yes != nil && no != nil {
-		g.Set(x86.CX, yes.Imm)
-		g.Set(regResult, no.Imm)
-		g.MoveIf(x86.W32, holds, regResult, x86.CX)
-		g.Return()
-		return
-	}
 	if taken.Block == next || falls.Block != next && falls.Block.Rare {
 		taken, falls, holds = falls, taken, holds.Not()
 	}

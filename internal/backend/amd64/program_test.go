@@ -144,6 +144,26 @@ func TestSpillsAndCalls(t *testing.T) {
 	}
 }
 
+func TestChoicesOfConstants(t *testing.T) {
+	rng := testbed.Rand(t)
+	for round := range 300 {
+		b := ir.NewBuilder(&ir.Data{})
+		results := make([]ir.Label, 3)
+		b.Branch(ir.IfGreater, b.Length(), b.Const(13), nil, &results[0])
+		fields := []*ir.Value{b.Value(ir.Load16, 0, b.Const(0)), b.Value(ir.Load8, 2, b.Const(0)), b.Value(ir.Load8, 3, b.Const(0))}
+		for range 1 + round%7 {
+			var to [2]*ir.Label
+			to[rng.IntN(2)] = &results[rng.IntN(3)]
+			b.Branch(ir.IfEqual+ir.Exit(rng.IntN(3)), fields[rng.IntN(3)], b.Const(rng.Uint32N(3)), to[0], to[1])
+		}
+		for i := range results {
+			b.Bind(&results[i])
+			b.Return(b.Const(uint32(i)))
+		}
+		agree(t, b.Finish(), randomPackets(rng, 60))
+	}
+}
+
 func TestPrefixes(t *testing.T) {
 	rng := testbed.Rand(t)
 	for round := range 52 {
