@@ -46,7 +46,7 @@ func kernelAgrees(t *testing.T, text string, frames [][]byte) int {
 	t.Helper()
 	program, collection := loadPolicy(t, text, compile.Report)
 	defer collection.Close()
-	judge, deciders := program.NewJudge(), map[int]bool{}
+	judge, deciders := program.NewInterpretingJudge(), map[int]bool{}
 	for _, frame := range frames {
 		got, err := collection.Programs[object.ProgramName].Run(&ebpf.RunOptions{Data: frame})
 		want := judge.Judge(frame)

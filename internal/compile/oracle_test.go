@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,7 +26,7 @@ import (
 type subject struct {
 	policy *policy.Policy
 	labels []verdict.Label
-	judge  *compile.Judge
+	judge  bothJudges
 }
 
 func newSubject(t *testing.T, yaml string) subject {
@@ -38,7 +39,29 @@ func newSubject(t *testing.T, yaml string) subject {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, yaml)
 	}
-	return subject{p, program.Labels, program.NewJudge()}
+	return subject{p, program.Labels, bothJudges{t, program.NewInterpretingJudge(), program.NewJudge()}}
+}
+
+// bothJudges answers as the interpreter does, and fails the test if native code differs.
+type bothJudges struct {
+	t                   *testing.T
+	interpreter, native *compile.Judge
+}
+
+func (b bothJudges) Judge(frame []byte) verdict.Decision {
+	want := b.interpreter.Judge(frame)
+	if got := b.native.Judge(frame); got != want {
+		b.t.Fatalf("native code decides %#x and the interpreter %#x, on %x", got, want, frame)
+	}
+	return want
+}
+
+func (b bothJudges) Tallies() []verdict.Tally {
+	want := b.interpreter.Tallies()
+	if got := b.native.Tallies(); !slices.Equal(got, want) {
+		b.t.Fatalf("native code counts %v and the interpreter %v", got, want)
+	}
+	return want
 }
 
 // dropping returns a subject whose one rule drops what matches, malformed or not.
