@@ -1,0 +1,86 @@
+package main
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cloudflare/cbpfc"
+	"golang.org/x/net/bpf"
+
+	backend "github.com/baleen-xdp/baleen/internal/backend/ebpf"
+	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/ir"
+)
+
+// A test run repeats one frame, so branches are predicted, and the kernel rounds its mean down to a nanosecond.
+const (
+	kernelRepeats = 10_000
+	kernelRounds  = 3
+	checkedFrames = 256
+)
+
+func loadCbpfc(classic []bpf.Instruction) (*ebpf.Program, error) {
+	const done = "done"
+	const data, dataEnd = 0, 4 // in struct xdp_md
+	body, err := cbpfc.ToEBPF(classic, cbpfc.EBPFOpts{
+		PacketStart: asm.R2, PacketEnd: asm.R3, Result: asm.R0, ResultLabel: done,
+		Working: [4]asm.Register{asm.R0, asm.R1, asm.R4, asm.R5}, LabelPrefix: "filter",
+	})
+	if err != nil {
+		return nil, err
+	}
+	code := append(asm.Instructions{asm.LoadMem(asm.R2, asm.R1, data, asm.Word), asm.LoadMem(asm.R3, asm.R1, dataEnd, asm.Word)}, body...)
+	return ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.XDP, License: "MIT", Instructions: append(code, asm.Return().WithSymbol(done))})
+}
+
+// measureKernel records the mean, over the first frames, of the time that the kernel reports. That includes its own loop.
+func (r *row) measureKernel(f *ir.Func, classic []bpf.Instruction, frames int) error {
+	spec, err := backend.Generate(f, backend.Options{})
+	if err != nil {
+		return err
+	}
+	ours, err := ebpf.NewCollection(spec)
+	if err != nil {
+		return err
+	}
+	defer ours.Close()
+	theirs, err := loadCbpfc(classic)
+	if err != nil {
+		return fmt.Errorf("cbpfc: %w", err)
+	}
+	defer func() { _ = theirs.Close() }()
+
+	for e, program := range map[engine]*ebpf.Program{ourEBPF: ours.Programs[object.ProgramName], cbpfcEBPF: theirs} {
+		t, err := r.timeKernel(program, frames)
+		if err == nil {
+			err = r.record(e, t)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *experiment) timeKernel(program *ebpf.Program, frames int) (t timing, err error) {
+	t.results = make([]uint32, min(checkedFrames, e.count()))
+	for i := range t.results {
+		if t.results[i], err = program.Run(&ebpf.RunOptions{Data: e.frame(i)}); err != nil {
+			return t, err
+		}
+	}
+	for i := range frames {
+		best := math.Inf(1)
+		for range kernelRounds {
+			_, took, err := program.Benchmark(e.frame(i), kernelRepeats, nil)
+			if err != nil {
+				return t, err
+			}
+			best = min(best, float64(took))
+		}
+		t.nanoseconds += best / float64(frames)
+	}
+	return t, nil
+}
