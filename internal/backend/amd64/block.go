@@ -16,7 +16,7 @@ func (g *generator) blocks() {
 	absorbed := make([]bool, len(g.f.Blocks))
 	for _, b := range g.f.Blocks {
 		if !absorbed[b.ID] {
-			for _, test := range finalTests(b) {
+			for _, test := range g.finalTests(b) {
 				absorbed[test.ID] = test != b
 			}
 		}
@@ -61,21 +61,25 @@ func (g *generator) label(b *ir.Block) x86.Label { return g.firstBlock + x86.Lab
 
 func (g *generator) block(b, next *ir.Block) {
 	g.Bind(g.label(b))
-	fused := g.fusesLoad(b)
-	for _, v := range b.Values {
-		if (!fused || v != b.X) && (g.uses[v.ID] > 0 || v.Op.HasEffect()) {
-			g.value(v)
-		}
-	}
-	switch tests := finalTests(b); {
+	g.values(b)
+	switch tests := g.finalTests(b); {
 	case b.Exit == ir.Return:
 		g.finish(b.X)
 	case b.Exit == ir.Jump:
 		g.follow(b.Succs[0], next)
 	case tests != nil:
-		g.selectResult(tests, fused)
+		g.selectResult(tests)
 	default:
-		g.branch(b, g.compare(b, fused), next)
+		g.branch(b, g.compare(b), next)
+	}
+}
+
+func (g *generator) values(b *ir.Block) {
+	fused := g.fusesLoad(b)
+	for _, v := range b.Values {
+		if (!fused || v != b.X) && (g.uses[v.ID] > 0 || v.Op.HasEffect()) {
+			g.value(v)
+		}
 	}
 }
 
@@ -94,7 +98,7 @@ func (g *generator) fusesLoad(b *ir.Block) bool {
 }
 
 // compare returns the condition under which the block's test holds.
-func (g *generator) compare(b *ir.Block, fused bool) x86.Cond {
+func (g *generator) compare(b *ir.Block) x86.Cond {
 	op, holds := x86.Cmp, x86.Equal
 	switch b.Exit {
 	case ir.IfGreater:
@@ -106,7 +110,7 @@ func (g *generator) compare(b *ir.Block, fused bool) x86.Cond {
 	if g.unswapped[b.X.ID] {
 		c = byteorder.Swap(c, b.X.Op)
 	}
-	switch {
+	switch fused := g.fusesLoad(b); {
 	case fused && b.X.Op == ir.Load8:
 		g.CheckByte(op, g.inPacket(b.X.Args[0], b.X.Imm), byte(c))
 	case fused:
@@ -117,50 +121,6 @@ func (g *generator) compare(b *ir.Block, fused bool) x86.Cond {
 		g.Do(x86.W32, op, g.register(b.X, x86.DX), g.operand(b.Y, x86.CX))
 	}
 	return holds
-}
-
-// maxFinalTests is how many tests cost much less than one mispredicted jump.
-const maxFinalTests = 4
-
-// finalTests returns b and the blocks after it, if all that is left to do is to choose a constant by their tests.
-func finalTests(b *ir.Block) (tests []*ir.Block) {
-	for b.Exit.IsBranch() && len(tests) < maxFinalTests {
-		tests = append(tests, b)
-		_, other := sides(b)
-		if constantResult(other) != nil {
-			return tests
-		}
-		decided := constantResult(b.Succs[0]) != nil || constantResult(b.Succs[1]) != nil
-		if b = other.Block; !decided || len(b.Preds) > 1 || len(b.Phis)+len(b.Values) > 0 {
-			break
-		}
-	}
-	return nil
-}
-
-// sides returns the index of an edge that returns a constant, if there is one, and the other edge.
-func sides(b *ir.Block) (decided int, other ir.Edge) {
-	if constantResult(b.Succs[0]) != nil {
-		return 0, b.Succs[1]
-	}
-	return 1, b.Succs[0]
-}
-
-// selectResult makes the final tests, which are the hardest to predict, without jumps. They go backwards, so that the first wins.
-func (g *generator) selectResult(tests []*ir.Block, fused bool) {
-	_, otherwise := sides(tests[len(tests)-1])
-	g.Set(regSpare, constantResult(otherwise).Imm)
-	for i, b := range slices.Backward(tests) {
-		holds := g.compare(b, fused && i == 0)
-		decided, _ := sides(b)
-		if decided == 1 {
-			holds = holds.Not()
-		}
-		g.Set(x86.CX, constantResult(b.Succs[decided]).Imm)
-		g.MoveIf(x86.W32, holds, regSpare, x86.CX)
-	}
-	g.move(regResult, regSpare)
-	g.Return()
 }
 
 func (g *generator) branch(b *ir.Block, holds x86.Cond, next *ir.Block) {

@@ -73,8 +73,9 @@ type generator struct {
 	object
 	f         *ir.Func
 	homes     *regalloc.Allocation
-	uses      []int  // by value
-	unswapped []bool // by value
+	uses      []int    // by value
+	unswapped []bool   // by value
+	readable  []uint64 // by block
 	data      map[dataKey]x86.Data
 
 	firstBlock x86.Label
@@ -84,7 +85,7 @@ type generator struct {
 
 func generate(f *ir.Func) (*object, error) {
 	g := &generator{
-		f: f, uses: make([]int, f.NumValues), unswapped: byteorder.Unswapped(f),
+		f: f, uses: make([]int, f.NumValues), unswapped: byteorder.Unswapped(f), readable: findReadable(f),
 		data: map[dataKey]x86.Data{}, returns: map[uint32]x86.Label{},
 	}
 	g.homes = regalloc.Allocate(f, regalloc.Machine{

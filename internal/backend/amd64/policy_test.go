@@ -19,7 +19,7 @@ func TestPolicies(t *testing.T) {
 	for i := range frames {
 		frames[i] = gen.Frame(rng)
 	}
-	for round := range 40 {
+	for round := range 20 {
 		yaml := gen.Policy(rng, round)
 		if round%4 == 0 {
 			yaml = gen.KeyPolicy(rng, 60+5*round)

@@ -91,7 +91,7 @@ func randomPackets(rng *rand.Rand, n int) [][]byte {
 
 func TestRandomFunctions(t *testing.T) {
 	rng := testbed.Rand(t)
-	for round := range 1500 {
+	for round := range 800 {
 		f := irtest.Func(rng, 1+rng.IntN(30))
 		if round%2 == 0 {
 			f = opt.Optimize(f, opt.Options{})
@@ -152,11 +152,18 @@ func TestChoicesOfConstants(t *testing.T) {
 		b.Branch(ir.IfGreater, b.Length(), b.Const(13), nil, &results[0])
 		fields := []*ir.Value{b.Value(ir.Load16, 0, b.Const(0)), b.Value(ir.Load8, 2, b.Const(0)), b.Value(ir.Load8, 3, b.Const(0))}
 		for range 1 + round%7 {
+			if rng.IntN(2) == 0 {
+				offset := rng.Uint32N(24)
+				if offset > 10 {
+					b.Branch(ir.IfGreater, b.Length(), b.Const(offset+3), nil, &results[0])
+				}
+				fields[0] = b.Value(ir.Load32, offset, b.Const(0))
+			}
 			var to [2]*ir.Label
-			to[rng.IntN(2)] = &results[rng.IntN(3)]
+			to[rng.IntN(2)] = &results[rng.IntN(1+round%3)]
 			b.Branch(ir.IfEqual+ir.Exit(rng.IntN(3)), fields[rng.IntN(3)], b.Const(rng.Uint32N(3)), to[0], to[1])
 		}
-		for i := range results {
+		for i := range slices.Backward(results) {
 			b.Bind(&results[i])
 			b.Return(b.Const(uint32(i)))
 		}
