@@ -7,6 +7,7 @@ const (
 	maxBounds     = 6
 	maxExclusions = 8
 	maxSpanDepth  = 5
+	spareNodes    = 48 // see combine
 )
 
 // A fact is what the paths to some place have shown of one term. Its slices are never changed in place.
@@ -56,13 +57,16 @@ func (f *facts) with(key int, news *fact) *facts {
 }
 
 // combine returns the facts that both makes of each pair that differs. Either of a pair may be nil, and so may the result.
-func (f *facts) combine(g *facts, both func(a, b *fact) *fact) *facts {
+// It looks at no more than spare nodes that only g has, so that a long list of edges into one block costs little.
+func (f *facts) combine(g *facts, spare *int, both func(a, b *fact) *fact) *facts {
 	if f == g {
 		return f
 	}
 	var a, b facts
 	if f != nil {
 		a = *f
+	} else if *spare--; *spare < 0 {
+		return nil
 	}
 	if g != nil {
 		b = *g
@@ -72,9 +76,7 @@ func (f *facts) combine(g *facts, both func(a, b *fact) *fact) *facts {
 		node.here = both(a.here, b.here)
 	}
 	for i := range node.below {
-		if a.below[i] != nil { // what only g knows is lost, so that a long list of edges into one block costs little
-			node.below[i] = a.below[i].combine(b.below[i], both)
-		}
+		node.below[i] = a.below[i].combine(b.below[i], spare, both)
 	}
 	switch node {
 	case facts{}:

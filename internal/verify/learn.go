@@ -30,7 +30,7 @@ func (p *place) assume(test ir.Exit, x, y *term, holds bool) bool {
 	case test == ir.IfGreater:
 		return p.order(x, y, 0)
 	case test == ir.IfAnyBit && holds:
-		return p.exclude(p.arithmetic(ir.And, x, y), 0)
+		return p.exclude(p.arithmetic(ir.And, x, y), 0) && p.exclude(x, 0) && p.exclude(y, 0)
 	case test == ir.IfAnyBit:
 		return p.narrow(p.arithmetic(ir.And, x, y), exactly(0), maxSpanDepth)
 	case holds:
@@ -121,7 +121,7 @@ func (p *place) exclude(t *term, c uint32) bool {
 
 // join returns the facts that hold both here and at another place.
 func (p *place) join(other *place) *facts {
-	return p.facts.combine(other.facts, func(a, b *fact) *fact {
+	return p.facts.combine(other.facts, new(spareNodes), func(a, b *fact) *fact {
 		if a == nil {
 			a = &fact{term: b.term}
 		}
