@@ -2,6 +2,8 @@
 package compile
 
 import (
+	"fmt"
+
 	"github.com/cilium/ebpf"
 
 	"github.com/baleen-xdp/baleen/internal/backend/amd64"
@@ -15,6 +17,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/policy"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/verdict"
+	"github.com/baleen-xdp/baleen/internal/verify"
 )
 
 // A Program is a compiled policy.
@@ -34,7 +37,23 @@ func Policy(p *policy.Policy) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Program{Labels: labels, policy: p, code: opt.Optimize(code, opt.Options{})}, nil
+	if code, err = optimizeSafely(code); err != nil {
+		return nil, err
+	}
+	return &Program{Labels: labels, policy: p, code: code}, nil
+}
+
+// optimizeSafely is a policy's only way to a back end. Should the verifier fail to follow what the optimizer has proved,
+// the policy runs as it was written.
+func optimizeSafely(lowered *ir.Func) (*ir.Func, error) {
+	if code := opt.Optimize(lowered, opt.Options{}); verify.Func(code) == nil {
+		return code, nil
+	}
+	code := opt.Tidy(lowered)
+	if err := verify.Func(code); err != nil {
+		return nil, fmt.Errorf("the policy cannot be proved safe: %w", err)
+	}
+	return code, nil
 }
 
 // Databases returns the compiled lists of patterns that the rules use.
@@ -98,7 +117,9 @@ func (p *Program) EBPF(hook object.Hook, mode Mode) (*ebpf.CollectionSpec, error
 		if err != nil {
 			return nil, err
 		}
-		code = opt.Optimize(lowered, opt.Options{})
+		if code, err = optimizeSafely(lowered); err != nil {
+			return nil, err
+		}
 	}
 	options := bpf.Options{Hook: hook, Service: p.newKernelServices(mode).provide}
 	if mode == Live {
