@@ -117,20 +117,3 @@ func spendBudget(t *testing.T, m *regex.Matcher) {
 		}
 	}
 }
-
-func BenchmarkCompile(b *testing.B) {
-	lines := words(b, 1000, `/%.9s\d{2,6}/`)
-	b.Run("baleen", func(b *testing.B) {
-		for b.Loop() {
-			regextest.Compile(b, lines...)
-		}
-	})
-	b.Run("hyperscan", func(b *testing.B) {
-		peer := regextest.NewHyperscan(b)
-		for b.Loop() {
-			if err := peer.Compile(lines...); err != nil {
-				b.Fatal(err)
-			}
-		}
-	})
-}
