@@ -8,9 +8,13 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 )
 
-// maxVersions bounds the copies of a block. Paths that bring different registers or debts each get their own,
-// so that none loads again what it has, and none pays for another.
-const maxVersions = 8
+// Paths that bring different registers, debts or outcomes each get their own version of a block, so that none loads or
+// tests again what it has, and none pays for another. These bound the copies, and what they may add to the program.
+const (
+	maxVersions      = 64
+	maxTotalVersions = 100_000
+	maxGrowth        = 3
+)
 
 // Generate returns a classic program that does what a verified function does, in libpcap and on a Linux socket.
 // It may be too long for a socket: see FitsSocket.
@@ -31,13 +35,15 @@ func Generate(f *ir.Func) ([]bpf.RawInstruction, error) {
 	for _, b := range f.Blocks {
 		g.placePhis(b)
 	}
-	program := g.write(f, maxVersions)
-	if len(program) > maxSocketInstructions {
-		if plain := g.write(f, 1); len(plain) < len(program) {
-			program = plain
+	g.chooseQuestions(f)
+	plain := g.write(f, 1)
+	allowed := max(len(plain), min(maxGrowth*len(plain), maxSocketInstructions))
+	for limit := min(maxVersions, maxTotalVersions/len(f.Blocks)); limit > 1 && g.err == nil; limit /= 4 {
+		if program := g.write(f, limit); len(program) <= allowed {
+			return program, g.err
 		}
 	}
-	return program, g.err
+	return plain, g.err
 }
 
 type generator struct {
@@ -80,7 +86,7 @@ func (g *generator) writeBlock(b *ir.Block, v version) {
 	p := &g.plans[b.ID]
 	g.runs = append(g.runs, v.run)
 	w := &writer{generator: g, state: v.state, busy: slotsOf(p.live)}
-	succs := p.succs
+	succs, shows := p.succs, p.shows
 	switch {
 	case p.reach.rejects:
 		w.emit(opRet, 0)
@@ -94,15 +100,21 @@ func (g *generator) writeBlock(b *ir.Block, v version) {
 		w.emit(opRetA, 0)
 	case p.guard != nil:
 		w.owe(p.guard, g.plans[p.guard.passed.Block.ID].reach)
+	case w.known.hold&p.question != 0:
+		succs = succs[:1]
+	case w.known.fail&p.question != 0:
+		succs, shows[0] = succs[1:], shows[1]
 	case b.Exit.IsBranch():
 		branch, negated := w.test(b.Exit, p.x, p.y)
 		if w.code = append(w.code, branch); negated {
-			succs = []ir.Edge{succs[1], succs[0]}
+			succs, shows = []ir.Edge{succs[1], succs[0]}, [2]outcomes{shows[1], shows[0]}
 		}
 	}
 	v.run.code = w.code
-	for _, e := range succs {
-		v.run.next = append(v.run.next, g.follow(e, w.state, slotsOf(p.live)))
+	for i, e := range succs {
+		onEdge := w.state
+		onEdge.known = onEdge.known.with(shows[i])
+		v.run.next = append(v.run.next, g.follow(e, onEdge, slotsOf(p.live)))
 	}
 }
 
@@ -117,7 +129,7 @@ func (g *generator) follow(e ir.Edge, s state, busy uint16) *run {
 			w.a = to
 		}
 	}
-	w.owed = w.owed.after(p.reach)
+	w.owed, w.known = w.owed.after(p.reach), w.known.among(p.ahead)
 	// A path settles for less and less, until a version fits or there is room for one more.
 	versions := &g.versions[e.Block.ID]
 	for attempt := 0; ; attempt++ {
@@ -128,7 +140,7 @@ func (g *generator) follow(e ir.Edge, s state, busy uint16) *run {
 			w.x = nil
 		}
 		at := slices.IndexFunc(*versions, func(v version) bool { return v.state == w.state })
-		if at < 0 && (len(*versions) < g.versionLimit || w.state == state{}) {
+		if at < 0 && (len(*versions) < g.versionLimit || attempt > 0 && len(*versions) < 2*g.versionLimit || w.state == state{}) {
 			at, *versions = len(*versions), append(*versions, version{w.state, new(run)})
 		}
 		switch {
@@ -138,9 +150,9 @@ func (g *generator) follow(e ir.Edge, s state, busy uint16) *run {
 			g.runs = append(g.runs, &run{code: w.code, next: []*run{(*versions)[at].run}})
 			return g.runs[len(g.runs)-1]
 		case attempt == 0:
-			w.pay()
-			w.a = nil
+			w.known = outcomes{}
 		default:
+			w.pay()
 			w.state = state{}
 		}
 	}

@@ -21,6 +21,9 @@ type plan struct {
 	// phis are the block's own that something reads, and live is all that are read from here on.
 	phis []*ir.Value
 	live []*term
+	// question is the bit of the block's test if that is followed, and ahead has the bits of all from here on.
+	question, ahead uint64
+	shows           [2]outcomes // by edge
 }
 
 func (g *generator) planBlock(b *ir.Block) {
@@ -61,11 +64,9 @@ func (g *generator) planBlock(b *ir.Block) {
 			p.want(g.of(phi.Args[e.Index]))
 		}
 		p.live = union(p.live, g.liveThrough(e.Block))
-		if p.inX = union(p.inX, next.inX); len(p.succs) == 1 {
-			p.inA = union(p.inA, next.inA)
-		}
+		p.inX = union(p.inX, next.inX)
 	}
-	p.inA, p.inX = p.inA[:min(len(p.inA), maxWanted)], p.inX[:min(len(p.inX), maxWanted)]
+	p.inX = p.inX[:min(len(p.inX), maxWanted)]
 	for _, phi := range b.Phis {
 		if slices.Contains(p.live, g.of(phi)) {
 			p.phis = append(p.phis, phi)

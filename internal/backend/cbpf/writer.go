@@ -15,8 +15,9 @@ var errScratch = errors.New("the filter needs more than the 16 scratch words of 
 
 // A state is what a path brings to a block. A nil register holds nothing of use.
 type state struct {
-	a, x *term
-	owed debt
+	a, x  *term
+	owed  debt
+	known outcomes
 }
 
 // A writer writes a run of instructions, and follows what the registers hold.
@@ -154,9 +155,9 @@ func (w *writer) toX(t *term) {
 	case t.isNibble():
 		w.emit(opNibble, t.x.x.imm)
 	default:
-		w.uses[t]++
 		w.toA(t)
 		w.emit(opTax, 0)
+		w.uses[t]++ // it was used once, not twice
 	}
 	w.x = t
 	w.used(t)
