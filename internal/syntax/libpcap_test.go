@@ -13,8 +13,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
-// unbuilt matches the refusal of a word that pcap-filter has and Baleen does not.
-var unbuilt = regexp.MustCompile(`not supported yet|not allowed in a policy|needs facts|is for .* (links|logs)`)
+// outsidePolicies matches the refusal of a word that pcap-filter has and policies do not.
+var outsidePolicies = regexp.MustCompile(`not allowed in a policy|is for .* (links|logs)`)
 
 // TestLibpcapSuite takes the rows of libpcap's own tests on which its versions agree.
 func TestLibpcapSuite(t *testing.T) {
@@ -32,7 +32,7 @@ func TestLibpcapSuite(t *testing.T) {
 		_, _, err := parse(text)
 		if (err == nil) == valid {
 			agreed[valid]++
-		} else if err == nil || !unbuilt.MatchString(err.Error()) {
+		} else if err == nil || !outsidePolicies.MatchString(err.Error()) {
 			t.Errorf("%s: error %v, but libpcap %s it", text, err, row[2])
 		}
 	}

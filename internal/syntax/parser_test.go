@@ -26,6 +26,7 @@ func parse(text string) (syntax.Expr, []*source.Fault, error) {
 }
 
 var trees = []struct{ text, want string }{
+	{"pppoed or atalk or ip6 protochain 6", "ether proto 34915 or ether proto 32923 or ip6 proto 6"},
 	{"tcp or udp and ip", "(tcp or udp) and ip"},
 	{"tcp && ip || udp || arp", "(tcp and ip) or udp or arp"},
 	{"! tcp and not not udp", "not tcp and udp"},
@@ -127,6 +128,9 @@ var mistakes = []struct{ marked, says string }{
 	{"len << «16 + 16» = 0", "more than 31"},
 	{"payload ~ «/»a[/", "no closing slash"},
 	{"payload «!»~ /a/", "`not` in front"},
+	{"«stp»", "LLC frames"},
+	{"«decnet»[0] = 1", "not allowed in a policy"},
+	{"«inbound»", "not allowed in a policy"},
 	{"udp and «vxlan»", "not allowed in a policy"},
 	{"«ip protochain» 6", "not allowed in a policy"},
 	{"wlan «addr1» 1:2:3:4:5:6", "802.11"},
