@@ -81,7 +81,7 @@ func TestKernelKeepsLimitsAsTheModelDoes(t *testing.T) {
 		judge, stores := program.NewJudge(), map[string][]uint64{}
 		now := uint64(1<<53 - 2*time.Second) // buckets start afresh at 2^53
 		if crowded {
-			crowd(rng, trial.Words(limit.BucketsMap), 1<<15, now<<10, 1e9<<10)
+			crowd(rng, trial.Words(limit.BucketsMap), 1<<15+1<<11, now<<10, 1e9<<10)
 			crowd(rng, trial.Words(limit.BansMap), 1<<14, now, 1e9)
 		}
 		judge.ShareState(func(name string) []uint64 {

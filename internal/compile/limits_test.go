@@ -238,6 +238,21 @@ func TestForgedSourcesDisplaceOnlyEachOther(t *testing.T) {
 	}
 }
 
+func TestLimitHoldsABotnet(t *testing.T) {
+	const bots, warmUp, rounds = 100_000, 70, 5
+	m := newMeter(t, oneDropRule("limit: {rate: 1/m, per: src}"))
+	passed := 0
+	for round := range warmUp + rounds {
+		if m.now += time.Millisecond; round == warmUp {
+			passed = 0
+		}
+		passed += m.flood(0, bots, 1)
+	}
+	if t.Logf("%d packets of %d pass", passed, bots*rounds); passed > bots*rounds/40 {
+		t.Error("too many bots go unlimited")
+	}
+}
+
 func TestForgedBansHurtNobodyElse(t *testing.T) {
 	m := newMeter(t, oneDropRule("match: port 53, ban: {for: 1h, scope: source}"))
 	other := func(source string) []byte { return testbed.Layers{Src: netip.MustParseAddr(source)}.UDP(80, nil) }

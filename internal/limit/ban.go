@@ -14,16 +14,17 @@ import (
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// A ban is a seat whose time, in nanoseconds, is its end. After the sets comes a record for each seat, which only
+// A ban is a seat whose time, in nanoseconds, is its end. After the sets and the marks comes a record for each seat, which only
 // says whom the ban is for, and which packets do not read.
 const (
 	banSets     = 1 << 14
-	recordsAt   = headerWords + banSets*setWords
+	banMarksAt  = headerWords + banSets*setWords
+	recordsAt   = banMarksAt + banSets
 	recordWords = int(unsafe.Sizeof(record{}) / wordSize)
 	bansSize    = recordsAt + banSets*seats*recordWords
 )
 
-var banRegion = region{0, banSets - 1}
+var banHall = hall{banSets, banMarksAt}
 
 type record struct {
 	id      uint64
@@ -52,20 +53,18 @@ func newSentence(label verdict.Label, b *policy.Ban) sentence {
 }
 
 func (s Store) record(at seat) *record {
-	set, place := int(at-headerWords)/setWords, int(at-headerWords)%setWords
-	return (*record)(unsafe.Pointer(&s[recordsAt+(set*seats+place)*recordWords]))
+	return (*record)(unsafe.Pointer(&s[recordsAt+seatNumber(at)*recordWords]))
 }
 
 func sentenceField(dst asm.Register, offset uintptr, size asm.Size) asm.Instruction {
 	return asm.LoadMem(dst, regRow, int16(unsafe.Offsetof(row{}.ban)+offset), size)
 }
 
-// findBan is find for the subject on the stack.
+// findBan is findMarked for the subject on the stack.
 func (c coder) findBan(absent string) {
 	c.Emit(sentenceField(regTag, unsafe.Offsetof(sentence{}.id), asm.DWord))
 	c.hash()
-	c.Emit(asm.Mov.Imm(asm.R2, int32(banRegion.first)), asm.Mov.Imm(asm.R3, int32(banRegion.mask)))
-	c.find(banSets, absent)
+	c.findMarked(banHall, absent)
 }
 
 func (c coder) readBanSubject() {
@@ -73,7 +72,7 @@ func (c coder) readBanSubject() {
 }
 
 func (s Store) banned(b *sentence, who subject, now uint64) bool {
-	at, found := s.find(banRegion, s.hash(b.id, who.masked(&b.masks)))
+	at, found := s.findMarked(banHall, s.hash(b.id, who.masked(&b.masks)))
 	if !found || s.left(at, now) <= 0 {
 		return false
 	}
@@ -100,10 +99,10 @@ func (c coder) banned() {
 func (s Store) impose(b *sentence, who subject, now uint64) {
 	who = who.masked(&b.masks)
 	hash := s.hash(b.id, who)
-	at, seated := s.find(banRegion, hash)
+	at, seated := s.findMarked(banHall, hash)
 	if seated {
-		*s.key(at), *s.time(at) = hash&^maxHits|1, now+b.length
-	} else if at, seated = s.claim(at, hash, now, now+b.length); !seated {
+		*s.key(at), *s.time(at) = hash|1, now+b.length
+	} else if at, seated = s.claimMarked(banHall, hash, now, now+b.length); !seated {
 		return
 	}
 	bits := b.bits[0]
@@ -127,23 +126,15 @@ func (c coder) impose() {
 		asm.Ja.Label(seated),
 	)
 	c.Bind(absent)
-	c.claim()
+	c.claimMarked(banHall)
 
 	c.Bind(seated)
 	const to, offset = asm.R2, asm.R3
 	put := func(at uintptr, size asm.Size) asm.Instruction { return asm.StoreMem(to, int16(at), asm.R0, size) }
+	c.seatNumber(banHall)
 	c.Emit(
-		c.store(to),
-		asm.Mov.Reg(offset, regSet),
-		asm.Sub.Reg(offset, to),
-		asm.Sub.Imm(offset, headerWords*wordSize),
-		asm.Mov.Reg(asm.R0, offset),
-		asm.And.Imm(asm.R0, (seats-1)*wordSize),
-		asm.And.Imm(offset, (banSets-1)*setSize),
-		asm.RSh.Imm(offset, 1), // past the times
-		asm.Add.Reg(offset, asm.R0),
-		asm.Mul.Imm(offset, int32(recordWords)),
-		asm.Add.Imm(offset, recordsAt*wordSize),
+		c.storeFrom(to, recordsAt),
+		asm.Mul.Imm(offset, int32(recordWords*wordSize)),
 		asm.Add.Reg(to, offset),
 		sentenceField(asm.R0, unsafe.Offsetof(sentence{}.id), asm.DWord),
 		put(unsafe.Offsetof(r.id), asm.DWord),

@@ -19,12 +19,20 @@ const (
 	eraShift  = 63 - tickShift
 )
 
-// Buckets for a whole rule are kept apart from those for addresses, where no number of senders can crowd them.
+// Most buckets for addresses start in the lobby, which is small enough that a flood of sources stays in the CPU's cache.
+// One newcomer in 16, by lot, goes to the hall instead, so that is where senders that keep coming end up once the lobby
+// is full. Buckets for a whole rule have sets of their own, where no number of senders can crowd them.
 const (
-	addressSets = 1 << 15
+	hallSets    = 1 << 15
+	lobbySets   = 1 << 11
 	ruleSets    = 1 << 12
-	bucketsSize = headerWords + (addressSets+ruleSets)*setWords
+	bucketSets  = hallSets + lobbySets + ruleSets
+	bucketsSize = headerWords + bucketSets*setWords + hallSets
+
+	lotShift = 64 - 4
 )
+
+var bucketHall = hall{hallSets, headerWords + bucketSets*setWords}
 
 // A tariff is a limit in ticks.
 type tariff struct {
@@ -34,18 +42,19 @@ type tariff struct {
 	credit   uint64 // the price of the burst
 	fraction uint32 // of a tick, in units of 2^-32, that a token costs besides
 	bytes    uint32 // 1 if a token is a byte
+	winners  uint32 // how many of the lots lead to the hall
 	region   region
 	masks    masks
 }
 
 func newTariff(label verdict.Label, l *policy.Limit) tariff {
 	price, fraction := math.Modf(float64(l.Period) * (1 << tickShift) / l.Tokens)
-	t := tariff{price: uint64(price), burst: l.Burst, region: region{0, addressSets - 1}, masks: newMasks(l.Prefixes)}
+	t := tariff{price: uint64(price), burst: l.Burst, winners: 1, region: region{hallSets, lobbySets - 1}, masks: newMasks(l.Prefixes)}
 	if l.Bytes {
 		t.bytes, t.fraction = 1, uint32(fraction*(1<<32))
 	}
 	if l.Per == policy.PerRule {
-		t.region = region{addressSets, ruleSets - 1}
+		t.winners, t.region = 0, region{hallSets + lobbySets, ruleSets - 1}
 	}
 	t.credit = t.cost(l.Burst)
 	t.id = identity(label, t.price, uint64(t.fraction), t.burst, uint64(t.bytes), uint64(l.Per), uint64(l.Prefixes.IPv4), uint64(l.Prefixes.IPv6))
@@ -68,9 +77,16 @@ func (s Store) exceeds(t *tariff, who subject, length uint32, nanoseconds uint64
 	}
 	cost, now := t.cost(tokens), nanoseconds<<tickShift
 	hash := s.hash(t.id+nanoseconds>>eraShift, who.masked(&t.masks))
-	at, found := s.find(t.region, hash)
+	at, found := s.search(t.region.locate(hash), hash)
 	if !found {
-		s.claim(at, hash, now, now+cost)
+		at, found = s.findMarked(bucketHall, hash)
+	}
+	if !found {
+		if lot := (hash + now) * scrambler >> lotShift; lot < uint64(t.winners) {
+			s.claimMarked(bucketHall, hash, now, now+cost)
+		} else {
+			s.claim(t.region.locate(hash), hash, now, now+cost)
+		}
 		return false
 	}
 	debt := uint64(max(s.left(at, now), 0))
@@ -85,31 +101,32 @@ func (s Store) exceeds(t *tariff, who subject, length uint32, nanoseconds uint64
 	return false
 }
 
+func tariffField(dst asm.Register, offset uintptr, size asm.Size) asm.Instruction {
+	return asm.LoadMem(dst, regRow, int16(unsafe.Offsetof(row{}.bucket)+offset), size)
+}
+
 func (c coder) exceeds() {
 	var t tariff
-	field := func(dst asm.Register, offset uintptr, size asm.Size) asm.Instruction {
-		return asm.LoadMem(dst, regRow, int16(unsafe.Offsetof(row{}.bucket)+offset), size)
-	}
 	const tokens = regTag
 	counted := c.NewLabel()
-	c.Emit(asm.Mov.Reg32(tokens, asm.R5), field(asm.R0, unsafe.Offsetof(t.bytes), asm.Word), asm.JNE.Imm(asm.R0, 0, counted), asm.Mov.Imm(tokens, 1))
+	c.Emit(asm.Mov.Reg32(tokens, asm.R5), tariffField(asm.R0, unsafe.Offsetof(t.bytes), asm.Word), asm.JNE.Imm(asm.R0, 0, counted), asm.Mov.Imm(tokens, 1))
 	c.Bind(counted)
 	c.readSubject(int16(unsafe.Offsetof(row{}.bucket) + unsafe.Offsetof(t.masks)))
 	c.readClock()
 
-	const cost, observed, debt, credit = asm.R5, asm.R2, asm.R3, asm.R4
-	absent, owing := c.NewLabel(), c.NewLabel()
+	const cost, ownSet = asm.R5, asm.R4
+	elsewhere, seated, absent, toHall := c.NewLabel(), c.NewLabel(), c.NewLabel(), c.NewLabel()
 	c.Emit(
-		field(asm.R0, unsafe.Offsetof(t.burst), asm.DWord),
+		tariffField(asm.R0, unsafe.Offsetof(t.burst), asm.DWord),
 		asm.JGT.Reg(tokens, asm.R0, c.yes),
-		field(cost, unsafe.Offsetof(t.fraction), asm.Word),
+		tariffField(cost, unsafe.Offsetof(t.fraction), asm.Word),
 		asm.Mul.Reg(cost, tokens),
 		asm.RSh.Imm(cost, 32),
-		field(asm.R0, unsafe.Offsetof(t.price), asm.DWord),
+		tariffField(asm.R0, unsafe.Offsetof(t.price), asm.DWord),
 		asm.Mul.Reg(asm.R0, tokens),
 		asm.Add.Reg(cost, asm.R0),
 
-		field(regTag, unsafe.Offsetof(t.id), asm.DWord),
+		tariffField(regTag, unsafe.Offsetof(t.id), asm.DWord),
 		asm.Mov.Reg(asm.R0, regNow),
 		asm.RSh.Imm(asm.R0, eraShift),
 		asm.Add.Reg(regTag, asm.R0),
@@ -117,10 +134,40 @@ func (c coder) exceeds() {
 	)
 	c.hash()
 	c.Emit(
-		field(asm.R2, unsafe.Offsetof(t.region)+unsafe.Offsetof(t.region.first), asm.Word),
-		field(asm.R3, unsafe.Offsetof(t.region)+unsafe.Offsetof(t.region.mask), asm.Word),
+		tariffField(asm.R2, unsafe.Offsetof(t.region)+unsafe.Offsetof(t.region.first), asm.Word),
+		tariffField(asm.R3, unsafe.Offsetof(t.region)+unsafe.Offsetof(t.region.mask), asm.Word),
 	)
-	c.find(addressSets+ruleSets, absent)
+	c.locate(bucketSets)
+	c.Emit(asm.Mov.Reg(ownSet, regSet))
+	c.search(elsewhere)
+	c.Emit(asm.Ja.Label(seated))
+	c.Bind(elsewhere)
+	c.findMarked(bucketHall, absent)
+	c.Bind(seated)
+	c.charge()
+
+	c.Bind(absent)
+	c.Emit(
+		asm.Add.Reg(cost, regNow),
+		asm.Mov.Reg(asm.R0, regTag),
+		asm.Add.Reg(asm.R0, regNow),
+		loadScrambler(asm.R1),
+		asm.Mul.Reg(asm.R0, asm.R1),
+		asm.RSh.Imm(asm.R0, lotShift),
+		tariffField(asm.R1, unsafe.Offsetof(t.winners), asm.Word),
+		asm.JLT.Reg(asm.R0, asm.R1, toHall),
+		asm.Mov.Reg(regSet, ownSet),
+	)
+	c.claim()
+	c.Emit(asm.Ja.Label(c.no))
+	c.Bind(toHall)
+	c.claimMarked(bucketHall)
+}
+
+// charge answers for a subject that has a seat. It takes the hits in R0 and the cost in R5.
+func (c coder) charge() {
+	const cost, observed, debt, credit = asm.R5, asm.R2, asm.R3, asm.R4
+	owing := c.NewLabel()
 	c.Emit(
 		asm.LoadMem(observed, regSet, timeAt, asm.DWord),
 		asm.Mov.Reg(debt, observed),
@@ -132,7 +179,7 @@ func (c coder) exceeds() {
 	c.Bind(owing)
 	c.hit()
 	c.Emit(
-		field(credit, unsafe.Offsetof(t.credit), asm.DWord),
+		tariffField(credit, unsafe.Offsetof(tariff{}.credit), asm.DWord),
 		asm.Add.Reg(debt, cost),
 		asm.JGT.Reg(debt, credit, c.yes),
 		asm.Add.Reg(debt, regNow),
@@ -150,7 +197,4 @@ func (c coder) exceeds() {
 		atomically(asm.AddAtomic, cost),
 		asm.Ja.Label(c.yes),
 	)
-	c.Bind(absent)
-	c.Emit(asm.Add.Reg(cost, regNow))
-	c.claim()
 }

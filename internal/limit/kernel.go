@@ -103,8 +103,9 @@ func bytesOf[T row | uint32 | uint64](items []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(&items[0])), len(items)*int(unsafe.Sizeof(items[0])))
 }
 
-func (c coder) store(dst asm.Register) asm.Instruction {
-	return asm.LoadMapValue(dst, 0, 0).WithReference(c.storeMap)
+// storeFrom points dst at a word of the store.
+func (c coder) storeFrom(dst asm.Register, word int32) asm.Instruction {
+	return asm.LoadMapValue(dst, 0, uint32(word*wordSize)).WithReference(c.storeMap)
 }
 
 // readClock sets regNow, in nanoseconds, and may change R0 to R5.

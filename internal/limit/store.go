@@ -62,20 +62,13 @@ func (s Store) time(at seat) *uint64 { return &s[at+seats] }
 // left is how far ahead a seat's time is.
 func (s Store) left(at seat, now uint64) int64 { return int64(*s.time(at) - now) }
 
-// find returns the seat of a hash, or else the first seat of its set.
-func (s Store) find(in region, hash uint64) (at seat, found bool) {
-	first := seat(headerWords + (in.first+uint32(hash>>setShift)&in.mask)*setWords)
-	for at := first; at < first+seats; at++ {
-		if *s.key(at)^hash <= maxHits {
-			return at, true
-		}
-	}
-	return first, false
+// locate returns the first seat of a hash's set.
+func (r region) locate(hash uint64) seat {
+	return seat(headerWords + (r.first+uint32(hash>>setShift)&r.mask)*setWords)
 }
 
-// find goes on with the seat in regSet, or jumps to absent with the first seat of the set there. It takes the region in
-// R2 and R3, and clears the hits of regTag.
-func (c coder) find(sets int32, absent string) {
+// locate sets regSet. It takes the region, which is among so many sets, in R2 and R3.
+func (c coder) locate(sets int32) {
 	c.Emit(
 		asm.Mov.Reg(asm.R0, regTag),
 		asm.RSh.Imm(asm.R0, setShift),
@@ -83,10 +76,22 @@ func (c coder) find(sets int32, absent string) {
 		asm.Add.Reg(asm.R0, asm.R2),
 		asm.JGE.Imm(asm.R0, sets, c.no), // for the verifier
 		asm.Mul.Imm(asm.R0, setSize),
-		asm.Add.Imm(asm.R0, headerWords*wordSize),
+		c.storeFrom(regSet, headerWords),
 		asm.Add.Reg(regSet, asm.R0),
-		asm.And.Imm(regTag, ^maxHits),
 	)
+}
+
+func (s Store) search(first seat, hash uint64) (at seat, found bool) {
+	for at := first; at < first+seats; at++ {
+		if *s.key(at)^hash <= maxHits {
+			return at, true
+		}
+	}
+	return 0, false
+}
+
+// search moves regSet from the start of a set to the seat of regTag, and leaves its hits in R0. Or it jumps to absent.
+func (c coder) search(absent string) {
 	found := c.NewLabel()
 	for range seats {
 		c.Emit(
@@ -96,7 +101,7 @@ func (c coder) find(sets int32, absent string) {
 			asm.Add.Imm(regSet, wordSize),
 		)
 	}
-	c.Emit(asm.Add.Imm(regSet, -seats*wordSize), asm.Ja.Label(absent))
+	c.Emit(asm.Ja.Label(absent))
 	c.Bind(found)
 }
 
@@ -106,7 +111,7 @@ func (s Store) hit(at seat) {
 	}
 }
 
-// hit follows find, which leaves the hits in R0. A lost update does no harm, and a count that has stopped at its
+// hit takes the hits in R0. A lost update does no harm, and a count that has stopped at its
 // maximum lets all CPUs refuse a heavy sender without writing to memory.
 func (c coder) hit() {
 	done := c.NewLabel()
@@ -136,7 +141,7 @@ func (s Store) claim(first seat, hash, now, until uint64) (at seat, seated bool)
 		*s.key(weakest)--
 		return 0, false
 	}
-	*s.key(weakest), *s.time(weakest) = hash&^maxHits|1, until
+	*s.key(weakest), *s.time(weakest) = hash|1, until
 	return weakest, true
 }
 

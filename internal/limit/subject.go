@@ -107,18 +107,22 @@ const (
 // scrambler is 2^64 over the golden ratio.
 const scrambler = 0x9e3779b97f4a7c15
 
+func loadScrambler(dst asm.Register) asm.Instruction {
+	return asm.LoadImm(dst, scrambler-1<<64, asm.DWord)
+}
+
 // hash is a multilinear hash under the store's secret, so whatever two subjects a sender picks, they all but never
-// collide. Scrambling the sum keeps a run of addresses from falling into a few sets.
+// collide. Scrambling the sum keeps a run of addresses from falling into a few sets. The low byte is left for the hits.
 func (s Store) hash(id uint64, who subject) uint64 {
 	sum := id + s[addend] + s[familyMultiplier]*uint64(who.family)
 	for i, word := range who.address {
 		sum += s[i] * uint64(word)
 	}
 	sum = (sum ^ sum>>32) * scrambler
-	return sum ^ sum>>32
+	return (sum ^ sum>>32) &^ maxHits
 }
 
-// hash takes the identity in regTag and leaves the hash there, and the start of the store in regSet.
+// hash takes the identity in regTag and leaves the hash there.
 func (c coder) hash() {
 	term := func(word int16, multiplier int16) {
 		c.Emit(
@@ -129,12 +133,13 @@ func (c coder) hash() {
 		)
 	}
 	fold := []asm.Instruction{asm.Mov.Reg(asm.R0, regTag), asm.RSh.Imm(asm.R0, 32), asm.Xor.Reg(regTag, asm.R0)}
-	c.Emit(c.store(regSet), asm.LoadMem(asm.R0, regSet, addend*wordSize, asm.DWord), asm.Add.Reg(regTag, asm.R0))
+	c.Emit(c.storeFrom(regSet, 0), asm.LoadMem(asm.R0, regSet, addend*wordSize, asm.DWord), asm.Add.Reg(regTag, asm.R0))
 	term(familyAt, familyMultiplier)
 	for i := range int16(addressWords) {
 		term(addressAt+4*i, i)
 	}
 	c.Emit(fold...)
-	c.Emit(asm.LoadImm(asm.R0, scrambler-1<<64, asm.DWord), asm.Mul.Reg(regTag, asm.R0))
+	c.Emit(loadScrambler(asm.R0), asm.Mul.Reg(regTag, asm.R0))
 	c.Emit(fold...)
+	c.Emit(asm.And.Imm(regTag, ^maxHits))
 }
