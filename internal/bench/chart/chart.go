@@ -38,7 +38,7 @@ var colours = []string{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#
 
 type canvas struct{ bytes.Buffer }
 
-func (c *canvas) element(format string, args ...any) { fmt.Fprintf(c, format+"\n", args...) }
+func (c *canvas) element(format string, args ...any) { fmt.Fprintf(&c.Buffer, format+"\n", args...) }
 
 func (c *canvas) text(x, y float64, attributes, text string) {
 	c.element(`<text x="%.1f" y="%.1f" %s>%s</text>`, x, y, attributes, html.EscapeString(text))

@@ -13,6 +13,9 @@ import (
 	"time"
 )
 
+// maxLinearWork bounds hosts times frames, or the slowest engines would take minutes over the longest list.
+const maxLinearWork = 20_000_000
+
 // A plan says how much to measure.
 type plan struct {
 	hosts, fields []int
@@ -55,7 +58,7 @@ func (p plan) run(ctx context.Context) ([]*row, error) {
 	defer func() { _ = os.RemoveAll(dir) }()
 	var experiments []*experiment
 	for _, size := range p.hosts {
-		experiments = append(experiments, hostList(size, p.frames))
+		experiments = append(experiments, hostList(size, min(p.frames, maxLinearWork/size)))
 	}
 	for _, size := range p.fields {
 		experiments = append(experiments, fieldList(size, p.frames))

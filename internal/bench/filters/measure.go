@@ -46,13 +46,13 @@ type timing struct {
 type row struct {
 	*experiment
 	times map[engine]float64
-	want  []uint32 // libpcap's results
+	want  []uint32 // the results of plain C
 }
 
 func (r *row) record(e engine, t timing) error {
 	for i, got := range t.results {
 		if (got != 0) != (r.want[i] != 0) {
-			return fmt.Errorf("%s gives %d and libpcap %d for %x", e, got, r.want[i], r.frame(i))
+			return fmt.Errorf("%s gives %d and plain C %d for %x", e, got, r.want[i], r.frame(i))
 		}
 	}
 	if best, timed := r.times[e]; !timed || t.nanoseconds < best {
@@ -93,7 +93,7 @@ func goEngines(s stages, classic []bpf.Instruction) (map[engine]runFunc, error) 
 	engines := map[engine]runFunc{
 		interpreter: interp.New(s.optimized).Run, interpLinear: interp.New(s.linear).Run, interpUnopt: interp.New(s.unoptimized).Run,
 		netVM: func(frame []byte, _ uint32) uint32 {
-			result, _ := vm.Run(frame) // a failure gives 0, which the comparison with libpcap shows
+			result, _ := vm.Run(frame) // a failure gives 0, which the comparison of results shows
 			return uint32(result)
 		},
 	}
@@ -140,12 +140,14 @@ func (p plan) measure(ctx context.Context, e *experiment, dir string) (*row, err
 	if err != nil {
 		return nil, err
 	}
-	r := &row{e, map[engine]float64{libpcap: theirs.libpcap.nanoseconds}, theirs.libpcap.results}
-	if err := r.record(plainC, theirs.plainC); err != nil {
-		return nil, err
-	}
+	r := &row{e, map[engine]float64{plainC: theirs.plainC.nanoseconds}, theirs.plainC.results}
 	engines, err := goEngines(code, theirs.program)
 	if err != nil {
+		return nil, err
+	}
+	if e.size > maxForLibpcap {
+		delete(engines, netVM)
+	} else if err := r.record(libpcap, theirs.libpcap); err != nil {
 		return nil, err
 	}
 	for name, run := range engines {
@@ -153,7 +155,7 @@ func (p plan) measure(ctx context.Context, e *experiment, dir string) (*row, err
 			return nil, err
 		}
 	}
-	if p.kernelFrames > 0 && e.size <= maxOptimizedByLibpcap {
+	if p.kernelFrames > 0 && e.size <= maxForLibpcap {
 		err = r.measureKernel(code.optimized, theirs.program, p.kernelFrames)
 	}
 	return r, err

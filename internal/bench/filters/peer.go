@@ -20,8 +20,8 @@ import (
 //go:embed peer/peer.c
 var peerSource []byte
 
-// maxOptimizedByLibpcap is the longest list that libpcap's optimizer finishes in seconds.
-const maxOptimizedByLibpcap = 1000
+// maxForLibpcap is the longest list that libpcap compiles in seconds. Past it, the peers that need its program are left out.
+const maxForLibpcap = 1000
 
 // A peer is the C program for one experiment, in a folder of its own.
 type peer struct {
@@ -36,10 +36,14 @@ type peerRun struct {
 }
 
 func buildPeer(ctx context.Context, e *experiment, dir string) (*peer, error) {
+	var expression []byte
+	if e.size <= maxForLibpcap {
+		expression = []byte(e.expression)
+	}
 	for name, content := range map[string][]byte{
 		"peer.c":     peerSource,
 		"filter.h":   []byte("uint32_t plain(const uint8_t *p, uint32_t length) {\n" + e.plainC + "\n}\n"),
-		"expression": []byte(e.expression),
+		"expression": expression,
 		"frames":     e.frames,
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
@@ -63,11 +67,7 @@ func (p *peer) output(ctx context.Context, name string, args ...string) ([]byte,
 }
 
 func (p *peer) run(ctx context.Context, budget time.Duration) (*peerRun, error) {
-	optimize := "0"
-	if p.size <= maxOptimizedByLibpcap {
-		optimize = "1"
-	}
-	out, err := p.output(ctx, "./peer", strconv.Itoa(frameSize), optimize, fmt.Sprint(budget.Nanoseconds()), "expression", "frames")
+	out, err := p.output(ctx, "./peer", strconv.Itoa(frameSize), fmt.Sprint(budget.Nanoseconds()), "expression", "frames")
 	if err != nil {
 		return nil, err
 	}

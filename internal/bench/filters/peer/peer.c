@@ -1,6 +1,6 @@
 // Times libpcap and plain C on one filter. filter.h defines the function `plain`.
 //
-// Usage: peer FRAME_SIZE OPTIMIZE BUDGET_NS EXPRESSION_FILE FRAMES_FILE
+// Usage: peer FRAME_SIZE BUDGET_NS EXPRESSION_FILE FRAMES_FILE
 // It writes, in the machine's byte order: the length of libpcap's program and that program; then for
 // libpcap and for plain C, the best time for a frame as a double, and a 32-bit result for each frame.
 #include <arpa/inet.h>
@@ -80,22 +80,22 @@ static void *read_file(const char *path, size_t *size) {
 }
 
 int main(int argc, char **argv) {
-	if (argc != 6)
-		errx(2, "need 5 arguments");
+	if (argc != 5)
+		errx(2, "need 4 arguments");
 	size_t size;
-	const char *expression = read_file(argv[4], &size);
-	frames = read_file(argv[5], &size);
+	const char *expression = read_file(argv[3], &size);
+	frames = read_file(argv[4], &size);
 	frame_size = atoi(argv[1]);
 	count = size / frame_size;
 	results = calloc(count, sizeof *results);
 	pcap_t *pcap = pcap_open_dead(DLT_EN10MB, 262144);
 	if (!results || !pcap)
 		errx(1, "out of memory");
-	if (pcap_compile(pcap, &program, expression, atoi(argv[2]), PCAP_NETMASK_UNKNOWN))
+	if (pcap_compile(pcap, &program, expression, 1, PCAP_NETMASK_UNKNOWN))
 		errx(1, "%s", pcap_geterr(pcap));
 	fwrite(&program.bf_len, sizeof program.bf_len, 1, stdout);
 	fwrite(program.bf_insns, sizeof *program.bf_insns, program.bf_len, stdout);
-	measure(run_libpcap, atof(argv[3]));
-	measure(run_plain, atof(argv[3]));
+	measure(run_libpcap, atof(argv[2]));
+	measure(run_plain, atof(argv[2]));
 	return fflush(stdout) != 0;
 }
