@@ -66,7 +66,7 @@ func (r reach) covers(e extent) bool {
 func (r reach) with(e extent) reach {
 	if e.base != nil && !e.base.is(0) && !r.covers(e) {
 		others := slices.DeleteFunc(slices.Clone(r.variable), func(v extent) bool { return v.base == e.base })
-		r.variable = append(others[max(0, len(others)+1-maxBases):], e)
+		r.variable = slices.Concat(others[max(0, len(others)+1-maxBases):], []extent{e})
 	}
 	if e.base != nil {
 		e.size = uint32(min(uint64(e.size)+uint64(e.base.number.Low), math.MaxUint32))

@@ -37,7 +37,7 @@ const (
 
 	fromX = 0x08
 
-	opAdd    = classALU | 0x00
+	opAdd    = classALU
 	opSub    = classALU | 0x10
 	opMul    = classALU | 0x20
 	opDiv    = classALU | 0x30
@@ -48,7 +48,7 @@ const (
 	opNeg    = classALU | 0x80
 	opMod    = classALU | 0x90
 	opXor    = classALU | 0xa0
-	opJa     = classJump | 0x00
+	opJa     = classJump
 	opJeq    = classJump | 0x10
 	opJgt    = classJump | 0x20
 	opJge    = classJump | 0x30

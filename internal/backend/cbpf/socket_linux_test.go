@@ -43,8 +43,7 @@ func TestLinuxRunsWhatIsGenerated(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer unix.Close(fds[0])
-	defer unix.Close(fds[1])
+	t.Cleanup(func() { _, _ = unix.Close(fds[0]), unix.Close(fds[1]) })
 	sockets, rng := socketPair(fds), testbed.Rand(t)
 	agrees := func(f *ir.Func, nextPacket func() []byte) {
 		machine := interp.New(f)
