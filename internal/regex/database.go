@@ -50,6 +50,7 @@ type Database struct {
 	Triggers []Trigger      // by prefilter.Entry.Factor
 	Machines []*nfa.Machine // by pattern
 	Reports  []Report       // by pattern
+	lines    []string
 
 	userSpace
 }
@@ -89,8 +90,11 @@ func Compile(patterns []Pattern) (*Database, error) {
 	for i, pattern := range patterns {
 		size, err := p.add(pattern)
 		if err != nil {
-			return nil, &PatternError{i, source.Faultf(pattern.span, "%v", err).
-				WithHint("use * or + in place of a large repeat, or split it into several patterns")}
+			hint := "use * or + in place of a large repeat, or split it into several patterns"
+			if pattern.minLength > 0 {
+				hint = "lower min_length, which counts as a repeat; " + hint
+			}
+			return nil, &PatternError{i, source.Faultf(pattern.span, "%v", err).WithHint("%s", hint)}
 		}
 		if room += sizePerByte*len(pattern.Line) - size; room < 0 {
 			return nil, &PatternError{i, source.Faultf(pattern.span,

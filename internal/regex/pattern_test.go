@@ -72,6 +72,7 @@ func TestParseLineFaults(t *testing.T) {
 		{`/(a)(?1)/`, `(?1`, "subroutine"},
 		{`/(?U)a/`, `U`, "inline flag"},
 		{`/\p{Elvish}/`, `\p{Elvish}`, "Unicode property"},
+		{"/" + strings.Repeat(`\pL`, 5000) + "/8", `\pL`, "262144 ranges"},
 		{`/\x{100}/`, `\x{100}`, "does not fit"},
 		{`/\400/`, `\400`, "does not fit"},
 		{`/\x{g}/`, `\x{`, "number in braces"},
@@ -84,6 +85,12 @@ func TestParseLineFaults(t *testing.T) {
 		_, _, err := regex.ParseLine(c.line)
 		fault, _ := errors.AsType[*source.Fault](err)
 		c.check(t, fault)
+	}
+}
+
+func TestRefuseSerialized(t *testing.T) {
+	if !refusedByName(regex.RefuseSerialized([]byte("\xdb\xdb\xdb\xdb\x00\x00\x04\x05"))) || regex.RefuseSerialized([]byte("/\xdb/")) != nil {
+		t.Error("only a serialized database must be refused")
 	}
 }
 

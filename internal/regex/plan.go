@@ -51,7 +51,7 @@ func (p *planner) add(pattern Pattern) (int, error) {
 			return 0, err
 		}
 	}
-	p.db.Reports = append(p.db.Reports, report)
+	p.db.Reports, p.db.lines = append(p.db.Reports, report), append(p.db.lines, pattern.Line)
 	p.bounded = append(p.bounded, exact != graph || graph.WholeCharacters || machine.Bounded())
 	p.patterns = append(p.patterns, prefilter.Pattern{Graph: graph, Outline: outline})
 	p.db.Machines = append(p.db.Machines, machine)

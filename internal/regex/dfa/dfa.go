@@ -41,6 +41,27 @@ func (t *Table) Step(s State, b byte) State { return t.Rows[int(s)+1+int(t.Class
 // AtEnd returns the outcome if the input ends in s, which must not be an outcome.
 func (t *Table) AtEnd(s State) State { return t.Rows[s] }
 
+// Decides reports whether every input is Dead or Matched within so many bytes.
+func (t *Table) Decides(reach int) bool {
+	classes := int(slices.Max(t.ClassOf[:])) + 1
+	states := []State{Initial}
+	for ; t.Complete && len(states) > 0 && reach > 0; reach-- {
+		var next []State
+		for _, s := range states {
+			for _, to := range t.Rows[s+1:][:classes] {
+				if to == s {
+					return false
+				} else if to >= Initial {
+					next = append(next, to)
+				}
+			}
+		}
+		slices.Sort(next)
+		states = slices.Compact(next)
+	}
+	return len(states) == 0
+}
+
 // Doubt turns each Matched into Undecided, for a pattern that has conditions which the automaton does not know.
 func (t *Table) Doubt() {
 	for i, state := range t.Rows {

@@ -25,7 +25,7 @@ const (
 const maxGrams = 4096
 
 var shapes = func() (all [27]Shape) {
-	for i, stride := range [...]int{1, 2, 3, 4, 5, 6, 8, 12, 16} {
+	for i, stride := range [...]int{1, 2, 3, 4, 5, 6, 8, 12, MaxStride} {
 		for j, gram := range [...]int{4, 3, 2} {
 			all[3*i+j] = Shape{gram, stride}
 		}

@@ -17,6 +17,9 @@ type Factor []syntax.ByteSet
 // A Shape says how a filter reads: Gram bytes in every Stride.
 type Shape struct{ Gram, Stride int }
 
+// MaxStride is the longest that a shape has.
+const MaxStride = 16
+
 // Span is the length of factor that the shape needs.
 func (s Shape) Span() int { return s.Stride + s.Gram - 1 }
 
@@ -43,6 +46,9 @@ const (
 	minMarkBits = 12
 	maxMarkBits = 18
 )
+
+// MaxMarks is the most that a filter has.
+const MaxMarks = 1 << maxMarkBits
 
 // CheckSize is the number of bytes that an Entry tests before any automaton runs.
 const CheckSize = 8

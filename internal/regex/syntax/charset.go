@@ -2,8 +2,9 @@ package syntax
 
 import (
 	"cmp"
-	"fmt"
+	"encoding/binary"
 	"slices"
+	"sync"
 	"unicode"
 )
 
@@ -74,17 +75,37 @@ func (s charSet) bytes() ByteSet {
 	return set
 }
 
+// key is equal for equal tidy sets.
+func (s charSet) key() string {
+	var key []byte
+	for _, r := range s {
+		key = binary.LittleEndian.AppendUint64(key, uint64(r.low)<<32|uint64(r.high))
+	}
+	return string(key)
+}
+
 // asciiCases adds the other case of each ASCII letter.
 func (s charSet) asciiCases() charSet {
 	return slices.Concat(s, s.within('a', 'z', 'a'-'A'), s.within('A', 'Z', 'A'-'a'))
 }
 
+// casedChars lists, in order, the characters that fold together with another.
+var casedChars = sync.OnceValue(func() (cased []rune) {
+	for c := range rune(unicode.CaseRanges[len(unicode.CaseRanges)-1].Hi + 1) {
+		if unicode.SimpleFold(c) != c {
+			cased = append(cased, c)
+		}
+	}
+	return cased
+})
+
 // allCases adds every character that Unicode folds together with a member.
 func (s charSet) allCases() charSet {
-	all := slices.Clone(s)
-	lastCased := rune(unicode.CaseRanges[len(unicode.CaseRanges)-1].Hi)
+	all, cased := slices.Clone(s), casedChars()
 	for _, r := range s {
-		for c := r.low; c <= min(r.high, lastCased); c++ {
+		first, _ := slices.BinarySearch(cased, r.low)
+		end, _ := slices.BinarySearch(cased, r.high+1)
+		for _, c := range cased[first:end] {
 			for other := unicode.SimpleFold(c); other != c; other = unicode.SimpleFold(other) {
 				if other < r.low || other > r.high {
 					all = append(all, run{other, other})
@@ -118,8 +139,11 @@ func (s charSet) encoded() Node {
 // First bytes that allow the same rest share a branch.
 func (s charSet) trie(lead byte, following int) (branches Alternate) {
 	const continuation = 0x80
-	if len(s) == 0 {
+	switch {
+	case len(s) == 0:
 		return nil
+	case following == 0:
+		return Alternate{&Bytes{s.within(0, 0x7f, -rune(lead)).bytes()}}
 	}
 	shift, firsts := 6*following, map[string]*Bytes{}
 	for digit := s[0].low >> shift; digit <= s[len(s)-1].high>>shift; digit++ {
@@ -127,17 +151,10 @@ func (s charSet) trie(lead byte, following int) (branches Alternate) {
 		if len(rest) == 0 {
 			continue
 		}
-		var key string
-		if following > 0 {
-			key = fmt.Sprint(rest)
-		}
+		key := rest.key()
 		if firsts[key] == nil {
 			firsts[key] = &Bytes{}
-			branch := Concat{firsts[key]}
-			if following > 0 {
-				branch = append(branch, rest.trie(continuation, following-1).simplest())
-			}
-			branches = append(branches, branch)
+			branches = append(branches, Concat{firsts[key], rest.trie(continuation, following-1).simplest()})
 		}
 		firsts[key].Set.Add(lead | byte(digit))
 	}

@@ -18,13 +18,14 @@ const (
 )
 
 type parser struct {
-	text     string
-	at       int
-	flags    Flags
-	depth    int
-	captures int
-	quoting  bool // between \Q and \E
-	warnings []*source.Fault
+	text         string
+	at           int
+	flags        Flags
+	depth        int
+	captures     int
+	propertyRuns int
+	quoting      bool // between \Q and \E
+	warnings     []*source.Fault
 }
 
 // Parse returns the tree of a regex, and warnings. An error is a *source.Fault.

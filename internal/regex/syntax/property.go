@@ -15,6 +15,9 @@ var compoundProperties = map[string]struct{ categories, more string }{
 	"Xsp": {"Z", "\t\r\u0085\u0085\u180e\u180e"},
 }
 
+// maxPropertyRuns bounds the time of parsing: a property of three bytes can stand for hundreds of ranges.
+const maxPropertyRuns = 1 << 18
+
 // property reads what follows \p or \P.
 func (p *parser) property(start int, negated bool) (charSet, error) {
 	const hint = `write a category or a script, such as \pL, \p{Nd} or \p{Greek}`
@@ -34,9 +37,16 @@ func (p *parser) property(start int, negated bool) (charSet, error) {
 		return nil, p.fault(start, "unknown Unicode property %q", name).WithHint(hint)
 	}
 	if negated {
-		return set.complement(), nil
+		set = set.complement()
 	}
-	return set, nil
+	if p.flags&UTF8 != 0 {
+		if p.propertyRuns += len(set); p.propertyRuns > maxPropertyRuns {
+			return nil, p.fault(start, "the regex is too large: its properties pass the limit of %d ranges", maxPropertyRuns).
+				WithHint("write a property once, with a repeat, or split it into several patterns")
+		}
+		return set, nil
+	}
+	return set.within(0, 0xff, 0), nil
 }
 
 // propertySet returns nil for an unknown name.

@@ -92,6 +92,13 @@ func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
 		f.Emit(scanOwing.set(scan, owingAll))
 		f.leave(1)
 	})
+	f.Emit(scanOwing.load(r0, scan))
+	f.unless(asm.JEq.Imm(r0, owingNone, ""), func() { // a pattern that is owed has nothing to gain
+		f.findScratch()
+		f.Emit(triggerPattern.load(r3, trigger))
+		f.findInLedger(r3)
+		f.Emit(asm.JSet.Reg(r1, r2, f.no))
+	})
 	f.Emit(asm.Mov.Imm(unsure, 0))
 	run := func(follow *object.Func, table, edge field, skip int32) {
 		f.Emit(table.load(r4, trigger))

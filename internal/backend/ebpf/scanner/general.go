@@ -74,31 +74,105 @@ const unfinished = 2
 
 // probes generates the stage (filter), which makes up to probesPerCall from the scan's cursor on.
 func (g *generator) probes(source reader, bucket *object.Func) *object.Func {
-	const filter = r1
 	f := g.stage(source.name+"_probes", 1)
-	f.locate(filter, r3)
-	filterOffset, filterPointer := f.keep(r3), f.keep(filter)
-	f.Emit(scanCursor.load(cursor, scan))
-	f.loop(probesPerCall, func(string) {
-		f.Emit(scanEnd.load(r3, scan), asm.JGT.Reg(cursor, r3, f.no), asm.Mov.Reg(r2, cursor), asm.Sub.Imm32(r2, gramSize))
-		source.read(f, r2, asm.Word, f.no)
+	filter, hits := f.keep(r3), f.slot()
+	loadStride := func() {
+		f.Emit(filter.load(r3, stack))
+		f.locate(r1, r3)
+		f.Emit(filterStride.load(r2, r1))
+	}
+	for range probesPerCall / probesPerSift {
+		loadStride()
 		f.Emit(
-			filterMask.load(r4, filter), asm.And.Reg32(r4, r0),
-			filterMultiplier.load(r0, filter), asm.Mul.Reg32(r0, r4),
-			filterMarkShift.load(r2, filter), asm.RSh.Reg32(r0, r2),
-			filterMarks.load(r2, filter), asm.Add.Reg32(r0, r2),
+			scanCursor.load(cursor, scan), scanEnd.load(r0, scan), asm.JGT.Reg(cursor, r0, f.no),
+			asm.Mul.Imm(r2, probesPerSift), asm.Add.Reg(r2, cursor), scanCursor.store(scan, r2),
+			asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), asm.Mov.Reg(r4, cursor), g.sift.Call(), hits.store(stack, r0),
 		)
-		f.locate(r2, r0)
-		f.Emit(asm.LoadMem(r0, r2, 0, asm.Byte), filterPlane.load(r2, filter), asm.And.Reg(r0, r2))
-		f.unless(asm.JEq.Imm(r0, 0, ""), func() {
-			f.Emit(asm.Mov.Reg(r3, cursor), filterOffset.load(r5, stack))
-			f.try(bucket)
-			f.Emit(filterPointer.load(filter, stack))
+		frame := f.frame
+		f.loop(probesPerSift, func(done string) {
+			f.Emit(
+				hits.load(r0, stack), asm.JEq.Imm(r0, 0, done), asm.Mov.Reg(r1, r0), asm.LSh.Imm(r1, 1), hits.store(stack, r1),
+				scanEnd.load(r3, scan), asm.JGT.Reg(cursor, r3, f.no),
+			)
+			f.unless(asm.JSGE.Imm(r0, 0, ""), func() { f.probeAtCursor(source, filter, bucket) })
+			loadStride()
+			f.Emit(asm.Add.Reg32(cursor, r2))
 		})
-		f.Emit(filterStride.load(r0, filter), asm.Add.Reg32(cursor, r0))
-	})
-	f.Emit(scanCursor.store(scan, cursor))
+		f.frame = frame // the next turn can have the reader's slots
+	}
 	f.leave(unfinished)
+	return f.finish()
+}
+
+// probeAtCursor hands the gram that ends at the cursor to the bucket stage, if it is marked.
+func (f *function) probeAtCursor(source reader, filterOffset field, bucket *object.Func) {
+	const filter = r1
+	f.Emit(filterOffset.load(r3, stack), asm.Mov.Reg(r2, cursor), asm.Sub.Imm32(r2, gramSize))
+	f.locate(filter, r3)
+	source.read(f, r2, asm.Word, f.no)
+	f.Emit(
+		filterMask.load(r4, filter), asm.And.Reg32(r4, r0),
+		filterMultiplier.load(r0, filter), asm.Mul.Reg32(r0, r4),
+		filterMarkShift.load(r2, filter), asm.RSh.Reg32(r0, r2),
+		filterMarks.load(r2, filter), asm.Add.Reg32(r0, r2),
+	)
+	f.locate(r2, r0)
+	f.Emit(asm.LoadMem(r0, r2, 0, asm.Byte), filterPlane.load(r2, filter), asm.And.Reg(r0, r2))
+	f.unless(asm.JEq.Imm(r0, 0, ""), func() {
+		f.Emit(asm.Mov.Reg(r3, cursor), filterOffset.load(r5, stack))
+		f.try(bucket)
+	})
+}
+
+// A sift makes many probes in one copy of the payload, without a branch. For a few, the copy does not pay.
+const (
+	probesPerSift = 64
+	fewestSifted  = 12
+	bytesPerSift  = probesPerSift*prefilter.MaxStride + gramSize
+)
+
+// sifting generates the stage (filter, end of the first gram). It returns a bit for each probe that may hit,
+// from the top bit down.
+func (g *generator) sifting() *object.Func {
+	const hits, bytes, mask, multiplier, shift = r1, r2, r3, r4, r5
+	const marks, plane, stride, filter = asm.R6, asm.R7, asm.R8, asm.R9
+	f := g.stage("sift", 2)
+	f.locate(filter, r3)
+	f.Emit(
+		filterStride.load(stride, filter), asm.JGT.Imm(stride, prefilter.MaxStride, f.no),
+		asm.Sub.Imm(r4, gramSize), scanEnd.load(r1, scan), asm.Sub.Reg(r1, r4),
+		asm.Mov.Reg(r0, stride), asm.Mul.Imm(r0, fewestSifted),
+	)
+	f.unless(asm.JGT.Reg(r1, r0, ""), func() { f.leave(-1) })
+	from, count := f.keep(r4), f.keep(r1)
+	copied := f.findScratch()
+	f.Emit(asm.Mov.Reg(r3, r0), count.load(r4, stack), asm.Mov.Reg(r0, stride), asm.Mul.Imm(r0, probesPerSift), asm.Add.Imm(r0, gramSize))
+	f.unless(asm.JLE.Reg(r4, r0, ""), func() { f.Emit(asm.Mov.Reg(r4, r0)) })
+	f.Emit(asm.JGT.Imm(r4, bytesPerSift, f.no), asm.JLT.Imm(r4, 1, f.no), asm.Mov.Reg(r1, ctx), from.load(r2, stack))
+	f.copyToBuffer(copied)
+	f.Emit(filterMarks.load(r0, filter))
+	f.locate(marks, r0)
+	f.Emit(
+		copied.load(bytes, stack), filterMask.load(mask, filter), filterMultiplier.load(multiplier, filter),
+		filterMarkShift.load(shift, filter), filterPlane.load(plane, filter),
+	)
+	// The hits gather above the plane's bit, so a register has room for only half of them.
+	half := func() {
+		f.Emit(asm.Mov.Imm(hits, 0))
+		for range probesPerSift / 2 {
+			f.Emit(
+				asm.LoadMem(r0, bytes, 0, asm.Word), asm.Add.Reg(bytes, stride),
+				asm.And.Reg32(r0, mask), asm.Mul.Reg32(r0, multiplier), asm.RSh.Reg32(r0, shift), asm.And.Imm(r0, prefilter.MaxMarks-1),
+				asm.Add.Reg(r0, marks), asm.LoadMem(r0, r0, 0, asm.Byte), asm.And.Reg(r0, plane),
+				asm.Add.Reg(hits, hits), asm.Or.Reg(hits, r0),
+			)
+		}
+		f.Emit(asm.Div.Reg(hits, plane))
+	}
+	half()
+	f.Emit(asm.LSh.Imm(hits, probesPerSift/2), from.store(stack, hits))
+	half()
+	f.Emit(from.load(r0, stack), asm.Or.Reg(r0, hits), asm.Return())
 	return f.finish()
 }
 

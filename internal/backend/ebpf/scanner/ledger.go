@@ -27,7 +27,7 @@ func newScratch(b *object.Builder, most extents) scratch {
 	s.before = s.entered.plus(int16(8 * most.words))
 	s.steps, s.pack = s.before.plus(8), s.before.plus(16)
 	s.buffer = field{s.pack.at + 8, asm.Byte}
-	size := int(s.buffer.at) + overhang + 2*bytesPerCopy
+	size := int(s.buffer.at) + overhang + max(bytesPerCopy+bytesPerFeed, bytesPerSift)
 	s.param = object.Memory(size)
 	s.load = b.AddMap(&ebpf.MapSpec{Name: "baleen_scratch", Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: uint32(size), MaxEntries: 1})
 	return s
@@ -62,13 +62,18 @@ func (g *generator) owing() *object.Func {
 		f.clear(r0, ledgerWord, g.scratch.ledgerWords)
 		f.Emit(scanOwing.set(scan, owingSome))
 	})
-	f.Emit(
-		asm.Mov.Reg(r1, pattern), asm.RSh.Imm(r1, 6), asm.JGE.Imm(r1, int32(g.scratch.ledgerWords), f.no),
-		asm.LSh.Imm(r1, 3), asm.Add.Reg(r0, r1),
-		asm.And.Imm(pattern, 63), asm.Mov.Imm(r2, 1), asm.LSh.Reg(r2, pattern),
-		ledgerWord.load(r1, r0), asm.Or.Reg(r1, r2), ledgerWord.store(r0, r1),
-	)
+	f.findInLedger(pattern)
+	f.Emit(asm.Or.Reg(r1, r2), ledgerWord.store(r0, r1))
 	return f.finish()
+}
+
+// findInLedger takes the scratch in R0. It points R0 at a pattern's word, loads that into R1, and its bit into R2.
+func (f *function) findInLedger(pattern asm.Register) {
+	f.Emit(
+		asm.Mov.Reg(r1, pattern), asm.RSh.Imm(r1, 6), asm.JGE.Imm(r1, int32(f.scratch.ledgerWords), f.no),
+		asm.LSh.Imm(r1, 3), asm.Add.Reg(r0, r1),
+		asm.And.Imm(pattern, 63), asm.Mov.Imm(r2, 1), asm.LSh.Reg(r2, pattern), ledgerWord.load(r1, r0),
+	)
 }
 
 // endScan returns the verdict, running the machine of each pattern that is owed.

@@ -80,8 +80,19 @@ func (g *generator) feed(step *object.Func) *object.Func {
 	copyBytes()
 	f.Emit(machine.load(r2, stack))
 	f.locate(r1, r2)
-	f.Emit(machineNarrow.load(r0, r1), asm.Mov.Reg(r1, memory), asm.Mov.Reg(r3, count), copied.load(r4, stack))
-	f.unless(asm.JEq.Imm(r0, 0, ""), func() { f.Emit(g.narrow().Call(), asm.Return()) })
+	f.Emit(machineSizeClass.load(r0, r1), asm.Mov.Reg(r1, memory), asm.Mov.Reg(r3, count), copied.load(r4, stack))
+	f.unless(asm.JNE.Imm(r0, narrowSize, ""), func() { f.Emit(g.narrow().Call(), asm.Return()) })
+	f.unless(asm.JNE.Imm(r0, mediumSize, ""), func() {
+		medium := g.medium()
+		f.loop(bytesPerFeed/bytesPerMedium, func(done string) {
+			f.Emit(
+				asm.Mov.Reg(r1, memory), machine.load(r2, stack), asm.Mov.Reg(r3, count),
+				copied.load(r4, stack), asm.Mov.Reg(r0, counter), asm.Mul.Imm(r0, bytesPerMedium), asm.Add.Reg(r4, r0),
+				medium.Call(), asm.JNE.Imm(r0, unfinished, done), asm.Sub.Imm(count, bytesPerMedium), asm.JSLE.Imm(count, 0, done),
+			)
+		})
+		f.Emit(asm.Return())
+	})
 	f.loop(bytesPerFeed, func(done string) {
 		f.Emit(copied.load(r4, stack), asm.Add.Reg(r4, counter), asm.LoadMem(r4, r4, 0, asm.Byte))
 		f.kindOf(r3, r4)
@@ -149,7 +160,7 @@ func (g *generator) narrow() *object.Func {
 // step generates (scratch, machine, kind, byte), which returns 1 on a match, and 0 if none can follow.
 // When listing, it records the match and returns 1 only if the map is full.
 func (g *generator) step() *object.Func {
-	const machine, jumps = asm.R6, asm.R7
+	const machine, jumps = running, asm.R7
 	f := g.function("step", g.scratch.param, scalar, scalar, scalar)
 	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.Mov.Reg(memory, r1))
 	f.locate(machine, r2)
@@ -172,31 +183,24 @@ func (g *generator) step() *object.Func {
 			asm.Add.Imm(jumps, jumpsPerCall*int32(jumpSize)),
 		)
 	})
-	const left, reads, carry, alive, word = asm.R7, r1, r2, r3, r4
+	const left = asm.R7
 	f.Emit(machineAcceptBit.load(r0, machine))
 	accept := f.keep(r0)
 	f.Emit(
 		machineWords.load(left, machine), class.load(r0, stack), asm.Mul.Reg(r0, left), asm.LSh.Imm(r0, 3),
 		machineJumpsEnd.load(r2, machine), asm.Add.Reg(r0, r2),
 	)
-	f.locate(reads, r0)
-	f.Emit(asm.Mov.Imm(carry, 0), asm.Mov.Imm(alive, 0))
+	f.locate(wordReads, r0)
+	f.Emit(asm.Mov.Imm(wordCarry, 0), asm.Mov.Imm(wordsAlive, 0))
 	f.loop(g.most.words, func(done string) {
+		f.advanceWord(0)
 		f.Emit(
-			g.scratch.active.load(r0, memory),
-			asm.Mov.Reg(word, r0), asm.LSh.Imm(word, 1), asm.Or.Reg(word, carry),
-			asm.Mov.Reg(carry, r0), asm.RSh.Imm(carry, 63),
-			wordShifts.plus(machineSize).load(r5, machine), asm.And.Reg(word, r5),
-			wordLoops.plus(machineSize).load(r5, machine), asm.And.Reg(r0, r5), asm.Or.Reg(word, r0),
-			g.scratch.entered.load(r0, memory), g.scratch.entered.set(memory, 0), asm.Or.Reg(word, r0),
-			asm.LoadMem(r0, reads, 0, asm.DWord), asm.And.Reg(word, r0),
-			g.scratch.active.store(memory, word), asm.Or.Reg(alive, word),
 			asm.Sub.Imm(left, 1), asm.JEq.Imm(left, 0, done),
-			asm.Add.Imm(memory, 8), asm.Add.Imm(reads, 8), asm.Add.Imm(machine, int32(wordSize)),
+			asm.Add.Imm(memory, 8), asm.Add.Imm(wordReads, 8), asm.Add.Imm(machine, int32(wordSize)),
 		)
 	})
 	goOn := f.NewLabel()
-	f.Emit(asm.JEq.Imm(alive, 0, f.no), accept.load(r0, stack), asm.JLT.Reg(word, r0, goOn), place.load(r1, stack))
+	f.Emit(asm.JEq.Imm(wordsAlive, 0, f.no), accept.load(r0, stack), asm.JLT.Reg(lastWord, r0, goOn), place.load(r1, stack))
 	f.locate(r3, r1)
 	f.Emit(end.load(r2, stack), machineMinEnd.load(r0, r3), asm.JLT.Reg(r2, r0, goOn))
 	if g.listing {
@@ -214,22 +218,92 @@ func (g *generator) jumps() *object.Func {
 	f := g.function("jumps", g.scratch.param, scalar, scalar, scalar)
 	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.Mov.Reg(memory, r1))
 	f.locate(jump, r2)
-	wordAt := func(at field) {
-		f.Emit(at.load(r1, jump), asm.JGT.Imm(r1, int32(8*(g.most.words-1)), f.no), asm.Add.Reg(r1, memory))
-	}
 	f.loop(min(g.most.jumps, jumpsPerCall), func(done string) {
-		wordAt(jumpFromAt)
+		f.takeJump(jump, 0, pair)
 		f.Emit(
-			g.scratch.active.load(r0, r1), jumpFrom.load(r2, jump), asm.And.Reg(r0, r2),
-			asm.Mov.Reg(r2, r0), asm.Neg.Imm(r2, 0), asm.Or.Reg(r0, r2), asm.RSh.Imm(r0, 63), // 1 unless it was 0
-			jumpWhen.load(r2, jump), asm.RSh.Reg(r2, pair), asm.And.Reg(r0, r2),
-			jumpTo.load(r2, jump), asm.Mul.Reg(r0, r2),
-		)
-		wordAt(jumpToAt)
-		f.Emit(
-			g.scratch.entered.load(r2, r1), asm.Or.Reg(r2, r0), g.scratch.entered.store(r1, r2),
 			asm.Sub.Imm(left, int32(jumpSize)), asm.JEq.Imm(left, 0, done), asm.Add.Imm(jump, int32(jumpSize)),
 		)
 	})
+	return f.finish()
+}
+
+// takeJump takes the jump at an index from a pointer, if it is due. It clobbers R0 to R2.
+func (f *function) takeJump(jump asm.Register, index int16, pair asm.Register) {
+	at := index * jumpSize
+	wordAt := func(place field) {
+		f.Emit(place.plus(at).load(r1, jump), asm.JGT.Imm(r1, int32(8*(f.most.words-1)), f.no), asm.Add.Reg(r1, memory))
+	}
+	wordAt(jumpFromAt)
+	f.Emit(
+		f.scratch.active.load(r0, r1), jumpFrom.plus(at).load(r2, jump), asm.And.Reg(r0, r2),
+		asm.Mov.Reg(r2, r0), asm.Neg.Imm(r2, 0), asm.Or.Reg(r0, r2), asm.RSh.Imm(r0, 63), // 1 unless it was 0
+		jumpWhen.plus(at).load(r2, jump), asm.RSh.Reg(r2, pair), asm.And.Reg(r0, r2),
+		jumpTo.plus(at).load(r2, jump), asm.Mul.Reg(r0, r2),
+	)
+	wordAt(jumpToAt)
+	f.Emit(f.scratch.entered.load(r2, r1), asm.Or.Reg(r2, r0), f.scratch.entered.store(r1, r2))
+}
+
+// The registers of advanceWord.
+const running, wordReads, wordCarry, wordsAlive, lastWord = asm.R6, r1, r2, r3, r4
+
+// advanceWord reads a byte with the word at an index from where the registers point.
+func (f *function) advanceWord(index int16) {
+	active, entered, masks := f.scratch.active.plus(8*index), f.scratch.entered.plus(8*index), machineSize+index*wordSize
+	f.Emit(
+		active.load(r0, memory),
+		asm.Mov.Reg(lastWord, r0), asm.LSh.Imm(lastWord, 1), asm.Or.Reg(lastWord, wordCarry),
+		asm.Mov.Reg(wordCarry, r0), asm.RSh.Imm(wordCarry, 63),
+		wordShifts.plus(masks).load(r5, running), asm.And.Reg(lastWord, r5),
+		wordLoops.plus(masks).load(r5, running), asm.And.Reg(r0, r5), asm.Or.Reg(lastWord, r0),
+		entered.load(r0, memory), entered.set(memory, 0), asm.Or.Reg(lastWord, r0),
+		asm.LoadMem(r0, wordReads, 8*index, asm.DWord), asm.And.Reg(lastWord, r0),
+		active.store(memory, lastWord), asm.Or.Reg(wordsAlive, lastWord),
+	)
+}
+
+// A medium machine is small enough for its steps to be written out, which spares two calls for each byte.
+const (
+	mediumWords    = 4
+	mediumJumps    = 10
+	bytesPerMedium = 16
+)
+
+// medium generates (scratch, machine, count, bytes), which reads up to bytesPerMedium of them.
+func (g *generator) medium() *object.Func {
+	const jumps, jumpsSize, pair = asm.R7, r3, r4
+	f := g.function("medium", g.scratch.param, scalar, scalar, object.Memory(bytesPerMedium))
+	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.JEq.Imm(r4, 0, f.no), asm.Mov.Reg(memory, r1))
+	count, bytes, reads := f.keep(r3), f.keep(r4), f.slot()
+	f.locate(running, r2)
+	f.Emit(machineJumps.load(r0, running))
+	f.locate(jumps, r0)
+	f.loop(bytesPerMedium, func(done string) {
+		jumped, advanced := f.NewLabel(), f.NewLabel()
+		f.Emit(count.load(r0, stack), asm.JGE.Reg(counter, r0, done))
+		f.Emit(bytes.load(r0, stack), asm.Add.Reg(r0, counter), asm.LoadMem(r0, r0, 0, asm.Byte))
+		f.kindOf(r1, r0)
+		f.Emit(
+			g.scratch.before.load(pair, memory), g.scratch.before.store(memory, r1), asm.Mul.Imm(pair, int32(nfa.Kinds)), asm.Add.Reg(pair, r1),
+			asm.Add.Reg(r0, running), machineClassOf.load(r0, r0), machineWords.load(r1, running), asm.Mul.Reg(r0, r1), asm.LSh.Imm(r0, 3),
+			machineJumpsEnd.load(jumpsSize, running), asm.Add.Reg(r0, jumpsSize), reads.store(stack, r0),
+			machineJumps.load(r0, running), asm.Sub.Reg(jumpsSize, r0),
+		)
+		for i := range int16(min(mediumJumps, g.most.jumps)) {
+			f.Emit(asm.JEq.Imm(jumpsSize, int32(i*jumpSize), jumped))
+			f.takeJump(jumps, i, pair)
+		}
+		f.Bind(jumped)
+		f.Emit(reads.load(r0, stack))
+		f.locate(wordReads, r0)
+		f.Emit(asm.Mov.Imm(wordCarry, 0), asm.Mov.Imm(wordsAlive, 0))
+		for i := range int16(min(mediumWords, g.most.words)) {
+			f.advanceWord(i)
+			f.Emit(machineWords.load(r0, running), asm.JEq.Imm(r0, int32(i+1), advanced))
+		}
+		f.Bind(advanced)
+		f.Emit(asm.JEq.Imm(wordsAlive, 0, f.no), machineAcceptBit.load(r0, running), asm.JGE.Reg(lastWord, r0, f.found()))
+	})
+	f.leave(unfinished)
 	return f.finish()
 }

@@ -100,9 +100,15 @@ type machineRecord struct {
 	MinLength, Words uint32
 	MinEnd, MaxEnd   uint32
 	Jumps, JumpsEnd  offset // the reads begin where the jumps end
-	Narrow           uint64 // it has one word, and its jumps are padded to nfa.NarrowJumps
+	Size             uint64
 	ClassOf          [256]uint8
 }
+
+// The values of machineRecord.Size. With 0, the machine is run by single steps.
+const (
+	narrowSize = 1 + iota // one word, and jumps padded to nfa.NarrowJumps
+	mediumSize
+)
 
 type wordRecord struct{ Shifts, Loops uint64 }
 
@@ -200,7 +206,7 @@ var (
 	machineWords     = fieldOf(&shapes.machine, &shapes.machine.Words)
 	machineJumps     = fieldOf(&shapes.machine, &shapes.machine.Jumps)
 	machineJumpsEnd  = fieldOf(&shapes.machine, &shapes.machine.JumpsEnd)
-	machineNarrow    = fieldOf(&shapes.machine, &shapes.machine.Narrow)
+	machineSizeClass = fieldOf(&shapes.machine, &shapes.machine.Size)
 	machineClassOf   = fieldOf(&shapes.machine, &shapes.machine.ClassOf[0])
 
 	packMembers  = fieldOf(&shapes.pack, &shapes.pack.Members)

@@ -4,8 +4,9 @@
 // ordinary frames. Calls nest six deep at most, in 288 bytes of stack:
 //
 //	general or tuned ─ database ─ probes ─ bucket ─ confirm ─ forward, backward, owe
+//	                 │          │        └ sift
 //	                 │          └ searches ─ search ─ forward, owe
-//	                 └ settle ─ machine ─ feed ─ narrow, or step ─ jumps, record
+//	                 └ settle ─ machine ─ feed ─ narrow, medium, or step ─ jumps, record
 //	                          └ pack ─ feed_pack ─ advance
 //
 // Every function is global, so that the verifier checks it once, and every loop is counted.
@@ -40,8 +41,8 @@ type generator struct {
 	listing    bool
 	hitsMap    asm.Instruction // loads it, if listing
 
-	owe, settle     *object.Func
-	direct, copying stages
+	owe, settle, sift *object.Func
+	direct, copying   stages
 }
 
 // New adds to b the functions and tables that scan for dbs. Earlier databases are the first to get tuned code.
@@ -94,7 +95,7 @@ func newGenerator(b *object.Builder, t *tables) *generator {
 	if g.listing = t.listing; g.listing {
 		g.hitsMap = b.AddMap(&ebpf.MapSpec{Name: hitsMap, Type: ebpf.Array, KeySize: 4, ValueSize: hitSize, MaxEntries: 1 + maxHits})
 	}
-	g.owe, g.settle = g.owing(), g.settling()
+	g.owe, g.settle, g.sift = g.owing(), g.settling(), g.sifting()
 	g.direct, g.copying = g.stages(direct), g.stages(copying)
 	return g
 }

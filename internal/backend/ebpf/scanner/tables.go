@@ -11,8 +11,8 @@ import (
 )
 
 // slack follows the tables. The verifier knows of an offset only that it lies in them, and must see
-// that whatever is read from there is still inside the map: at most a DFA of the largest size.
-const slack = 256 + 2*dfa.MaxCells + 1024
+// that whatever is read from there is still inside the map: at most the largest DFA or table of marks.
+const slack = max(256+2*dfa.MaxCells, prefilter.MaxMarks) + 1024
 
 // tables lays out the plans of all databases.
 type tables struct {
@@ -178,8 +178,12 @@ func (t *tables) addMachine(m *nfa.Machine) offset {
 	for _, j := range m.Jumps {
 		jumps = append(jumps, jumpRecord{j.From, j.To, 8 * j.FromWord, 8 * j.ToWord, uint32(j.When)})
 	}
-	if m.Narrow() && !m.Bounded() && !t.listing { // only step knows where it is in the payload
-		record.Narrow, jumps = 1, append(jumps, make([]jumpRecord, nfa.NarrowJumps-len(jumps))...)
+	switch {
+	case m.Bounded() || t.listing: // only step knows where it is in the payload
+	case m.Narrow():
+		record.Size, jumps = narrowSize, append(jumps, make([]jumpRecord, nfa.NarrowJumps-len(jumps))...)
+	case m.Words <= mediumWords && len(jumps) <= mediumJumps:
+		record.Size = mediumSize
 	}
 	record.Jumps = t.add() + offset(machineSize) + offset(len(words))*offset(wordSize)
 	record.JumpsEnd = record.Jumps + offset(len(jumps))*offset(jumpSize)

@@ -1,13 +1,16 @@
 package scanner
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 	"github.com/baleen-xdp/baleen/internal/testbed"
 )
@@ -42,6 +45,8 @@ func workloads(rng *rand.Rand) []workload {
 			`/defaultNamingContext/`, `/\x07version\x04bind\x00\x00\x10\x00\x03/`,
 		}},
 		{"classes", []string{`/[0-9a-f]{6}:[0-9a-f]{6}/`, `/[A-Z]{10}\d{8}/`}},
+		{"gap", gaps[:1]},
+		{"wide", []string{`/first.*second.{0,100}third/s`}},
 		{"gaps", gaps},
 		{"signatures100", signatures(100)},
 		{"signatures1000", signatures(1000)},
@@ -77,11 +82,23 @@ func nearMisses(rng *rand.Rand, peer *regextest.Hyperscan, lines []string, size 
 	return payload[:size]
 }
 
+// owing lacks the first byte of a match of each pattern, and stands far enough in to leave it undecided.
+func owing(rng *rand.Rand, peer *regextest.Hyperscan, lines []string, size int) []byte {
+	var tail []byte
+	for i := 0; i < size && len(tail) < size-2*regex.LongReach; i++ {
+		line := regexp.MustCompile(`\.\*|\.\{0,\d+\}`).ReplaceAllString(lines[i%len(lines)], "")
+		if longer := append(tail, regextest.Sample(rng, line)[1:]...); len(longer) <= size && !peer.Match(longer) {
+			tail = longer
+		}
+	}
+	return append(bytes.Repeat([]byte{'~'}, size-len(tail)), tail...)
+}
+
 // nanoseconds is the least of several means, since other work on the machine only adds to them.
 func nanoseconds(mean func(runs int) float64) float64 {
 	least := math.Inf(1)
 	for range 5 {
-		least = min(least, mean(500))
+		least = min(least, mean(200))
 	}
 	return least
 }
@@ -126,6 +143,8 @@ func BenchmarkScan(b *testing.B) {
 			compare(fmt.Sprint(size), tuned, noise(rng, size-udpHeaders), prose(rng, size-udpHeaders))
 		}
 		compare("near-misses", tuned, nearMisses(rng, peer, w.lines, 1500-udpHeaders))
+		compare("owing", tuned, owing(rng, peer, w.lines, 1500-udpHeaders))
+		compare("jumbo", tuned, noise(rng, 9000))
 		compare("untuned", load(b, allowance{}, db), noise(rng, 1500-udpHeaders), prose(rng, 1500-udpHeaders))
 	}
 }

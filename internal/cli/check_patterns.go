@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/regex"
+)
+
+// What the summary of patterns shows, at most.
+const (
+	costliestShown = 5
+	lineShown      = 60
+)
+
+// printEngines says how the patterns are scanned: all of them, or else a count and the costliest few.
+func (a *app) printEngines(dbs []*regex.Database, all bool) {
+	var patterns []regex.Explanation
+	for _, db := range dbs {
+		patterns = append(patterns, db.Explain()...)
+	}
+	if len(patterns) == 0 {
+		return
+	}
+	engines := map[regex.Engine]int{}
+	for _, pattern := range patterns {
+		engines[pattern.Engine]++
+	}
+	costly := slices.DeleteFunc(slices.Clone(patterns), func(e regex.Explanation) bool { return !e.Costly() })
+	a.printf("%s: %d anchored, %d by filter, %d by automaton; %d costly\n",
+		counted(len(patterns), "pattern"), engines[regex.Anchored], engines[regex.Filtered], engines[regex.Automaton], len(costly))
+	if all {
+		for _, pattern := range patterns {
+			a.printEngine(pattern, pattern.Line)
+		}
+		return
+	}
+	// What every packet pays for comes before what a sender can force.
+	slices.SortStableFunc(costly, func(x, y regex.Explanation) int {
+		return cmp.Or(cmp.Compare(y.Engine/regex.Automaton, x.Engine/regex.Automaton), cmp.Compare(y.Weight, x.Weight))
+	})
+	for _, pattern := range costly[:min(len(costly), costliestShown)] {
+		line := pattern.Line
+		if len(line) > lineShown {
+			line = line[:lineShown] + "..."
+		}
+		a.printEngine(pattern, line)
+	}
+	if more := len(costly) - costliestShown; more > 0 {
+		a.printf("  and %d more: --patterns lists every pattern\n", more)
+	}
+}
+
+func (a *app) printEngine(pattern regex.Explanation, line string) {
+	engine := pattern.Engine.String()
+	switch pattern.Engine {
+	case regex.Filtered:
+		engine += fmt.Sprintf(", stride %d", pattern.Stride)
+	case regex.Automaton:
+		engine += ", reads every byte"
+	case regex.Anchored:
+	}
+	if pattern.Fallback {
+		engine += fmt.Sprintf("; a sender can force its machine (weight %d)", pattern.Weight)
+	}
+	a.printf("  %s  %s\n", printable(line), engine)
+}

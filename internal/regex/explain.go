@@ -1,0 +1,56 @@
+package regex
+
+// An Engine is what first looks at a payload for a pattern.
+type Engine uint8
+
+// The engines.
+const (
+	Anchored  Engine = iota // a search that stops when nothing can match
+	Filtered                // a filter and its triggers
+	Automaton               // a search that reads every byte
+)
+
+func (e Engine) String() string { return [...]string{"anchored", "filter", "automaton"}[e] }
+
+// An Explanation says how a pattern is scanned.
+type Explanation struct {
+	Line   string
+	Engine Engine
+	Stride int // the shortest of its filters
+	// Fallback is set if a few chosen bytes of payload force a run of its machine.
+	// Other patterns need one only when a payload is crowded with near misses.
+	Fallback bool
+	// Weight is about what its machine costs for each byte, where the smallest costs 1.
+	Weight int
+}
+
+// Costly reports whether the pattern reads every byte of ordinary traffic, or can be made to.
+func (e Explanation) Costly() bool { return e.Engine == Automaton || e.Fallback }
+
+// Explain returns an explanation for each pattern.
+func (db *Database) Explain() []Explanation {
+	all := make([]Explanation, len(db.Machines))
+	for i, machine := range db.Machines {
+		all[i] = Explanation{Line: db.lines[i], Engine: Filtered, Weight: patience(machine)}
+	}
+	for _, search := range db.Searches {
+		for _, i := range search.Patterns {
+			if all[i].Engine, all[i].Fallback = Automaton, !search.Table.Complete; search.Anchored {
+				all[i].Engine = Anchored
+			}
+		}
+	}
+	for _, filter := range db.Filters {
+		for _, entry := range filter.Entries {
+			if e := &all[db.Triggers[entry.Factor].Pattern]; e.Stride == 0 || filter.Stride < e.Stride {
+				e.Stride = filter.Stride
+			}
+		}
+	}
+	for _, t := range db.Triggers {
+		if !t.Forward.Decides(LongReach) || t.Backward != nil && !t.Backward.Decides(LongReach) {
+			all[t.Pattern].Fallback = true
+		}
+	}
+	return all
+}
