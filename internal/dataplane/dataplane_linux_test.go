@@ -14,6 +14,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
 	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/pindir"
 	"github.com/baleen-xdp/baleen/internal/policy"
 	"github.com/baleen-xdp/baleen/internal/testbed"
 )
@@ -77,10 +78,10 @@ func TestKernelCountsOnceWhereverApplyStops(t *testing.T) {
 			_, err := d.Apply(filter, interfaces, Auto)
 			ok(t, err)
 			countOneMore("after a whole apply")
-			loaded, err = load(filter.spec(t))
+			loaded, err = load(filter.spec(t), nil)
 			ok(t, err)
 			for i, step := range steps[:min(last+1, len(steps))] {
-				ok(t, d.withPins(changing, func(p *pins) error {
+				ok(t, d.withPins(pindir.Changing, func(p *pins) error {
 					links, err := p.links()
 					return errors.Join(err, step(p, links))
 				}))
@@ -129,7 +130,7 @@ func TestKernelRefusalsNameTheirCause(t *testing.T) {
 	} {
 		_, err := load(&ebpf.CollectionSpec{Programs: map[string]*ebpf.ProgramSpec{
 			object.ProgramName: {Type: ebpf.XDP, License: "Dual MIT/GPL", Instructions: code},
-		}})
+		}}, nil)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -151,18 +152,18 @@ func TestKernelMountsOnlyOverNothing(t *testing.T) {
 		return err
 	}
 	ok(t, os.WriteFile(filepath.Join(dir, "precious"), nil, 0o600))
-	if err := apply(dir); err == nil || !strings.Contains(err.Error(), "would hide") || onBPFFS(dir) {
+	if err := apply(dir); err == nil || !strings.Contains(err.Error(), "would hide") || pindir.OnBPFFS(dir) {
 		t.Errorf("in a folder with files: %v", err)
 	}
 
 	pinDir := filepath.Join(dir, "new", "pins")
 	mount := pinDir
 	if testbed.InVM() { // whose system is the test's own
-		pinDir, mount = DefaultPinDir, usualMount
+		pinDir, mount = pindir.Default, filepath.Dir(pindir.Default)
 	}
 	ok(t, errors.Join(apply(pinDir), apply(pinDir)))
 	ok(t, unix.Unmount(mount, 0))
-	if onBPFFS(pinDir) {
+	if pindir.OnBPFFS(pinDir) {
 		t.Error("two commands mounted twice")
 	}
 }

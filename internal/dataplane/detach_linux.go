@@ -1,11 +1,15 @@
 package dataplane
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/baleen-xdp/baleen/internal/pindir"
+)
 
 // Detach removes our filter from each interface, and reports which had one. It leaves other programs alone.
 func (d Dataplane) Detach(interfaces []string) ([]bool, error) {
 	removed := make([]bool, len(interfaces))
-	err := d.withPins(changing, func(p *pins) error {
+	err := d.withPins(pindir.Changing, func(p *pins) error {
 		if p != nil {
 			defer d.tidy(p)
 		}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/pindir"
 )
 
 const standardMTU = 1500
@@ -137,7 +138,7 @@ func explainRefusal(iface netlink.Link, hook Hook, err error) error {
 	case !errors.As(err, &errno):
 		return err
 	case errno == unix.EPERM:
-		return needRoot("attaching to an interface")
+		return pindir.NeedRoot("attaching to an interface")
 	case hook == TC:
 		return fmt.Errorf("the kernel refuses a filter at TC: %w", errno)
 	case errno == unix.EBUSY || errno == unix.EEXIST:

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/pindir"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -21,8 +22,8 @@ import (
 const oldestMajor, oldestMinor = 6, 1
 
 // load hands a program to the kernel, and puts a refusal in the operator's terms.
-func load(spec *ebpf.CollectionSpec) (*ebpf.Collection, error) {
-	collection, err := ebpf.NewCollection(spec)
+func load(spec *ebpf.CollectionSpec, existing map[string]*ebpf.Map) (*ebpf.Collection, error) {
+	collection, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: existing})
 	if err == nil {
 		return collection, nil
 	}
@@ -30,7 +31,7 @@ func load(spec *ebpf.CollectionSpec) (*ebpf.Collection, error) {
 	// The verifier answers EACCES to an unsafe program, which has nothing to do with privileges.
 	refused := errors.As(err, &refusal) && len(refusal.Log) > 0
 	if errors.Is(err, unix.EPERM) || !refused && errors.Is(err, os.ErrPermission) {
-		return nil, needRoot("loading eBPF")
+		return nil, pindir.NeedRoot("loading eBPF")
 	}
 	if helper, missing := missingHelper(spec.Programs[object.ProgramName]); missing {
 		return nil, fmt.Errorf("this kernel does not offer the helper %s: use Linux %d.%d or later",
@@ -49,10 +50,6 @@ func load(spec *ebpf.CollectionSpec) (*ebpf.Collection, error) {
 			complaint(refusal.Log))
 	}
 	return nil, fmt.Errorf("loading the filter: %w", err)
-}
-
-func needRoot(what string) error {
-	return fmt.Errorf("%s is not permitted: run as root (sudo), and not in an unprivileged container", what)
 }
 
 // complaint finds the verifier's reason, which is its last line before the statistics.

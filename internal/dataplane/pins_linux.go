@@ -11,6 +11,8 @@ import (
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
+
+	"github.com/baleen-xdp/baleen/internal/pindir"
 )
 
 // The names of the layout, which later releases must be able to open. They have no dots: bpffs forbids them.
@@ -20,23 +22,14 @@ const (
 	linksName        = "links"
 	namespacePrefix  = "net-"
 	carriedName      = "carried"
+	bucketsName      = "buckets"
+	bansName         = "bans"
 	generationPrefix = "gen-"
 	programName      = "program"
 	countersName     = "counters"
 	aboutName        = "about"
 	scratchName      = "scratch"
 )
-
-// An access is what a command does with the pins.
-type access uint8
-
-const (
-	reading access = iota
-	changing
-	creating
-)
-
-var errNothingPinned = errors.New("nothing is pinned")
 
 // pins is the pin folder, locked.
 type pins struct {
@@ -47,26 +40,26 @@ type pins struct {
 }
 
 // withPins calls f under the lock. Unless it is creating, f gets nil where there is no pin folder.
-func (d Dataplane) withPins(how access, f func(*pins) error) error {
+func (d Dataplane) withPins(how pindir.Access, f func(*pins) error) error {
 	p, err := d.openPins(how)
 	if err == nil {
 		defer release(p.lock)
 	}
-	if err == nil || errors.Is(err, errNothingPinned) {
+	if err == nil || errors.Is(err, pindir.ErrMissing) {
 		err = f(p)
 	}
 	if errors.Is(err, os.ErrPermission) {
-		return fmt.Errorf("%w: %w", needRoot("using the filters in "+d.PinDir), err)
+		return fmt.Errorf("%w: %w", pindir.NeedRoot("using the filters in "+d.PinDir), err)
 	}
 	return err
 }
 
-func (d Dataplane) openPins(how access) (*pins, error) {
+func (d Dataplane) openPins(how pindir.Access) (*pins, error) {
 	cookie, err := namespaceCookie()
 	if err != nil {
 		return nil, err
 	}
-	held, err := d.lockPinDir(how)
+	held, err := pindir.Dir{Path: d.PinDir, Warn: d.Warn}.Lock(how)
 	if err != nil {
 		return nil, err
 	}
@@ -82,45 +75,6 @@ func (d Dataplane) openPins(how access) (*pins, error) {
 	}
 	root := filepath.Join(d.PinDir, format)
 	return &pins{held, root, filepath.Join(root, fmt.Sprint(namespacePrefix, cookie))}, nil
-}
-
-func (d Dataplane) lockPinDir(how access) (*os.File, error) {
-	kind := unix.LOCK_EX
-	if how == reading {
-		kind = unix.LOCK_SH
-	}
-	for {
-		if how == creating {
-			if err := d.ensureBPFFS(); err != nil {
-				return nil, err
-			}
-			if err := os.MkdirAll(d.PinDir, 0o700); err != nil {
-				return nil, err
-			}
-		}
-		held, err := lock(d.PinDir, kind)
-		switch {
-		case errors.Is(err, fs.ErrNotExist) && how == creating:
-			continue
-		case errors.Is(err, fs.ErrNotExist):
-			return nil, errNothingPinned
-		case err != nil:
-			return nil, err
-		case !stillThere(held):
-			release(held) // the last holder of the lock removed the folder
-		case !onBPFFS(d.PinDir):
-			release(held)
-			return nil, errNothingPinned
-		default:
-			return held, nil
-		}
-	}
-}
-
-func stillThere(file *os.File) bool {
-	opened, openedErr := file.Stat()
-	named, namedErr := os.Stat(file.Name())
-	return openedErr == nil && namedErr == nil && os.SameFile(opened, named)
 }
 
 func namespaceCookie() (uint64, error) {
