@@ -37,7 +37,7 @@ func (l lab) sendFromTwoCPUs(each int, pause time.Duration) {
 				l.Error(err)
 			}
 			for port := range each {
-				l.Client.Send(iface, testbed.Layers{SrcPort: uint16(1024 + port)}.UDP(udpPort, nil))
+				l.Client.Send(iface, testbed.Layers{IPv6: true, SrcPort: uint16(1024 + port)}.UDP(udpPort, nil))
 				time.Sleep(pause)
 			}
 		})
@@ -73,7 +73,7 @@ func TestLiveLimitIsSharedAndOutlastsAReload(t *testing.T) {
 	const slow = "name: rate, match: udp, action: drop, limit: {rate: 1/h, burst: 30, per: src}"
 	l.run(0, "apply", l.policy(slow, passAll), "-i", eth0)
 	l.run(0, "apply", l.policy(slow, passAll), "-i", eth1, "--hook", "tc")
-	l.Client.Send(eth0, testbed.Layers{}.UDP(udpPort, nil))
+	l.Client.Send(eth0, testbed.Layers{IPv6: true}.UDP(udpPort, nil))
 	l.sendFromTwoCPUs(40, 0)
 	if passed := l.passedOf(81); passed != 30 || lasting() != 1 {
 		t.Errorf("%d packets pass a burst of 30, with %d lasting maps", passed, lasting())

@@ -82,7 +82,7 @@ func TestKernelKeepsLimitsAsTheModelDoes(t *testing.T) {
 		now := uint64(1<<53 - 2*time.Second) // buckets start afresh at 2^53
 		if crowded {
 			crowd(rng, trial.Words(limit.BucketsMap), 1<<15+1<<11, now<<10, 1e9<<10)
-			crowd(rng, trial.Words(limit.BansMap), 1<<14, now, 1e9)
+			crowd(rng, trial.Words(limit.BansMap), 1<<13, now, 1e9)
 		}
 		judge.ShareState(func(name string) []uint64 {
 			stores[name] = slices.Clone(trial.Words(name))

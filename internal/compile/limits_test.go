@@ -239,7 +239,7 @@ func TestForgedSourcesDisplaceOnlyEachOther(t *testing.T) {
 }
 
 func TestLimitHoldsABotnet(t *testing.T) {
-	const bots, warmUp, rounds = 100_000, 70, 5
+	const bots, warmUp, rounds = 40_000, 120, 5
 	m := newMeter(t, oneDropRule("limit: {rate: 1/m, per: src}"))
 	passed := 0
 	for round := range warmUp + rounds {

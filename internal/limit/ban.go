@@ -17,7 +17,7 @@ import (
 // A ban is a seat whose time, in nanoseconds, is its end. After the sets and the marks comes a record for each seat, which only
 // says whom the ban is for, and which packets do not read.
 const (
-	banSets     = 1 << 14
+	banSets     = 1 << 13
 	banMarksAt  = headerWords + banSets*setWords
 	recordsAt   = banMarksAt + banSets
 	recordWords = int(unsafe.Sizeof(record{}) / wordSize)

@@ -20,7 +20,7 @@ const (
 )
 
 // Most buckets for addresses start in the lobby, which is small enough that a flood of sources stays in the CPU's cache.
-// One newcomer in 16, by lot, goes to the hall instead, so that is where senders that keep coming end up once the lobby
+// One newcomer in 32, by lot, goes to the hall instead, so that is where senders that keep coming end up once the lobby
 // is full. Buckets for a whole rule have sets of their own, where no number of senders can crowd them.
 const (
 	hallSets    = 1 << 15
@@ -29,7 +29,7 @@ const (
 	bucketSets  = hallSets + lobbySets + ruleSets
 	bucketsSize = headerWords + bucketSets*setWords + hallSets
 
-	lotShift = 64 - 4
+	lotShift = 64 - 5
 )
 
 var bucketHall = hall{hallSets, headerWords + bucketSets*setWords}

@@ -49,7 +49,7 @@ type Ban struct {
 	Prefixes    Prefixes
 }
 
-// The bounds keep a bucket's arithmetic inside 64 bits, and its rounding under 0.1%.
+// The bounds keep a bucket's arithmetic inside 64 bits, and its rounding under 0.2%.
 const (
 	maxPacketRate = 1e9
 	maxByteRate   = 1e12 / 8
