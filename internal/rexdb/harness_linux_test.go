@@ -80,6 +80,9 @@ func newCaller(t testing.TB, spec *ebpf.CollectionSpec) *caller {
 	c := &caller{t: t, Store: newStore(t)}
 	var err error
 	c.Collection, err = ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Programs: ebpf.ProgramOptions{LogLevel: ebpf.LogLevelStats}})
+	if err != nil {
+		_, err = ebpf.NewCollection(spec) // for a log of each instruction
+	}
 	if refusal, refused := errors.AsType[*ebpf.VerifierError](err); refused {
 		t.Fatalf("%-50v", refusal)
 	}

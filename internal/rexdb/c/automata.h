@@ -22,12 +22,12 @@ REX__INLINE __u64 rex__transition(const struct rex__automaton *a, __u64 state, _
 REX__INLINE __u64 rex__walk(struct rex__scan *s, const struct rex__chunk *db, __u64 automaton, __u64 at, __u64 start,
 			    const long direction)
 {
-	if (!s || !db || at > REX_MAX_LENGTH)
+	if (!s || !db)
 		return REX__UNDECIDED;
 	const struct rex__automaton *a = rex__record(s, db, automaton);
 	if (!a)
 		return REX__UNDECIDED;
-	const __u8 *text = s->text + at;
+	const __u8 *text = s->text + REX__AT_MOST(at, REX_MAX_LENGTH);
 	__u64 left = direction > 0 ? s->length - at : at + 1;
 	__u64 reach = REX__READ(start), state = REX__CELL(start), read;
 
@@ -126,7 +126,7 @@ REX__GLOBAL long rex__search(struct rex__scan *s, const struct rex__chunk *db, _
 
 static long rex__each_search(__u64 index, struct rex__loop *loop)
 {
-	return rex__search(loop->s, loop->db, (__u32)index) != REX__GO_ON;
+	return rex__stops(rex__search(loop->s, loop->db, (__u32)index));
 }
 
 /* Charges for a walk, and returns its outcome. */

@@ -126,13 +126,8 @@ REX__GLOBAL long rex__scan_packet(struct xdp_md *xdp, __u64 offset, __u64 length
 		s->filter = filter;
 		s->probe = word + REX__GRAM_SIZE - offset;
 	}
-	__u64 size = length;
-	REX__OPAQUE(size);
-	if (size > 0) {
-		REX__OPAQUE(size);
-		if (bpf_xdp_load_bytes(xdp, offset, s->text, rex__at_most(size - 1, REX_MAX_LENGTH - 1) + 1))
-			return -REX_ERR_RANGE;
-	}
+	if (length && bpf_xdp_load_bytes(xdp, offset, s->text, REX__AT_MOST(length - 1, REX_MAX_LENGTH - 1) + 1))
+		return -REX_ERR_RANGE;
 	return rex__scan_text(s, db, length, request);
 }
 
@@ -140,10 +135,15 @@ REX__GLOBAL long rex__scan_packet(struct xdp_md *xdp, __u64 offset, __u64 length
 REX__GLOBAL long rex__scan_buffer(struct rex__scan *s, long copy_err, __u64 length, struct rex__request *request)
 {
 	const struct rex__chunk *db;
-	long err = s && request ? rex__find(request, &db) : -REX_ERR_BUFFER;
 
-	if (err || copy_err)
-		return err ? err : copy_err;
+	if (!s || !request)
+		return -REX_ERR_BUFFER;
+	long err = rex__find(request, &db);
+	if (err)
+		return err;
+	REX__OPAQUE(copy_err); /* Linux 6.1 cannot follow the two tests if clang joins them */
+	if (copy_err)
+		return copy_err;
 	rex__rewind(s, db);
 	return length < db->database.min_length ? 0 : rex__scan_text(s, db, length, request);
 }
@@ -176,10 +176,9 @@ REX__INLINE int bpf_scan_bytes(const void *buf, __u32 size, struct rex_scan_attr
 
 	if (!s)
 		return -REX_ERR_BUFFER;
-	REX__OPAQUE(length);
 	if (length > REX_MAX_LENGTH)
 		err = -REX_ERR_LENGTH;
-	else if (bpf_probe_read_kernel(s->text, rex__at_most(length, REX_MAX_LENGTH), buf))
+	else if (bpf_probe_read_kernel(s->text, REX__AT_MOST(length, REX_MAX_LENGTH), buf))
 		err = -REX_ERR_BUFFER;
 	return rex__answer(rex__scan_buffer(s, err, length, &request), &request, attr);
 }

@@ -1,7 +1,6 @@
 /* Filters, which find the few places at which a pattern may match. */
 
 #define REX__GRAM_SIZE 4
-#define REX__CHECK_SIZE 8
 #define REX__CLEAN (1 << 30)
 
 /* A block of probes shares one branch. One call sweeps enough blocks for an ordinary frame. */
@@ -26,10 +25,11 @@ REX__INLINE const struct rex__filter *rex__filter_of(const struct rex__scan *s, 
 /* Tries the entries of the gram that ends at the given offset. */
 REX__GLOBAL long rex__bucket(struct rex__scan *s, const struct rex__chunk *db, __u64 end)
 {
-	if (!s || !db || end > REX_MAX_LENGTH)
+	if (!s || !db)
 		return REX__STOP;
+	const __u8 *text = s->text + REX__AT_MOST(end, REX_MAX_LENGTH);
 	const struct rex__filter *f = rex__filter_of(s, db);
-	__u64 gram = *(const __u32 *)(s->text + end - REX__GRAM_SIZE) & f->gram_mask;
+	__u64 gram = *(const __u32 *)(text - REX__GRAM_SIZE) & f->gram_mask;
 	__u64 index = (__u32)(gram * f->bucket_multiplier) >> f->bucket_shift;
 	const __u32 *bucket = rex__record(s, db, f->buckets + index * sizeof(*bucket));
 	if (!bucket)
@@ -43,12 +43,11 @@ REX__GLOBAL long rex__bucket(struct rex__scan *s, const struct rex__chunk *db, _
 
 	REX__ROLLED
 	for (__u64 seen = sizeof(*e); seen <= REX__MAX_BUCKET * sizeof(*e); seen += sizeof(*e), e++) {
-		__u64 check_end = end - e->check_back + REX__CHECK_SIZE;
+		const __u8 *checked = text - 128 + rex__masked(128 - e->check_back, 0xff);
 
-		REX__OPAQUE(check_end);
-		if (e->gram == gram && check_end <= REX_MAX_LENGTH &&
-		    (*(const __u64 *)(s->text - REX__CHECK_SIZE + check_end) & e->mask) == e->value &&
-		    check_end <= s->length && rex__confirm(s, db, e->trigger, end - e->factor_back) != REX__GO_ON)
+		/* What is checked past the text is harmless, since the automata know where it ends. */
+		if (e->gram == gram && (*(const __u64 *)checked & e->mask) == e->value &&
+		    rex__confirm(s, db, e->trigger, end - e->factor_back) != REX__GO_ON)
 			return REX__STOP;
 		REX__OPAQUE(size);
 		if (seen >= size)
@@ -117,11 +116,8 @@ REX__GLOBAL __u64 rex__sweep(const struct rex__scan *s, const struct rex__chunk 
 		return 0;
 	const struct rex__filter *f = rex__filter_of(s, db);
 	const struct rex__prober p = rex__prober_of(db, f);
-	__u64 end = s->probe, length = rex__masked(s->length, 0x7fff);
+	__u64 end = REX__AT_MOST(s->probe, REX_MAX_LENGTH + 1), length = rex__masked(s->length, 0x7fff);
 
-	REX__OPAQUE(end);
-	if (end > REX_MAX_LENGTH)
-		return end;
 	return REX__BY_SHAPE(f, rex__sweep_as, &p, s->text, end, length);
 }
 
@@ -140,8 +136,9 @@ REX__INLINE __u64 rex__find_mark(const struct rex__prober *p, const __u8 *text, 
 /* Repeats a block's probes one by one, and returns the end of a gram before which none has a mark. */
 REX__GLOBAL __u64 rex__first_mark(const struct rex__scan *s, const struct rex__chunk *db, __u64 end)
 {
-	if (!s || !db || end > REX_MAX_LENGTH)
+	if (!s || !db)
 		return end;
+	end = REX__AT_MOST(end, REX_MAX_LENGTH);
 	const struct rex__filter *f = rex__filter_of(s, db);
 	const struct rex__prober p = rex__prober_of(db, f);
 	__u64 stride = rex__masked(f->stride, 31);
@@ -156,10 +153,9 @@ REX__INLINE __u64 rex__skim_as(const struct rex__prober *p, const __u8 *data, co
 	const __u64 extent = (REX__PROBES(stride) - 1) * stride + REX__GRAM_SIZE;
 	__u64 tail = end - extent;
 
-	REX__OPAQUE(tail);
 	if (tail > 0x7fff)
 		return first;
-	const __u8 *word = data + first, *last = data + tail;
+	const __u8 *word = data + first, *last = data + rex__masked(tail, 0x7fff);
 
 	REX__OPAQUE(last);
 	if (last + extent > data_end || rex__block(p, last, hashed, stride))
@@ -187,6 +183,7 @@ REX__GLOBAL __u64 rex__skim(struct xdp_md *xdp, const struct rex__chunk *db, __u
 {
 	if (!db || first > 0x7fff)
 		return first;
+	first = rex__masked(first, 0x7fff);
 	const struct rex__filter *f = &db->database.filters[rex__masked(filter, REX__MAX_FILTERS - 1)];
 	const struct rex__prober p = rex__prober_of(db, f);
 	const __u8 *data = (void *)(long)xdp->data, *data_end = (void *)(long)xdp->data_end;
@@ -202,7 +199,7 @@ static long rex__each_hit(__u64 turn REX__UNUSED, struct rex__loop *loop)
 
 	if (end <= s->length && (end = rex__first_mark(s, loop->db, end)) <= s->length) {
 		s->probe = end + rex__filter_of(s, loop->db)->stride;
-		return rex__bucket(s, loop->db, end) != REX__GO_ON;
+		return rex__stops(rex__bucket(s, loop->db, end));
 	}
 	if (++s->filter >= loop->db->database.filter_count)
 		return 1;

@@ -56,7 +56,7 @@ struct rex__database {
 	__u8 kinds[256]; /* of each byte, when it is not the last */
 };
 
-/* Distances count back from the end of the gram. */
+/* Distances, from -127 to 127, count back from the end of the gram. */
 struct rex__entry {
 	__u64 mask, value; /* what the eight bytes at check_back must be; zeros precede the text */
 	__u32 gram;

@@ -36,10 +36,9 @@ REX__INLINE __u64 rex__take(const struct rex__jump *jump, __u64 active, __u64 co
 
 REX__INLINE __u64 rex__kind_at(const struct rex__scan *s, const struct rex__chunk *db, __u64 at)
 {
-	REX__OPAQUE(at);
-	if (at >= s->length || at > REX_MAX_LENGTH)
+	if (at >= s->length)
 		return REX__OUTSIDE;
-	__u64 kind = db->database.kinds[s->text[at]];
+	__u64 kind = db->database.kinds[s->text[REX__AT_MOST(at, REX_MAX_LENGTH)]];
 	return kind == REX__NEWLINE && at + 1 == s->length ? REX__LAST_NEWLINE : kind;
 }
 
@@ -73,7 +72,7 @@ REX__GLOBAL __u64 rex__shift(struct rex__scan *s, const struct rex__chunk *db, s
 	const struct rex__machine *m = s && db && l ? rex__record(s, db, l->machine) : 0;
 	if (!m)
 		return 0;
-	__u64 words = m->words, class = m->classes[(s->text - 1)[rex__at_most(l->at + 1, REX_MAX_LENGTH + 1)]];
+	__u64 words = m->words, class = m->classes[(s->text - 1)[REX__AT_MOST(l->at + 1, REX_MAX_LENGTH + 1)]];
 	const __u64 *reads = rex__record(s, db, m->reads + class * words * sizeof(*reads));
 	__u64 carry = 0, alive = 0;
 
@@ -152,7 +151,7 @@ REX__GLOBAL __u64 rex__dash(struct rex__scan *s, const struct rex__chunk *db, st
 	const struct rex__machine *m = s && db && l ? rex__record(s, db, l->machine) : 0;
 	if (!m)
 		return 0;
-	const __u8 *text = s->text + rex__at_most(l->at, REX_MAX_LENGTH);
+	const __u8 *text = s->text + REX__AT_MOST(l->at, REX_MAX_LENGTH);
 
 	if (m->jump_count == 0)
 		return rex__dash_with(db, l, m, text, steps, 0);
@@ -296,13 +295,13 @@ static long rex__each_debt(__u64 turn REX__UNUSED, struct rex__loop *loop)
 	long next = rex__next_debt(loop->s, loop->db, loop->l);
 
 	if (next != REX__GO_ON)
-		return next == REX__STOP;
+		return rex__stops(next == REX__STOP);
 	bpf_loop(REX_MAX_LENGTH + 1, rex__advance, loop, 0);
 	if (loop->l->to < 0)
 		return 0;
 	if (loop->l->pattern.backward && rex__start(loop->s, loop->db, loop->l, -1) == REX__GO_ON)
 		bpf_loop(REX_MAX_LENGTH + 1, rex__advance, loop, 0);
-	return rex__keep(loop->s, loop->l) != REX__GO_ON;
+	return rex__stops(rex__keep(loop->s, loop->l));
 }
 
 REX__INLINE void rex__settle(struct rex__loop *loop)

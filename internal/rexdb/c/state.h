@@ -101,20 +101,26 @@ REX__INLINE const struct rex__chunk *rex__chunk_of(__u32 database_id, __u32 inde
 	return chunks ? rex__lookup(chunks, index) : 0;
 }
 
+/* A callback must return 0 or 1, and the verifier knows nothing of what a global function returns. */
+REX__INLINE long rex__stops(long result)
+{
+	REX__OPAQUE(result);
+	return result != REX__GO_ON;
+}
+
 REX__INLINE __u64 rex__masked(__u64 x, __u64 mask)
 {
 	REX__OPAQUE(x);
 	return x & mask;
 }
 
-REX__INLINE __u64 rex__at_most(__u64 x, __u64 limit)
-{
-	REX__OPAQUE(x);
-	if (x > limit)
-		x = limit;
-	REX__OPAQUE(x);
-	return x;
-}
+/* In assembly, since the verifier learns nothing from a test of a copy, such as clang makes when it spills. */
+#define REX__AT_MOST(x, limit)                                                                       \
+	({                                                                                           \
+		__u64 rex__x = (x);                                                                  \
+		asm volatile("if %0 <= %1 goto +1\n\t%0 = %1" : "+r"(rex__x) : "i"(limit));          \
+		rex__x;                                                                              \
+	})
 
 REX__INLINE const void *rex__within(const struct rex__chunk *chunk, __u64 offset)
 {
