@@ -90,7 +90,8 @@ func sameEvents(t *testing.T, peer *regextest.Hyperscan, db *regex.Database, lin
 func TestFlagsAndParametersAgreeWithHyperscan(t *testing.T) {
 	rng, peer := testbed.Rand(t), regextest.NewHyperscan(t)
 	for round := 0; round < 100 && !t.Failed(); round++ {
-		lines := []string{regextest.LineWithOptions(rng)}
+		// With H, Hyperscan may report any one match.
+		lines := []string{strings.ReplaceAll(regextest.LineWithOptions(rng), "H", "")}
 		if peer.Compile(lines...) == nil {
 			db := regextest.Compile(t, lines...)
 			for _, payload := range regextest.Payloads(rng, lines, 30) {

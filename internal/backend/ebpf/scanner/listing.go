@@ -60,8 +60,9 @@ func doubting(db *regex.Database) *regex.Database {
 		table.Doubt()
 		return &table
 	}
-	plan := *db
-	plan.Searches, plan.Triggers = nil, slices.Clone(db.Triggers)
+	plan := &regex.Database{
+		MinLength: db.MinLength, Patience: db.Patience, Filters: db.Filters, Triggers: slices.Clone(db.Triggers), Machines: db.Machines,
+	}
 	for _, search := range db.Searches {
 		table := doubt(*search.Table)
 		for i := range search.Patterns {
@@ -71,7 +72,7 @@ func doubting(db *regex.Database) *regex.Database {
 	for i, trigger := range db.Triggers {
 		plan.Triggers[i].Forward = doubt(*trigger.Forward)
 	}
-	return &plan
+	return plan
 }
 
 // findHit looks up the element of the map whose index is in R0, and leaves the pointer there.

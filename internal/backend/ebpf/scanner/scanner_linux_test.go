@@ -91,16 +91,17 @@ func TestKernelRunsEveryEngine(t *testing.T) {
 		`/(a|b)*a[ab]{200}/`, `/QQ.{3000}ZZ/s`, `/begin.*(` + strings.Join(branches, "|") + `)+end/s`, // wide ones
 		`/^$/`, `/x*/V`,
 		`/\x90\xf1Z|QQQ/`, `/\xfe\x80|\xfe\x01|QZ/`, `/QZ|ZQ|JX|XJ/`, // pairs in lanes, and too many for that
+		`/\bfirst.*(se|co)nd.{0,150}third$/s`, // a medium machine
 	}
 	rng, dbs := testbed.Rand(t), []*regex.Database{}
 	for _, line := range lines {
 		dbs = append(dbs, regextest.Compile(t, line))
 	}
 	dbs = append(dbs, dbs...)
-	patient := regextest.Compile(t, append(slices.Repeat([]string{`/unseen/`}, 70), lines[8])...)
-	impatient := *patient
+	long := append(slices.Repeat([]string{`/unseen/`}, 70), lines[8])
+	patient, impatient := regextest.Compile(t, long...), regextest.Compile(t, long...)
 	impatient.Patience = 0
-	h := load(t, allowance{functions: 30, verified: tunedAllowance.verified}, append(dbs, regextest.Compile(t), patient, &impatient)...)
+	h := load(t, allowance{functions: 30, verified: tunedAllowance.verified}, append(dbs, regextest.Compile(t), patient, impatient)...)
 	h.withinBudget()
 	for i, db := range dbs {
 		line, matches := []string{lines[i%len(lines)]}, 0
@@ -143,7 +144,7 @@ func TestKernelRunsEveryEngine(t *testing.T) {
 		for payload, want := range map[string]bool{
 			flood: false, flood + "foo": false, flood + "foo" + strings.Repeat("~", 100) + "bar~~~~~~~~~~~~~~~~~~~~baz": true,
 		} {
-			for i, db := range map[int]*regex.Database{8: dbs[8], len(lines) + 8: dbs[8], len(dbs) + 1: patient, len(dbs) + 2: &impatient} {
+			for i, db := range map[int]*regex.Database{8: dbs[8], len(lines) + 8: dbs[8], len(dbs) + 1: patient, len(dbs) + 2: impatient} {
 				if h.agree(rng, i, db, lines[8:9], []byte(payload)) != want {
 					t.Errorf("database %d on %q: want %v", i, payload[len(flood):], want)
 				}

@@ -82,12 +82,12 @@ func nearMisses(rng *rand.Rand, peer *regextest.Hyperscan, lines []string, size 
 	return payload[:size]
 }
 
-// owing lacks the first byte of a match of each pattern, and stands far enough in to leave it undecided.
+// owing ends in a match of each pattern, less its first byte: too far in for a gap to be decided.
 func owing(rng *rand.Rand, peer *regextest.Hyperscan, lines []string, size int) []byte {
 	var tail []byte
 	for i := 0; i < size && len(tail) < size-2*regex.LongReach; i++ {
 		line := regexp.MustCompile(`\.\*|\.\{0,\d+\}`).ReplaceAllString(lines[i%len(lines)], "")
-		if longer := append(tail, regextest.Sample(rng, line)[1:]...); len(longer) <= size && !peer.Match(longer) {
+		if longer := slices.Concat(tail, regextest.Sample(rng, line)[1:]); len(longer) <= size && !peer.Match(longer) {
 			tail = longer
 		}
 	}
@@ -113,7 +113,7 @@ func (h *harness) nanoseconds(frame []byte) float64 {
 	})
 }
 
-// BenchmarkScan reports the time of a scan in the kernel over that of Hyperscan in user space.
+// BenchmarkScan reports the time of the slower kinds of scan in the kernel over that of Hyperscan in user space.
 // It takes its own samples: run it with -benchtime 1x.
 func BenchmarkScan(b *testing.B) {
 	rng, peer := testbed.Rand(b), regextest.NewHyperscan(b)
@@ -139,9 +139,6 @@ func BenchmarkScan(b *testing.B) {
 			})
 		}
 		tuned := load(b, tunedAllowance, db)
-		for _, size := range []int{64, 256, 1500} {
-			compare(fmt.Sprint(size), tuned, noise(rng, size-udpHeaders), prose(rng, size-udpHeaders))
-		}
 		compare("near-misses", tuned, nearMisses(rng, peer, w.lines, 1500-udpHeaders))
 		compare("owing", tuned, owing(rng, peer, w.lines, 1500-udpHeaders))
 		compare("jumbo", tuned, noise(rng, 9000))
