@@ -8,11 +8,12 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	bpf "github.com/baleen-xdp/baleen/internal/backend/ebpf"
 	"github.com/baleen-xdp/baleen/internal/limit"
 )
 
 // lastingPins names the maps that all the generations of a namespace share.
-var lastingPins = map[string]string{limit.BucketsMap: bucketsName, limit.BansMap: bansName}
+var lastingPins = map[string]string{limit.BucketsMap: bucketsName, limit.BansMap: bansName, bpf.FlagsMap: flagsName}
 
 // load gives a program the namespace's lasting maps, and pins those that it is the first to need.
 func (p *pins) load(spec *ebpf.CollectionSpec) (*ebpf.Collection, error) {

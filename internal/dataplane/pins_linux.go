@@ -28,6 +28,7 @@ const (
 	programName      = "program"
 	countersName     = "counters"
 	aboutName        = "about"
+	flagsName        = "flags"
 	scratchName      = "scratch"
 )
 

@@ -127,6 +127,8 @@ const (
 	// Classify is the first rule of Classifiers[Imm] that holds a key, or table.NoRule. The key is Args, except that for
 	// a classifier with a Tail, the last argument is the offset of that many big-endian words in the packet.
 	Classify
+	// Flag is word Imm of those that the operator can change while the program runs in the kernel, and else 0. Args[0] is 0.
+	Flag
 	Call  // the answer of Services[Imm] to Args
 	Count // adds the packet to counter Args[0], and has no value
 )

@@ -8,7 +8,7 @@ import (
 var opNames = [...]string{
 	Const: "const", Length: "length", WireLength: "wirelength", Phi: "phi", Load8: "load8", Load16: "load16", Load32: "load32",
 	Add: "add", Sub: "sub", Mul: "mul", Div: "div", Mod: "mod", And: "and", Or: "or", Xor: "xor", Shl: "shl", Shr: "shr",
-	Table: "table", Classify: "classify", InSet32: "inset32", InSet128: "inset128", Scan: "scan", Call: "call", Count: "count",
+	Table: "table", Classify: "classify", InSet32: "inset32", InSet128: "inset128", Scan: "scan", Flag: "flag", Call: "call", Count: "count",
 }
 
 var branchSigns = [...]string{IfEqual: "==", IfGreater: ">", IfAnyBit: "&"}

@@ -77,6 +77,11 @@ func (f facts) assume(p predicate, holds bool) facts {
 
 // note keeps an outcome, and draws nothing from it.
 func (f facts) note(p predicate, holds bool) facts {
+	if len(f.predicates) >= maxPredicateFacts { // a list of constants must not push out the guard of the value that it tests
+		if i := slices.IndexFunc(f.predicates, func(fact predicateFact) bool { return fact.y.isConst() && fact.x == p.x }); i >= 0 {
+			f.predicates = slices.Concat(f.predicates[:i], f.predicates[i+1:])
+		}
+	}
 	f.predicates = appendRecent(f.predicates, predicateFact{p, holds}, maxPredicateFacts)
 	return f
 }

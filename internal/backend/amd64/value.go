@@ -20,6 +20,8 @@ func (g *generator) value(v *ir.Value) {
 		g.divide(result, v)
 	case ir.Shl, ir.Shr:
 		g.shift(result, v)
+	case ir.Flag:
+		g.copyTo(result, &ir.Value{Op: ir.Const})
 	case ir.Table:
 		g.lookUp(result, v)
 	case ir.InSet32:

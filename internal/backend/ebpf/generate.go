@@ -16,6 +16,9 @@ import (
 // CountersMap names the per-CPU array of counters, each a count of packets and one of bytes.
 const CountersMap = "baleen_counters"
 
+// FlagsMap names the array whose one value is the words that ir.Flag reads.
+const FlagsMap = "baleen_flags"
+
 // Options adapts a program to its use.
 type Options struct {
 	Hook object.Hook

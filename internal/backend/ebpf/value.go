@@ -1,6 +1,7 @@
 package ebpf
 
 import (
+	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
@@ -21,6 +22,8 @@ func (f *function) value(v *ir.Value, rest []*ir.Value) {
 	switch v.Op {
 	case ir.Load8, ir.Load16, ir.Load32:
 		f.load(result, v, rest)
+	case ir.Flag:
+		f.readFlag(result, v.Imm)
 	case ir.Table:
 		f.readTable(result, v)
 	case ir.Classify:
@@ -80,6 +83,11 @@ func (f *function) apply(op asm.ALUOp, dst asm.Register, y *ir.Value) {
 	} else {
 		f.Emit(op.Reg32(dst, f.operand(y, asm.R1)))
 	}
+}
+
+func (f *function) readFlag(dst asm.Register, index uint32) {
+	f.object.AddMap(&ebpf.MapSpec{Name: FlagsMap, Type: ebpf.Array, KeySize: 4, ValueSize: 4 * ir.Flags, MaxEntries: 1})
+	f.Emit(asm.LoadMapValue(dst, 0, 4*index).WithReference(FlagsMap), asm.LoadMem(dst, dst, 0, asm.Word))
 }
 
 func (f *function) readTable(dst asm.Register, v *ir.Value) {

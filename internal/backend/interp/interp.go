@@ -88,6 +88,8 @@ func (m *Machine) compute(v *ir.Value, packet []byte) uint32 {
 		return uint32(binary.BigEndian.Uint16(packet[x+v.Imm:]))
 	case ir.Load32:
 		return binary.BigEndian.Uint32(packet[x+v.Imm:])
+	case ir.Flag:
+		return 0
 	case ir.Table:
 		return m.f.Tables[v.Imm][x]
 	case ir.InSet32:
