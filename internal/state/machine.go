@@ -1,0 +1,52 @@
+package state
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+func sameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
+// namespaceName is the same after a reboot, unless the namespace has nothing to be known by.
+func namespaceName() string {
+	// Only the initial namespace has this sysctl, and unlike the namespace of process 1 it takes no privilege to see.
+	if _, err := os.Stat("/proc/sys/net/core/netdev_max_backlog"); err == nil {
+		return "host"
+	}
+	const own = "/proc/thread-self/ns/net"
+	if sameFile("/proc/1/ns/net", own) {
+		return "container"
+	}
+	named, _ := filepath.Glob("/run/netns/*") // fails only for a bad pattern
+	for _, path := range named {
+		if sameFile(path, own) {
+			return "netns-" + filepath.Base(path)
+		}
+	}
+	return fmt.Sprintf("unnamed-%.8s-%d", bootID(), namespaceCookie())
+}
+
+func bootID() string {
+	text, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // every Linux has it
+	return strings.TrimSpace(string(text))
+}
+
+// PendingFor returns a wait that starts now.
+func PendingFor(wait time.Duration, unfiltered bool) *Pending {
+	return &Pending{bootID(), uptime() + wait, unfiltered}
+}
+
+// Left is the time until the policy is taken back. After a reboot there is none.
+func (p *Pending) Left() time.Duration {
+	if p.Boot != bootID() {
+		return 0
+	}
+	return max(0, p.Uptime-uptime())
+}

@@ -1,0 +1,11 @@
+//go:build !linux
+
+package state
+
+import "time"
+
+// Other systems run no filter, and so record nothing.
+
+func namespaceCookie() uint64 { return 0 }
+
+func uptime() time.Duration { return 0 }
