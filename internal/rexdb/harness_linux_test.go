@@ -74,9 +74,11 @@ type caller struct {
 	*ebpf.Collection
 }
 
-// newCaller makes the map of databases as a program's own loader does.
-func newCaller(t testing.TB, spec *ebpf.CollectionSpec) *caller {
+// newCaller loads one of the programs, and makes the map of databases as a program's own loader does.
+func newCaller(t testing.TB, spec *ebpf.CollectionSpec, program string) *caller {
 	t.Helper()
+	spec = spec.Copy()
+	spec.Programs = map[string]*ebpf.ProgramSpec{program: spec.Programs[program]}
 	c := &caller{t: t, Store: newStore(t)}
 	var err error
 	c.Collection, err = ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Programs: ebpf.ProgramOptions{LogLevel: ebpf.LogLevelStats}})

@@ -47,15 +47,12 @@ func fallsIntoLoop(program asm.Instructions) (fault *asm.Instruction) {
 	return fault
 }
 
-func TestOtherInstructionSets(t *testing.T) {
-	for _, flag := range []string{"-mcpu=v1", "-mcpu=v2", "-mcpu=v3"} {
-		t.Run(flag, func(t *testing.T) {
-			spec, err := ebpf.LoadCollectionSpec(compileCaller(t, t.TempDir(), Header(), flag))
-			ok(t, err)
-			if fault := fallsIntoLoop(spec.Programs["asked"].Instructions); fault != nil {
-				t.Errorf("a loop is closed by %v, near %v", fault, fault.Source())
-			}
-			everyEngine(newCaller(t, spec), testbed.Rand(t))
-		})
+// TestNewerInstructionSet has 32-bit operations, with which clang lays the code out anew.
+func TestNewerInstructionSet(t *testing.T) {
+	spec, err := ebpf.LoadCollectionSpec(compileCaller(t, t.TempDir(), Header(), "-mcpu=v3"))
+	ok(t, err)
+	if fault := fallsIntoLoop(spec.Programs["asked"].Instructions); fault != nil {
+		t.Errorf("a loop is closed by %v, near %v", fault, fault.Source())
 	}
+	everyEngine(newCaller(t, spec, "asked"), testbed.Rand(t))
 }

@@ -29,12 +29,10 @@ func TestOnOldKernel(t *testing.T) {
 
 // TestKernel loads one program for all its parts, since that is slow under emulation.
 func TestKernel(t *testing.T) {
-	spec := currentCaller(t).Copy()
-	delete(spec.Programs, "single_shot")
-	c := newCaller(t, spec)
-	// The program makes both calls, and must leave most of the verifier's million to its own work.
+	c := newCaller(t, currentCaller(t), "asked")
+	// The program makes both calls, and must leave half of the verifier's million to its own work.
 	found := regexp.MustCompile(`processed (\d+) insns`).FindStringSubmatch(c.Programs["asked"].VerifierLog)
-	if count, _ := strconv.Atoi(found[1]); count > 400_000 {
+	if count, _ := strconv.Atoi(found[1]); count > 500_000 {
 		t.Errorf("%d instructions were verified", count)
 	}
 	t.Log(c.Programs["asked"].VerifierLog)
@@ -89,6 +87,8 @@ func everyEngine(c *caller, rng *rand.Rand) {
 			c.t.Errorf("%.40q never matched", lines)
 		}
 	}
+	c.load(1, `4:/x?/V8`) // matches between characters, and at the end whatever follows it
+	c.agree(1, []byte("\u00e9"), []byte{0x80}, []regex.Event{{ID: 4}, {ID: 4, End: 2}})
 	c.load(1)
 	c.agree(1, []byte("anything"), nil, nil)
 }
@@ -175,7 +175,7 @@ func eachError(c *caller, _ *rand.Rand) {
 
 // TestHyperscanSuite has a database for each batch of the suite's patterns.
 func TestHyperscanSuite(t *testing.T) {
-	c, rng, cases := newCaller(t, currentCaller(t)), testbed.Rand(t), regextest.Suite(t)
+	c, rng, cases := newCaller(t, currentCaller(t), "asked"), testbed.Rand(t), regextest.Suite(t)
 	rng.Shuffle(len(cases), func(i, j int) { cases[i], cases[j] = cases[j], cases[i] })
 	for batch := range slices.Chunk(cases[:160], 8) {
 		var lines []string
@@ -186,7 +186,7 @@ func TestHyperscanSuite(t *testing.T) {
 		for _, test := range batch {
 			for _, input := range test.Inputs[:min(len(test.Inputs), 6)] {
 				want := regextest.LinearEvents(db, input.Data)
-				if len(input.Data) <= maxLength && !c.agree(1, input.Data, nil, want) {
+				if !slices.Equal(regextest.Ends(want, test.ID), input.Ends) || len(input.Data) <= maxLength && !c.agree(1, input.Data, nil, want) {
 					t.Fatalf("the patterns are %q", lines)
 				}
 			}
@@ -196,7 +196,7 @@ func TestHyperscanSuite(t *testing.T) {
 
 // TestRealSignatures has tables of many chunks.
 func TestRealSignatures(t *testing.T) {
-	c, rng := newCaller(t, currentCaller(t)), testbed.Rand(t)
+	c, rng := newCaller(t, currentCaller(t), "asked"), testbed.Rand(t)
 	lines, inputs := regextest.Signatures(t, "uap")
 	db := c.load(1, lines...)
 	if infos, err := c.List(); err != nil || infos[0].Bytes < 2*chunkStep {

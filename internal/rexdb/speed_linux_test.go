@@ -83,7 +83,7 @@ func race(b *testing.B, frame []byte, programs ...*ebpf.Program) (results []uint
 // BenchmarkHeader reports the time of the header's scan over that of the generated scanner, by frame size:
 // x-generated leaves out what an empty program takes, and x-program does not. Run it with -benchtime 1x.
 func BenchmarkHeader(b *testing.B) {
-	c, empty := newCaller(b, currentCaller(b)), generated(b, nil)
+	c, empty := newCaller(b, currentCaller(b), "single_shot"), generated(b, nil)
 	for _, w := range workloads(b) {
 		peer := generated(b, c.load(1, w.Lines...))
 		for _, size := range []int{512, 1500} {

@@ -115,10 +115,15 @@ struct rex__pattern {
 	__u32 backward; /* one that reads from an end to the starts, or 0 */
 };
 
+struct rex__edges {
+	__u64 shifts; /* the positions that follow the one before them */
+	__u64 loops;  /* and those that follow themselves */
+};
+
 /*
  * A machine has a bit for each position of a pattern, and starts with bit 0. A step enters positions by shifts,
  * loops and jumps, and keeps those that read the byte. If accept is then set, a match ended before that byte.
- * There is one more step outside the text.
+ * There is one more step outside the text, which reads class 0.
  */
 struct rex__machine {
 	__u32 words, accept;
@@ -126,10 +131,7 @@ struct rex__machine {
 	__u32 reads;             /* a vector of __u64 for each class */
 	__u32 narrow;            /* one word; REX__NARROW_JUMPS jumps, padded with zeros, follow it, and then reads */
 	__u8 classes[256];
-	struct {
-		__u64 shifts; /* the positions that follow the one before them */
-		__u64 loops;  /* and those that follow themselves */
-	} edges[];
+	struct rex__edges edges[]; /* for each word */
 };
 
 /* If any of from is active, and when has the bit of the context, all of to is entered. */

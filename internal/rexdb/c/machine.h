@@ -1,6 +1,7 @@
 /* Machines, which settle the patterns that are owed. Their inner loops have no branches for the verifier to follow. */
 
-#define REX__JUMP_BATCH 128
+#define REX__JUMP_BATCH 256
+#define REX__WORD_BATCH 64
 
 REX__INLINE __u64 rex__count_bits(__u64 x)
 {
@@ -66,50 +67,60 @@ REX__GLOBAL long rex__jumps(struct rex__ledger *l, const struct rex__jump (*jump
 	return REX__GO_ON;
 }
 
-/* Moves the vectors on by one byte, and returns 0 if no position is left. */
-REX__GLOBAL __u64 rex__shift(struct rex__scan *s, const struct rex__chunk *db, struct rex__ledger *l)
+/* Moves a batch of words on by one byte. */
+REX__GLOBAL long rex__shift(struct rex__ledger *l, const struct rex__edges (*edges)[REX__WORD_BATCH],
+			    const __u64 (*reads)[REX__WORD_BATCH], __u64 first, __u64 count)
+{
+	if (!l || !edges || !reads)
+		return REX__STOP;
+	first = rex__masked(first, REX__MAX_WORDS - REX__WORD_BATCH);
+	__u64 *active = &l->active[first], *entered = &l->entered[first];
+
+	REX__ROLLED
+	for (__u64 i = 0; i < REX__WORD_BATCH; i++) {
+		__u64 word = active[i];
+
+		l->alive |= active[i] =
+			(((word << 1 | l->carry) & (*edges)[i].shifts) | (word & (*edges)[i].loops) | entered[i]) & (*reads)[i];
+		entered[i] = 0;
+		l->carry = word >> 63;
+		REX__OPAQUE(count);
+		if (i + 1 >= count)
+			break;
+	}
+	return REX__GO_ON;
+}
+
+/* Begins a step of any machine, with its jumps. */
+REX__GLOBAL long rex__enter(struct rex__scan *s, const struct rex__chunk *db, struct rex__ledger *l)
 {
 	const struct rex__machine *m = s && db && l ? rex__record(s, db, l->machine) : 0;
 	if (!m)
-		return 0;
-	__u64 words = m->words, class = m->classes[(s->text - 1)[REX__AT_MOST(l->at + 1, REX_MAX_LENGTH + 1)]];
-	const __u64 *reads = rex__record(s, db, m->reads + class * words * sizeof(*reads));
-	__u64 carry = 0, alive = 0;
+		return REX__STOP;
+	__u64 context = rex__context_at(s, db, l->at, l->direction);
 
-	if (!reads)
-		return 0;
 	REX__ROLLED
-	for (__u64 i = 0; i < REX__MAX_WORDS; i++) {
-		__u64 word = l->active[i];
-
-		alive |= l->active[i] =
-			(((word << 1 | carry) & m->edges[i].shifts) | (word & m->edges[i].loops) | l->entered[i]) & reads[i];
-		l->entered[i] = 0;
-		carry = word >> 63;
-		REX__OPAQUE(words);
-		if (i + 1 >= words)
-			break;
-	}
-	return alive;
+	for (__u64 done = 0; done < REX__MAX_JUMPS && done < m->jump_count; done += REX__JUMP_BATCH)
+		rex__jumps(l, rex__record(s, db, m->jumps + done * sizeof(struct rex__jump)), m->jump_count - done, context);
+	return REX__GO_ON;
 }
 
-/* Takes one step of any machine, and returns 1 if it accepts. Like rex__dash, it moves at, to stop if all is over. */
+/* Ends a step of any machine, and returns 1 if it accepts. Like rex__dash, it moves at, to stop if all is over. */
 REX__GLOBAL __u64 rex__step(struct rex__scan *s, const struct rex__chunk *db, struct rex__ledger *l)
 {
 	const struct rex__machine *m = s && db && l ? rex__record(s, db, l->machine) : 0;
 	if (!m)
 		return 0;
-	__u64 context = rex__context_at(s, db, l->at, l->direction);
+	__u64 class = (__u64)l->at < s->length ? m->classes[s->text[REX__AT_MOST(l->at, REX_MAX_LENGTH)]] : 0;
+	const __u64 *reads = rex__record(s, db, m->reads + class * m->words * sizeof(*reads));
 
+	if (!reads)
+		return 0;
+	l->carry = l->alive = 0;
 	REX__ROLLED
-	for (__u64 done = 0; done < REX__MAX_JUMPS && done < m->jump_count; done += REX__JUMP_BATCH) {
-		const void *jumps = rex__record(s, db, m->jumps + done * sizeof(struct rex__jump));
-
-		if (!jumps)
-			return 0;
-		rex__jumps(l, jumps, m->jump_count - done, context);
-	}
-	l->at = rex__shift(s, db, l) ? l->at + l->direction : l->stop;
+	for (__u64 done = 0; done < REX__MAX_WORDS && done < m->words; done += REX__WORD_BATCH)
+		rex__shift(l, (const void *)&m->edges[done], (const void *)&reads[done], done, m->words - done);
+	l->at = l->alive ? l->at + l->direction : l->stop;
 	return l->active[rex__masked(m->accept / 64, REX__MAX_WORDS - 1)] >> m->accept % 64 & 1;
 }
 
@@ -198,10 +209,12 @@ static long rex__advance(__u64 turn REX__UNUSED, struct rex__loop *loop)
 
 	if (steps > l->stop - at)
 		steps = l->stop - at;
-	if (l->narrow && steps > 0)
+	if (l->narrow && steps > 0) {
 		accepted = rex__dash(loop->s, loop->db, l, steps < 64 ? steps : 64);
-	else
+	} else {
+		rex__enter(loop->s, loop->db, l);
 		accepted = rex__step(loop->s, loop->db, l);
+	}
 	if (accepted && l->direction < 0)
 		l->from = at + 1;
 	else if (accepted && rex__tally(loop->s, l, at, accepted) != REX__GO_ON)

@@ -63,6 +63,7 @@ struct rex__ledger {
 	__u32 opens_group;         /* no earlier pattern of its id has matched */
 	__s64 at, stop, direction; /* where the machine reads next, and where it must not */
 	__s64 from, to;            /* of the last match that counts; to is -1 if there is none */
+	__u64 carry, alive;        /* between the batches of a step */
 	__u64 owed[REX__PATTERN_WORDS];
 	__u64 ends[REX__PATTERN_WORDS]; /* a bit for each offset at which a shared id has matched */
 	__u64 active[REX__MAX_WORDS], entered[REX__MAX_WORDS];
@@ -114,11 +115,14 @@ REX__INLINE __u64 rex__masked(__u64 x, __u64 mask)
 	return x & mask;
 }
 
-/* In assembly, since the verifier learns nothing from a test of a copy, such as clang makes when it spills. */
+/*
+ * In assembly, since the verifier learns nothing from a test of a copy, such as clang makes when it spills.
+ * It meets the general case first, which then covers the other.
+ */
 #define REX__AT_MOST(x, limit)                                                                       \
 	({                                                                                           \
 		__u64 rex__x = (x);                                                                  \
-		asm volatile("if %0 <= %1 goto +1\n\t%0 = %1" : "+r"(rex__x) : "i"(limit));          \
+		asm volatile("if %0 > %1 goto +1\n\tgoto +1\n\t%0 = %1" : "+r"(rex__x) : "i"(limit)); \
 		rex__x;                                                                              \
 	})
 
