@@ -64,6 +64,7 @@ func Run(env Env, args []string) int {
 	root.SetVersionTemplate("baleen {{.Version}}\n")
 	root.AddCommand(a.checkCommand(), a.replayCommand(), a.applyCommand(), a.statusCommand(), a.detachCommand(), a.banCommand(), a.versionCommand())
 	root.AddCommand(a.scanCommand())
+	root.AddCommand(a.learnCommand())
 	root.AddCommand(a.dbCommand())
 	root.AddCommand(a.filterCommand(), a.compileCommand())
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args

@@ -114,7 +114,16 @@ func (j *replayJob) judgeAll(paths []string) (faults []error, err error) {
 }
 
 func (j *replayJob) judge(path string) error {
-	file := j.Stdin
+	doing := "replaying"
+	if j.verdicts && isTerminal(j.Stdout) { // the lines are progress enough
+		doing = ""
+	}
+	return j.readCapture(path, doing, func(file io.Reader) error { return j.replay.Run(file, j.visit) })
+}
+
+// readCapture opens a file or standard input, and shows how much is read unless doing is empty.
+func (a *app) readCapture(path, doing string, read func(io.Reader) error) error {
+	file := a.Stdin
 	if path != stdio {
 		opened, err := os.Open(path)
 		if err != nil {
@@ -123,15 +132,14 @@ func (j *replayJob) judge(path string) error {
 		defer func() { _ = opened.Close() }()
 		file = opened
 	}
-	// Lines of verdicts on the terminal are progress enough.
-	if !j.verdicts || !isTerminal(j.Stdout) {
-		meter := &meteredReader{Reader: file, progress: j.progress, what: "replaying " + inputName(path)}
+	if doing != "" {
+		meter := &meteredReader{Reader: file, progress: a.progress, what: doing + " " + inputName(path)}
 		if info := regularFile(file); info != nil {
 			meter.size = info.Size()
 		}
 		file = meter
 	}
-	return j.replay.Run(file, j.visit)
+	return read(file)
 }
 
 func (j *replayJob) visit(judged replay.Judged) error {

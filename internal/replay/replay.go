@@ -2,8 +2,6 @@
 package replay
 
 import (
-	"errors"
-	"fmt"
 	"io"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
@@ -15,7 +13,6 @@ import (
 type Replay struct {
 	labels  []verdict.Label
 	judges  judges
-	framer  capture.Framer
 	clock   clock
 	packets int64
 	snapped int64
@@ -48,34 +45,28 @@ func New(program *compile.Program, engine Engine) (*Replay, error) {
 
 // Run judges a capture and calls visit for each packet. It stops at the first error.
 func (r *Replay) Run(file io.Reader, visit func(Judged) error) error {
-	reader, err := capture.NewReader(file)
-	if err != nil {
+	var stopped error // by the engine or the visitor, and so no fault of the capture
+	err := capture.EachFrame(file, func(packet capture.Packet, frame []byte) error {
+		stopped = r.judge(packet, frame, visit)
+		return stopped
+	})
+	if err != nil && stopped == nil {
 		return &CaptureError{err}
 	}
-	for first := r.packets; ; {
-		packet, err := reader.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return &CaptureError{err}
-		}
-		frame, err := r.framer.Ethernet(packet)
-		if err != nil {
-			return &CaptureError{fmt.Errorf("packet %d: %w", r.packets-first+1, err)}
-		}
-		decision, err := r.judges.judge(frame, r.clock.advance(packet.Time))
-		if err != nil {
-			return err
-		}
-		r.packets++
-		if len(packet.Data) < packet.WireLength {
-			r.snapped++
-		}
-		counter := decision.Counter()
-		if err := visit(Judged{r.packets, packet, counter, r.labels[counter].Verdict}); err != nil {
-			return err
-		}
+	return err
+}
+
+func (r *Replay) judge(packet capture.Packet, frame []byte, visit func(Judged) error) error {
+	decision, err := r.judges.judge(frame, r.clock.advance(packet.Time))
+	if err != nil {
+		return err
 	}
+	r.packets++
+	if len(packet.Data) < packet.WireLength {
+		r.snapped++
+	}
+	counter := decision.Counter()
+	return visit(Judged{r.packets, packet, counter, r.labels[counter].Verdict})
 }
 
 // Packets is the number judged so far.

@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+
+	"github.com/natefinch/atomic"
+	"github.com/spf13/cobra"
+
+	"github.com/baleen-xdp/baleen/internal/capture"
+	"github.com/baleen-xdp/baleen/internal/learn"
+	"github.com/baleen-xdp/baleen/internal/policy"
+	"github.com/baleen-xdp/baleen/internal/source"
+)
+
+// A learnJob is the learn command.
+type learnJob struct {
+	*app
+	normal, attack, into string
+	// faults are those of captures that were of use up to there.
+	faults []error
+}
+
+func (a *app) learnCommand() *cobra.Command {
+	job := &learnJob{app: a}
+	command := &cobra.Command{
+		Use:   "learn --normal CAPTURE [--attack CAPTURE]",
+		Short: "Write rules that drop a flood, or allowlists for normal traffic",
+		Args:  operands(),
+		RunE:  a.run(func([]string) error { return job.run() }),
+	}
+	command.Flags().StringVar(&job.normal, "normal", "", "a `CAPTURE` from a quiet time; alone, it gives an allowlist for each UDP service")
+	command.Flags().StringVar(&job.attack, "attack", "", "a `CAPTURE` of the attack, which may hold normal packets too")
+	command.Flags().StringVar(&job.into, "into", "", "add the rules to `POLICY`, to monitor only, in place of printing a policy")
+	return command
+}
+
+func (j *learnJob) run() error {
+	switch {
+	case j.normal == "" && j.attack == "":
+		return usagef("missing --normal CAPTURE")
+	case j.normal == stdio && j.attack == stdio:
+		return usagef("standard input can be read only once")
+	case j.into == stdio:
+		return usagef("--into needs a file")
+	}
+	context := &policy.Policy{}
+	if j.into != "" {
+		var err error
+		if context, err = j.loadPolicy(j.into); err != nil {
+			return err
+		}
+	}
+	result, err := j.learn(context.Unwrap)
+	if err != nil {
+		return err
+	}
+	if j.into == "" {
+		j.printf("%s", result.Policy())
+	} else {
+		err = j.addTo(context, result)
+	}
+	return errors.Join(append(j.faults, err)...)
+}
+
+func (j *learnJob) learn(view policy.Tunnels) (*learn.Result, error) {
+	normal, err := j.sample(j.normal, view)
+	if err != nil {
+		return nil, err
+	}
+	attack, err := j.sample(j.attack, view)
+	if err != nil {
+		return nil, err
+	}
+	j.progress.show("learning", 0, 0)
+	if attack == nil {
+		return learn.Allowlists(normal)
+	}
+	if normal == nil {
+		j.warn("with no --normal capture, the harm of a rule cannot be known")
+	}
+	return learn.Floods(normal, attack)
+}
+
+// sample returns nil for no path.
+func (j *learnJob) sample(path string, view policy.Tunnels) (*learn.Sample, error) {
+	if path == "" {
+		return nil, nil
+	}
+	if path == stdio {
+		// Ctrl-C reaches a whole pipeline. The first ends the capture that feeds this command, which then learns.
+		interrupts := make(chan os.Signal, 1)
+		signal.Notify(interrupts, os.Interrupt)
+		defer func() { signal.Stop(interrupts); close(interrupts) }()
+		go func() { <-interrupts; signal.Stop(interrupts) }()
+	}
+	sample := learn.NewSample(view)
+	err := j.readCapture(path, "reading", func(file io.Reader) error {
+		return capture.EachFrame(file, func(packet capture.Packet, frame []byte) error {
+			sample.Add(frame, packet.Time)
+			return nil
+		})
+	})
+	switch _, namesItsFile := errors.AsType[*os.PathError](err); {
+	case err == nil && sample.Packets() == 0:
+		return nil, fmt.Errorf("%s has no packets", inputName(path))
+	case err == nil:
+	case namesItsFile:
+		return nil, err
+	case sample.Packets() == 0:
+		return nil, fmt.Errorf("%s: %w", inputName(path), err)
+	default:
+		j.faults = append(j.faults, fmt.Errorf("%s: %w", inputName(path), err))
+	}
+	return sample, nil
+}
+
+// addTo replaces the policy in one step, and only with one that is valid.
+func (j *learnJob) addTo(p *policy.Policy, result *learn.Result) error {
+	old, err := os.ReadFile(j.into)
+	if err != nil {
+		return err
+	}
+	file, err := source.Decode(j.into, string(old))
+	if err != nil {
+		return err
+	}
+	text, added, err := result.Into(p, file.Text)
+	if err != nil {
+		return fmt.Errorf("%s: %w", j.into, err)
+	}
+	for _, note := range result.Notes {
+		j.say("%s", note)
+	}
+	if added == nil {
+		j.printf("%s: no rule to add\n", printable(j.into))
+		return nil
+	}
+	if bytes.Contains(old, []byte("\r\n")) || bytes.Contains(old, []byte("\r\x00\n")) {
+		text = strings.ReplaceAll(text, "\n", "\r\n")
+	}
+	if _, err := policy.Parse(j.into, []byte(text), policy.Options{Resolver: j.Resolver}); err != nil {
+		return fmt.Errorf("%s is unchanged, as the rules do not fit its layout: learn without --into, and paste them", j.into)
+	}
+	path, err := filepath.EvalSymlinks(j.into)
+	if err == nil {
+		err = atomic.WriteFile(path, strings.NewReader(text))
+	}
+	if err == nil {
+		j.printf("%s: added %s, to monitor only\n", printable(j.into), strings.Join(added, ", "))
+	}
+	return err
+}

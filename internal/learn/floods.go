@@ -1,0 +1,226 @@
+package learn
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	maxRules = 12
+	// A search looks at this many packets of each capture.
+	searchedAttack = 3000
+	searchedNormal = 6000
+)
+
+// Floods returns rules that drop the floods of one sample and spare the traffic of another.
+// With no normal sample it compares with random payloads, and its rules only monitor.
+func Floods(normal, attack *Sample) (*Result, error) {
+	attackTrain, attackHeld := attack.split()
+	normalTrain, normalHeld, lastTier := noiseLike(attackTrain), []*packet(nil), content
+	if normal != nil {
+		normalTrain, normalHeld = normal.split()
+		lastTier = tiers - 1
+	}
+	result := newResult(attack.view, normalTrain, normalHeld)
+	left := attackTrain
+	if malformed := keep(left, func(p *packet) bool { return p.Malformed() }); !result.JudgeMalformed && len(malformed) > 0 {
+		left = keep(left, func(p *packet) bool { return !p.Malformed() })
+		result.Notes = append(result.Notes, percent(len(malformed), len(attackTrain))+" of the attack capture is malformed, and needs no rule to be dropped.")
+	}
+
+	h := newHunter(normalTrain, len(attackTrain))
+	for len(result.Rules) < maxRules {
+		c, found, err := h.next(left, lastTier)
+		if err != nil {
+			return nil, err
+		}
+		if !found {
+			break
+		}
+		result.Rules = append(result.Rules, c.rule(len(result.Rules)+1))
+		left = keep(left, func(p *packet) bool { return !c.covers(p) })
+	}
+	missed, err := result.scoreRules(attackHeld, normalHeld, normal != nil)
+	if err != nil {
+		return nil, err
+	}
+	if normal == nil {
+		result.Notes = append(result.Notes, "With no normal capture, these rules only describe what is common in this one, real clients included. So they only monitor.")
+	} else {
+		result.proposeForRest(missed, share(len(missed), len(attackHeld)), normal, attack)
+	}
+	return result, nil
+}
+
+func (c candidate) covers(p *packet) bool {
+	return !slices.ContainsFunc(c.tests, func(t *test) bool { return !t.holds(p) })
+}
+
+func (c candidate) rule(number int) *Rule {
+	r := &Rule{Name: fmt.Sprint("flood-", number), Match: c.match()}
+	if !slices.ContainsFunc(c.tests, func(t *test) bool { return t.field != protocolField && t.field != portField }) {
+		r.Notes = append(r.Notes, "Risk: it drops all that goes there, as nothing in the normal capture does.")
+	}
+	var risks []string
+	for _, t := range c.tests {
+		if t.risk != "" && !slices.Contains(risks, t.risk) {
+			risks = append(risks, t.risk)
+		}
+	}
+	if risks != nil {
+		r.Notes = append(r.Notes, "Risk: the payload is not enough, so it leans on "+strings.Join(risks, " and ")+", which a sender can change.")
+	}
+	return r
+}
+
+// proposeForRest offers a limit if no rule was found, or if what the rules miss still comes far faster than normal traffic.
+func (r *Result) proposeForRest(missed []*packet, missedShare float64, normal, attack *Sample) {
+	if len(missed) == 0 || len(r.Rules) > 0 && missedShare*attack.meter.rate() <= headroom*normal.meter.rate() {
+		return
+	}
+	why := "Nothing in the packets separates the attack from normal traffic."
+	if len(r.Rules) > 0 {
+		why = "Nothing in the packets separates the rest of the attack from normal traffic."
+	}
+	target, _ := commonest(missed, func(p *packet) service { return p.service })
+	r.Rules = append(r.Rules, proposeLimit(target, &normal.meter, &attack.meter, why))
+}
+
+// A hunter finds one flood after another, against the same normal traffic.
+type hunter struct {
+	search
+	normal     []*packet
+	attackSize int
+	grams      []*grams
+	runs       []int
+	studied    map[service]*study
+}
+
+// A study is what normal traffic shows of one service.
+type study struct {
+	drifts    drifts
+	allowlist *Allowlist
+}
+
+func newHunter(normal []*packet, attackSize int) *hunter {
+	some := withinBudget(normal)
+	h := &hunter{normal: normal, attackSize: attackSize, runs: longestRuns(thin(some, 2000)), studied: map[service]*study{}}
+	for _, size := range gramSizes {
+		h.grams = append(h.grams, countGrams(some, size))
+	}
+	return h
+}
+
+func (h *hunter) study(s service) (*study, error) {
+	if h.studied[s] != nil {
+		return h.studied[s], nil
+	}
+	packets := keep(h.normal, func(p *packet) bool { return p.service == s && p.payload != nil })
+	st := &study{drifts: findDrifts(packets)}
+	h.studied[s] = st
+	var err error
+	if s.protocol == protoUDP {
+		st.allowlist, err = learnAllowlist(s, packets, nil)
+	}
+	return st, err
+}
+
+// prepare sets up the search, with the tests that suit these packets.
+func (h *hunter) prepare(attack []*packet) error {
+	target, _ := commonest(attack, func(p *packet) service { return p.service })
+	st, err := h.study(target)
+	if err != nil {
+		return err
+	}
+	h.all = candidate{attack: attack, normal: thin(h.normal, searchedNormal)}
+	h.fields, h.tests = append(headerFields(), payloadFields(&st.drifts)...), nil
+	for _, g := range h.grams {
+		h.tests = append(h.tests, literalTests(attack, g)...)
+	}
+	if ending := endingTest(attack); ending != nil {
+		h.tests = append(h.tests, ending)
+	}
+	h.tests = slices.Concat(h.tests, templateTests(attack), runTests(attack, h.runs), sourceTests(attack))
+	h.tests = slices.DeleteFunc(h.tests, func(t *test) bool { return t.tier == content && leansOn(t, attack, &st.drifts) })
+	if list := st.allowlist; list != nil {
+		h.tests = append(h.tests, &test{text: list.refusal(), tier: shape,
+			holds: func(p *packet) bool { return p.service == target && p.payload != nil && list.refuses(p) }})
+	}
+	for _, t := range h.tests {
+		t.holds = remembered(t.holds)
+	}
+	return nil
+}
+
+// leansOn reports whether a test holds only because of bytes that drift in normal traffic: it would then describe the hour, or one player.
+func leansOn(t *test, packets []*packet, d *drifts) bool {
+	if *d == (drifts{}) {
+		return false
+	}
+	holding := keep(thin(packets, 200), t.holds)
+	still := keep(holding, func(p *packet) bool {
+		changed := packet{payload: slices.Clone(p.payload)}
+		for at := range min(len(p.payload), watched) {
+			if d[at] != "" {
+				changed.payload[at]++
+			}
+		}
+		return t.holds(&changed)
+	})
+	return 2*len(still) < len(holding) && countSources(holding) < len(holding)/2
+}
+
+func remembered(holds func(*packet) bool) func(*packet) bool {
+	known := map[*packet]bool{}
+	return func(p *packet) bool {
+		result, is := known[p]
+		if !is {
+			result = holds(p)
+			known[p] = result
+		}
+		return result
+	}
+}
+
+// next returns the rule for the largest flood among the packets.
+func (h *hunter) next(left []*packet, lastTier tier) (best candidate, found bool, err error) {
+	if len(left) < leastCovered {
+		return best, false, nil
+	}
+	if err := h.prepare(thin(left, searchedAttack)); err != nil {
+		return best, false, err
+	}
+	for limit := content; limit <= lastTier && !found; limit++ {
+		if best = h.best(limit); best.tests == nil {
+			continue
+		}
+		best = h.polish(h.focus(best))
+		// One of the first tier that covers a sliver is more likely a corner of a flood that a later tier covers whole.
+		isSliver := limit < lastTier && 10*len(best.attack) < len(h.all.attack) && len(h.best(limit+1).attack) > 8*len(best.attack)
+		found = !isSliver && len(best.normal) <= h.tolerated() && h.isFlood(best, keep(left, best.covers))
+	}
+	return best, found, nil
+}
+
+// focus keeps a rule to the one service that nearly all its packets are for. The others fit it by chance.
+func (h *hunter) focus(c candidate) candidate {
+	if target, count := commonest(c.attack, func(p *packet) service { return p.service }); share(count, len(c.attack)) > 0.9 {
+		c.attack = keep(c.attack, func(p *packet) bool { return p.service == target })
+	}
+	return c
+}
+
+// isFlood tells a flood from a client or a protocol that merely was not there during the normal capture.
+// A few senders whose packets are unlike normal ones only in what every new client changes must be most of the capture.
+func (h *hunter) isFlood(c candidate, packets []*packet) bool {
+	const manySources = 20
+	least := 0.1
+	switch {
+	case countSources(packets) >= manySources:
+		least = 0.005
+	case slices.ContainsFunc(c.tests, func(t *test) bool { return t.tier == forgeable }):
+		least = 0.6
+	}
+	return len(packets) >= leastCovered && share(len(packets), h.attackSize) >= least
+}

@@ -1,0 +1,124 @@
+package learn
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+)
+
+const (
+	// wantedBits is how unlikely a normal packet should be to have a signature's bytes. A sample of thousands
+	// cannot show a harm of one in a million, so a signature takes more bytes than the sample calls for.
+	wantedBits = 48
+	// enoughBits is when the bytes alone can stand in for the tests that found them.
+	enoughBits   = 24
+	maxSignature = 24
+	// allOf allows for the odd normal packet among those that a rule covers.
+	allOf = 0.997
+)
+
+// polish rewrites a rule in terms of what its packets have in common, and drops the tests that it then does not need.
+func (s *search) polish(c candidate) candidate {
+	var kept []*test
+	for _, f := range []*field{protocolField, portField} {
+		if value, count := commonest(c.attack, f.read); value != missing && share(count, len(c.attack)) >= allOf {
+			kept = append(kept, f.test(value, value))
+		}
+	}
+	bytes, bits := s.signature(c)
+	if bytes != nil {
+		kept = append(kept, bytes)
+	}
+	if flags, count := commonest(c.attack, flagsField.read); flags != missing && bytes == nil && share(count, len(c.attack)) >= allOf {
+		kept = append(kept, flagsField.test(flags, flags))
+		c.tests = slices.DeleteFunc(slices.Clone(c.tests), func(t *test) bool { return t.field == flagsField })
+	}
+	others := slices.DeleteFunc(slices.Clone(c.tests), func(t *test) bool { return t.isByte() || t.field == protocolField || t.field == portField })
+	slices.SortStableFunc(others, func(a, b *test) int { return cmp.Compare(a.tier, b.tier) })
+	for i := len(others) - 1; i >= 0; i-- {
+		// The port alone may be enough for the sample, but a literal is what tells the flood from the port's other traffic.
+		isEvidence := others[i].tier == content && bits < enoughBits && !slices.ContainsFunc(others[:i], func(t *test) bool { return t.tier == content })
+		if without := slices.Delete(slices.Clone(others), i, i+1); !isEvidence && len(s.apply(kept, without).normal) <= len(c.normal) {
+			others = without
+		}
+	}
+	if bits < enoughBits && len(others) == 0 {
+		if i := slices.IndexFunc(s.tests, func(t *test) bool {
+			return t.tier == content && share(len(keep(c.attack, t.holds)), len(c.attack)) >= allOf
+		}); i >= 0 {
+			others = append(others, s.tests[i])
+		}
+	}
+	return s.apply(kept, others)
+}
+
+func (s *search) apply(lists ...[]*test) candidate {
+	c := s.all
+	for _, t := range slices.Concat(lists...) {
+		c = c.with(t)
+	}
+	return c
+}
+
+// signature returns a test for bytes that the candidate's packets all have at fixed offsets, or nil, and what it is worth.
+func (s *search) signature(c candidate) (*test, float64) {
+	type steadyByte struct {
+		at, value int
+		bits      float64
+		needed    bool
+	}
+	var steady []steadyByte
+	some, normal, moving := thin(c.attack, 1500), thin(s.all.normal, 1500), findDrifts(c.attack)
+	for _, f := range s.fields {
+		needed := slices.ContainsFunc(c.tests, func(t *test) bool { return t.field == f && t.isByte() })
+		if !f.whole || moving[f.offset] == counts && !needed {
+			continue
+		}
+		if value, count := commonest(some, f.read); value != missing && share(count, len(some)) >= allOf {
+			usual := len(keep(normal, f.test(value, value).holds))
+			steady = append(steady, steadyByte{f.offset, value, min(8, math.Log2(float64(len(normal)+1)/(float64(usual)+0.5))), needed})
+		}
+	}
+	// The signature runs from the start until it is worth enough, and then to the end of the run of bytes that it is in.
+	var row []int
+	bits := 0.0
+	for i, b := range steady {
+		neededLater := slices.ContainsFunc(steady[i:], func(later steadyByte) bool { return later.needed })
+		full := i >= maxSignature && bits >= enoughBits && (b.at > len(row) || i >= 2*maxSignature) || bits >= wantedBits && b.at > len(row)
+		if full && !neededLater {
+			break
+		}
+		if !full || b.needed {
+			row, bits = append(append(row, slices.Repeat([]int{unknown}, b.at-len(row))...), b.value), bits+b.bits
+		}
+	}
+	if row == nil {
+		return nil, 0
+	}
+	flags := ""
+	if slices.Contains(row, unknown) {
+		flags = "s"
+	}
+	return &test{text: payloadMatches("^"+join(rowAtoms(row)), flags), holds: func(p *packet) bool {
+		for at, b := range row {
+			if b != unknown && byteAt(p, at) != b {
+				return false
+			}
+		}
+		return true
+	}}, bits
+}
+
+// match writes the rule's expression.
+func (c candidate) match() string {
+	var terms []string
+	for i, t := range c.tests {
+		if t.field == portField && i > 0 && c.tests[i-1].field == protocolField {
+			terms[len(terms)-1] += " " + t.text
+		} else {
+			terms = append(terms, t.text)
+		}
+	}
+	return strings.Join(terms, " and ")
+}
