@@ -31,6 +31,10 @@ func (f facts) valuesOf(t *term) []uint32 {
 	return nil
 }
 
+func (f facts) hasChoice(t *term) bool {
+	return slices.ContainsFunc(f.choices, func(fact choiceFact) bool { return fact.term == t })
+}
+
 // choose keeps the values for which a predicate has the given outcome.
 func (f facts) choose(p predicate, holds bool) facts {
 	i := slices.IndexFunc(f.choices, func(fact choiceFact) bool { return fact.term == p.x })

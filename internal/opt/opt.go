@@ -46,6 +46,9 @@ var final = []pass{
 // forward or raises a guard to one that exists, but the bound keeps the time linear. Real filters settle in two or three rounds.
 const maxRounds = 6
 
+// largeFunc is the number of blocks from which the passes give up what gains little.
+const largeFunc = 2000
+
 // Options adapts the optimizer to a back end.
 type Options struct {
 	// Classic is for classic BPF, which has no tables and pays the same for every instruction.
@@ -79,8 +82,11 @@ func Optimize(f *ir.Func, options Options) *ir.Func {
 		return progress
 	}
 	run(first)
-	for round := 1; run(repeated) && round < maxRounds; {
-		round++
+	for range maxRounds {
+		// In a long list, each round would only move edges a little further.
+		if before := len(f.Blocks); !run(repeated) || before > largeFunc && len(f.Blocks) > before-before/50 {
+			break
+		}
 	}
 	run(final)
 	return f

@@ -96,7 +96,7 @@ func (t *threader) follow(e ir.Edge, onEdge facts, lookAhead int) ir.Edge {
 
 // eitherWay reports whether, given the facts, both outcomes of a branch lead to one place.
 func (t *threader) eitherWay(br branch, onEdge facts, lookAhead int) (ir.Edge, bool) {
-	if lookAhead == 0 {
+	if lookAhead == 0 || len(t.old.Blocks) > largeFunc && !onEdge.hasChoice(br.x) {
 		return ir.Edge{}, false
 	}
 	yes := t.follow(br.succs[0], onEdge.assume(br.predicate, true), lookAhead-1)
