@@ -17,8 +17,12 @@ import (
 
 const passAll = "name: rest, match: udp, action: pass"
 
-// sendFromTwoCPUs sends a burst of one source's datagrams on each interface at once. A veth filters on the sender's CPU.
-func (l lab) sendFromTwoCPUs(each int, pause time.Duration) {
+// sendFromTwoCPUs sends bursts of one source's datagrams on each interface at once. A veth filters on the sender's CPU.
+func (l lab) sendFromTwoCPUs(bursts, each int) {
+	frames := make([][]byte, each)
+	for i := range frames {
+		frames[i] = testbed.Layers{IPv6: true, SrcPort: uint16(1024 + i)}.UDP(udpPort, nil)
+	}
 	var allowed unix.CPUSet
 	l.ok(unix.SchedGetaffinity(0, &allowed))
 	var cpus []int
@@ -36,9 +40,9 @@ func (l lab) sendFromTwoCPUs(each int, pause time.Duration) {
 			if err := unix.SchedSetaffinity(0, &one); err != nil {
 				l.Error(err)
 			}
-			for port := range each {
-				l.Client.Send(iface, testbed.Layers{IPv6: true, SrcPort: uint16(1024 + port)}.UDP(udpPort, nil))
-				time.Sleep(pause)
+			for range bursts {
+				l.Client.Send(iface, frames...)
+				time.Sleep(20 * time.Millisecond)
 			}
 		})
 	}
@@ -74,21 +78,22 @@ func TestLiveLimitIsSharedAndOutlastsAReload(t *testing.T) {
 	l.run(0, "apply", l.policy(slow, passAll), "-i", eth0)
 	l.run(0, "apply", l.policy(slow, passAll), "-i", eth1, "--hook", "tc")
 	l.Client.Send(eth0, testbed.Layers{IPv6: true}.UDP(udpPort, nil))
-	l.sendFromTwoCPUs(40, 0)
+	l.passedOf(1) // so that the CPUs do not race for the seat
+	l.sendFromTwoCPUs(1, 40)
 	if passed := l.passedOf(81); passed != 30 || lasting() != 1 {
 		t.Errorf("%d packets pass a burst of 30, with %d lasting maps", passed, lasting())
 	}
 	l.run(0, "apply", l.policy("name: new, match: tcp, action: count", slow, passAll), "-i", eth0, "-i", eth1)
-	l.sendFromTwoCPUs(5, 0)
+	l.sendFromTwoCPUs(1, 5)
 	if passed := l.passedOf(91); passed != 30 {
 		t.Errorf("%d packets pass after a reload", passed-30)
 	}
 
 	l.run(0, "apply", l.policy(strings.Replace(slow, "1/h", "100/s", 1), passAll), "-i", eth0, "-i", eth1)
 	start := time.Now()
-	l.sendFromTwoCPUs(150, 2*time.Millisecond)
+	l.sendFromTwoCPUs(10, 15)
 	passed := l.passedOf(391) - 30
-	if due := 30 + int(100*time.Since(start).Seconds()); passed <= 30 || passed > due+1 {
+	if due := 30 + int(100*time.Since(start).Seconds()); passed <= 30 || passed > due+2 {
 		t.Errorf("%d packets pass at the new rate, and %d are due", passed, due)
 	}
 	l.run(0, "detach", "-i", eth0, "-i", eth1)

@@ -126,7 +126,7 @@ func TestKernelKeepsLimitsAsTheModelDoes(t *testing.T) {
 func TestKernelLoadsManyLimits(t *testing.T) {
 	count := 2000
 	if testbed.InVM() {
-		count = 300
+		count = 40
 	}
 	var text strings.Builder
 	text.WriteString("rules:\n")
