@@ -17,9 +17,10 @@ import (
 )
 
 const (
-	singleShot = 1
-	maxLength  = 30720
-	udpHeaders = 42
+	singleShot     = 1
+	maxLength      = 30720
+	udpHeaders     = 42
+	ethernetHeader = 14
 	// A test run puts all but the first few thousand bytes of a frame into further buffers.
 	pastFirstBuffer = 4096
 	fromBuffer      = math.MaxUint32
@@ -95,10 +96,11 @@ func newCaller(t testing.TB, spec *ebpf.CollectionSpec, program string) *caller 
 	return c
 }
 
-func (c *caller) load(id uint32, lines ...string) *regex.Database {
+// load replaces database 1, which is the one that agree scans.
+func (c *caller) load(lines ...string) *regex.Database {
 	c.t.Helper()
 	db := regextest.Compile(c.t, lines...)
-	_, err := c.Load(id, db, "")
+	_, err := c.Load(1, db, "")
 	ok(c.t, err)
 	return db
 }
@@ -129,15 +131,16 @@ func (c *caller) call(request call, frame []byte) (answer call) {
 }
 
 // agree scans a text in every way, amid bytes that the scan must not see, and expects the given events.
-func (c *caller) agree(id uint32, text, decoy []byte, want []regex.Event) bool {
+func (c *caller) agree(text, decoy []byte, want []regex.Event) bool {
 	c.t.Helper()
 	buffer := make([]byte, c.Maps["buffers"].ValueSize())
 	copy(buffer, slices.Concat(text, decoy))
 	ok(c.t, c.Maps["buffers"].Put(uint32(0), buffer))
-	for _, lead := range []int{udpHeaders, pastFirstBuffer - 600, fromBuffer} {
-		request, frame := call{Offset: fromBuffer, Length: uint32(len(text)), Database: id}, make([]byte, udpHeaders)
+	for _, lead := range []int{0, udpHeaders, pastFirstBuffer - 600, fromBuffer} {
+		request, frame := call{Offset: fromBuffer, Length: uint32(len(text)), Database: 1}, make([]byte, udpHeaders)
 		if lead != fromBuffer {
 			request.Offset, frame = uint32(lead+len(decoy)), slices.Concat(make([]byte, lead), decoy, text, decoy)
+			frame = append(frame, make([]byte, max(ethernetHeader-len(frame), 0))...)
 		}
 		all := c.call(request, frame)
 		request.Flags = singleShot
@@ -147,7 +150,7 @@ func (c *caller) agree(id uint32, text, decoy []byte, want []regex.Event) bool {
 			right = slices.Contains(want, one.event()) && slices.Contains(want, all.event()) && int(all.To) == want[len(want)-1].End
 		}
 		if !right {
-			c.t.Errorf("database %d on %.300q: got\n%+v\n%+v\nwant %d events: %.300s", id, text, all, one, len(want), fmt.Sprint(want))
+			c.t.Errorf("on %.300q: got\n%+v\n%+v\nwant %d events: %.300s", text, all, one, len(want), fmt.Sprint(want))
 			return false
 		}
 	}

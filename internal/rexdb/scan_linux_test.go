@@ -49,7 +49,7 @@ func (c *caller) agreeOnSamples(rng *rand.Rand, db *regex.Database, lines []stri
 	for _, text := range append(regextest.Payloads(rng, lines, count), regextest.Sample(rng, lines[0])) {
 		text = text[:min(len(text), maxLength)]
 		want, decoy := regextest.LinearEvents(db, text), regextest.Sample(rng, lines[0])
-		if !c.agree(1, text, decoy[:min(len(decoy), 100)], want) {
+		if !c.agree(text, decoy[:min(len(decoy), 100)], want) {
 			c.t.Fatalf("the patterns are %.200q", lines)
 		}
 		matches += min(len(want), 1)
@@ -82,15 +82,15 @@ func everyEngine(c *caller, rng *rand.Rand) {
 		count = 6
 	}
 	for _, lines := range engines() {
-		matches := c.agreeOnSamples(rng, c.load(1, lines...), lines, count)
+		matches := c.agreeOnSamples(rng, c.load(lines...), lines, count)
 		if matches == 0 && !testbed.InVM() {
 			c.t.Errorf("%.40q never matched", lines)
 		}
 	}
-	c.load(1, `4:/x?/V8`) // matches between characters, and at the end whatever follows it
-	c.agree(1, []byte("\u00e9"), []byte{0x80}, []regex.Event{{ID: 4}, {ID: 4, End: 2}})
-	c.load(1)
-	c.agree(1, []byte("anything"), nil, nil)
+	c.load(`4:/x?/V8`) // matches between characters, and at the end whatever follows it
+	c.agree([]byte("\u00e9"), []byte{0x80}, []regex.Event{{ID: 4}, {ID: 4, End: 2}})
+	c.load()
+	c.agree([]byte("anything"), nil, nil)
 }
 
 func randomLists(c *caller, rng *rand.Rand) {
@@ -103,7 +103,7 @@ func randomLists(c *caller, rng *rand.Rand) {
 		for range []int{1, 2, 5, 9}[i%4] {
 			lines = append(lines, regextest.LineWithOptions(rng))
 		}
-		c.agreeOnSamples(rng, c.load(1, lines...), lines, 20)
+		c.agreeOnSamples(rng, c.load(lines...), lines, 20)
 	}
 }
 
@@ -114,11 +114,11 @@ func alignments(c *caller, _ *rand.Rand) {
 		step = 47
 	}
 	for _, literal := range []string{"Q", "QZ", "QZJ", "needle", "a literal of more than twenty bytes"} {
-		c.load(1, "9:/"+literal+"/")
+		c.load("9:/"+literal+"/")
 		check := func(lead int) {
 			text := append(bytes.Repeat([]byte{'~'}, lead), literal...)
-			c.agree(1, text, nil, []regex.Event{{ID: 9, End: len(text)}})
-			c.agree(1, text[:len(text)-1], nil, nil) // what the last scan left would complete it
+			c.agree(text, nil, []regex.Event{{ID: 9, End: len(text)}})
+			c.agree(text[:len(text)-1], nil, nil) // what the last scan left would complete it
 		}
 		for lead := 0; lead < leads; lead += step {
 			check(lead)
@@ -131,15 +131,15 @@ func alignments(c *caller, _ *rand.Rand) {
 func floods(c *caller, _ *rand.Rand) {
 	flood := strings.Repeat("barbaz", 200)
 	for _, others := range []int{0, 70} {
-		db := c.load(1, append(slices.Repeat([]string{`/unseen/`}, others), `/foo.*bar.{0,30}baz/s`)...)
+		db := c.load(append(slices.Repeat([]string{`/unseen/`}, others), `/foo.*bar.{0,30}baz/s`)...)
 		for _, tail := range []string{"", "foo", "foo" + strings.Repeat("~", 100) + "bar~~~~~~~~~~~~~~~~~~~~bazbaz"} {
-			c.agree(1, []byte(flood+tail), nil, regextest.LinearEvents(db, []byte(flood+tail)))
+			c.agree([]byte(flood+tail), nil, regextest.LinearEvents(db, []byte(flood+tail)))
 		}
 	}
 }
 
 func eachError(c *caller, _ *rand.Rand) {
-	c.load(1, `5:/a/`)
+	c.load(`5:/a/`)
 	ok(c.t, c.withMap(pindir.Changing, func(databases *ebpf.Map) error { return install(databases, 2, label{Format: format + 1}, []byte{0}) }))
 	small, large := bytes.Repeat([]byte{'a'}, 100), bytes.Repeat([]byte{'a'}, 2*maxLength)
 	for _, test := range []struct {
@@ -182,11 +182,11 @@ func TestHyperscanSuite(t *testing.T) {
 		for _, test := range batch {
 			lines = append(lines, test.Line)
 		}
-		db := c.load(1, lines...)
+		db := c.load(lines...)
 		for _, test := range batch {
 			for _, input := range test.Inputs[:min(len(test.Inputs), 6)] {
 				want := regextest.LinearEvents(db, input.Data)
-				if !slices.Equal(regextest.Ends(want, test.ID), input.Ends) || len(input.Data) <= maxLength && !c.agree(1, input.Data, nil, want) {
+				if !slices.Equal(regextest.Ends(want, test.ID), input.Ends) || len(input.Data) <= maxLength && !c.agree(input.Data, nil, want) {
 					t.Fatalf("the patterns are %q", lines)
 				}
 			}
@@ -198,12 +198,12 @@ func TestHyperscanSuite(t *testing.T) {
 func TestRealSignatures(t *testing.T) {
 	c, rng := newCaller(t, currentCaller(t), "asked"), testbed.Rand(t)
 	lines, inputs := regextest.Signatures(t, "uap")
-	db := c.load(1, lines...)
+	db := c.load(lines...)
 	if infos, err := c.List(); err != nil || infos[0].Bytes < 2*chunkStep {
 		t.Fatalf("the tables are too small for this test: %+v, %v", infos, err)
 	}
 	for range 60 {
 		text := inputs[rng.IntN(len(inputs))]
-		c.agree(1, text, nil, regextest.LinearEvents(db, text))
+		c.agree(text, nil, regextest.LinearEvents(db, text))
 	}
 }

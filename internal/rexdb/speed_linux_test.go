@@ -85,7 +85,7 @@ func race(b *testing.B, frame []byte, programs ...*ebpf.Program) (results []uint
 func BenchmarkHeader(b *testing.B) {
 	c, empty := newCaller(b, currentCaller(b), "single_shot"), generated(b, nil)
 	for _, w := range workloads(b) {
-		peer := generated(b, c.load(1, w.Lines...))
+		peer := generated(b, c.load(w.Lines...))
 		for _, size := range []int{512, 1500} {
 			b.Run(fmt.Sprint(w.Name, "/", size), func(b *testing.B) {
 				var ours, theirs, overhead float64
