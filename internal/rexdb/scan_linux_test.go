@@ -114,7 +114,7 @@ func alignments(c *caller, _ *rand.Rand) {
 		step = 47
 	}
 	for _, literal := range []string{"Q", "QZ", "QZJ", "needle", "a literal of more than twenty bytes"} {
-		c.load("9:/"+literal+"/")
+		c.load("9:/" + literal + "/")
 		check := func(lead int) {
 			text := append(bytes.Repeat([]byte{'~'}, lead), literal...)
 			c.agree(text, nil, []regex.Event{{ID: 9, End: len(text)}})
