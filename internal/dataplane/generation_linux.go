@@ -27,6 +27,13 @@ type about struct {
 	Applied time.Time       `json:"applied"`
 	Labels  []verdict.Label `json:"labels"`
 	Banners []limit.Banner  `json:"banners,omitempty"`
+	ID      string          `json:"id,omitempty"`
+	Monitor bool            `json:"monitor,omitempty"`
+	Cookies bool            `json:"cookies,omitempty"`
+	Sets    []string        `json:"sets,omitempty"`
+	Next    *successor      `json:"next,omitempty"`
+
+	TableBytes uint64 `json:"table_bytes,omitempty"`
 }
 
 // carried is the pinned sum of a namespace's past generations.
@@ -63,7 +70,7 @@ func (g generation) tallies() ([]verdict.Tally, error) {
 }
 
 // addGeneration pins a loaded filter, which no link runs yet.
-func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter) error {
+func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, next *successor) error {
 	program := loaded.Programs[object.ProgramName]
 	info, err := program.Info()
 	if err != nil {
@@ -78,9 +85,15 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter) error {
 		if program.Type() != ebpf.SchedCLS || haveTCX() {
 			err = program.Pin(g.pin(programName))
 		}
+		if next != nil { // the kernel empties an array of programs that is neither open nor pinned
+			err = errors.Join(err, loaded.Maps[object.NextMap].Pin(g.pin(nextName)))
+		}
 		return errors.Join(err,
 			loaded.Maps[compile.CountersMap].Pin(g.pin(countersName)),
-			pinJSON(g.pin(aboutName), about{filter.Policy, time.Now().UTC(), filter.Labels, filter.Banners}))
+			pinJSON(g.pin(aboutName), about{
+				Policy: filter.Policy, Applied: time.Now().UTC(), Labels: filter.Labels, Banners: filter.Banners, Sets: filter.Sets, Next: next,
+				TableBytes: tableBytes(loaded), ID: filter.ID, Monitor: filter.Monitor, Cookies: filter.UsesCookies,
+			}))
 	})
 }
 
