@@ -23,6 +23,8 @@ type Judged struct {
 	// Number counts from 1, and goes on from one capture to the next.
 	Number int64
 	Packet capture.Packet
+	// Frame is the packet as the policy saw it.
+	Frame []byte
 	// Counter is the index of the deciding rule's label.
 	Counter int
 	Verdict verdict.Verdict
@@ -47,7 +49,7 @@ func New(program *compile.Program, engine Engine) (*Replay, error) {
 func (r *Replay) Run(file io.Reader, visit func(Judged) error) error {
 	var stopped error // by the engine or the visitor, and so no fault of the capture
 	err := capture.EachFrame(file, func(packet capture.Packet, frame []byte) error {
-		stopped = r.judge(packet, frame, visit)
+		stopped = r.Judge(packet, frame, visit)
 		return stopped
 	})
 	if err != nil && stopped == nil {
@@ -56,7 +58,8 @@ func (r *Replay) Run(file io.Reader, visit func(Judged) error) error {
 	return err
 }
 
-func (r *Replay) judge(packet capture.Packet, frame []byte, visit func(Judged) error) error {
+// Judge is one step of Run.
+func (r *Replay) Judge(packet capture.Packet, frame []byte, visit func(Judged) error) error {
 	decision, err := r.judges.judge(frame, r.clock.advance(packet.Time))
 	if err != nil {
 		return err
@@ -66,11 +69,14 @@ func (r *Replay) judge(packet capture.Packet, frame []byte, visit func(Judged) e
 		r.snapped++
 	}
 	counter := decision.Counter()
-	return visit(Judged{r.packets, packet, counter, r.labels[counter].Verdict})
+	return visit(Judged{r.packets, packet, frame, counter, r.labels[counter].Verdict})
 }
 
 // Packets is the number judged so far.
 func (r *Replay) Packets() int64 { return r.packets }
+
+// Elapsed is the clock of limits and bans: nanoseconds since the first packet. It never goes back.
+func (r *Replay) Elapsed() uint64 { return r.clock.now }
 
 // Snapped is the number of packets that were captured only in part, and judged with zeros for the rest.
 func (r *Replay) Snapped() int64 { return r.snapped }
