@@ -28,10 +28,14 @@ type compileJob struct {
 var classicStyles = []cbpf.Style{cbpf.Assembly, cbpf.C, cbpf.Decimal}
 
 var emitters = map[string]func(*ir.Func) (string, error){
-	"ir":    func(code *ir.Func) (string, error) { return code.String(), nil },
-	"dot":   func(code *ir.Func) (string, error) { return code.Dot(), nil },
+	"ir":    infallible((*ir.Func).String),
+	"dot":   infallible((*ir.Func).Dot),
 	"ebpf":  ebpfListing,
 	"amd64": amd64.Listing,
+}
+
+func infallible(emit func(*ir.Func) string) func(*ir.Func) (string, error) {
+	return func(code *ir.Func) (string, error) { return emit(code), nil }
 }
 
 func (a *app) compileCommand() *cobra.Command {

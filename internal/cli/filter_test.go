@@ -104,7 +104,9 @@ func TestCompile(t *testing.T) {
 			t.Errorf("compile %s lacks %q:\n%s", line, part, out)
 		}
 	}
-	show := func(when, pass string) string { return s.run(0, "compile", "--emit", "ir", when, pass, "tcp or udp").stdout }
+	show := func(when, pass string) string {
+		return s.run(0, "compile", "--emit", "ir", when, pass, "tcp or udp").stdout
+	}
 	if passes := opt.Passes(); show("--after", passes[0]) != show("--before", passes[1]) || show("--before", "predicates") == show("--after", "predicates") {
 		t.Error("--before and --after show the wrong stages")
 	}

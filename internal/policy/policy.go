@@ -22,6 +22,8 @@ type Policy struct {
 	Routes         []*Route
 	Profiles       []*Profile // in the order of the file
 	Default        Default
+	// Monitor is set by MonitorOnly.
+	Monitor bool
 	// Files are the paths of the list and pattern files that were read.
 	Files []string
 	// Warnings are what reading alone shows to be doubtful.
@@ -35,6 +37,14 @@ type Tunnels struct{ GRE, IPIP, VXLAN bool }
 type Set struct {
 	Name      source.Snippet
 	Addresses *netipx.IPSet
+}
+
+// A SetEntry is an entry of a set, or of its exceptions, where the policy or a list has it.
+type SetEntry struct {
+	Set       string
+	Addresses netipx.IPRange
+	Text      source.Snippet
+	Except    bool
 }
 
 // Patterns is a list of payload patterns, of which any may match. It may be empty.
@@ -77,7 +87,9 @@ type Rule struct {
 }
 
 // Decides reports whether a packet that matches goes no further.
-func (r *Rule) Decides() bool { return (r.Action == Pass || r.Action == Drop) && !r.Monitor && r.Limit == nil }
+func (r *Rule) Decides() bool {
+	return (r.Action == Pass || r.Action == Drop) && !r.Monitor && r.Limit == nil
+}
 
 // A Route leads the packets that match to a profile. Names are unique among routes.
 type Route struct {
