@@ -150,7 +150,8 @@ func TestLiveCookieFrames(t *testing.T) {
 		l.ok(unix.SetsockoptTimeval(wire, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &unix.Timeval{Sec: 20}))
 		cases := synCases()
 		for _, c := range cases {
-			if l.Client.Send(eth0, c.frame); c.reply == "" {
+			_, err := unix.Write(wire, c.frame)
+			if l.ok(err); c.reply == "" {
 				declined++
 			} else {
 				l.checkReply(c, l.nextSYNACK(wire))
@@ -161,7 +162,7 @@ func TestLiveCookieFrames(t *testing.T) {
 	})
 }
 
-func TestLiveCookieLimitCapsTheReplies(t *testing.T) {
+func TestCookieLimitCapsTheReplies(t *testing.T) {
 	onCookieHooks(t, func(l cookieLab, s lab, hook string) {
 		l.listen(dualStack, cookiePort)
 		l.apply(hook, cookiesRule+", limit: {rate: 1/h, burst: 7}")

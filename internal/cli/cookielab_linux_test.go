@@ -82,7 +82,8 @@ func (l cookieLab) policy(rules ...string) string {
 func (l cookieLab) baleen(on *testbed.Host, args ...string) string {
 	l.Helper()
 	var stdout, stderr strings.Builder
-	getenv := func(name string) string { return map[string]string{"BALEEN_PIN_DIR": l.PinDir}[name] }
+	variables := map[string]string{"BALEEN_PIN_DIR": l.PinDir, "BALEEN_STATE_DIR": l.TempDir()}
+	getenv := func(name string) string { return variables[name] }
 	on.Do(func() {
 		if code := Run(Env{Stdout: &stdout, Stderr: &stderr, Getenv: getenv}, args); code != 0 {
 			l.Fatalf("baleen %s: exit %d\n%s", args, code, &stderr)

@@ -3,22 +3,12 @@ package cli
 import (
 	"fmt"
 
-	"github.com/spf13/cobra"
-
 	"github.com/baleen-xdp/baleen/internal/compile"
 	"github.com/baleen-xdp/baleen/internal/dataplane"
 	"github.com/baleen-xdp/baleen/internal/policy"
+	"github.com/baleen-xdp/baleen/internal/state"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
-
-// cookieFlags are those of apply that concern `syncookie` and `unsolicited`.
-type cookieFlags struct{ tune, allowForwarding bool }
-
-func (f *cookieFlags) addTo(command *cobra.Command) {
-	command.Flags().BoolVar(&f.tune, "tune", false, "set the sysctls that SYN cookies need, until the last filter is detached")
-	command.Flags().BoolVar(&f.allowForwarding, "allow-forwarding", false,
-		"accept unsolicited on a host that forwards, where it matches the forwarded packets too")
-}
 
 // cookieLosses says what this host's sysctls take from a policy's cookies.
 func cookieLosses(p *policy.Policy) []string {
@@ -29,29 +19,34 @@ func cookieLosses(p *policy.Policy) []string {
 }
 
 // prepareCookies fits a program and its filter to this host.
-func (a *app) prepareCookies(p *policy.Policy, program *compile.Program, filter *dataplane.Filter, interfaces []string, hook dataplane.Hook, flags cookieFlags) (err error) {
-	if p.DecidesBySockets() && !flags.allowForwarding {
-		reason, err := dataplane.Forwarding(interfaces)
-		if err != nil {
-			return err
-		} else if reason != "" {
-			return fmt.Errorf("this host forwards packets (%s), and `unsolicited` matches those for containers and virtual machines, "+
-				"which have no socket here: narrow the rule to this host's own traffic, and pass --allow-forwarding", reason)
-		}
+func (a *app) prepareCookies(p *policy.Policy, program *compile.Program, filter *dataplane.Filter, interfaces []string, options state.Options) error {
+	answers := p.AnswersSYNs()
+	if options.Tune && !answers {
+		a.warn("--tune changes nothing, since the policy has no syncookie rule")
 	}
-	filter.UsesCookies = p.AnswersSYNs() || p.AsksSockets()
-	if !p.AnswersSYNs() {
-		if flags.tune {
-			a.warn("--tune changes nothing, since the policy has no syncookie rule")
-		}
+	if filter.UsesCookies = answers || p.AsksSockets(); !filter.UsesCookies {
 		return nil
 	}
-	if filter.Tune = flags.tune; !flags.tune {
+	forwarding, err := dataplane.Forwarding(interfaces)
+	if err != nil {
+		return err
+	}
+	if forwarding != "" && p.DecidesBySockets() && !options.AllowForwarding {
+		return fmt.Errorf("this host forwards packets (%s), and `unsolicited` matches those for containers and virtual machines, "+
+			"which have no socket here: narrow the rule to this host's own traffic, and pass --allow-forwarding", forwarding)
+	}
+	if !answers {
+		return nil
+	}
+	if filter.Tune = options.Tune; !options.Tune {
 		for _, loss := range cookieLosses(p) {
 			a.warn("%s", loss)
 		}
 	}
-	program.Host, err = a.dataplane().CookieHost(interfaces, hook)
+	if forwarding != "" && !options.AllowForwarding {
+		a.warn("this host forwards packets (%s): keep `syncookie` off ports that are translated to a container, whose connections it would break", forwarding)
+	}
+	program.Host, err = a.dataplane().CookieHost(interfaces, options.Hook)
 	return err
 }
 

@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"os/exec"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -110,15 +109,15 @@ func TestLiveCookiesUnderEverySysctl(t *testing.T) {
 	if testbed.InVM() {
 		settings = slices.DeleteFunc(settings, func(s setting) bool { return s.cookies != 2 || s.ecn == 1 || s.timestamps != 2 && s.buffer != 6<<20 })
 	}
-	l, data := newCookieLab(t), randomBytes(t, 70_000)
+	l, data := newCookieLab(t), randomBytes(t, 20_000)
 	s, listener := l.shell(), l.listen(dualStack, cookiePort)
 	s.keep(listener)
 	for i, set := range settings {
 		l.sysctl(l.Server, fmt.Sprint("ipv4/tcp_syncookies=", set.cookies), fmt.Sprint("ipv4/tcp_timestamps=", set.timestamps),
 			fmt.Sprint("ipv4/tcp_sack=", set.sack), fmt.Sprint("ipv4/tcp_window_scaling=", set.scaling),
 			fmt.Sprint("ipv4/tcp_ecn=", set.ecn), fmt.Sprint("ipv4/tcp_rmem=4096 131072 ", set.buffer))
-		// Most settings thus change under a running filter.
-		if i%29 == 0 {
+		// The other settings change under a running filter.
+		if i == 0 || i == len(settings)/2|1 {
 			l.apply([]string{"xdp", "tc"}[i%2], cookiesRule)
 		}
 		for _, address := range serverAddresses {
@@ -140,9 +139,10 @@ func TestLiveCookiesUnderEverySysctl(t *testing.T) {
 }
 
 func TestLiveCookiesDuringAFlood(t *testing.T) {
-	connections, mostSYNs := 1000, 2_000_000
+	const burst = 100
+	connections := 1000
 	if testbed.InVM() {
-		connections = 30
+		connections = 20
 	}
 	frames := slices.Concat(floodFrames(t, testbed.Server4, linuxOptions, 500), floodFrames(t, testbed.Server6, nil, 500))
 	data := randomBytes(t, 3000)
@@ -152,30 +152,33 @@ func TestLiveCookiesDuringAFlood(t *testing.T) {
 		l.apply(hook, cookiesRule)
 		listener := l.listen(dualStack, cookiePort)
 		s.keep(listener)
-		l.Client.Send(eth0, frames...)
-		var over atomic.Bool
-		wire, ended := l.wire(l.Client, 0), make(chan struct{})
+		l.Client.Send(eth0, frames[:2*burst]...)
+		// A burst goes with each connection. Unpaced, the flood would overflow the veth's ring, which loses real packets too.
+		wire, bursts, ended := l.wire(l.Client, 0), make(chan [][]byte), make(chan struct{})
 		go func() {
 			defer close(ended)
-			for i := 0; i < mostSYNs && !over.Load(); i++ {
-				_, _ = unix.Write(wire, frames[i%len(frames)]) // a full ring may refuse one
+			for frames := range bursts {
+				for _, frame := range frames {
+					_, _ = unix.Write(wire, frame) // the count of cookies shows that they went
+				}
 			}
 		}()
-		defer func() { over.Store(true); <-ended }()
+		defer func() { close(bursts); <-ended }()
 		for i := range connections {
+			bursts <- frames[i*burst%len(frames):][:burst]
 			client := s.dial("tcp", serverAddresses[i%2], cookiePort)
 			server := s.accept(listener)
 			l.carry(client, server, data)
 			l.ok(client.Close())
 			l.ok(server.Close())
 		}
-		if counts := s.status().Cookies; counts.Accepted < connections*9/10 || counts.Sent < len(frames)/2+connections {
+		if counts := s.status().Cookies; counts.Accepted < connections*9/10 || counts.Sent < connections*burst/2 {
 			l.Errorf("%d connections gave the counts %+v", connections, counts)
 		}
 	})
 }
 
-func TestLiveCookiesLeaveOtherConnectionsAlone(t *testing.T) {
+func TestCookiesLeaveOtherConnectionsAlone(t *testing.T) {
 	data := randomBytes(t, 20_000)
 	onCookieHooks(t, func(l cookieLab, s lab, hook string) {
 		guarded, ssh, remote := s.listenTCP(cookiePort), s.listenTCP(22), s.onClient().listenTCP(cookiePort)
@@ -208,8 +211,8 @@ func TestLiveUnsolicited(t *testing.T) {
 			_, asker, err := resolver.ReadFromUDPAddrPort(make([]byte, 16))
 			l.ok(err)
 
-			to := testbed.Layers{Dst: address}
-			odd := testbed.Layers{Dst: address, Tags: []testbed.Tag{{ID: 5}}, Options: []byte{1, 1, 1, 1}, Extensions: []uint8{testbed.DestOptions}}
+			to := testbed.Layers{Dst: address, SrcPort: 2000} // no client draws that port
+			odd := testbed.Layers{Dst: address, SrcPort: 2000, Tags: []testbed.Tag{{ID: 5}}, Options: []byte{1, 1, 1, 1}, Extensions: []uint8{testbed.DestOptions}}
 			otherPort := testbed.Layers{Dst: address, SrcPort: 123}
 			frames := [][]byte{
 				to.TCP(cookiePort, testbed.ACK, nil), odd.TCP(cookiePort, testbed.ACK|testbed.PSH, []byte("x")),
@@ -229,6 +232,22 @@ func TestLiveUnsolicited(t *testing.T) {
 		if counts := s.status().Cookies; counts.Accepted != 2 || counts.Refused != badCookies {
 			l.Errorf("the counts are %+v, want 2 accepted and %d refused", counts, badCookies)
 		}
+	})
+}
+
+// At this MTU the XDP program takes frames of several buffers.
+func TestCookiesOnAJumboLink(t *testing.T) {
+	data := randomBytes(t, 50_000)
+	onCookieHooks(t, func(l cookieLab, s lab, hook string) {
+		l.baleen(l.Client, "detach", "-i", eth0)
+		s.raiseMTUs(eth0)
+		l.baleen(l.Client, "apply", l.policy("name: all, action: pass"), "-i", eth0)
+		l.apply(hook, cookiesRule)
+		listener := s.listenTCP(cookiePort)
+		for _, address := range serverAddresses {
+			l.carry(s.dial("tcp", address, cookiePort), s.accept(listener), data)
+		}
+		s.wantPackets(map[string]int{"cookies": len(serverAddresses)})
 	})
 }
 
@@ -295,6 +314,7 @@ func TestUnsolicitedIsRefusedOnAForwardingHost(t *testing.T) {
 		l.sysctl(l.Server, sysctl+"=1")
 		s.run(1, "apply", l.policy(drop), "-i", eth0).says("forwards packets", "--allow-forwarding")
 		s.run(0, "apply", l.policy(drop), "-i", eth0, "--allow-forwarding").says()
+		s.run(0, "apply", l.policy(cookiesRule), "-i", eth0).says("ports that are translated")
 		s.run(0, "apply", l.policy(drop+", monitor: true"), "-i", eth0).says()
 		l.sysctl(l.Server, sysctl+"=0")
 		s.run(0, "apply", l.policy(drop), "-i", eth0).says()

@@ -64,3 +64,15 @@ func TestCheckKnowsWhatCookiesTake(t *testing.T) {
 		}
 	}
 }
+
+func TestASYNInATunnelGetsNoCookie(t *testing.T) {
+	const ipInIP = 4
+	s := newShell(t)
+	syn := testbed.Layers{}.TCP(443, testbed.SYN, nil)
+	policy := s.write("p.yaml", "version: 1\nunwrap: [ipip]\nrules: [{name: cookies, action: syncookie}, {name: web, match: tcp dst port 443, action: pass}]")
+	s.run(0, "replay", policy, s.capture(syn, testbed.Layers{}.IP(ipInIP, syn[14:])), "--verdicts").prints("1\tsyncookie\tcookies\n2\tpass\tweb\n")
+}
+
+func TestOnlyAPolicyKnowsUnsolicited(t *testing.T) {
+	newShell(t).run(2, "compile", "udp and unsolicited").says("only a policy")
+}

@@ -13,7 +13,7 @@ import (
 // serves packets in several buffers as well as any, and unlike the stack it holds nothing that the verifier follows.
 // Either family's IP header ends where the TCP header starts.
 const (
-	macsAt    = 0
+	macsAt    = 0 // as in the frame
 	tcpAt     = 56
 	optionsAt = tcpAt + tcpSize
 
@@ -111,6 +111,21 @@ func (e emitter) copyBytes(helper asm.BuiltinFunc, base asm.Register, at int16, 
 	e.Emit(helper.Call(), asm.JNE.Imm32(asm.R0, 0, failed))
 }
 
+// pointAtMACs points R1 at the frame, whose first bytes direct access reaches at any hook.
+func (e emitter) pointAtMACs(failed string) {
+	e.Emit(object.LoadData(asm.R1, regContext), object.LoadDataEnd(asm.R2, regContext))
+	e.point(asm.R0, asm.R1, 2*macSize)
+	e.Emit(asm.JGT.Reg(asm.R0, asm.R2, failed))
+}
+
+// copyMACs uses R0.
+func (e emitter) copyMACs(to, from asm.Register) {
+	e.Emit(
+		asm.LoadMem(asm.R0, from, macsAt, asm.DWord), asm.StoreMem(to, macsAt, asm.R0, asm.DWord),
+		asm.LoadMem(asm.R0, from, macsAt+8, asm.Word), asm.StoreMem(to, macsAt+8, asm.R0, asm.Word),
+	)
+}
+
 // addWords adds the scratch between two offsets to a checksum. It uses R0.
 func (e emitter) addWords(total asm.Register, from, to int16) {
 	for ; from < to; from += 4 {
@@ -118,9 +133,9 @@ func (e emitter) addWords(total asm.Register, from, to int16) {
 	}
 }
 
-// fold brings a sum of fewer than 65,536 words down to 16 bits. It uses R0.
+// fold brings a sum of fewer than 32,768 words down to 16 bits. It uses R0.
 func (e emitter) fold(total asm.Register) {
-	for range 4 {
+	for range 3 {
 		e.Emit(asm.Mov.Reg(asm.R0, total), asm.RSh.Imm(asm.R0, 16), asm.And.Imm(total, 0xffff), asm.Add.Reg(total, asm.R0))
 	}
 }

@@ -47,8 +47,8 @@ func (e offerer) copyHeaders() {
 	)
 	e.point(asm.R4, regSize, e.headerSize())
 	e.copyBytes(asm.FnXdpLoadBytes, regScratch, e.ipAt(), e.declined)
-	e.Emit(asm.Mov.Imm(asm.R2, 0), asm.Mov.Imm(asm.R4, 2*macSize+2))
-	e.copyBytes(asm.FnXdpLoadBytes, regScratch, macsAt, e.declined)
+	e.pointAtMACs(e.declined)
+	e.copyMACs(regScratch, asm.R1)
 }
 
 // checkAddresses is needed because a wildcard listener is found for any address, a broadcast or a forwarded one too.
@@ -122,6 +122,7 @@ func (e offerer) readOptions() {
 	e.Emit(
 		asm.Add.Imm(turns, 1), asm.JGT.Imm(turns, maxTCPSize-tcpSize, done),
 		get(cursor, cursorAt), asm.JGE.Reg(cursor, regSize, done),
+		asm.JGE.Imm(cursor, maxTCPSize, done), // Linux 6.1 learns bounds only from constants
 		asm.Mov.Reg(option, regScratch), asm.Add.Reg(option, cursor),
 		asm.LoadMem(kind, option, tcpAt, asm.Byte), asm.JEq.Imm(kind, optionEnd, done),
 	)

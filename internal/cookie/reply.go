@@ -174,16 +174,17 @@ func (e replier) putChecksum(total asm.Register, from, to, at int16) {
 
 // send writes the later bytes first. Only that can fail, for want of memory, and then it has written nothing.
 func (e replier) send(failed string) {
-	store := asm.FnXdpStoreBytes
-	if e.atTC() {
-		store = asm.FnSkbStoreBytes
-	}
 	e.Emit(asm.LoadMem(asm.R2, asm.RFP, firstArgAt, asm.DWord), asm.Mov.Imm(asm.R5, 0))
 	e.point(asm.R4, regSize, e.headerSize())
-	e.copyBytes(store, regScratch, e.ipAt(), failed)
-	e.Emit(asm.Mov.Imm(asm.R2, 0), asm.Mov.Imm(asm.R4, 2*macSize), asm.Mov.Imm(asm.R5, 0))
-	e.copyBytes(store, regScratch, macsAt, failed)
-	if e.atTC() {
-		e.Emit(asm.LoadMem(asm.R1, regContext, skbIfindexAt, asm.Word), asm.Mov.Imm(asm.R2, 0), asm.FnRedirect.Call())
+	if !e.atTC() {
+		e.copyBytes(asm.FnXdpStoreBytes, regScratch, e.ipAt(), failed)
+		e.pointAtMACs(failed)
+		e.copyMACs(asm.R1, regScratch)
+		return
 	}
+	// One direct write would have the kernel unshare the buffer of every packet, before the program starts.
+	e.copyBytes(asm.FnSkbStoreBytes, regScratch, e.ipAt(), failed)
+	e.Emit(asm.Mov.Imm(asm.R2, 0), asm.Mov.Imm(asm.R4, 2*macSize), asm.Mov.Imm(asm.R5, 0))
+	e.copyBytes(asm.FnSkbStoreBytes, regScratch, macsAt, failed)
+	e.Emit(asm.LoadMem(asm.R1, regContext, skbIfindexAt, asm.Word), asm.Mov.Imm(asm.R2, 0), asm.FnRedirect.Call())
 }

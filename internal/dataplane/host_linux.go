@@ -52,6 +52,9 @@ func (d Dataplane) CookieHost(interfaces []string, hook Hook) (host cookie.Host,
 	if host.RoutesSetWindows {
 		d.Warn("a route sets `window`, so a connection made with a cookie has no window scale")
 	}
+	if loose, err := readNumber(filepath.Join(netSysctls, "netfilter/nf_conntrack_tcp_loose")); err == nil && loose == 0 {
+		d.Warn("conntrack sees no SYN of a connection made with a cookie, and a firewall may drop it as invalid: set net.netfilter.nf_conntrack_tcp_loose=1")
+	}
 	if host.Layout, err = kernelLayout(); err != nil {
 		d.Warn("a connection made with a cookie has no window scale, SACK, timestamps or ECN, which need a kernel with BTF: %v", err)
 	}
