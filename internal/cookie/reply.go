@@ -55,7 +55,7 @@ func (e replier) writeOptions() {
 	e.resize(noRoom)
 	e.point(option, regScratch, optionsAt+mssSize)
 	e.Emit(get(asm.R0, mssAt), asm.Or.Imm(asm.R0, optionMSS<<24|mssSize<<16))
-	e.putBigEndian(regScratch, optionsAt, asm.R0, asm.Word)
+	e.putBigEndian(regScratch, optionsAt, asm.R0)
 	e.Emit(asm.Ja.Label(rest))
 	e.Bind(noRoom)
 	e.point(option, regScratch, optionsAt)
@@ -102,16 +102,16 @@ func (e replier) writeStampedOptions(option asm.Register) {
 		e.atMostImm(asm.R0, maxScale)
 		e.Emit(asm.And.Imm(stamp, ^stampNoScale), asm.Or.Reg(stamp, asm.R0))
 		e.Emit(get(asm.R0, ownScaleAt), asm.Or.Imm(asm.R0, optionNOP<<24|optionScale<<16|scaleSize<<8))
-		e.putBigEndian(option, 12, asm.R0, asm.Word)
+		e.putBigEndian(option, 12, asm.R0)
 	})
 	e.unless(asm.JLE.Reg(stamp, now, ""), func() { e.Emit(asm.Sub.Imm(stamp, stampStep)) })
-	e.putBigEndian(option, 4, stamp, asm.Word)
+	e.putBigEndian(option, 4, stamp)
 	e.Emit(get(asm.R0, stampAt), asm.StoreMem(option, 8, asm.R0, asm.Word))
 }
 
-// putBigEndian spoils its source.
-func (e replier) putBigEndian(base asm.Register, at int16, src asm.Register, size asm.Size) {
-	e.Emit(asm.HostTo(asm.BE, src, size), asm.StoreMem(base, at, src, size))
+// putBigEndian stores a word, and spoils its source.
+func (e replier) putBigEndian(base asm.Register, at int16, src asm.Register) {
+	e.Emit(asm.HostTo(asm.BE, src, asm.Word), asm.StoreMem(base, at, src, asm.Word))
 }
 
 func (e replier) swapEnds() {
@@ -133,11 +133,11 @@ func (e replier) writeIP() {
 	ip := e.ipAt()
 	if e.Family == IPv6 {
 		e.Emit(set(ip, word(0x60, 0, 0, 0)), asm.Mov.Reg(asm.R0, regSize), asm.LSh.Imm(asm.R0, 16), asm.Or.Imm(asm.R0, protocolTCP<<8|hopLimit))
-		e.putBigEndian(regScratch, ip+4, asm.R0, asm.Word)
+		e.putBigEndian(regScratch, ip+4, asm.R0)
 		return
 	}
 	e.Emit(asm.Mov.Reg(asm.R0, regSize), asm.Add.Imm(asm.R0, 0x45<<24|ip4Size))
-	e.putBigEndian(regScratch, ip, asm.R0, asm.Word)
+	e.putBigEndian(regScratch, ip, asm.R0)
 	e.Emit(set(ip+4, word(0, 0, dontFragment, 0)), set(ip+8, word(hopLimit, protocolTCP, 0, 0)), asm.Mov.Imm(asm.R1, 0))
 	e.putChecksum(asm.R1, ip, tcpAt, ip+10)
 }
@@ -145,16 +145,16 @@ func (e replier) writeIP() {
 func (e replier) writeTCP() {
 	const total = asm.R1
 	e.Emit(get(asm.R0, tcpAt+sequenceAt), asm.HostTo(asm.BE, asm.R0, asm.Word), asm.Add.Imm32(asm.R0, 1))
-	e.putBigEndian(regScratch, tcpAt+ackAt, asm.R0, asm.Word)
+	e.putBigEndian(regScratch, tcpAt+ackAt, asm.R0)
 	e.Emit(get(asm.R0, cookieAt))
-	e.putBigEndian(regScratch, tcpAt+sequenceAt, asm.R0, asm.Word)
+	e.putBigEndian(regScratch, tcpAt+sequenceAt, asm.R0)
 
 	e.Emit(
 		asm.Mov.Reg(asm.R1, regSize), asm.LSh.Imm(asm.R1, 26), asm.Or.Imm(asm.R1, (flagSYN|flagACK)<<16),
 		get(asm.R0, ownWindowAt), asm.Or.Reg(asm.R1, asm.R0),
 	)
 	e.ifSet(hasStampAt, func() { e.ifSet(ecnAt, func() { e.Emit(asm.Or.Imm(asm.R1, flagECE<<16)) }) })
-	e.putBigEndian(regScratch, tcpAt+dataOffsetAt, asm.R1, asm.Word)
+	e.putBigEndian(regScratch, tcpAt+dataOffsetAt, asm.R1)
 
 	done := e.NewLabel()
 	e.Emit(set(tcpAt+tcpChecksumAt, 0))
