@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"go4.org/netipx"
+
+	"github.com/baleen-xdp/baleen/internal/source"
 )
 
 // A Builder gathers ranges, which may repeat and overlap, into a set. The zero Builder is empty.
@@ -13,6 +15,9 @@ import (
 // Large lists are nearly all IPv4. Those ranges are kept as integers, which take a sixth of the memory
 // and sort several times as fast as netipx's own.
 type Builder struct {
+	// Seen, if not nil, is told of each entry that AddEntry gets.
+	Seen func(netipx.IPRange, source.Snippet)
+
 	v4 []uint64 // the first address above the last
 	v6 []netipx.IPRange
 }
@@ -23,6 +28,13 @@ func (b *Builder) Add(r netipx.IPRange) {
 		b.v4 = append(b.v4, uint64(toUint32(r.From()))<<32|uint64(toUint32(r.To())))
 	} else {
 		b.v6 = append(b.v6, r)
+	}
+}
+
+// AddEntry adds a valid range that is written somewhere.
+func (b *Builder) AddEntry(r netipx.IPRange, at source.Snippet) {
+	if b.Add(r); b.Seen != nil {
+		b.Seen(r, at)
 	}
 }
 

@@ -268,7 +268,7 @@ func (r *reader) noAddress(line source.Snippet) error {
 }
 
 func (r *reader) add(e entry, at source.Snippet) {
-	r.into.Add(e.addresses())
+	r.into.AddEntry(e.addresses(), at)
 	r.summary.Entries++
 	if e.doubt != certain {
 		doubt := &r.doubts[e.doubt]

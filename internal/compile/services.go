@@ -3,6 +3,8 @@ package compile
 import (
 	"crypto/rand"
 	"fmt"
+	"maps"
+	"slices"
 
 	bpf "github.com/baleen-xdp/baleen/internal/backend/ebpf"
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
@@ -10,6 +12,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/limit"
 	"github.com/baleen-xdp/baleen/internal/lower"
+	"github.com/baleen-xdp/baleen/internal/overlay"
+	"github.com/baleen-xdp/baleen/internal/sample"
 )
 
 // kernelServices provides the services of one eBPF program.
@@ -37,6 +41,10 @@ func (s *kernelServices) provide(b *object.Builder, service ir.Service) *object.
 		return service.Generate(b, &s.program.Host)
 	case limit.Service:
 		return s.limits.Provide(b, service)
+	case overlay.Service:
+		return service.Generate(b)
+	case sample.Service:
+		return sample.Generate(b, s.program.Labels, bpf.FlagsMap)
 	case lower.OuterTag:
 		return bpf.StrippedTag(b)
 	default:
@@ -72,6 +80,9 @@ func (j *Judge) SetTime(nanoseconds uint64) { j.now = nanoseconds }
 func (j *Judge) ShareState(words func(name string) []uint64) {
 	j.limiter = limit.Limiter{Buckets: words(limit.BucketsMap), Bans: words(limit.BansMap)}
 }
+
+// SetNames lists the sets of the policy.
+func (p *Program) SetNames() []string { return slices.Sorted(maps.Keys(p.policy.Sets)) }
 
 // Banners lists the rules that can ban.
 func (p *Program) Banners() []limit.Banner {

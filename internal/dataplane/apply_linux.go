@@ -9,6 +9,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/overlay"
 	"github.com/baleen-xdp/baleen/internal/pindir"
 )
 
@@ -38,7 +39,7 @@ func (d Dataplane) Apply(filter Filter, interfaces []string, hook Hook) (outcome
 		if err != nil {
 			return err
 		}
-		s := switchover{pins: p, warn: d.Warn, filter: filter, loaded: map[object.Hook]*ebpf.Collection{}}
+		s := switchover{pins: p, warn: d.Warn, filter: filter, added: d.Added, loaded: map[variant]*ebpf.Collection{}}
 		defer s.close()
 		outcomes, err = s.run(targets)
 		return err
@@ -82,7 +83,9 @@ type switchover struct {
 	pins   *pins
 	warn   func(format string, args ...any)
 	filter Filter
-	loaded map[object.Hook]*ebpf.Collection
+	added  overlay.File
+	next   map[int]*successor // by interface
+	loaded map[variant]*ebpf.Collection
 	old    []*ebpf.Program
 	undo   []func() error
 }
@@ -110,31 +113,42 @@ func programKind(iface netlink.Link, hook Hook) object.Hook {
 	}
 }
 
-// program loads the filter and pins it as a generation, once for each kind.
+// program loads the filter and pins it as a generation, once for each variant.
 func (s *switchover) program(iface netlink.Link, hook Hook) (*ebpf.Program, error) {
-	kind := programKind(iface, hook)
-	if s.loaded[kind] == nil {
-		spec, err := s.filter.Generate(kind)
+	next := s.next[iface.Attrs().Index]
+	v, err := next.variant(iface.Attrs().Name, programKind(iface, hook))
+	if err != nil {
+		return nil, err
+	}
+	if s.loaded[v] == nil {
+		spec, err := s.filter.Generate(v.kind)
 		if err != nil {
 			return nil, err
 		}
-		loaded, err := s.pins.load(spec)
+		loaded, err := s.pins.loadBefore(next, spec)
 		if err != nil {
 			return nil, err
 		}
-		s.loaded[kind] = loaded
-		if err := s.pins.addGeneration(loaded, s.filter); err != nil {
+		s.loaded[v] = loaded
+		if err := s.pins.addGeneration(loaded, s.filter, next); err != nil {
 			return nil, fmt.Errorf("pinning the filter: %w", err)
 		}
 	}
-	return s.loaded[kind].Programs[object.ProgramName], nil
+	return s.loaded[v].Programs[object.ProgramName], nil
 }
 
 func (s *switchover) run(targets []target) ([]Outcome, error) {
+	if err := s.chooseSuccessors(targets); err != nil {
+		return nil, err
+	}
 	for _, t := range targets {
 		if _, err := s.program(t.iface, t.hook); err != nil {
 			return nil, err
 		}
+	}
+	// Added entries go in before a filter sees a packet, for they may be what lets the operator in.
+	if err := s.pins.putAdded(s.added); err != nil {
+		s.warn("the entries of `baleen set add` are not restored: %v", err)
 	}
 	if err := s.prepareCookies(); err != nil {
 		return nil, err
@@ -151,7 +165,7 @@ func (s *switchover) run(targets []target) ([]Outcome, error) {
 			if err != nil {
 				return nil, errors.Join(fmt.Errorf("%s: %w", name, err), s.rollBack())
 			}
-			outcomes[i] = Outcome{name, got, replacing}
+			outcomes[i] = Outcome{name, got, replacing, s.next[t.iface.Attrs().Index].path()}
 		}
 	}
 	return outcomes, nil
@@ -162,6 +176,9 @@ func (s *switchover) move(t target) (got Hook, err error) {
 	var stale []*pinnedLink
 	for _, l := range t.links {
 		switch {
+		case l.hook == t.hook && s.changesAttachType(t, l):
+			err = s.remove(t, l)
+			s.warn("%s was unfiltered for a moment: the next program needs another attach type, which the kernel cannot change in one step", t.iface.Attrs().Name)
 		case l.hook == t.hook && got == "":
 			got, err = t.hook, s.update(t, l)
 		case l.isXDP() && t.hook != TC:

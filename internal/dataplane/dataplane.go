@@ -7,9 +7,11 @@
 //	  net-COOKIE/            a network namespace; the kernel never reuses its cookie
 //	    carried              the counts of generations that are gone
 //	    buckets, bans        the stores of package limit, from the first policy that needs them
+//	    added                the trie of package overlay
 //	    cookies              the sysctls before --tune, and where the kernel's counts of cookies stood
 //	    gen-ID/              a generation: what one apply loaded, by the ID of its program
-//	      program, counters, about; no program if a clsact filter holds it
+//	      program, counters, matches, about; no program if a clsact filter holds it
+//	      next               the array that holds the next program
 //	  scratch                whatever is half made or half removed
 //
 // Each change is one rename or one update of a link, so the process may be killed at any point.
@@ -17,6 +19,7 @@
 package dataplane
 
 import (
+	"errors"
 	"net/netip"
 	"time"
 
@@ -24,12 +27,15 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
 	"github.com/baleen-xdp/baleen/internal/limit"
+	"github.com/baleen-xdp/baleen/internal/overlay"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // A Dataplane is the filters of the calling thread's network namespace.
 type Dataplane struct {
 	PinDir string
+	// Added holds the entries that were added to sets.
+	Added overlay.File
 	// Warn is told what the operator should know of an operation that goes on.
 	Warn func(format string, args ...any)
 }
@@ -51,15 +57,30 @@ type Filter struct {
 	Generate func(object.Hook) (*ebpf.CollectionSpec, error)
 	// Labels name the entries of the program's map of counters.
 	Labels []verdict.Label
+	// Patterns name the entries of its map of matches.
+	Patterns []verdict.PatternList
 	// Banners are the rules that ban.
 	Banners []limit.Banner
+	// Sets names the sets of the policy.
+	Sets []string
+	// Next is the path of a pinned XDP program that gets the packets that pass, or NoNext. If it is empty, each interface keeps what it has.
+	Next string
 	// Policy says where the policy came from.
 	Policy string
+	// ID is the caller's name for this apply. Monitor is set if the policy drops nothing.
+	ID      string
+	Monitor bool
 	// TestsVLAN is set if verdicts depend on tags, which a network card may strip.
 	TestsVLAN bool
 	// UsesCookies has them counted. Tune also sets their sysctls, until the namespace has no filter.
 	UsesCookies, Tune bool
 }
+
+// NoNext leaves the packets that pass to the kernel.
+const NoNext = "none"
+
+// ErrNoFilter says that the namespace has none.
+var ErrNoFilter = errors.New("no filter is attached")
 
 // An Outcome is what Apply did on one interface.
 type Outcome struct {
@@ -67,6 +88,8 @@ type Outcome struct {
 	Hook      Hook
 	// Replaced is set if the interface had a filter before.
 	Replaced bool
+	// Next is the path of the program that gets the packets that pass, if any does.
+	Next string
 }
 
 // An Attachment is a filter at work on an interface.
@@ -75,6 +98,17 @@ type Attachment struct {
 	Hook      Hook      `json:"hook"`
 	Policy    string    `json:"policy"`
 	Applied   time.Time `json:"applied"`
+	Monitor   bool      `json:"monitor,omitempty"`
+	// ID and UsesCookies are those of the Filter.
+	ID          string `json:"-"`
+	UsesCookies bool   `json:"-"`
+	Next        string `json:"next,omitempty"`
+}
+
+// LinkFacts change when an interface needs its filter loaded again.
+type LinkFacts struct {
+	index int
+	kind  object.Hook
 }
 
 // A Ban is a source that a rule drops for a time.
@@ -89,8 +123,15 @@ type Status struct {
 	Attachments []Attachment
 	Labels      []verdict.Label
 	Tallies     []verdict.Tally
+	Matches     []Match
 	// Cookies is nil unless a policy has used them.
 	Cookies *CookieCounts
+}
+
+// A Match counts the scans of a list that ended at a pattern with this ID.
+type Match struct {
+	List, ID string
+	Scans    uint64
 }
 
 // CookieCounts are the final ACKs that the kernel has checked, whether the cookie came from it or from a filter.

@@ -33,7 +33,8 @@ type about struct {
 	Sets    []string        `json:"sets,omitempty"`
 	Next    *successor      `json:"next,omitempty"`
 
-	TableBytes uint64 `json:"table_bytes,omitempty"`
+	Patterns   []verdict.PatternList `json:"patterns,omitempty"`
+	TableBytes uint64                `json:"table_bytes,omitempty"`
 }
 
 // carried is the pinned sum of a namespace's past generations.
@@ -90,9 +91,10 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, next *succe
 		}
 		return errors.Join(err,
 			loaded.Maps[compile.CountersMap].Pin(g.pin(countersName)),
+			g.pinMatches(loaded),
 			pinJSON(g.pin(aboutName), about{
 				Policy: filter.Policy, Applied: time.Now().UTC(), Labels: filter.Labels, Banners: filter.Banners, Sets: filter.Sets, Next: next,
-				TableBytes: tableBytes(loaded), ID: filter.ID, Monitor: filter.Monitor, Cookies: filter.UsesCookies,
+				Patterns: filter.Patterns, TableBytes: tableBytes(loaded), ID: filter.ID, Monitor: filter.Monitor, Cookies: filter.UsesCookies,
 			}))
 	})
 }
@@ -135,7 +137,7 @@ func totals(namespace string, live, summed []generation) ([]count, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, label := range a.Labels {
+		for _, label := range append(a.Labels, a.matchLabels()...) {
 			if _, seen := index[label]; !seen {
 				index[label] = len(counts)
 				counts = append(counts, count{Label: label})
@@ -166,6 +168,9 @@ func totals(namespace string, live, summed []generation) ([]count, error) {
 		}
 		for i, label := range a.Labels {
 			add(label, tallies[i])
+		}
+		if err := g.eachMatch(a, add); err != nil {
+			return nil, err
 		}
 	}
 	return counts, nil

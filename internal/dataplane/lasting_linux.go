@@ -10,10 +10,15 @@ import (
 
 	bpf "github.com/baleen-xdp/baleen/internal/backend/ebpf"
 	"github.com/baleen-xdp/baleen/internal/limit"
+	"github.com/baleen-xdp/baleen/internal/overlay"
+	"github.com/baleen-xdp/baleen/internal/sample"
 )
 
 // lastingPins names the maps that all the generations of a namespace share.
-var lastingPins = map[string]string{limit.BucketsMap: bucketsName, limit.BansMap: bansName, bpf.FlagsMap: flagsName}
+var lastingPins = map[string]string{
+	limit.BucketsMap: bucketsName, limit.BansMap: bansName, overlay.TrieMap: addedName, bpf.FlagsMap: flagsName,
+	sample.SlotsMap: slotsName, sample.RingsMap: ringsName, sample.SeenMap: seenName,
+}
 
 // load gives a program the namespace's lasting maps, and pins those that it is the first to need.
 func (p *pins) load(spec *ebpf.CollectionSpec) (*ebpf.Collection, error) {

@@ -29,6 +29,8 @@ const (
 	countersName     = "counters"
 	aboutName        = "about"
 	flagsName        = "flags"
+	addedName        = "added"
+	nextName         = "next"
 	scratchName      = "scratch"
 )
 

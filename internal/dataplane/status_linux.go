@@ -38,7 +38,11 @@ func (s *Status) readCounters(namespace string, links []pinnedLink) error {
 	}
 	counts, err := totals(namespace, live, slices.Concat(live, dead))
 	for _, c := range counts {
-		s.Labels, s.Tallies = append(s.Labels, c.Label), append(s.Tallies, c.Tally)
+		if c.Verdict == patternMatch {
+			s.Matches = append(s.Matches, Match{c.Profile, c.Rule, c.Packets})
+		} else {
+			s.Labels, s.Tallies = append(s.Labels, c.Label), append(s.Tallies, c.Tally)
+		}
 	}
 	return err
 }
@@ -65,7 +69,7 @@ func (d Dataplane) attachments(p *pins, links []pinnedLink) ([]Attachment, error
 			if err != nil {
 				return nil, err
 			}
-			attachments = append(attachments, Attachment{iface.Attrs().Name, l.hook, a.Policy, a.Applied})
+			attachments = append(attachments, Attachment{iface.Attrs().Name, l.hook, a.Policy, a.Applied, a.Monitor, a.ID, a.Cookies, a.Next.path()})
 		}
 	}
 	return attachments, nil

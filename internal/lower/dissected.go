@@ -126,24 +126,6 @@ func (d dissected) needAddress(at end, net syntax.Net, no *ir.Label) {
 	})
 }
 
-func (d dissected) needInSet(e *syntax.AddressSet, no *ir.Label) {
-	families := d.names.set(e.Set)
-	d.needAny(len(families), no, func(i int, no *ir.Label) {
-		family := families[i]
-		d.needAddresses(e.Proto, family.ip6, no)
-		d.needEnds(e.Dir, no, func(at end, no *ir.Label) {
-			switch {
-			case family.nets != nil:
-				d.needAny(len(family.nets), no, func(i int, no *ir.Label) { d.needAddress(at, family.nets[i], no) })
-			case family.ip6:
-				d.needTrue(d.Value(ir.InSet128, family.table, d.plus(d.Get(d.network), ip6AddressAt[at])), no)
-			default:
-				d.needTrue(d.Value(ir.InSet32, family.table, d.Get(d.address[at])), no)
-			}
-		})
-	})
-}
-
 func (d dissected) needMAC(at uint32, mac [6]byte, no *ir.Label) {
 	d.needRoom(d.Get(d.frame), at+uint32(len(mac)), d.Get(d.frameEnd), no)
 	d.needEqual(d.read(d.Get(d.frame), at+2, 4), binary.BigEndian.Uint32(mac[2:]), no)

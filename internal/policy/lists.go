@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+	"go4.org/netipx"
 
 	"github.com/baleen-xdp/baleen/internal/addrlist"
 	"github.com/baleen-xdp/baleen/internal/regex"
@@ -133,6 +134,10 @@ func (l *loader) item(n *node, s *schema) (source.Snippet, bool) {
 
 func (l *loader) set(p pair) *Set {
 	var addresses, except addrlist.Builder
+	if seen := l.opts.SeenEntry; seen != nil {
+		addresses.Seen = func(r netipx.IPRange, at source.Snippet) { seen(SetEntry{p.key.text.Text, r, at, false}) }
+		except.Seen = func(r netipx.IPRange, at source.Snippet) { seen(SetEntry{p.key.text.Text, r, at, true}) }
+	}
 	o := l.origin(p, &setSchema)
 	l.addAddresses(&addresses, o)
 	if o.except.value != nil && !o.except.value.isNull() {
@@ -159,7 +164,7 @@ func (l *loader) addAddresses(into *addrlist.Builder, o origin) {
 		if warning != nil {
 			l.policy.Warnings = append(l.policy.Warnings, warning)
 		}
-		into.Add(addresses)
+		into.AddEntry(addresses, text)
 	}
 	if o.file == nil {
 		return

@@ -17,6 +17,8 @@ type Options struct {
 	Resolver syntax.Resolver
 	// ReadFile, if not nil, supplies a list or a pattern file, given its name in the policy and the path that this stands for.
 	ReadFile func(name, path string) ([]byte, error)
+	// SeenEntry, if not nil, is told of each entry of each set, since a Set does not keep them apart.
+	SeenEntry func(SetEntry)
 	// Progress, if not nil, is told now and then how far a piece of work is. Its last call for each has done == total.
 	Progress func(what string, done, total int64)
 }

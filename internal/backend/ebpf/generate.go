@@ -25,6 +25,8 @@ type Options struct {
 	// ResultMask, unless it is 0, selects the bits of the function's result that are an XDP action, which the
 	// program returns as its hook spells it.
 	ResultMask uint32
+	// CountMatches adds scanner.MatchesMap.
+	CountMatches bool
 	// Service adds the function that provides a service. It gets the context and then the call's arguments, may use
 	// 288 bytes of stack in calls six deep, and may move the packet.
 	Service func(*object.Builder, ir.Service) *object.Func
@@ -41,7 +43,7 @@ const (
 // Every function's stack. Below this, main has the frame: the slots of all values that live in memory, one for the result,
 // and the key for a classifier.
 const (
-	contextAt    = -8
+	contextAt    = object.ContextAt
 	counterKeyAt = -12
 	lengthAt     = -16
 	ownStack     = 16
@@ -84,8 +86,12 @@ func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
 	if maxSlots := 2*g.maxFrameWords() - 1; g.homes.Slots > maxSlots {
 		return nil, &object.LimitError{What: "values on the stack at once", Need: g.homes.Slots, Limit: maxSlots}
 	}
+	newScanners := scanner.New
+	if options.CountMatches {
+		newScanners = scanner.NewCounting
+	}
 	var err error
-	if g.scanners, err = scanner.New(g.object, f.Databases); err != nil {
+	if g.scanners, err = newScanners(g.object, f.Databases); err != nil {
 		return nil, err
 	}
 	for _, set := range f.Sets {

@@ -1,0 +1,82 @@
+// Package overlay holds the entries that are added to a policy's sets while it runs.
+//
+// The truth is a file. The kernel has a copy in one trie for all sets, which a filter consults only for a set
+// whose flag is up. Both are found by the set's name, so they outlast any one policy.
+package overlay
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// MaxEntries bounds the entries of all sets together, since each change rewrites the file.
+const MaxEntries = 1 << 16
+
+// An Entry is a prefix that was added to a set.
+type Entry struct {
+	Set    string       `json:"set"`
+	Prefix netip.Prefix `json:"prefix"`
+	// Expires is zero for an entry that stays.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// compare puts a prefix before those that it covers.
+func compare(a, b Entry) int {
+	if a.Set != b.Set {
+		return cmp.Compare(a.Set, b.Set)
+	}
+	return cmp.Or(a.Prefix.Addr().Compare(b.Prefix.Addr()), cmp.Compare(a.Prefix.Bits(), b.Prefix.Bits()))
+}
+
+// Entries are in order of set and address, and have each prefix of a set once. Their methods leave them as they are.
+type Entries []Entry
+
+// With adds entries. One that is there already takes the new expiry.
+func (e Entries) With(added ...Entry) (Entries, error) {
+	all := slices.Concat(Entries(added), e)
+	for _, entry := range added {
+		if entry.Set == "" || !entry.Prefix.IsValid() || entry.Prefix != entry.Prefix.Masked() {
+			return nil, fmt.Errorf("%s is no entry for the set %q", entry.Prefix, entry.Set)
+		}
+	}
+	slices.SortStableFunc(all, compare)
+	all = slices.CompactFunc(all, func(a, b Entry) bool { return compare(a, b) == 0 })
+	if len(all) > MaxEntries {
+		return nil, fmt.Errorf("that makes %d added entries, and the limit is %d: put long lists in a file of the policy", len(all), MaxEntries)
+	}
+	return all, nil
+}
+
+// Find returns the entry of exactly this prefix.
+func (e Entries) Find(set string, prefix netip.Prefix) (Entry, bool) {
+	if i, found := slices.BinarySearchFunc(e, Entry{Set: set, Prefix: prefix}, compare); found {
+		return e[i], true
+	}
+	return Entry{}, false
+}
+
+// Without removes the entries of exactly these prefixes.
+func (e Entries) Without(set string, prefixes ...netip.Prefix) Entries {
+	gone := map[netip.Prefix]bool{}
+	for _, prefix := range prefixes {
+		gone[prefix] = true
+	}
+	return e.where(func(entry Entry) bool { return entry.Set != set || !gone[entry.Prefix] })
+}
+
+// Of returns the entries of one set.
+func (e Entries) Of(set string) Entries {
+	return e.where(func(entry Entry) bool { return entry.Set == set })
+}
+
+// At returns the entries that have not expired.
+func (e Entries) At(now time.Time) Entries {
+	return e.where(func(entry Entry) bool { return entry.Expires.IsZero() || entry.Expires.After(now) })
+}
+
+func (e Entries) where(keep func(Entry) bool) Entries {
+	return slices.DeleteFunc(slices.Clone(e), func(entry Entry) bool { return !keep(entry) })
+}
