@@ -12,8 +12,12 @@ func (f *function) blocks(p *piece) {
 	for _, b := range p.blocks {
 		f.Bind(f.label(b))
 		f.checked = f.generator.checked[b.ID]
-		for i, v := range b.Values {
-			f.value(v, b.Values[i+1:])
+		values := b.Values
+		if f.roomCheck(b) != nil {
+			values = values[:len(values)-1]
+		}
+		for i, v := range values {
+			f.value(v, values[i+1:])
 		}
 		switch b.Exit {
 		case ir.Return:
@@ -38,6 +42,9 @@ func (f *function) branch(b *ir.Block) {
 	if size, isCheck := f.lengthCheck(b); isCheck {
 		checks[0].fixed = max(checks[0].fixed, size)
 	}
+	if sum := f.roomCheck(b); sum != nil {
+		checks[0].base, checks[1].base, checks[1].fromBase = nil, sum.Args[0], sum.Args[1].Imm
+	}
 	// One edge is taken by a conditional jump, and the other falls through it.
 	taken, falls := 0, 1
 	if f.needsMoves(b.Succs[0]) || !f.needsMoves(b.Succs[1]) && b.Succs[0].Block.ID == b.ID+1 {
@@ -59,7 +66,12 @@ func (f *function) branch(b *ir.Block) {
 // jumpOn jumps if the block's test has the given outcome.
 func (f *function) jumpOn(b *ir.Block, holds bool, to string) {
 	if size, isCheck := f.lengthCheck(b); isCheck {
-		f.jumpOnRoom(regData, size, holds, to)
+		f.jumpOnRoom(f.data, size, holds, to)
+		return
+	}
+	if sum := f.roomCheck(b); sum != nil {
+		f.pointAt(sum.Args[0], sum.Args[1].Imm)
+		f.jumpOnRoom(regPointer, sum.Args[1].Imm, !holds, to)
 		return
 	}
 	y := b.Y

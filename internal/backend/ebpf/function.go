@@ -73,13 +73,16 @@ func (g *generator) main() {
 }
 
 func (f *function) loadContext() {
-	f.Emit(asm.StoreMem(asm.RFP, contextAt, asm.R1, asm.DWord), object.LoadData(regData, asm.R1), object.LoadDataEnd(regDataEnd, asm.R1))
+	if !f.leaf {
+		f.Emit(asm.StoreMem(asm.RFP, contextAt, asm.R1, asm.DWord))
+	}
+	f.Emit(object.LoadData(f.data, asm.R1), object.LoadDataEnd(f.dataEnd, asm.R1))
 	f.storeLength()
 }
 
 // reloadPacket follows a call that may have moved the packet. It leaves R0 alone.
 func (f *function) reloadPacket() {
-	f.Emit(asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord), object.LoadData(regData, asm.R1), object.LoadDataEnd(regDataEnd, asm.R1))
+	f.Emit(asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord), object.LoadData(f.data, asm.R1), object.LoadDataEnd(f.dataEnd, asm.R1))
 	f.checked = checked{}
 }
 

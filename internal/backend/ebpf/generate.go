@@ -2,6 +2,8 @@
 package ebpf
 
 import (
+	"slices"
+
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/cpu"
@@ -32,11 +34,9 @@ type Options struct {
 	Service func(*object.Builder, ir.Service) *object.Func
 }
 
-// The registers' jobs. R0 and R1 are scratch, and R2 to R4 and R6 hold values.
+// The registers' jobs. R0 and R1 are scratch, R7 and R8 bound the packet, and R2 to R4 and R6 hold values.
 const (
 	regPointer = asm.R5 // the packet at a variable offset
-	regData    = asm.R7
-	regDataEnd = asm.R8
 	regFrame   = asm.R9 // in an outlined piece; in main it holds values
 )
 
@@ -58,6 +58,10 @@ const (
 const maxRuleInstructions = 450_000
 
 type generator struct {
+	// In a leaf, which calls nothing, R3 and R4 bound the packet instead. It then needs no stack, and seldom saves a register.
+	leaf          bool
+	data, dataEnd asm.Register
+
 	f           *ir.Func
 	options     Options
 	object      *object.Builder
@@ -77,7 +81,10 @@ type generator struct {
 // Generate returns the program, under object.ProgramName, and its maps.
 func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
 	g := &generator{f: f, options: options, object: object.New(), layout: cut(f, options.Hook.Linear()), checked: make([]checked, len(f.Blocks))}
-	g.object.Hook = options.Hook
+	g.object.Hook, g.data, g.dataEnd = options.Hook, asm.R7, asm.R8
+	if g.leaf = g.callsNothing(); g.leaf {
+		g.data, g.dataEnd = asm.R3, asm.R4
+	}
 	g.homes, g.unswapped = regalloc.Allocate(f, g.machine()), byteorder.Unswapped(f)
 	if cpu.IsBigEndian { // no load is swapped, so no constant must be
 		clear(g.unswapped)
@@ -118,7 +125,9 @@ func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
 func (g *generator) machine() regalloc.Machine {
 	inMain, outlined := []int{int(asm.R6), int(regFrame)}, []int{int(asm.R6)}
 	var volatile []int // none where any load may call a helper
-	if g.linear() {
+	if g.leaf {
+		volatile, inMain = []int{int(asm.R2)}, append(inMain, int(asm.R7), int(asm.R8))
+	} else if g.linear() {
 		volatile = []int{int(asm.R2), int(asm.R3), int(asm.R4)}
 	}
 	return regalloc.Machine{
@@ -132,6 +141,11 @@ func (g *generator) machine() regalloc.Machine {
 		},
 		InMemory: g.layout.inMemory,
 	}
+}
+
+func (g *generator) callsNothing() bool {
+	return g.linear() && len(g.layout.pieces) == 1 && g.options.ResultMask == 0 &&
+		!slices.ContainsFunc(g.f.Blocks, func(b *ir.Block) bool { return slices.ContainsFunc(b.Values, clobbers) })
 }
 
 // clobbers reports whether the code of a value is free to use R0 to R5.

@@ -40,7 +40,7 @@ func (f *function) storeLength() {
 
 func (f *function) length(dst asm.Register) {
 	if f.linear() {
-		f.Emit(asm.Mov.Reg(dst, regDataEnd), asm.Sub.Reg(dst, regData))
+		f.Emit(asm.Mov.Reg(dst, f.dataEnd), asm.Sub.Reg(dst, f.data))
 	} else {
 		f.Emit(asm.LoadMem(dst, asm.RFP, lengthAt, asm.Word))
 	}
@@ -82,13 +82,13 @@ func StrippedTag(b *object.Builder) *object.Func {
 func (f *function) pointOrCopy(base *ir.Value, offset, size uint32) {
 	back := f.NewLabel()
 	if base.IsConst() && uint64(base.Imm)+uint64(offset)+uint64(size) <= maxPacketOffset {
-		f.Emit(asm.Mov.Reg(regPointer, regData), asm.Add.Imm(regPointer, int32(base.Imm+offset)))
+		f.Emit(asm.Mov.Reg(regPointer, f.data), asm.Add.Imm(regPointer, int32(base.Imm+offset)))
 	} else {
 		f.copyTo(asm.R0, base)
 		f.Emit(
 			asm.Add.Imm32(asm.R0, int32(offset)),
 			asm.JGT.Imm(asm.R0, int32(maxPacketOffset-size), f.abort()),
-			asm.Mov.Reg(regPointer, regData),
+			asm.Mov.Reg(regPointer, f.data),
 			asm.Add.Reg(regPointer, asm.R0),
 		)
 	}
@@ -96,7 +96,7 @@ func (f *function) pointOrCopy(base *ir.Value, offset, size uint32) {
 	pointAtCopy := func(dst asm.Register) {
 		f.Emit(asm.Mov.Reg(dst, f.frame), asm.Add.Imm(dst, int32(f.copyAt())))
 	}
-	f.Emit(asm.Mov.Reg(asm.R2, regPointer), asm.Sub.Reg(asm.R2, regData), asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord))
+	f.Emit(asm.Mov.Reg(asm.R2, regPointer), asm.Sub.Reg(asm.R2, f.data), asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord))
 	pointAtCopy(asm.R3)
 	f.Emit(asm.Mov.Imm(asm.R4, int32(size)), asm.FnXdpLoadBytes.Call(), asm.JNE.Imm32(asm.R0, 0, f.abort()))
 	pointAtCopy(regPointer)
@@ -111,8 +111,8 @@ func (f *function) linearize(end *ir.Value) {
 	done := f.NewLabel()
 	f.copyTo(asm.R2, end)
 	f.Emit(
-		asm.Mov.Reg(asm.R0, regDataEnd),
-		asm.Sub.Reg(asm.R0, regData),
+		asm.Mov.Reg(asm.R0, f.dataEnd),
+		asm.Sub.Reg(asm.R0, f.data),
 		asm.JGE.Reg32(asm.R0, asm.R2, done),
 		asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord),
 		asm.FnSkbPullData.Call(),

@@ -6,6 +6,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/ir/known"
 )
 
 // maxPacketOffset is as far as the verifier lets a pointer go into a packet.
@@ -14,7 +15,7 @@ const maxPacketOffset = math.MaxUint16
 // checked is what the verifier knows to be inside the packet. It learns only from comparisons of pointers, so
 // a load that the IR has shown to be safe may still need a guard, one that never fails.
 type checked struct {
-	fixed    uint32    // bytes at regData
+	fixed    uint32    // bytes from the start
 	base     *ir.Value // the offset that regPointer points at, if any
 	fromBase uint32    // bytes at regPointer
 	reached  bool
@@ -43,13 +44,40 @@ func (f *function) lengthCheck(b *ir.Block) (size uint32, is bool) {
 	return b.Y.Imm + 1, true
 }
 
+// roomCheck returns the sum in a block that tests `offset + size > length`, if that test can be its own guard too:
+// the sum is small, comes last, and is for nothing else.
+func (f *function) roomCheck(b *ir.Block) *ir.Value {
+	const depth = 4
+	if !f.linear() || b.Exit != ir.IfGreater || b.Y.Op != ir.Length || len(b.Values) == 0 || b.Values[len(b.Values)-1] != b.X {
+		return nil
+	}
+	if sum := b.X; sum.Op == ir.Add && sum.Args[1].IsConst() && f.homes.Uses(sum) == 1 &&
+		uint64(bounds(sum.Args[0], depth).High)+uint64(sum.Args[1].Imm) <= maxPacketOffset {
+		return sum
+	}
+	return nil
+}
+
+func bounds(v *ir.Value, depth int) known.Number {
+	if v.Op.IsArithmetic() && depth > 0 {
+		return known.Compute(v.Op, bounds(v.Args[0], depth-1), bounds(v.Args[1], depth-1))
+	}
+	return known.Result(v.Op, v.Imm)
+}
+
+// pointAt sets regPointer, and shows the verifier that size bytes from there are within its reach.
+func (f *function) pointAt(base *ir.Value, size uint32) {
+	offset := f.operand(base, asm.R0)
+	f.Emit(asm.JGT.Imm(offset, int32(maxPacketOffset-size), f.abort()), asm.Mov.Reg(regPointer, f.data), asm.Add.Reg(regPointer, offset))
+}
+
 // jumpOnRoom jumps if the packet has, or has not, size bytes at a pointer.
 func (f *function) jumpOnRoom(pointer asm.Register, size uint32, has bool, to string) {
 	op := asm.JGT
 	if has {
 		op = asm.JLE
 	}
-	f.Emit(asm.Mov.Reg(asm.R0, pointer), asm.Add.Imm(asm.R0, int32(size)), op.Reg(asm.R0, regDataEnd, to))
+	f.Emit(asm.Mov.Reg(asm.R0, pointer), asm.Add.Imm(asm.R0, int32(size)), op.Reg(asm.R0, f.dataEnd, to))
 }
 
 // point returns a register that points at an offset, and from which the verifier lets size bytes be read.
@@ -57,18 +85,13 @@ func (f *function) point(base *ir.Value, size uint32) asm.Register {
 	c := &f.checked
 	if base.Is(0) {
 		if size > c.fixed {
-			f.jumpOnRoom(regData, size, false, f.abort())
+			f.jumpOnRoom(f.data, size, false, f.abort())
 			c.fixed = size
 		}
-		return regData
+		return f.data
 	}
 	if c.base != base || size > c.fromBase {
-		offset := f.operand(base, asm.R0)
-		f.Emit(
-			asm.JGT.Imm(offset, int32(maxPacketOffset-size), f.abort()),
-			asm.Mov.Reg(regPointer, regData),
-			asm.Add.Reg(regPointer, offset),
-		)
+		f.pointAt(base, size)
 		f.jumpOnRoom(regPointer, size, false, f.abort())
 		c.base, c.fromBase = base, size
 	}

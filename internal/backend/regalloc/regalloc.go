@@ -46,20 +46,24 @@ type Machine struct {
 // An Allocation is the homes of a function's values. A result may share its home with an operand that it outlives.
 type Allocation struct {
 	homes []Home
+	uses  []int
 	Slots int
 }
 
 // Home returns where a value lives.
 func (a *Allocation) Home(v *ir.Value) Home { return a.homes[v.ID] }
 
+// Uses returns how often a value is read.
+func (a *Allocation) Uses(v *ir.Value) int { return a.uses[v.ID] }
+
 // Allocate finds homes.
 func Allocate(f *ir.Func, m Machine) *Allocation {
 	lives, clobbers := measure(f, m)
-	a := &Allocation{homes: make([]Home, f.NumValues)}
+	a := &Allocation{homes: make([]Home, f.NumValues), uses: make([]int, f.NumValues)}
 	var active []*Life
 	for _, life := range lives {
 		active = slices.DeleteFunc(active, func(other *Life) bool { return other.end <= life.start })
-		if life.Uses == 0 || m.InMemory(*life) {
+		if a.uses[life.Value.ID] = life.Uses; life.Uses == 0 || m.InMemory(*life) {
 			continue
 		}
 		registers := m.Preserved(life.Value.Block)
