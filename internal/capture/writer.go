@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strings"
 	"time"
 )
 
@@ -45,7 +46,10 @@ func NewPcapngWriter(out io.Writer) *Writer {
 func (w *Writer) Expect(kind Packet) { w.expected = kind }
 
 // Write adds a packet.
-func (w *Writer) Write(p Packet) error {
+func (w *Writer) Write(p Packet) error { return w.WriteCommented(p, "") }
+
+// WriteCommented adds a packet with a comment, which only pcapng keeps.
+func (w *Writer) WriteCommented(p Packet, comment string) error {
 	if len(p.Data) > MaxPacket {
 		return fmt.Errorf("a packet of %d bytes is over the limit of %d", len(p.Data), MaxPacket)
 	}
@@ -63,7 +67,7 @@ func (w *Writer) Write(p Packet) error {
 	}
 	wire := uint32(min(uint64(max(p.WireLength, 0)), math.MaxUint32))
 	if w.format == Pcapng {
-		return w.writeBlock(id, p, wire)
+		return w.writeBlock(id, p, wire, comment)
 	}
 	fraction := p.Time.Nanosecond()
 	if w.format == PcapMicroseconds {
@@ -75,7 +79,10 @@ func (w *Writer) Write(p Packet) error {
 }
 
 // Close completes the file. It does not close the io.Writer.
-func (w *Writer) Close() error {
+func (w *Writer) Close() error { return w.Flush() }
+
+// Flush writes out a file that is whole so far.
+func (w *Writer) Flush() error {
 	if !w.started {
 		w.start(w.expected.Format, link{w.expected.Link, w.expected.FCSLength})
 	}
@@ -117,14 +124,27 @@ func (w *Writer) addInterface(l link) uint32 {
 	return id
 }
 
-func (w *Writer) writeBlock(id uint32, p Packet, wire uint32) error {
-	size := uint32(blockHeadSize + packetBodySize + padded(len(p.Data)) + blockTailSize)
+func (w *Writer) writeBlock(id uint32, p Packet, wire uint32, comment string) error {
+	options := commentOptions(comment)
+	size := uint32(blockHeadSize + packetBodySize + padded(len(p.Data)) + len(options) + blockTailSize)
 	ticks := uint64(max(p.Time.Unix(), 0))*uint64(time.Second) + uint64(p.Time.Nanosecond())
 	w.words(enhancedPacketBlock, size, id, uint32(ticks>>32), uint32(ticks), uint32(len(p.Data)), wire)
 	_, _ = w.out.Write(p.Data)
-	w.scratch = order.AppendUint32(append(w.scratch[:0], "\x00\x00\x00"[:padded(len(p.Data))-len(p.Data)]...), size)
+	w.scratch = order.AppendUint32(append(append(w.scratch[:0], padding(len(p.Data))...), options...), size)
 	_, err := w.out.Write(w.scratch)
 	return err
+}
+
+func padding(size int) string { return "\x00\x00\x00"[:padded(size)-size] }
+
+func commentOptions(comment string) []byte {
+	const commentOption = 1
+	if comment == "" {
+		return nil
+	}
+	comment = strings.ToValidUTF8(comment[:min(len(comment), math.MaxUint16)], "")
+	options := order.AppendUint32(nil, uint32(len(comment))<<16|commentOption)
+	return order.AppendUint32(append(options, comment+padding(len(comment))...), endOfOptions)
 }
 
 // words leaves an error to the next write or flush: a bufio.Writer remembers it.

@@ -97,7 +97,7 @@ func (a ruleActor) act(i int) {
 	if v.Final() {
 		a.decide(v, counter, a.decided)
 	} else {
-		a.count(counter)
+		a.countOnTheWay(counter)
 	}
 }
 
@@ -115,7 +115,7 @@ func (a ruleActor) actOn(rule *ir.Value, ends bool) {
 	if ends {
 		a.decideAs(a.Value(ir.Table, a.list.verdicts, rule), counter, a.decided)
 	} else {
-		a.count(counter)
+		a.countOnTheWay(counter)
 	}
 }
 

@@ -58,7 +58,7 @@ func (a ruleActor) cookieRule() {
 		if a.countOnRoute(v); v.Final() {
 			a.decide(v, counter, a.decided)
 		} else {
-			a.count(counter)
+			a.countOnTheWay(counter)
 			a.Jump(&next)
 		}
 		a.Bind(&within)
@@ -89,7 +89,7 @@ func (a ruleActor) countOnRoute(v verdict.Verdict) {
 func (a ruleActor) reply() {
 	counter := a.ownCounter()
 	a.countOnRoute(verdict.SynCookie)
-	a.count(counter)
+	a.countDeciding(counter)
 	decision := func(v verdict.Verdict) *ir.Value {
 		return a.plus(a.WithConst(ir.Shl, counter, verdict.CounterShift), uint32(verdict.Decide(v, 0)))
 	}

@@ -1,0 +1,245 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baleen-xdp/baleen/internal/capture"
+	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/dataplane"
+	"github.com/baleen-xdp/baleen/internal/sample"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// selectionFlags are the flags with which `capture` and `top` choose packets.
+type selectionFlags struct{ verdicts, routes, rules []string }
+
+func (f *selectionFlags) add(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringSliceVar(&f.verdicts, "verdict", nil, "only packets with this `VERDICT`: "+verdictWords())
+	// The name of a route may be an expression, with commas in it.
+	flags.StringArrayVar(&f.routes, "route", nil, "only packets on this `ROUTE`; repeat it for several")
+	flags.StringArrayVar(&f.rules, "rule", nil, "only packets of this `RULE` or PROFILE/RULE; repeat it for several")
+}
+
+func verdictWords() string {
+	var words []string
+	for _, v := range sample.Verdicts {
+		words = append(words, string(v))
+	}
+	return strings.Join(words, ", ")
+}
+
+func (f *selectionFlags) request(rate, snapshot int) (sample.Request, error) {
+	request := sample.Request{Selection: sample.Selection{Routes: f.routes, Rules: f.rules}, Rate: rate, Snapshot: snapshot}
+	for _, word := range f.verdicts {
+		v := verdict.Verdict(strings.ToLower(word))
+		if !slices.Contains(sample.Verdicts, v) {
+			return request, usagef("there is no verdict %q: choose from %s", word, verdictWords())
+		}
+		request.Verdicts = append(request.Verdicts, v)
+	}
+	if slices.Contains(f.routes, "") || slices.Contains(f.rules, "") {
+		return request, usagef("the name of a route or rule is empty")
+	}
+	if err := request.Check(); err != nil {
+		return request, usageError{err}
+	}
+	return request, nil
+}
+
+// statusFor reads the counters, and refuses a name that the policies in force lack, which would else just choose nothing.
+func (a *app) statusFor(s sample.Selection) (dataplane.Status, error) {
+	status, err := a.dataplane().Status()
+	if err != nil {
+		return status, err
+	}
+	if len(status.Labels) == 0 {
+		return status, dataplane.ErrNothingToSample
+	}
+	for _, name := range s.Routes {
+		if !slices.ContainsFunc(status.Labels, func(l verdict.Label) bool { return l.Route == name }) {
+			return status, usagef("there is no route %q: `baleen status` lists them", name)
+		}
+	}
+	for _, name := range s.Rules {
+		if !slices.ContainsFunc(status.Labels, sample.Selection{Rules: []string{name}}.Holds) {
+			return status, usagef("there is no rule %q: `baleen status` lists them", name)
+		}
+	}
+	return status, nil
+}
+
+// untilInterrupted also makes a write to a closed pipe an error, where it would kill the process. A second signal does kill it.
+func untilInterrupted() (context.Context, context.CancelFunc) {
+	pipes := make(chan os.Signal, 1)
+	signal.Notify(pipes, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop)
+	return ctx, func() { stop(); signal.Stop(pipes) }
+}
+
+type captureJob struct {
+	*app
+	selection      selectionFlags
+	output         string
+	rate, snapshot int
+	count          int64
+	duration       time.Duration
+
+	matches          compile.Runner // nil without an expression
+	writer           *capture.Writer
+	announce         func()
+	sampled, written int64
+}
+
+func (a *app) captureCommand() *cobra.Command {
+	j := &captureJob{app: a}
+	command := &cobra.Command{
+		Use:   "capture [EXPRESSION]",
+		Short: "Save a sample of the packets that the filter judges, each with its rule, as pcapng",
+		Args:  cobra.ArbitraryArgs,
+		RunE:  a.run(j.capture),
+	}
+	j.selection.add(command)
+	flags := command.Flags()
+	flags.StringVarP(&j.output, "write", "w", stdio, "write to `FILE`")
+	flags.Int64VarP(&j.count, "count", "c", 0, "end after `N` packets")
+	flags.DurationVar(&j.duration, "duration", 0, "end after this `TIME`, such as 30s")
+	flags.IntVar(&j.rate, "rate", 1000, "sample about `N` packets a second at most")
+	flags.IntVarP(&j.snapshot, "snaplen", "s", sample.MaxSnapshot, "keep the first `N` bytes of each packet")
+	return command
+}
+
+func (j *captureJob) capture(words []string) error {
+	if j.snapshot == 0 { // as for tcpdump
+		j.snapshot = sample.MaxSnapshot
+	}
+	request, err := j.selection.request(j.rate, j.snapshot)
+	switch {
+	case err != nil:
+		return err
+	case j.count < 0 || j.duration < 0:
+		return usagef("--count and --duration cannot be negative")
+	case j.output == stdio && isTerminal(j.Stdout):
+		return usagef("a capture is not for a terminal: give -w FILE, or pipe it to `tcpdump -nr -`")
+	}
+	if len(words) > 0 {
+		if j.matches, err = j.compileExpression(words); err != nil {
+			return err
+		}
+		request.Snapshot = sample.MaxSnapshot
+	}
+	if _, err := j.statusFor(request.Selection); err != nil {
+		return err
+	}
+	if j.output == stdio {
+		return j.stream(request, j.Stdout)
+	}
+	// Packets are other people's data.
+	file, err := os.OpenFile(j.output, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(j.stream(request, file), file.Close())
+}
+
+func (j *captureJob) compileExpression(words []string) (compile.Runner, error) {
+	var source filterSource
+	if err := source.read(j.app, words); err != nil {
+		return nil, err
+	}
+	filter, err := source.forLink(capture.Ethernet)
+	if err != nil {
+		return nil, err
+	}
+	code, err := filter.Code()
+	if err != nil {
+		return nil, source.blame(err)
+	}
+	return compile.Native(code), nil
+}
+
+var errEnough = errors.New("enough packets")
+
+func (j *captureJob) stream(request sample.Request, out io.Writer) error {
+	interrupted, stop := untilInterrupted()
+	defer stop()
+	ctx, cancel := context.WithCancel(interrupted)
+	defer cancel()
+	j.writer = capture.NewPcapngWriter(out)
+	j.announce = func() {
+		j.say("capturing up to %s a second", counted(j.rate, "packet"))
+		if j.duration > 0 {
+			time.AfterFunc(j.duration, cancel)
+		}
+	}
+	totals, err := j.dataplane().Sample(ctx, request, j)
+	if j.announce != nil { // it never started
+		return err
+	}
+	if errors.Is(err, errEnough) {
+		err = nil
+	}
+	if closeErr := j.writer.Close(); err == nil {
+		err = closeErr
+	}
+	j.say("%s written: %d chosen, %d sampled, %d lost", counted(j.written, "packet"), totals.Seen, j.sampled, totals.Lost)
+	if errors.Is(err, syscall.EPIPE) {
+		return nil
+	}
+	return err
+}
+
+// Idle flushes, so that a reader of a pipe sees each packet at once.
+func (j *captureJob) Idle() error {
+	if j.announce != nil {
+		j.announce()
+		j.announce = nil
+	}
+	return j.writer.Flush()
+}
+
+// Take writes a packet.
+func (j *captureJob) Take(p sample.Packet) error {
+	if j.sampled++; j.matches != nil && j.matches(p.Frame, uint32(p.WireLength)) == 0 {
+		return nil
+	}
+	packet := capture.Packet{Data: p.Frame[:min(len(p.Frame), j.snapshot)], WireLength: p.WireLength, Time: p.Time, Link: capture.Ethernet}
+	if err := j.writer.WriteCommented(packet, packetComment(p)); err != nil {
+		return err
+	}
+	if j.written++; j.written == j.count {
+		return errEnough
+	}
+	return nil
+}
+
+func packetComment(p sample.Packet) string {
+	comment := fmt.Sprintf("verdict=%s rule=%s", p.Verdict, commentValue(p.Decider()))
+	if p.Route != "" {
+		comment += " route=" + commentValue(p.Route)
+	}
+	if p.Weight > 1 {
+		comment += fmt.Sprint(" weight=", p.Weight)
+	}
+	return comment
+}
+
+func commentValue(name string) string {
+	if quoted := strconv.Quote(name); len(quoted) != len(name)+2 || strings.ContainsAny(name, " =") {
+		return quoted
+	}
+	return name
+}

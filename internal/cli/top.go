@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baleen-xdp/baleen/internal/dataplane"
+	"github.com/baleen-xdp/baleen/internal/sample"
+	"github.com/baleen-xdp/baleen/internal/top"
+)
+
+const (
+	// topRate puts a source that sends 1% of a flood within about a tenth of its true rate.
+	topRate     = 2000
+	minInterval = 100 * time.Millisecond
+	// textWidth is that of a view that goes to no terminal.
+	textWidth = 100
+)
+
+type topJob struct {
+	*app
+	selection selectionFlags
+	interval  time.Duration
+	count     int
+
+	// filters warns of nothing: a warning would come again with every update, across the view.
+	filters  dataplane.Dataplane
+	board    *top.Board
+	title    string
+	sampling chan struct{} // closed when it is on
+	began    func()
+}
+
+func (a *app) topCommand() *cobra.Command {
+	j := &topJob{app: a}
+	command := &cobra.Command{
+		Use:   "top",
+		Short: "Watch the rates of rules, and the busiest sources and ports",
+		Args:  operands(),
+		RunE:  a.run(func([]string) error { return j.top() }),
+	}
+	j.selection.add(command)
+	command.Flags().DurationVar(&j.interval, "interval", time.Second, "`TIME` between updates")
+	command.Flags().IntVarP(&j.count, "count", "n", 0, "print `N` updates as plain text, and end; the default, off a terminal, is 1")
+	return command
+}
+
+func (j *topJob) top() error {
+	request, err := j.selection.request(topRate, top.Snapshot)
+	switch {
+	case err != nil:
+		return err
+	case j.interval < minInterval:
+		return usagef("--interval must be at least %s", minInterval)
+	case j.count < 0:
+		return usagef("--count cannot be negative")
+	}
+	if _, err := j.statusFor(request.Selection); err != nil {
+		return err
+	}
+	j.filters, j.board, j.sampling = j.dataplane(), top.NewBoard(request.Selection), make(chan struct{})
+	j.filters.Warn, j.began = func(string, ...any) {}, sync.OnceFunc(func() { close(j.sampling) })
+
+	interrupted, stop := untilInterrupted()
+	defer stop()
+	ctx, cancel := context.WithCancel(interrupted)
+	defer cancel()
+	sampled := make(chan error)
+	go func() {
+		_, err := j.filters.Sample(ctx, request, j)
+		cancel()
+		sampled <- err
+	}()
+	select {
+	case <-j.sampling:
+		err = j.show(ctx)
+	case <-ctx.Done():
+	}
+	cancel()
+	return errors.Join(err, <-sampled)
+}
+
+// Take counts a sample.
+func (j *topJob) Take(p sample.Packet) error {
+	j.board.Take(p)
+	return nil
+}
+
+// Idle lets the view begin.
+func (j *topJob) Idle() error {
+	j.began()
+	return nil
+}
+
+func (j *topJob) update() error {
+	status, err := j.filters.Status()
+	if err != nil {
+		return err
+	}
+	j.board.Update(time.Now(), status.Labels, status.Tallies)
+	var interfaces []string
+	for _, attachment := range status.Attachments {
+		interfaces = append(interfaces, fmt.Sprintf("%s (%s)", attachment.Interface, attachment.Hook))
+	}
+	j.title = "baleen on " + strings.Join(interfaces, ", ")
+	return nil
+}
+
+func (j *topJob) show(ctx context.Context) error {
+	if err := j.update(); err != nil {
+		return err
+	}
+	ticker := time.NewTicker(j.interval)
+	defer ticker.Stop()
+	if j.count == 0 && isTerminal(j.Stdout) && j.Getenv("TERM") != "dumb" {
+		return j.showLive(ctx, ticker.C)
+	}
+	for i := range max(j.count, 1) {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		if err := j.update(); err != nil {
+			return err
+		}
+		if i > 0 {
+			j.printf("\n")
+		}
+		j.printf("%s\n", strings.Join(j.board.View(top.Screen{Width: textWidth, Title: j.title}), "\n"))
+		if err := j.out.Flush(); errors.Is(err, syscall.EPIPE) {
+			j.out.Reset(j.Stdout)
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *topJob) showLive(ctx context.Context, ticks <-chan time.Time) error {
+	terminal, err := top.OpenTerminal(j.Stdin, j.Stdout)
+	if err != nil {
+		return err
+	}
+	defer terminal.Close()
+	screen := top.Screen{Color: j.Getenv("NO_COLOR") == "", Hint: "q quits"}
+	for {
+		screen.Title = j.title
+		screen.Width, screen.Height = terminal.Size()
+		if err := terminal.Draw(j.board.View(screen)); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-terminal.Quit:
+			return nil
+		case <-terminal.Resized:
+		case <-ticks:
+			if err := j.update(); err != nil {
+				return err
+			}
+		}
+	}
+}

@@ -1,0 +1,43 @@
+package lower
+
+import (
+	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/policy"
+	"github.com/baleen-xdp/baleen/internal/sample"
+)
+
+// countDeciding counts the packet for the rule that decides it, and offers it to whoever is sampling.
+func (p pipeline) countDeciding(counter *ir.Value) {
+	p.count(counter)
+	p.offer(counter)
+}
+
+// countOnTheWay does so for a rule that lets it go on.
+func (p pipeline) countOnTheWay(counter *ir.Value) {
+	p.count(counter)
+	p.offer(p.plus(counter, sample.GoesOn))
+}
+
+func (p pipeline) offer(counter *ir.Value) {
+	var sampled, done ir.Label
+	p.needTrue(p.Value(ir.Flag, sample.Flag, p.Const(0)), &done)
+	wasRare := p.Rare
+	p.Rare = true
+	p.Bind(&sampled)
+	// Only a shared rule's counter does not tell the route, and the run takes a register for as long as it is needed.
+	route := p.Const(0)
+	if p.sharesRules {
+		route = p.Get(p.run)
+	}
+	p.call(sample.Service{}, counter, route)
+	p.Rare = wasRare
+	p.Bind(&done)
+}
+
+func anyShared(profiles []*policy.Profile) bool {
+	return slices.ContainsFunc(profiles, func(profile *policy.Profile) bool {
+		return slices.ContainsFunc(profile.Rules, func(r *policy.Rule) bool { return r.Shared })
+	})
+}

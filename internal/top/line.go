@@ -1,0 +1,105 @@
+package top
+
+import (
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/width"
+)
+
+// A style is the parameter of a terminal's SGR sequence.
+type style string
+
+const (
+	plain   style = ""
+	bold    style = "1"
+	faint   style = "2"
+	inverse style = "7"
+	red     style = "31"
+	green   style = "32"
+	yellow  style = "33"
+	cyan    style = "36"
+)
+
+// A span is text that is safe for a terminal.
+type span struct {
+	text  string
+	style style
+}
+
+type line []span
+
+func runeCells(r rune) int {
+	switch kind := width.LookupRune(r).Kind(); {
+	case unicode.In(r, unicode.Mn, unicode.Me):
+		return 0
+	case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
+		return 2
+	default:
+		return 1
+	}
+}
+
+func cells(text string) (n int) {
+	for _, r := range text {
+		n += runeCells(r)
+	}
+	return n
+}
+
+// fit replaces what could steer a terminal, and cuts text that is too wide.
+func fit(text string, room int) string {
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
+	if cells(text) <= room {
+		return text
+	}
+	if room < 1 {
+		return ""
+	}
+	return clip(text, room-1) + "…"
+}
+
+func clip(text string, room int) string {
+	for at, r := range text {
+		if room -= runeCells(r); room < 0 {
+			return text[:at]
+		}
+	}
+	return text
+}
+
+func padding(text string, room int) string { return strings.Repeat(" ", max(room-cells(text), 0)) }
+
+func left(text string, room int, s style) span {
+	text = fit(text, room)
+	return span{text + padding(text, room), s}
+}
+
+func right(text string, room int, s style) span {
+	text = fit(text, room)
+	return span{padding(text, room) + text, s}
+}
+
+func (l line) width() (n int) {
+	for _, s := range l {
+		n += cells(s.text)
+	}
+	return n
+}
+
+func (l line) render(room int, color bool) string {
+	var b strings.Builder
+	for _, s := range l {
+		text := clip(s.text, room)
+		if room -= cells(s.text); color && s.style != plain {
+			text = "\x1b[" + string(s.style) + "m" + text + "\x1b[m"
+		}
+		b.WriteString(text)
+	}
+	return strings.TrimRight(b.String(), " ")
+}
