@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -52,35 +54,39 @@ func (r *row) measureKernel(f *ir.Func, classic []bpf.Instruction, frames int) e
 	}
 	defer func() { _ = theirs.Close() }()
 
-	for e, program := range map[engine]*ebpf.Program{ourEBPF: ours.Programs[object.ProgramName], cbpfcEBPF: theirs} {
-		t, err := r.timeKernel(program, frames)
-		if err == nil {
-			err = r.record(e, t)
-		}
-		if err != nil {
-			return err
-		}
+	programs := []*ebpf.Program{ours.Programs[object.ProgramName], theirs}
+	timings, err := r.timeKernel(programs, frames)
+	if err != nil {
+		return err
 	}
-	return nil
+	return errors.Join(r.record(ourEBPF, timings[0]), r.record(cbpfcEBPF, timings[1]))
 }
 
-func (e *experiment) timeKernel(program *ebpf.Program, frames int) (t timing, err error) {
-	t.results = make([]uint32, min(checkedFrames, e.count()))
-	for i := range t.results {
-		if t.results[i], err = program.Run(&ebpf.RunOptions{Data: e.frame(i)}); err != nil {
-			return t, err
+// timeKernel lets the programs take turns, so that a slow moment of the machine hits them alike.
+func (e *experiment) timeKernel(programs []*ebpf.Program, frames int) ([]timing, error) {
+	timings := make([]timing, len(programs))
+	for p, program := range programs {
+		for i := range min(checkedFrames, e.count()) {
+			result, err := program.Run(&ebpf.RunOptions{Data: e.frame(i)})
+			if err != nil {
+				return nil, err
+			}
+			timings[p].results = append(timings[p].results, result)
 		}
 	}
 	for i := range frames {
-		best := math.Inf(1)
-		for range kernelRounds {
-			_, took, err := program.Benchmark(e.frame(i), kernelRepeats, nil)
+		best := slices.Repeat([]float64{math.Inf(1)}, len(programs))
+		for turn := range kernelRounds * len(programs) {
+			p := turn % len(programs)
+			_, took, err := programs[p].Benchmark(e.frame(i), kernelRepeats, nil)
 			if err != nil {
-				return t, err
+				return nil, err
 			}
-			best = min(best, float64(took))
+			best[p] = min(best[p], float64(took))
 		}
-		t.nanoseconds += best / float64(frames)
+		for p := range programs {
+			timings[p].nanoseconds += best[p] / float64(frames)
+		}
 	}
-	return t, nil
+	return timings, nil
 }
