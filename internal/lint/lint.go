@@ -110,6 +110,8 @@ func (a *analysis) explain(d deadStep) (reason, hint string) {
 	case d.profile != nil:
 		return fmt.Sprintf("no route to the profile %q brings such packets", d.profile.Name.Text),
 			"widen a route, or move the rule to the top level"
+	case a.policy.Sets[empty] != nil:
+		return "@" + empty + " is empty", "it starts to match once the set has entries, in the policy or from `baleen set add`"
 	case empty != "":
 		return "@" + empty + " is empty", "it starts to match once the list has entries and the policy is applied again"
 	}
