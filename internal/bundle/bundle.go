@@ -55,6 +55,10 @@ func Freeze(name string, text []byte, options policy.Options) (*policy.Policy, *
 	if resolve == nil {
 		resolve = syntax.SystemResolver
 	}
+	readFile := options.ReadFile
+	if readFile == nil {
+		readFile = func(_, path string) ([]byte, error) { return os.ReadFile(path) }
+	}
 	// Each is fetched once, so that two mentions cannot differ.
 	options.Resolver = func(host string) (addresses []netip.Addr, err error) {
 		if b.Hosts[host] == nil {
@@ -64,7 +68,7 @@ func Freeze(name string, text []byte, options policy.Options) (*policy.Policy, *
 	}
 	options.ReadFile = func(name, path string) ([]byte, error) {
 		if _, read := b.Files[name]; !read {
-			content, err := os.ReadFile(path)
+			content, err := readFile(name, path)
 			if err != nil {
 				return nil, err
 			}

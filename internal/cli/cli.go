@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/daemon"
 	"github.com/baleen-xdp/baleen/internal/source"
 	"github.com/baleen-xdp/baleen/internal/syntax"
 )
@@ -41,6 +42,8 @@ type app struct {
 	// out holds on to its first error, so that only the last flush needs checking.
 	out      *bufio.Writer
 	progress *progress
+	// warnings, if not nil, takes them in place of standard error.
+	warnings func(format string, args ...any)
 	// started is set once the command line is parsed; an error before that is one of usage.
 	started bool
 }
@@ -49,9 +52,10 @@ func newApp(env Env) *app {
 	return &app{Env: env, out: bufio.NewWriterSize(env.Stdout, 64<<10), progress: newProgress(env.Stderr)}
 }
 
-// Run runs the command that args name, and returns its exit code.
-func Run(env Env, args []string) int {
-	a := newApp(env)
+// Commands returns the tree of commands, from which the manual page and the completions are made.
+func Commands() *cobra.Command { return newApp(Env{}).root() }
+
+func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:               "baleen",
 		Short:             "Baleen drops flood traffic at XDP, by a policy of addresses, ports and payload patterns",
@@ -63,10 +67,20 @@ func Run(env Env, args []string) int {
 	}
 	root.SetVersionTemplate("baleen {{.Version}}\n")
 	root.AddCommand(a.checkCommand(), a.replayCommand(), a.applyCommand(), a.statusCommand(), a.detachCommand(), a.banCommand(), a.versionCommand())
+	root.AddCommand(a.serveCommand(), a.confirmCommand(), a.guardCommand())
 	root.AddCommand(a.scanCommand())
-	root.AddCommand(a.learnCommand())
+	root.AddCommand(a.setCommand())
+	root.AddCommand(a.captureCommand(), a.topCommand())
+	root.AddCommand(a.learnCommand(), a.explainCommand(), a.diffCommand())
 	root.AddCommand(a.dbCommand())
 	root.AddCommand(a.filterCommand(), a.compileCommand())
+	return root
+}
+
+// Run runs the command that args name, and returns its exit code.
+func Run(env Env, args []string) int {
+	a := newApp(env)
+	root := a.root()
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	root.SetOut(a.out)
 	root.SetErr(env.Stderr)
@@ -96,6 +110,8 @@ func (a *app) exit(command *cobra.Command, err error) int {
 	switch {
 	case err == nil:
 		return exitOK
+	case err == errAnswerIsNo: //nolint:errorlint // joined with another error, it is no longer only an answer
+		return exitFailure
 	case errors.As(err, &diagnostic):
 		a.say("%v", err)
 		return exitBadInput
@@ -104,7 +120,7 @@ func (a *app) exit(command *cobra.Command, err error) int {
 		return exitBadInput
 	}
 	a.say("baleen: %v", err)
-	if errors.As(err, &limit) {
+	if errors.As(err, &limit) || errors.As(err, &daemon.TooLargeError{}) {
 		return exitBadInput
 	}
 	return exitFailure
@@ -136,7 +152,16 @@ func (a *app) say(format string, args ...any) {
 	_, _ = fmt.Fprintln(a.Stderr, escape(fmt.Sprintf(format, args...), "\n\t"))
 }
 
-func (a *app) warn(format string, args ...any) { a.say("warning: "+format, args...) }
+func (a *app) warn(format string, args ...any) {
+	if a.warnings != nil {
+		a.warnings(format, args...)
+	} else {
+		a.say("warning: "+format, args...)
+	}
+}
+
+// errAnswerIsNo ends a command that has printed its answer, and has nothing to add but the exit code.
+var errAnswerIsNo = errors.New("the answer is no")
 
 // A usageError is a mistake on the command line.
 type usageError struct{ error }

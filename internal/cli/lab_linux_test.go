@@ -103,7 +103,7 @@ func (l lab) command(args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	l.ok(err)
 	command := exec.Command(self, args...)
-	command.Env = append(os.Environ(), asCommand+"=1", "BALEEN_PIN_DIR="+l.pinDir)
+	command.Env = append(os.Environ(), asCommand+"=1", "BALEEN_PIN_DIR="+l.pinDir, "BALEEN_STATE_DIR="+l.path("state"), "SSH_CONNECTION=", "SUDO_USER=")
 	return command
 }
 

@@ -1,24 +1,20 @@
 package cli
 
 import (
-	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/cilium/ebpf"
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
-	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/daemon"
 	"github.com/baleen-xdp/baleen/internal/dataplane"
-	"github.com/baleen-xdp/baleen/internal/lint"
 	"github.com/baleen-xdp/baleen/internal/pindir"
 	"github.com/baleen-xdp/baleen/internal/policy"
 	"github.com/baleen-xdp/baleen/internal/syntax"
 )
 
 func (a *app) dataplane() dataplane.Dataplane {
-	return dataplane.Dataplane{PinDir: pindir.Named(a.Getenv), Warn: a.warn}
+	return dataplane.Dataplane{PinDir: pindir.Named(a.Getenv), Added: a.setsFolder().Added(), Warn: a.warn}
 }
 
 // interfacesFlag adds -i, without which the command does not run.
@@ -30,57 +26,6 @@ func interfacesFlag(command *cobra.Command, interfaces *[]string) {
 		}
 		return nil
 	}
-}
-
-func (a *app) applyCommand() *cobra.Command {
-	var interfaces []string
-	var hook dataplane.Hook
-	var cookies cookieFlags
-	command := &cobra.Command{
-		Use:   "apply POLICY -i IFACE...",
-		Short: "Attach a policy to interfaces, or replace theirs in one step",
-		Long:  "Attach a policy to interfaces, or replace theirs in one step.\nThe filter runs until it is detached or the host restarts.",
-		Args:  operands("POLICY..."),
-		// In `-i eth0 eth1`, the second name arrives as an operand.
-		RunE: a.run(func(args []string) error { return a.apply(args[0], append(interfaces, args[1:]...), hook, cookies) }),
-	}
-	interfacesFlag(command, &interfaces)
-	command.Flags().Var(oneOf(&hook, dataplane.Auto, dataplane.Native, dataplane.Generic, dataplane.TC), "hook",
-		"where to attach; auto tries the driver first, and keeps the hook of a running filter")
-	cookies.addTo(command)
-	return command
-}
-
-func (a *app) apply(path string, interfaces []string, hook dataplane.Hook, cookies cookieFlags) error {
-	p, program, err := a.compile(path)
-	if err != nil {
-		return err
-	}
-	subnets, err := dataplane.OwnSubnets()
-	if err != nil {
-		return err
-	}
-	a.printWarnings(slices.Concat(p.Warnings, lint.Policy(p), lint.OwnSubnets(p, subnets)))
-	filter := dataplane.Filter{Labels: program.Labels, Banners: program.Banners(), Policy: stdinName, TestsVLAN: testsVLAN(p)}
-	if path != stdio {
-		if filter.Policy, err = filepath.Abs(path); err != nil {
-			return err
-		}
-	}
-	if err := a.prepareCookies(p, program, &filter, interfaces, hook, cookies); err != nil {
-		return err
-	}
-	a.progress.show("loading the filter into the kernel", 0, 0)
-	filter.Generate = func(hook object.Hook) (*ebpf.CollectionSpec, error) { return program.EBPF(hook, compile.Live) }
-	outcomes, err := a.dataplane().Apply(filter, interfaces, hook)
-	for _, outcome := range outcomes {
-		done := "attached"
-		if outcome.Replaced {
-			done = "replaced"
-		}
-		a.printf("%s: %s (%s)\n", printable(outcome.Interface), done, outcome.Hook)
-	}
-	return err
 }
 
 func testsVLAN(p *policy.Policy) (found bool) {
@@ -115,12 +60,12 @@ func (a *app) detachCommand() *cobra.Command {
 }
 
 func (a *app) detach(interfaces []string) error {
-	removed, err := a.dataplane().Detach(interfaces)
-	for i, was := range removed {
-		if was {
-			a.printf("%s: detached\n", printable(interfaces[i]))
+	result, err := a.controller().Submit(daemon.Request{Detach: true, Interfaces: interfaces})
+	for _, name := range interfaces {
+		if slices.Contains(result.Changed, name) {
+			a.printf("%s: detached\n", printable(name))
 		} else if err == nil {
-			a.printf("%s: nothing to detach\n", printable(interfaces[i]))
+			a.printf("%s: nothing to detach\n", printable(name))
 		}
 	}
 	return err
@@ -158,11 +103,21 @@ func (a *app) status(asJSON bool) error {
 	}
 	interfaces := newTable(0, "INTERFACE", "HOOK", "APPLIED", "POLICY")
 	for _, at := range status.Attachments {
+		if at.Monitor {
+			at.Policy += " (monitor only)"
+		}
 		interfaces.add(at.Interface, at.Hook, at.Applied.Local().Format(time.RFC3339), at.Policy)
 	}
-	a.printf("%s\n%s\n", interfaces, counters)
+	a.printf("%s", interfaces)
+	for _, at := range status.Attachments {
+		if at.Next != "" {
+			a.printf("%s hands the packets that pass to %s\n", printable(at.Interface), printable(at.Next))
+		}
+	}
+	a.printf("\n%s\n", counters)
 	if cookies != nil {
 		a.printf("%s\n", cookies)
 	}
+	a.printWaiting()
 	return nil
 }

@@ -25,8 +25,8 @@ import (
 
 const (
 	dropDNS = "name: dns, match: udp dst port 53, action: drop"
-	// pinsOfOneFilter is a link, a generation's three, and the carried counts.
-	pinsOfOneFilter = 5
+	// pinsOfOneFilter is a link, a generation's three, the carried counts, the flags, and three for samples.
+	pinsOfOneFilter = 9
 )
 
 func TestLiveCountersFollowTheirRules(t *testing.T) {
@@ -113,6 +113,9 @@ func TestLiveKilledWhileApplying(t *testing.T) {
 		counted = now
 	}
 	l.run(0, "apply", policies[0], "-i", eth0).says()
+	if stored, _ := filepath.Glob(l.record() + "*"); len(stored) != 1 {
+		t.Errorf("the state folder keeps %v", stored)
+	}
 	l.wantPackets(map[string]int{"bad": stop()})
 	if l.pins() != pinsOfOneFilter {
 		t.Errorf("%d pins, want %d", l.pins(), pinsOfOneFilter)
@@ -330,6 +333,7 @@ func TestLiveWithoutRoot(t *testing.T) {
 	for line, needsRoot := range map[string]bool{
 		"check POLICY": false, "replay POLICY CAPTURE": false,
 		"replay POLICY CAPTURE --engine kernel": true, "apply POLICY -i eth0": true, "status": true, "detach -i eth0": true,
+		"serve POLICY -i eth0": true, "confirm": true,
 	} {
 		command := l.command(strings.Fields(strings.NewReplacer("POLICY", policy, "CAPTURE", capture).Replace(line))...)
 		command.Path, command.SysProcAttr = binary, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}

@@ -50,7 +50,9 @@ type result struct {
 func (s *shell) env(stdout, stderr io.Writer) Env {
 	return Env{
 		Stdin: s.stdin, Stdout: stdout, Stderr: stderr,
-		Getenv:   func(name string) string { return map[string]string{"BALEEN_PIN_DIR": s.pinDir}[name] },
+		Getenv: func(name string) string {
+			return map[string]string{"BALEEN_PIN_DIR": s.pinDir, "BALEEN_STATE_DIR": s.path("state")}[name]
+		},
 		Resolver: func(string) ([]netip.Addr, error) { return nil, errors.New("no such host") },
 	}
 }

@@ -15,6 +15,7 @@ type counters struct {
 	labels     []verdict.Label
 	malformed  uint32
 	badCookies uint32
+	spared     uint32
 	topLevel   runLayout // of a run that starts at 0
 	routes     []uint32  // the start of each route's run
 	profiles   map[*policy.Profile]runLayout
@@ -88,6 +89,9 @@ func newCounters(p *policy.Policy) (*counters, error) {
 	c.topLevel.fallback = c.addDefault(verdict.Label{}, p.Default)
 	if p.AsksSockets() {
 		c.badCookies = c.add(verdict.BadCookies)
+	}
+	if p.Monitor {
+		c.monitorOnly()
 	}
 	return c, nil
 }

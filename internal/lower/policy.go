@@ -39,6 +39,8 @@ type pipeline struct {
 	routes   *routeList
 	profiles []*ruleList // as routes.profiles
 
+	sharesRules bool
+
 	run      ir.Var // the start of the chosen route's counters
 	ending   ir.Var // the item that ends the present stage
 	scratch  ir.Var
@@ -67,7 +69,7 @@ func lowerPolicy(p *policy.Policy, outerTagApart bool) (*ir.Func, []verdict.Labe
 		topLevel: newRuleList(p.Rules, counters.topLevel, names.data), routes: newRouteList(p, counters.routes, names.data),
 		run: zero(), ending: zero(), scratch: zero(), decision: zero(),
 	}
-	stages.outerTagApart = outerTagApart
+	stages.outerTagApart, stages.sharesRules = outerTagApart, anyShared(stages.routes.profiles)
 	for _, profile := range stages.routes.profiles {
 		stages.profiles = append(stages.profiles, newRuleList(profile.Rules, counters.profiles[profile], names.data))
 	}
@@ -134,7 +136,10 @@ func (p pipeline) judge(decided *ir.Label) {
 
 	p.Bind(decided)
 	p.countBadCookie()
-	p.count(p.WithConst(ir.Shr, p.Get(p.decision), verdict.CounterShift))
+	p.countDeciding(p.WithConst(ir.Shr, p.Get(p.decision), verdict.CounterShift))
+	if p.policy.Monitor {
+		p.spare()
+	}
 	p.Return(p.Get(p.decision))
 }
 

@@ -49,6 +49,8 @@ type Options struct {
 	Monitor         bool           `json:"monitor,omitempty"`
 	Tune            bool           `json:"tune,omitempty"`
 	AllowForwarding bool           `json:"allow_forwarding,omitempty"`
+	// Next is as in dataplane.Filter. In a record it is the path that this led to, or empty for no program.
+	Next string `json:"next,omitempty"`
 }
 
 // Pending says when to go back, by a clock that nobody can set.

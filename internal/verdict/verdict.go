@@ -24,6 +24,8 @@ const (
 	DefaultRule   = "default"
 	MalformedRule = "malformed"
 	EssentialRule = "essential"
+	// MonitorRule passes what a policy that only monitors would drop.
+	MonitorRule = "(monitor)"
 )
 
 // A Label names a counter. It is the counter's identity from one version of a policy to the next.
@@ -47,6 +49,12 @@ func (l Label) Decider() string {
 		return l.Rule
 	}
 	return l.Profile + "/" + l.Rule
+}
+
+// A PatternList names the counters of a list's patterns. The name of a regex in an expression is its text.
+type PatternList struct {
+	Name string   `json:"name"`
+	IDs  []uint32 `json:"ids"`
 }
 
 // A Tally is the value of a counter, laid out as the kernel's maps hold it.

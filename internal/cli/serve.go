@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baleen-xdp/baleen/internal/daemon"
+	"github.com/baleen-xdp/baleen/internal/dataplane"
+	"github.com/baleen-xdp/baleen/internal/metrics"
+	"github.com/baleen-xdp/baleen/internal/state"
+)
+
+const listenOff = "off"
+
+type serveJob struct {
+	daemon.Config
+	listen, logFormat string
+	// mustListen is set if the operator chose the address. The default may be taken, which is no reason to go unfiltered.
+	mustListen bool
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var job serveJob
+	command := &cobra.Command{
+		Use:   "serve [POLICY -i IFACE...]",
+		Short: "Keep filters in force through reloads and reboots, and serve metrics",
+		Long: "Keep filters in force through reloads and reboots, and serve metrics.\n" +
+			"With no POLICY it keeps what apply has recorded. SIGHUP reads the policy again. The filters outlast it.",
+	}
+	flags := command.Flags()
+	command.RunE = a.run(func(args []string) error {
+		job.mustListen = flags.Changed("listen")
+		if err := job.takeOperands(args); err != nil {
+			return err
+		}
+		return a.serve(job)
+	})
+	flags.StringSliceVarP(&job.Interfaces, "interface", "i", nil, "network interface `IFACE`; repeat it, or use commas, for several")
+	addOptionFlags(command, &job.Options)
+	flags.BoolVar(&job.Watch, "watch", false, "reload when the policy, or a file that it names, changes")
+	flags.StringVar(&job.listen, "listen", "127.0.0.1:9464", "serve /metrics and /healthz on `ADDRESS`, or off")
+	flags.Var(oneOf(&job.logFormat, "text", "json"), "log-format", "the form of the log on standard error")
+	return command
+}
+
+func (job *serveJob) takeOperands(args []string) (err error) {
+	if len(args) > 0 {
+		job.Interfaces = append(job.Interfaces, args[1:]...)
+	}
+	switch {
+	case slices.Contains(job.Interfaces, "") || len(args) > 0 && len(job.Interfaces) == 0:
+		return usagef("missing -i IFACE")
+	case len(args) == 0 && (job.Watch || job.Options != state.Options{Hook: dataplane.Auto}):
+		return usagef("missing POLICY")
+	case len(args) == 0:
+		return nil
+	case args[0] == stdio:
+		return usagef("serve reads its policy more than once, so that must be a file")
+	}
+	for i, name := range job.Interfaces {
+		if primary, err := dataplane.PrimaryName(name); err == nil { // or else it may come later
+			job.Interfaces[i] = primary
+		}
+	}
+	job.Policy, err = filepath.Abs(args[0])
+	return err
+}
+
+func (a *app) serve(job serveJob) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	log := slog.New(slog.NewTextHandler(a.Stderr, nil))
+	if job.logFormat == "json" {
+		log = slog.New(slog.NewJSONHandler(a.Stderr, nil))
+	}
+	a.progress = &progress{}
+	a.warnings = func(format string, args ...any) { log.Warn(fmt.Sprintf(format, args...)) }
+	job.Reload, job.Resolver, job.Log = hangups, a.Resolver, log
+	d := daemon.New(a.controller(), job.Config)
+
+	if job.listen != listenOff {
+		mux := http.NewServeMux()
+		mux.Handle("GET /metrics", metrics.Handler(a.dataplane(), processMetrics(d), a.warn))
+		mux.Handle("GET /healthz", healthCheck(d))
+		server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
+		defer func() { _ = server.Close() }()
+		switch listener, err := net.Listen("tcp", job.listen); {
+		case err == nil:
+			log.Info("listening", "address", listener.Addr().String())
+			go func() { _ = server.Serve(listener) }() // returns when it is closed
+		case job.mustListen:
+			return fmt.Errorf("--listen: %w", err)
+		default:
+			log.Error("no metrics or health check: choose another address with --listen", "error", err)
+		}
+	}
+	return d.Run(ctx)
+}
+
+func processMetrics(d *daemon.Daemon) func() metrics.Process {
+	return func() metrics.Process {
+		s := d.Stats()
+		return metrics.Process{
+			Reloads: s.Reloads, FailedReloads: s.FailedReloads, LastReloadFailed: s.LastReloadFailed,
+			Unconfirmed: s.Pending, Healthy: len(s.Problems) == 0,
+		}
+	}
+}
+
+func healthCheck(d *daemon.Daemon) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if problems := d.Stats().Problems; len(problems) > 0 {
+			http.Error(w, escape(strings.Join(problems, "\n"), "\n"), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "ok")
+	}
+}

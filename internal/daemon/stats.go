@@ -1,0 +1,41 @@
+package daemon
+
+import (
+	"github.com/baleen-xdp/baleen/internal/state"
+)
+
+// Stats are for metrics and the health check. A reload is any attempt to put a policy in force.
+type Stats struct {
+	Reloads, FailedReloads uint64
+	LastReloadFailed       bool
+	// Pending is set while a policy waits to be confirmed.
+	Pending bool
+	// Problems say which interfaces lack the filter that they should have.
+	Problems []string
+}
+
+// Stats may be called from any goroutine.
+func (d *Daemon) Stats() Stats {
+	d.statsLock.Lock()
+	defer d.statsLock.Unlock()
+	return d.stats
+}
+
+func (d *Daemon) countReload(err error) {
+	d.statsLock.Lock()
+	defer d.statsLock.Unlock()
+	if d.stats.LastReloadFailed = err != nil; err != nil {
+		d.stats.FailedReloads++
+	} else {
+		d.stats.Reloads++
+	}
+}
+
+func (d *Daemon) report(record state.Record, problems ...string) {
+	d.statsLock.Lock()
+	defer d.statsLock.Unlock()
+	d.stats.Problems, d.stats.Pending = problems, false
+	for _, iface := range record.Interfaces {
+		d.stats.Pending = d.stats.Pending || iface.Pending != nil
+	}
+}
