@@ -60,6 +60,7 @@ type Search struct {
 	Table    *dfa.Table
 	Patterns []int
 	Anchored bool
+	Alone    []*dfa.Table // if there are several patterns, the table of each
 }
 
 // A Trigger confirms a hit. There is a match through it if, from the factor's first byte, both automata match.

@@ -143,6 +143,9 @@ func (p *planner) join(singles []Search, cellsEach int) []Search {
 	}
 	if positions <= mostJoined {
 		if joined := p.search(patterns, min(cellsEach*len(patterns), dfa.MaxCells)); joined.Table.Complete {
+			for _, single := range singles {
+				joined.Alone = append(joined.Alone, single.Table)
+			}
 			return []Search{joined}
 		}
 	}

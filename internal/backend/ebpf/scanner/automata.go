@@ -23,7 +23,7 @@ func (f *function) transition(table, state asm.Register) {
 }
 
 // follow generates (ctx, from, edge of the payload, table, reach<<stateBits | state), which runs a DFA
-// for up to reach bytes and returns read<<stateBits | state.
+// for up to reach bytes and returns read<<stateBits | state. For a match that is counted, it adds cell<<cellShift.
 func (g *generator) follow(source reader, backwards bool) *object.Func {
 	const table, state, edge, reach = asm.R7, r1, r3, r2
 	name, atEdge := "_forward", asm.JGE
@@ -37,7 +37,8 @@ func (g *generator) follow(source reader, backwards bool) *object.Func {
 		asm.Mov.Reg(state, r5), asm.And.Imm(state, stateMask),
 		asm.Mov.Reg(reach, r5), asm.RSh.Imm(reach, stateBits),
 	)
-	ended := f.NewLabel()
+	ended, outcome := f.NewLabel(), f.NewLabel()
+	tellsCell := g.counting && !backwards
 	f.loop(regex.LongReach, func(done string) {
 		f.Emit(atEdge.Reg(cursor, edge, ended), asm.JGE.Reg(counter, reach, done))
 		if backwards {
@@ -48,12 +49,28 @@ func (g *generator) follow(source reader, backwards bool) *object.Func {
 			f.Emit(asm.Add.Imm32(cursor, 1))
 		}
 		f.transition(table, state)
+		if tellsCell {
+			done = outcome
+		}
 		f.Emit(asm.JLT.Imm(state, initial, done))
 	})
-	f.Emit(asm.Mov.Reg(r0, counter), asm.LSh.Imm(r0, stateBits), asm.Or.Reg(r0, state), asm.Return())
+	leave := func() {
+		f.Emit(asm.Mov.Reg(r0, counter), asm.LSh.Imm(r0, stateBits), asm.Or.Reg(r0, state), asm.Return())
+	}
+	leave()
 	f.Bind(ended)
-	f.Emit(asm.Add.Reg(table, state), rowAtEnd.load(state, table),
-		asm.Mov.Reg(r0, counter), asm.LSh.Imm(r0, stateBits), asm.Or.Reg(r0, state), asm.Return())
+	if !tellsCell {
+		f.Emit(asm.Add.Reg(table, state), rowAtEnd.load(state, table))
+		leave()
+		return f.finish()
+	}
+	f.Emit(asm.Mov.Reg(r0, table), asm.Add.Reg(r0, state), rowAtEnd.load(state, r0), asm.Sub.Imm(r0, int32(rowNext.at-rowAtEnd.at)))
+	f.Bind(outcome)
+	f.unless(asm.JNE.Imm(state, matched, ""), func() {
+		f.cellOffset(table)
+		f.Emit(asm.LSh.Imm(r0, cellShift), asm.Or.Reg(state, r0))
+	})
+	leave()
 	return f.finish()
 }
 
@@ -69,12 +86,13 @@ func (g *generator) search(source reader, forward *object.Func) *object.Func {
 			record.load(r4, stack), searchTable.load(r4, r4),
 			asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, cursor), scanEnd.load(r3, scan),
 			forward.Call(),
-			asm.And.Imm(r0, stateMask), asm.JLT.Imm(r0, initial, done),
+			asm.Mov.Reg(r2, r0), asm.And.Imm(r0, stateMask), asm.JLT.Imm(r0, initial, done),
 			asm.Add.Imm(cursor, regex.LongReach),
 		)
 	})
+	f.onMatch(asm.JEq.Imm(r0, matched, ""), func() { f.creditSearch(record) })
 	f.Emit(
-		asm.JEq.Imm(r0, matched, f.found()), asm.JEq.Imm(r0, dead, f.no),
+		asm.JEq.Imm(r0, dead, f.no),
 		record.load(r2, stack), searchPattern.load(r2, r2), asm.Mov.Reg(r1, scan), g.owe.Call(),
 	)
 	return f.finish()
@@ -126,6 +144,7 @@ func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
 	behind()
 	ahead()
 	f.Bind(alive)
-	f.Emit(asm.JEq.Imm(unsure, 0, f.found()), asm.Mov.Reg(r1, scan), triggerPattern.load(r2, trigger), g.owe.Call())
+	f.onMatch(asm.JEq.Imm(unsure, 0, ""), func() { f.Emit(triggerPattern.load(r0, trigger), scanCredit.store(scan, r0)) })
+	f.Emit(asm.Mov.Reg(r1, scan), triggerPattern.load(r2, trigger), g.owe.Call())
 	return f.finish()
 }

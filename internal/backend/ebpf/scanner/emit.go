@@ -26,9 +26,10 @@ var (
 type function struct {
 	*object.Func
 	*generator
-	no, yes string // return 0 and 1; a check that only the verifier needs fails to no
-	usesYes bool
-	frame   int16 // bytes of stack
+	no, yes   string // return 0 and 1; a check that only the verifier needs fails to no
+	usesYes   bool
+	frame     int16    // bytes of stack
+	epilogues []func() // code that comes after the exits
 }
 
 func (g *generator) function(name string, params ...object.Param) *function {
@@ -52,6 +53,9 @@ func (f *function) finish() *object.Func {
 	if f.usesYes {
 		f.Bind(f.yes)
 		f.leave(1)
+	}
+	for _, epilogue := range f.epilogues {
+		epilogue()
 	}
 	return f.Func
 }

@@ -34,6 +34,7 @@ const (
 type harness struct {
 	t       testing.TB
 	program *ebpf.Program
+	matches *ebpf.Map
 }
 
 func load(t testing.TB, tuning allowance, dbs ...*regex.Database) *harness {
@@ -45,7 +46,7 @@ func loadWithFlags(t testing.TB, flags uint32, tuning allowance, dbs ...*regex.D
 	t.Helper()
 	testbed.NeedRoot(t)
 	b := object.New()
-	set, err := newSet(b, dbs, tuning)
+	set, err := newSet(b, dbs, tuning, true)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -70,7 +71,7 @@ func loadWithFlags(t testing.TB, flags uint32, tuning allowance, dbs ...*regex.D
 		t.Fatal(err)
 	}
 	t.Cleanup(collection.Close)
-	return &harness{t, collection.Programs[object.ProgramName]}
+	return &harness{t, collection.Programs[object.ProgramName], collection.Maps[MatchesMap]}
 }
 
 // dispatch returns xdpAborted unless the frame's database is in its range.

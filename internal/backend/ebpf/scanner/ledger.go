@@ -91,6 +91,9 @@ func (f *function) endScan(loadDatabase asm.Instruction, patterns int) *object.F
 		f.Emit(asm.Mov.Reg(r3, cursor), asm.Mov.Reg(r4, counter))
 		f.try(f.settle)
 	})
+	if f.counting {
+		f.countMatch(loadDatabase)
+	}
 	return f.finish()
 }
 
@@ -102,7 +105,7 @@ func (g *generator) settling() *object.Func {
 	f.Emit(asm.JGE.Imm(r4, int32(g.scratch.ledgerWords), f.no), asm.Mov.Reg(word, r4), asm.LSh.Imm(word, 3))
 	f.locate(r1, r3)
 	f.Emit(asm.LSh.Imm(r4, 6), databasePatterns.load(r2, r1), asm.Sub.Reg(r2, r4))
-	left := f.keep(r2)
+	left, first := f.keep(r2), f.keep(r4)
 	f.Emit(databaseMachines.load(r3, r1), asm.LSh.Imm(r4, 2), asm.Add.Reg(r3, r4))
 	f.locate(r1, r3)
 	list := f.keep(r1)
@@ -119,6 +122,9 @@ func (g *generator) settling() *object.Func {
 		)
 		f.unless(asm.JEq.Imm(r0, 0, ""), func() {
 			ran := f.NewLabel()
+			if g.counting {
+				f.Emit(first.load(r0, stack), asm.Add.Reg(r0, counter), scanCredit.store(scan, r0))
+			}
 			f.unless(asm.JSet.Imm(r3, isPack, ""), func() {
 				f.try(machine)
 				f.Emit(asm.Ja.Label(ran))

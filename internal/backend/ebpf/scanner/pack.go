@@ -20,6 +20,7 @@ type packRecord struct {
 	// Skips has runs of positions that all lead to the one after the run, which is in Landings.
 	// Adding a run to those of its positions that are active carries into that bit.
 	Skips, Landings uint64
+	Owners          [64]uint8 // by the bitHash of an Accept: its pattern, as a bit of Members
 	Reads           [256]uint64
 }
 
@@ -67,6 +68,7 @@ func (p *packRecord) take(chain *packRecord) bool {
 		return false
 	}
 	p.Members |= chain.Members
+	p.Owners[bitHash(chain.Accepts<<used)] = uint8(bits.TrailingZeros64(chain.Members))
 	p.Starts |= chain.Starts << used
 	p.Accepts |= chain.Accepts << used
 	p.Loops |= chain.Loops << used
@@ -93,11 +95,12 @@ chains:
 				continue chains
 			}
 		}
-		packs = append(packs, &chain)
+		packs = append(packs, &packRecord{})
+		packs[len(packs)-1].take(&chain)
 	}
 	for _, p := range packs {
-		// In two parts, since encoding a struct goes through reflection for each of its numbers.
-		at := t.add([]uint64{p.Members, p.Starts, p.Accepts, p.Loops, p.Skips, p.Landings}, p.Reads[:])
+		// In parts, since encoding a struct goes through reflection for each of its numbers.
+		at := t.add([]uint64{p.Members, p.Starts, p.Accepts, p.Loops, p.Skips, p.Landings}, p.Owners[:], p.Reads[:])
 		for members := p.Members; members != 0; members &= members - 1 {
 			places[bits.TrailingZeros64(members)] = at | isPack
 		}
@@ -124,7 +127,8 @@ func (g *generator) pack() *object.Func {
 		f.Emit(asm.Mov.Reg(r0, r2), asm.Add.Imm(r0, bytesPerCopy), scanCursor.store(scan, r0))
 		f.Emit(asm.Mov.Reg(r1, ctx), scratch.load(r3, stack), asm.Mov.Reg(r5, active), pack.load(r0, stack))
 		f.Emit(f.scratch.pack.store(r3, r0), feed.Call(), asm.Mov.Reg(active, r0))
-		f.Emit(accepts.load(r1, stack), asm.And.Reg(r0, r1), asm.JNE.Imm(r0, 0, f.found()))
+		f.Emit(accepts.load(r1, stack), asm.And.Reg(r0, r1))
+		f.onMatch(asm.JNE.Imm(r0, 0, ""), func() { f.creditMember(pack) })
 	})
 	return f.finish()
 }

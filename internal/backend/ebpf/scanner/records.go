@@ -66,11 +66,13 @@ type databaseRecord struct {
 	Searches, SearchesEnd         offset
 	Filters, FiltersEnd           offset
 	Machines                      offset // of an offset for each pattern: that of its machine, or of its pack
+	FirstCounter                  uint32 // in MatchesMap
 }
 
 type searchRecord struct {
 	Table   offset
 	Pattern uint32
+	Owners  offset // of a pattern for each cell, if the search is for several and matches are counted
 }
 
 type filterRecord struct {
@@ -165,15 +167,17 @@ var (
 	scanOwing  = fieldOf(&shapes.scan, &shapes.scan.Owing)
 	scanCursor = fieldOf(&shapes.scan, &shapes.scan.Cursor)
 
-	databaseMinLength   = fieldOf(&shapes.database, &shapes.database.MinLength)
-	databasePatience    = fieldOf(&shapes.database, &shapes.database.Patience)
-	databasePatterns    = fieldOf(&shapes.database, &shapes.database.Patterns)
-	databaseSearches    = fieldOf(&shapes.database, &shapes.database.Searches)
-	databaseSearchesEnd = fieldOf(&shapes.database, &shapes.database.SearchesEnd)
-	databaseFilters     = fieldOf(&shapes.database, &shapes.database.Filters)
-	databaseFiltersEnd  = fieldOf(&shapes.database, &shapes.database.FiltersEnd)
-	databaseMachines    = fieldOf(&shapes.database, &shapes.database.Machines)
+	databaseMinLength    = fieldOf(&shapes.database, &shapes.database.MinLength)
+	databasePatience     = fieldOf(&shapes.database, &shapes.database.Patience)
+	databasePatterns     = fieldOf(&shapes.database, &shapes.database.Patterns)
+	databaseSearches     = fieldOf(&shapes.database, &shapes.database.Searches)
+	databaseSearchesEnd  = fieldOf(&shapes.database, &shapes.database.SearchesEnd)
+	databaseFilters      = fieldOf(&shapes.database, &shapes.database.Filters)
+	databaseFiltersEnd   = fieldOf(&shapes.database, &shapes.database.FiltersEnd)
+	databaseMachines     = fieldOf(&shapes.database, &shapes.database.Machines)
+	databaseFirstCounter = fieldOf(&shapes.database, &shapes.database.FirstCounter)
 
+	searchOwners  = fieldOf(&shapes.search, &shapes.search.Owners)
 	searchTable   = fieldOf(&shapes.search, &shapes.search.Table)
 	searchPattern = fieldOf(&shapes.search, &shapes.search.Pattern)
 
@@ -215,6 +219,7 @@ var (
 	packLoops    = fieldOf(&shapes.pack, &shapes.pack.Loops)
 	packSkips    = fieldOf(&shapes.pack, &shapes.pack.Skips)
 	packLandings = fieldOf(&shapes.pack, &shapes.pack.Landings)
+	packOwners   = fieldOf(&shapes.pack, &shapes.pack.Owners[0])
 	packReads    = fieldOf(&shapes.pack, &shapes.pack.Reads[0])
 
 	hitMachine = fieldOf(&shapes.hit, &shapes.hit.Machine)

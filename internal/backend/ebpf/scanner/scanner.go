@@ -40,6 +40,8 @@ type generator struct {
 	scratch    scratch
 	listing    bool
 	hitsMap    asm.Instruction // loads it, if listing
+	counting   bool
+	matchesMap asm.Instruction // loads it, if counting
 
 	owe, settle, sift *object.Func
 	direct, copying   stages
@@ -47,11 +49,12 @@ type generator struct {
 
 // New adds to b the functions and tables that scan for dbs. Earlier databases are the first to get tuned code.
 func New(b *object.Builder, dbs []*regex.Database) (*Set, error) {
-	return newSet(b, dbs, tunedAllowance)
+	return newSet(b, dbs, tunedAllowance, false)
 }
 
-func newSet(b *object.Builder, dbs []*regex.Database, tuning allowance) (*Set, error) {
+func newSet(b *object.Builder, dbs []*regex.Database, tuning allowance, counting bool) (*Set, error) {
 	t, places := newTables(), make([]*placed, len(dbs))
+	t.counting = counting
 	for i, db := range dbs {
 		places[i] = t.addDatabase(db)
 	}
@@ -94,6 +97,9 @@ func newGenerator(b *object.Builder, t *tables) *generator {
 	}
 	if g.listing = t.listing; g.listing {
 		g.hitsMap = b.AddMap(&ebpf.MapSpec{Name: hitsMap, Type: ebpf.Array, KeySize: 4, ValueSize: hitSize, MaxEntries: 1 + maxHits})
+	}
+	if g.counting = t.counting; g.counting {
+		g.matchesMap = b.AddMap(matchesSpec(t.patterns))
 	}
 	g.owe, g.settle, g.sift = g.owing(), g.settling(), g.sifting()
 	g.direct, g.copying = g.stages(direct), g.stages(copying)

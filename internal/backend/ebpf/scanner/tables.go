@@ -16,12 +16,14 @@ const slack = max(256+2*dfa.MaxCells, prefilter.MaxMarks) + 1024
 
 // tables lays out the plans of all databases.
 type tables struct {
-	data    []byte
-	kinds   offset         // the nfa.Kind of each byte
-	planes  map[int]*marks // by size: the table that is being filled
-	most    extents
-	dfas    map[*dfa.Table]offset
-	listing bool // every match is to be reported
+	data     []byte
+	kinds    offset         // the nfa.Kind of each byte
+	planes   map[int]*marks // by size: the table that is being filled
+	most     extents
+	dfas     map[*dfa.Table]offset
+	listing  bool // every match is to be reported
+	counting bool
+	patterns int // in all databases
 }
 
 // extents are the largest counts in any database. They bound the loops, and so the verifier's work.
@@ -72,7 +74,11 @@ func (t *tables) add(records ...any) offset {
 func (t *tables) addDatabase(db *regex.Database) *placed {
 	p := &placed{Database: db}
 	for _, search := range db.Searches {
-		p.searches = append(p.searches, searchRecord{t.addDFA(search.Table), uint32(search.Patterns[0])})
+		record := searchRecord{Table: t.addDFA(search.Table), Pattern: uint32(search.Patterns[0])}
+		if t.counting && search.Alone != nil {
+			record.Owners = t.add(cellOwners(search))
+		}
+		p.searches = append(p.searches, record)
 	}
 	triggers := make([]offset, len(db.Triggers))
 	for i, trigger := range db.Triggers {
@@ -91,7 +97,9 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 	p.machines = t.addMachines(db.Machines)
 	p.record = databaseRecord{
 		MinLength: uint32(db.MinLength), Patience: uint32(db.Patience), Patterns: uint32(len(p.machines)), Machines: t.add(p.machines),
+		FirstCounter: uint32(t.patterns),
 	}
+	t.patterns += len(p.machines)
 	p.record.Searches = t.add(p.searches)
 	p.record.SearchesEnd = t.end()
 	p.record.Filters = t.add(p.filters)

@@ -48,7 +48,7 @@ func (g *generator) tuned(db *placed) *object.Func {
 	general, done := f.NewLabel(), f.NewLabel()
 	f.checkDirect(tunedLimit, general)
 	for i, search := range db.Searches {
-		f.tunedSearch(db.record.Searches+offset(i)*offset(searchSize), db.searches[i].Table, search.Anchored)
+		f.tunedSearch(db.record.Searches+offset(i)*offset(searchSize), db.searches[i], search.Anchored)
 	}
 	for i, filter := range db.Filters {
 		f.sweep(tunedFilter{filter, db.filters[i], db.record.Filters + offset(i)*offset(filterSize)})
@@ -60,7 +60,7 @@ func (g *generator) tuned(db *placed) *object.Func {
 	return f.endScan(loadDatabase, len(db.Machines))
 }
 
-func (f *function) tunedSearch(search, table offset, anchored bool) {
+func (f *function) tunedSearch(search offset, record searchRecord, anchored bool) {
 	const bytes, rows, state = r2, r3, r5
 	call, done := f.NewLabel(), f.NewLabel()
 	f.Emit(scanStart.load(r4, scan), asm.Mov.Imm(state, initial))
@@ -71,7 +71,7 @@ func (f *function) tunedSearch(search, table offset, anchored bool) {
 			scanEnd.load(r0, scan), asm.Sub.Reg(r0, r4), asm.JLT.Imm(r0, inlineSteps, call),
 			frameStart.load(bytes, ctx), asm.Add.Reg(bytes, r4),
 			asm.Mov.Reg(r0, bytes), asm.Add.Imm(r0, inlineSteps), frameEnd.load(r1, ctx), asm.JGT.Reg(r0, r1, f.no),
-			f.address(rows, table),
+			f.address(rows, record.Table),
 		)
 		for i := range int16(inlineSteps) {
 			f.Emit(asm.LoadMem(r0, bytes, i, asm.Byte))
@@ -81,7 +81,17 @@ func (f *function) tunedSearch(search, table offset, anchored bool) {
 		f.Emit(asm.Add.Imm(r4, inlineSteps), asm.Ja.Label(call))
 		f.Bind(outcome)
 		// An undecided search starts again, in the stage that knows what to do about it.
-		f.Emit(asm.JEq.Imm(state, dead, done), asm.JEq.Imm(state, matched, f.found()), asm.Mov.Imm(state, initial))
+		f.Emit(asm.JEq.Imm(state, dead, done))
+		f.onMatch(asm.JEq.Imm(state, matched, ""), func() {
+			if record.Owners == 0 {
+				f.Emit(scanCredit.set(scan, int32(record.Pattern)))
+				return
+			}
+			f.cellOffset(rows)
+			f.Emit(asm.Mov.Imm(r1, int32(record.Owners)))
+			f.creditCell()
+		})
+		f.Emit(asm.Mov.Imm(state, initial))
 	}
 	f.Bind(call)
 	f.Emit(asm.Mov.Imm(r3, int32(search)))
