@@ -124,6 +124,7 @@ func (p *Program) EBPF(hook object.Hook, mode Mode) (*ebpf.CollectionSpec, error
 	options := bpf.Options{Hook: hook, Service: p.newKernelServices(mode).provide}
 	if mode == Live {
 		options.ResultMask = 1<<verdict.CounterShift - 1
+		options.CountMatches = true
 	}
 	return bpf.Generate(code, options)
 }

@@ -6,6 +6,8 @@ type Usage struct {
 	TableBytes uint64
 	// Buckets and Bans are zero until a policy needs them.
 	Buckets, Bans Fill
+	// Added is the entries that were added to sets while they ran.
+	Added Fill
 }
 
 // A Fill is how full a table of fixed size is.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/limit"
+	"github.com/baleen-xdp/baleen/internal/overlay"
 	"github.com/baleen-xdp/baleen/internal/pindir"
 )
 
@@ -31,6 +32,11 @@ func (d Dataplane) Usage() (usage Usage, err error) {
 			}
 			usage.TableBytes += a.TableBytes
 		}
+		added, err := d.Added.Read()
+		if err != nil {
+			return err
+		}
+		usage.Added = Fill{len(added), overlay.MaxEntries}
 		if usage.Buckets, err = p.fill(bucketsName, limit.BucketSeats, limit.Store.TakenByBuckets); err != nil {
 			return err
 		}

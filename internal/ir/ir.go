@@ -27,6 +27,8 @@ type Data struct {
 	Databases   []*regex.Database
 	Services    []Service
 	Counters    int
+	// DatabaseNames is set only for a policy.
+	DatabaseNames []string
 }
 
 // A Block runs its phis at once, then its values in order, then leaves by its Exit.

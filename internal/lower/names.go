@@ -94,6 +94,7 @@ func (n *names) compileDatabases() error {
 			return locate(err, patterns)
 		}
 		n.data.Databases = append(n.data.Databases, db)
+		n.data.DatabaseNames = append(n.data.DatabaseNames, patterns.Name.Text)
 	}
 	return nil
 }

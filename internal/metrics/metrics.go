@@ -102,6 +102,7 @@ func (s scrape) filters(source Source) error {
 	}
 	s.attachments(status.Attachments)
 	s.traffic(status)
+	s.matches(status.Matches)
 	s.cookies(status)
 	s.tables(usage)
 	s.bans(banned)
@@ -109,12 +110,15 @@ func (s scrape) filters(source Source) error {
 }
 
 func (s scrape) attachments(attachments []dataplane.Attachment) {
-	filtered := map[string]bool{}
+	monitors := map[string]bool{} // by interface
 	for _, a := range attachments {
-		filtered[a.Interface] = true
+		monitors[a.Interface] = a.Monitor
 		s.add(applied, float64(a.Applied.UnixMilli())/1e3, a.Interface, string(a.Hook), a.Policy)
 	}
-	s.add(interfaces, float64(len(filtered)))
+	s.add(interfaces, float64(len(monitors)))
+	for name, only := range monitors {
+		s.add(monitoring, truth(only), name)
+	}
 }
 
 func (s scrape) traffic(status dataplane.Status) {
@@ -133,6 +137,15 @@ func (s scrape) traffic(status dataplane.Status) {
 	for l, tally := range routes {
 		s.add(routePackets, float64(tally.Packets), l.Route, l.Profile, string(l.Verdict))
 		s.add(routeBytes, float64(tally.Bytes), l.Route, l.Profile, string(l.Verdict))
+	}
+}
+
+// matches leaves out the patterns that have never matched, since a list may have thousands.
+func (s scrape) matches(all []dataplane.Match) {
+	for _, m := range all {
+		if m.Scans > 0 {
+			s.add(matches, float64(m.Scans), m.List, m.ID)
+		}
 	}
 }
 
@@ -155,7 +168,7 @@ func (s scrape) cookies(status dataplane.Status) {
 
 func (s scrape) tables(usage dataplane.Usage) {
 	s.add(tableBytes, float64(usage.TableBytes))
-	for name, fill := range map[string]dataplane.Fill{"buckets": usage.Buckets, "bans": usage.Bans} {
+	for name, fill := range map[string]dataplane.Fill{"buckets": usage.Buckets, "bans": usage.Bans, "added": usage.Added} {
 		if fill.Capacity > 0 {
 			s.add(tableEntries, float64(fill.Entries), name)
 			s.add(tableCapacity, float64(fill.Capacity), name)

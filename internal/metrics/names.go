@@ -25,12 +25,15 @@ var (
 	healthy = define(gauge, "baleen_healthy", "1 if the health check finds no problem.")
 
 	interfaces = define(gauge, "baleen_interfaces", "Interfaces that have a filter.")
+	monitoring = define(gauge, "baleen_monitor_only", "1 if the policy on an interface only counts what it would do.", "interface")
 	applied    = define(gauge, "baleen_policy_applied_timestamp_seconds", "When the policy in force on an interface was applied.", "interface", "hook", "policy")
 
 	rulePackets  = define(counter, "baleen_packets_total", "Packets that a rule acted on.", "route", "profile", "rule", "verdict")
 	ruleBytes    = define(counter, "baleen_bytes_total", "Bytes of the frames that a rule acted on.", "route", "profile", "rule", "verdict")
 	routePackets = define(counter, "baleen_route_packets_total", "Packets that were decided on a route, by shared rules too.", "route", "profile", "verdict")
 	routeBytes   = define(counter, "baleen_route_bytes_total", "Bytes of the frames that were decided on a route, by shared rules too.", "route", "profile", "verdict")
+
+	matches = define(counter, "baleen_pattern_matches_total", "Scans of a list that ended at a pattern with this id.", "list", "id")
 
 	cookies = define(counter, "baleen_syncookies_total", "SYN cookies that were sent, accepted and refused.", "outcome")
 

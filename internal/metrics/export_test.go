@@ -1,0 +1,8 @@
+package metrics
+
+func Names() (names []string) {
+	for _, m := range catalogue {
+		names = append(names, m.name)
+	}
+	return names
+}

@@ -1,0 +1,65 @@
+# Alert rules for Prometheus. The thresholds of BaleenFlood and BaleenSYNFlood suit a small server: fit them to yours.
+groups:
+  - name: baleen
+    rules:
+      - alert: BaleenDown
+        expr: up{job="baleen"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: baleen serve does not answer. A filter runs on, but nothing attaches it again.
+
+      - alert: BaleenNotFiltering
+        expr: baleen_interfaces == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No interface has a filter.
+
+      - alert: BaleenUnhealthy
+        expr: baleen_healthy == 0 or baleen_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The daemon has a problem, which /healthz or its log names.
+
+      - alert: BaleenReloadFailed
+        expr: baleen_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A new policy was refused, and the old one is still in force.
+
+      - alert: BaleenFlood
+        expr: sum without (route, profile, rule, verdict) (rate(baleen_packets_total{verdict="drop"}[2m])) > 10000
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value | humanize }} packets a second are dropped.'
+
+      - alert: BaleenRouteShut
+        # A route that passed traffic in the last hour now drops all of it: an outage, or a rule that is too wide.
+        expr: >-
+          sum without (verdict) (rate(baleen_route_packets_total{verdict="drop"}[2m])) > 10
+          and sum without (verdict) (rate(baleen_route_packets_total{verdict="pass"}[2m])) == 0
+          and sum without (verdict) (rate(baleen_route_packets_total{verdict="pass"}[1h])) > 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The route {{ $labels.route }} has stopped passing packets.
+
+      - alert: BaleenSYNFlood
+        expr: >-
+          rate(baleen_syncookies_total{outcome="sent"}[2m])
+          - ignoring (outcome) rate(baleen_syncookies_total{outcome="accepted"}[2m]) > 1000
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value | humanize }} SYNs a second lead to no connection.'
+
+      - alert: BaleenTableFull
+        expr: baleen_table_entries / baleen_table_capacity_entries > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The table of {{ $labels.table }} is {{ $value | humanizePercentage }} full.
