@@ -243,7 +243,7 @@ func TestServeLeaksNothing(t *testing.T) {
 	pid := fmt.Sprint(s.process.Process.Pid)
 	reload := func(times int) {
 		for i := range times {
-			l.write("a.yaml", dropPort(1000+i))
+			l.write("a.yaml", fmt.Sprintf("version: 1\nmalformed: continue\nrules: [{name: r%d, action: drop}]\n", i)) // quick to compile
 			s.reload()
 			s.logs(`"applied"`)
 		}
