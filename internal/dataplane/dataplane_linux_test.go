@@ -54,7 +54,9 @@ func TestKernelCountsOnceWhereverApplyStops(t *testing.T) {
 	var loaded *ebpf.Collection
 	steps := []func(p *pins, links []pinnedLink) error{
 		func(p *pins, _ []pinnedLink) error { return pinJSON(filepath.Join(p.root, scratchName), "half made") },
-		func(p *pins, _ []pinnedLink) error { return errors.Join(p.sweep(), p.addGeneration(loaded, filter, nil)) },
+		func(p *pins, _ []pinnedLink) error {
+			return errors.Join(p.sweep(), p.addGeneration(loaded, filter, nil))
+		},
 		func(_ *pins, links []pinnedLink) error { return links[0].update(loaded.Programs[object.ProgramName]) },
 		func(p *pins, links []pinnedLink) error {
 			live, dead, err := generations(p.home, links)
