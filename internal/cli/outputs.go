@@ -56,7 +56,7 @@ func isAmong(path string, files ...fs.FileInfo) bool {
 }
 
 func (j *replayJob) createOutputs(inputs []fs.FileInfo) error {
-	for _, path := range []string{j.writePassed, j.writeDropped} {
+	for _, path := range []string{j.writePassed, j.writeDropped, j.pagePath} {
 		if isAmong(path, inputs...) {
 			return usagef("%s is an input of this command, and is not overwritten", path)
 		}

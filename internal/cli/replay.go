@@ -20,9 +20,11 @@ type replayJob struct {
 	engine                    replay.Engine
 	json, verdicts            bool
 	writePassed, writeDropped string
+	pagePath                  string
 
 	replay  *replay.Replay
 	outputs map[verdict.Verdict]*captureOutput
+	page    *pageOutput // nil without --report
 	// lineEnds holds, for each counter, what follows the number in a line of --verdicts.
 	lineEnds []string
 }
@@ -41,13 +43,14 @@ func (a *app) replayCommand() *cobra.Command {
 	flags.BoolVar(&job.verdicts, "verdicts", false, "print only NUMBER, VERDICT and RULE, a line for each packet")
 	flags.StringVar(&job.writePassed, "write-passed", "", "write the packets that pass to `FILE`")
 	flags.StringVar(&job.writeDropped, "write-dropped", "", "write the packets that are dropped to `FILE`")
+	flags.StringVar(&job.pagePath, "report", "", "write a self-contained HTML page of charts, tables and samples to `FILE`")
 	return command
 }
 
 func (j *replayJob) checkUsage(args []string) error {
 	switch {
-	case countOf(true, j.json, j.verdicts, j.writePassed == stdio, j.writeDropped == stdio) > 1:
-		return usagef("only one of --json, --verdicts, --write-passed - and --write-dropped - can have standard output")
+	case countOf(true, j.json, j.verdicts, j.writePassed == stdio, j.writeDropped == stdio, j.pagePath == stdio) > 1:
+		return usagef("only one of --json, --verdicts, --write-passed -, --write-dropped - and --report - can have standard output")
 	case j.capturesToStdout() && isTerminal(j.Stdout):
 		return usagef("a capture is not written to a terminal: name a file, or use a pipe")
 	case countOf(stdio, args...) > 1:
@@ -87,16 +90,19 @@ func (j *replayJob) run(args []string) error {
 
 	var faults []error
 	if err = j.createOutputs(inputs); err == nil {
+		err = j.createPage(p)
+	}
+	if err == nil {
 		faults, err = j.judgeAll(args[1:])
 	}
 	if err := errors.Join(err, j.closeOutputs(err)); err != nil {
-		return err
+		return errors.Join(err, j.writePage(args, program.Labels, []error{err}))
 	}
-	j.warnOfApproximations()
+	j.warnOfApproximations(j.replay)
 	if j.replay.Packets() > 0 || len(faults) == 0 {
 		err = j.printCounters(program.Labels)
 	}
-	return errors.Join(append(faults, err)...)
+	return errors.Join(append(faults, err, j.writePage(args, program.Labels, faults))...)
 }
 
 // judgeAll goes on past a damaged capture, and returns such faults apart from an error that ends the work.
@@ -149,6 +155,9 @@ func (j *replayJob) visit(judged replay.Judged) error {
 			return err
 		}
 	}
+	if j.page != nil {
+		j.page.Add(judged, j.replay.Elapsed())
+	}
 	if len(j.outputs) == 0 {
 		return nil
 	}
@@ -158,13 +167,20 @@ func (j *replayJob) visit(judged replay.Judged) error {
 	return nil
 }
 
-func (j *replayJob) warnOfApproximations() {
-	if n := j.replay.Snapped(); n > 0 {
-		j.warn("%s cut short by the snapshot length, and padded with zeros: capture with `tcpdump -s 0` for true verdicts", counted(n, "packet"))
+func (a *app) warnOfApproximations(r *replay.Replay) {
+	for _, note := range approximations(r) {
+		a.warn("%s", note)
 	}
-	if n := j.replay.Interpreted(); n > 0 {
-		j.warn("%s too short or too long for a test run in the kernel, and judged in user space", counted(n, "frame"))
+}
+
+func approximations(r *replay.Replay) (notes []string) {
+	if n := r.Snapped(); n > 0 {
+		notes = append(notes, counted(n, "packet")+" cut short by the snapshot length, and padded with zeros: capture with `tcpdump -s 0` for true verdicts")
 	}
+	if n := r.Interpreted(); n > 0 {
+		notes = append(notes, counted(n, "frame")+" too short or too long for a test run in the kernel, and judged in user space")
+	}
+	return notes
 }
 
 func (j *replayJob) printCounters(labels []verdict.Label) error {
@@ -178,7 +194,7 @@ func (j *replayJob) printCounters(labels []verdict.Label) error {
 	switch counters := newReport(labels, tallies); {
 	case j.json:
 		return j.printJSON(counters)
-	case j.capturesToStdout():
+	case j.capturesToStdout() || j.pagePath == stdio:
 		j.say("%s", counters)
 	default:
 		j.printf("%s\n", counters)

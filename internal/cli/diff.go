@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/explain"
+	"github.com/baleen-xdp/baleen/internal/replay"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// A diffJob is the diff command.
+type diffJob struct {
+	*app
+	json                   bool
+	maxChanged, maxDropped tolerance
+}
+
+// A diffReport is what the diff command prints.
+type diffReport struct {
+	Version int           `json:"version"`
+	Packets int64         `json:"packets"`
+	Changed verdict.Tally `json:"changed"`
+	// Newly splits Changed by the new verdict.
+	Newly   outcome           `json:"newly"`
+	Changes []*explain.Change `json:"changes"`
+}
+
+func (a *app) diffCommand() *cobra.Command {
+	job := &diffJob{app: a}
+	command := &cobra.Command{
+		Use:   "diff OLD NEW CAPTURE...",
+		Short: "Show the packets whose verdict differs between two policies",
+		Args:  operands("OLD", "NEW", "CAPTURE..."),
+		RunE:  a.run(job.run),
+	}
+	command.Flags().BoolVar(&job.json, "json", false, "print the changes as JSON")
+	command.Flags().Var(&job.maxChanged, "max-changed", "exit with 1 if more packets than this change verdict")
+	command.Flags().Var(&job.maxDropped, "max-dropped", "exit with 1 if more packets than this are newly dropped")
+	return command
+}
+
+func (j *diffJob) run(args []string) error {
+	if countOf(stdio, args...) > 1 {
+		return usagef("standard input can be read only once")
+	}
+	var programs [2]*compile.Program
+	for i := range programs {
+		p, program, err := j.compile(args[i])
+		if err != nil {
+			return err
+		}
+		j.printWarnings(p.Warnings)
+		programs[i] = program
+	}
+	if _, err := j.statInputs(args[2:]); err != nil {
+		return err
+	}
+	diff, err := explain.NewDiff(programs[0], programs[1])
+	if err != nil {
+		return err
+	}
+	var faults []error
+	for _, path := range args[2:] {
+		err := j.readCapture(path, "comparing on", diff.Add)
+		if fault, ok := errors.AsType[*replay.CaptureError](err); ok {
+			faults = append(faults, fmt.Errorf("%s: %w", inputName(path), fault))
+		} else if err != nil {
+			return err
+		}
+	}
+	j.warnOfApproximations(diff.Replay)
+	if diff.Packets() == 0 && faults != nil {
+		return errors.Join(faults...)
+	}
+	return errors.Join(append(faults, j.conclude(diff))...)
+}
+
+func (j *diffJob) conclude(diff *explain.Diff) error {
+	r := diffReport{Version: jsonVersion, Packets: diff.Packets(), Changes: diff.Changes()}
+	for _, change := range r.Changes {
+		r.Changed.Add(change.Tally)
+		r.Newly.add(change.New.Verdict, change.Tally)
+	}
+	var err error
+	if j.json {
+		err = j.printJSON(r)
+	} else {
+		j.printf("%s\n", r)
+	}
+	if r.Packets == 0 && (j.maxChanged != "" || j.maxDropped != "") {
+		return errors.New("there are no packets, so the comparison shows nothing")
+	}
+	return errors.Join(err,
+		j.maxChanged.check("--max-changed", "changed", r.Changed.Packets, r.Packets),
+		j.maxDropped.check("--max-dropped", "newly dropped", r.Newly.Dropped.Packets, r.Packets))
+}
+
+func (r diffReport) String() string {
+	if len(r.Changes) == 0 {
+		return counted(r.Packets, "packet") + ": none changed"
+	}
+	decider := func(label verdict.Label) string {
+		if label.Route == "" {
+			return label.Decider()
+		}
+		return label.Decider() + " on " + label.Route
+	}
+	rows := newTable(2, "CHANGE", "OLD RULE", "NEW RULE", "FIRST PACKETS", "PACKETS", "BYTES")
+	for _, c := range r.Changes {
+		rows.add(c.Old.Verdict+" > "+c.New.Verdict, decider(c.Old), decider(c.New), strings.Trim(fmt.Sprint(c.Examples), "[]"), c.Packets, c.Bytes)
+	}
+	text := fmt.Sprintf("%s\n%s: %d changed (%.3g%%), %d newly dropped, %d newly passed", rows, counted(r.Packets, "packet"),
+		r.Changed.Packets, 100*float64(r.Changed.Packets)/float64(r.Packets), r.Newly.Dropped.Packets, r.Newly.Passed.Packets)
+	if r.Newly.Answered.Packets > 0 {
+		text += fmt.Sprintf(", %d newly answered", r.Newly.Answered.Packets)
+	}
+	return text
+}
+
+// A tolerance is a flag that takes a number of packets, or a share of them all. Unset, it allows anything.
+type tolerance string
+
+var toleranceForm = regexp.MustCompile(`^(\d+|(100|\d?\d(\.\d+)?)%)$`)
+
+func (t *tolerance) String() string { return string(*t) }
+func (t *tolerance) Type() string   { return "N|P%" }
+
+func (t *tolerance) Set(text string) error {
+	if !toleranceForm.MatchString(text) {
+		return errors.New("write a number of packets such as 0, or a share such as 0.1%")
+	}
+	*t = tolerance(text)
+	return nil
+}
+
+// check is exact, so that 7 of 1,000 packets are within 0.7%.
+func (t tolerance) check(flag, what string, packets uint64, total int64) error {
+	number, isShare := strings.CutSuffix(string(t), "%")
+	allowed, set := new(big.Rat).SetString(number)
+	if !set {
+		return nil
+	}
+	if isShare {
+		allowed.Mul(allowed, big.NewRat(total, 100))
+	}
+	if new(big.Rat).SetUint64(packets).Cmp(allowed) > 0 {
+		return fmt.Errorf("%s %s, which is more than %s %s", counted(int64(packets), "packet"), what, flag, t)
+	}
+	return nil
+}
