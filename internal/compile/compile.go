@@ -111,15 +111,9 @@ func (p *Program) XDP(mode Mode) (*ebpf.CollectionSpec, error) { return p.EBPF(o
 
 // EBPF returns the program for the kernel.
 func (p *Program) EBPF(hook object.Hook, mode Mode) (*ebpf.CollectionSpec, error) {
-	code := p.code
-	if hook == object.TC {
-		lowered, _, err := lower.PolicyWithOuterTagApart(p.policy)
-		if err != nil {
-			return nil, err
-		}
-		if code, err = optimizeSafely(lowered); err != nil {
-			return nil, err
-		}
+	code, err := p.codeFor(hook)
+	if err != nil {
+		return nil, err
 	}
 	options := bpf.Options{Hook: hook, Service: p.newKernelServices(mode).provide}
 	if mode == Live {
@@ -127,4 +121,15 @@ func (p *Program) EBPF(hook object.Hook, mode Mode) (*ebpf.CollectionSpec, error
 		options.CountMatches = true
 	}
 	return bpf.Generate(code, options)
+}
+
+func (p *Program) codeFor(hook object.Hook) (*ir.Func, error) {
+	if hook != object.TC {
+		return p.code, nil
+	}
+	lowered, _, err := lower.PolicyWithOuterTagApart(p.policy, p.code.DatabaseNames)
+	if err != nil {
+		return nil, err
+	}
+	return optimizeSafely(lowered)
 }

@@ -72,19 +72,32 @@ func (n *names) family(prefixes []netip.Prefix) family {
 
 // database returns the index that compileDatabases will give to the patterns of a `payload ~`.
 func (n *names) database(e syntax.Expr) uint32 {
+	var name string
 	var patterns *policy.Patterns
 	switch e := e.(type) {
 	case *syntax.PatternSet:
-		patterns = n.policy.Patterns[e.Patterns]
+		name, patterns = e.Patterns, n.policy.Patterns[e.Patterns]
 	case *syntax.Regex:
-		patterns = n.policy.Regexes[e.Literal]
+		name, patterns = e.Literal, n.policy.Regexes[e.Literal]
 	}
 	index, known := n.databases[patterns]
 	if !known {
 		index = uint32(len(n.patterns))
 		n.databases[patterns], n.patterns = index, append(n.patterns, patterns)
+		n.data.DatabaseNames = append(n.data.DatabaseNames, name)
 	}
 	return index
+}
+
+// reserveDatabases gives the first indexes to the lists with these names.
+func (n *names) reserveDatabases(lists []string) {
+	for _, name := range lists {
+		if n.policy.Patterns[name] != nil {
+			n.database(&syntax.PatternSet{Patterns: name})
+		} else {
+			n.database(&syntax.Regex{Literal: name})
+		}
+	}
 }
 
 func (n *names) compileDatabases() error {
@@ -94,7 +107,6 @@ func (n *names) compileDatabases() error {
 			return locate(err, patterns)
 		}
 		n.data.Databases = append(n.data.Databases, db)
-		n.data.DatabaseNames = append(n.data.DatabaseNames, patterns.Name.Text)
 	}
 	return nil
 }

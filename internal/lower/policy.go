@@ -48,19 +48,21 @@ type pipeline struct {
 }
 
 // Policy returns a function that counts an Ethernet frame and returns its verdict.Decision, and the labels of its counters.
-func Policy(p *policy.Policy) (*ir.Func, []verdict.Label, error) { return lowerPolicy(p, false) }
+func Policy(p *policy.Policy) (*ir.Func, []verdict.Label, error) { return lowerPolicy(p, false, nil) }
 
 // PolicyWithOuterTagApart is Policy for TC, where a frame has lost its outer tag, though its wire length still counts it.
-func PolicyWithOuterTagApart(p *policy.Policy) (*ir.Func, []verdict.Label, error) {
-	return lowerPolicy(p, true)
+// Its databases are in the order of lists, so that the counters of matches mean the same on every hook.
+func PolicyWithOuterTagApart(p *policy.Policy, lists []string) (*ir.Func, []verdict.Label, error) {
+	return lowerPolicy(p, true, lists)
 }
 
-func lowerPolicy(p *policy.Policy, outerTagApart bool) (*ir.Func, []verdict.Label, error) {
+func lowerPolicy(p *policy.Policy, outerTagApart bool, lists []string) (*ir.Func, []verdict.Label, error) {
 	counters, err := newCounters(p)
 	if err != nil {
 		return nil, nil, err
 	}
 	names := newNames(p)
+	names.reserveDatabases(lists)
 	names.data.Counters = len(counters.labels)
 	c := code{ir.NewBuilder(names.data)}
 	zero := func() ir.Var { return c.NewVar(c.Const(0)) }
@@ -136,7 +138,7 @@ func (p pipeline) judge(decided *ir.Label) {
 
 	p.Bind(decided)
 	p.countBadCookie()
-	p.countDeciding(p.WithConst(ir.Shr, p.Get(p.decision), verdict.CounterShift))
+	p.countDeciding(p.Get(p.decision))
 	if p.policy.Monitor {
 		p.spare()
 	}

@@ -75,7 +75,10 @@ rules:
 
 func TestAcceptsPolicies(t *testing.T) {
 	rng := testbed.Rand(t)
-	lowerings := []func(*policy.Policy) (*ir.Func, []verdict.Label, error){lower.Policy, lower.Policy, lower.PolicyWithOuterTagApart}
+	forTC := func(p *policy.Policy) (*ir.Func, []verdict.Label, error) {
+		return lower.PolicyWithOuterTagApart(p, nil)
+	}
+	lowerings := []func(*policy.Policy) (*ir.Func, []verdict.Label, error){lower.Policy, lower.Policy, forTC}
 	accepts := func(round int, path, text string) {
 		p, err := policy.Parse(path, []byte(text), policy.Options{})
 		if err != nil {
