@@ -64,7 +64,7 @@ func TestContents(t *testing.T) {
 		}
 	}
 	run(t, "usr/bin/baleen", "check", "usr/share/doc/baleen/examples/game-server.yaml")
-	if words := run(t, "usr/bin/baleen", "__complete", "ap"); !strings.HasPrefix(words, "apply") {
+	if words := run(t, "usr/bin/baleen", "__complete", "ap"); !strings.Contains(words, "apply\t") {
 		t.Errorf("ap is completed to %q", words)
 	}
 }
