@@ -25,7 +25,8 @@ func TestTutorial(t *testing.T) {
 
 	script := "mount -t tmpfs tmpfs /run\n"
 	for _, section := range strings.Split(s.read(testbed.Root(t, "docs/tutorial.md")), "\n## ")[1:] {
-		script += fmt.Sprintf("echo '## %s'\n", section[:strings.Index(section, "\n")])
+		heading, _, _ := strings.Cut(section, "\n")
+		script += fmt.Sprintf("echo '## %s'\n", heading)
 		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
 			script += block[1]
 		}

@@ -97,10 +97,10 @@ func (e *Explanation) decisiveTraces(s step) (traces []*trace) {
 // story says how far the pattern got, and what stopped it.
 func (t *trace) story(payload []byte) string {
 	got := fmt.Sprintf("payload bytes %d to %d", t.Start, t.End-1)
-	switch {
-	case t.End == t.Start+1:
+	switch t.End - t.Start {
+	case 1:
 		got = fmt.Sprint("payload byte ", t.Start)
-	case t.End == t.Start:
+	case 0:
 		got = "no byte"
 	}
 	if t.Matched {

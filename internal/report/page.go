@@ -160,8 +160,10 @@ func topTable[K comparable](title string, t *top[K], name func(K) string) table 
 		tab.Rows = append(tab.Rows, row{Name: name(e.key), split: e.packets})
 	}
 	switch {
+	case t.floor > 0 && tab.Rows == nil:
+		tab.Note = fmt.Sprintf("Over %s were seen, and none stands out.", grouped(topRoom))
 	case t.floor > 0:
-		tab.Note = fmt.Sprintf("Over %s were seen, too many to count exactly. A count may be up to %s low, and none is listed that is not above that.",
+		tab.Note = fmt.Sprintf("Over %s were seen, too many to count exactly. A count may be low by up to %s, and only larger ones are listed.",
 			grouped(topRoom), grouped(t.floor))
 	case len(t.entries) > len(tab.Rows):
 		tab.Note = fmt.Sprintf("%s were seen.", grouped(uint64(len(t.entries))))

@@ -52,7 +52,7 @@ func TestAnyCaptureGivesASmallPage(t *testing.T) {
 		if err != nil || len(text) > 100<<10 || len(r.slots) > maxSlots || strings.Contains(text, "NaN") || strings.Contains(text, "Inf") {
 			t.Fatalf("pauses of %v: %d bytes, %d slots, %v", pause, len(text), len(r.slots), err)
 		}
-		for _, want := range []string{"<b>30,000</b> dropped", grouped(bytes) + " bytes", "too many to count exactly", "Packet 16384: udp 10.0.63.255:40000"} {
+		for _, want := range []string{"<b>30,000</b> dropped", grouped(bytes) + " bytes", "none stands out", "Packet 16384: udp 10.0.63.255:40000"} {
 			if !strings.Contains(text, want) {
 				t.Errorf("pauses of %v: the page lacks %q", pause, want)
 			}
