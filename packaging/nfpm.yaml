@@ -31,7 +31,10 @@ contents:
   - {src: '${STAGE}/licenses.gz', dst: /usr/share/doc/baleen/third-party-licenses.gz, expand: true}
   - {src: README.md, dst: /usr/share/doc/baleen/README.md}
   - {src: docs, dst: /usr/share/doc/baleen/docs, type: tree}
-  - {src: examples, dst: /usr/share/doc/baleen/examples, type: tree}
+  - {src: examples/*.yaml, dst: /usr/share/doc/baleen/examples/}
+  - {src: examples/*.pcap, dst: /usr/share/doc/baleen/examples/}
+  - {src: examples/c, dst: /usr/share/doc/baleen/examples/c, type: tree}
+  - {src: examples/tutorial, dst: /usr/share/doc/baleen/examples/tutorial, type: tree}
 
 scripts:
   postinstall: packaging/debian/postinst
