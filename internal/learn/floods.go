@@ -38,8 +38,9 @@ func Floods(normal, attack *Sample) (*Result, error) {
 		if !found {
 			break
 		}
-		result.Rules = append(result.Rules, c.rule(len(result.Rules)+1))
+		rule, before := c.rule(len(result.Rules)+1), len(left)
 		left = keep(left, func(p *packet) bool { return !c.covers(p) })
+		rule.expected, result.Rules = share(before-len(left), len(attackTrain)), append(result.Rules, rule)
 	}
 	missed, err := result.scoreRules(attackHeld, normalHeld, normal != nil)
 	if err != nil {

@@ -332,3 +332,18 @@ func TestIntoKeepsThePolicy(t *testing.T) {
 		}
 	}
 }
+
+// Ranges on random bytes can fit a few dozen normal packets of the attack capture, and none of a short normal one.
+func TestNoRuleIsMadeOfLuck(t *testing.T) {
+	w := world{testbed.Rand(t)}
+	players, flood := w.udp(func() []byte { return append([]byte("GAME"), w.bytes(60, 60)...) }), w.floodKinds()["marker"]
+	for range 12 {
+		result, err := Floods(sampleOf(600, time.Millisecond, players), sampleOf(1200, time.Millisecond, w.oneOf(flood, players)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if len(result.Rules) != 1 || len(result.Notes) > 0 {
+			t.Fatal(result.Policy())
+		}
+	}
+}

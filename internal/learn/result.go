@@ -24,6 +24,8 @@ type Rule struct {
 	Name, Match, Limit string
 	Monitor            bool
 	Notes              []string
+	// expected is the share of the attack capture that the search saw it catch.
+	expected float64
 }
 
 func newResult(view policy.Tunnels, normal ...[]*packet) *Result {

@@ -36,8 +36,8 @@ func (r *Result) scoreRules(attack, normal []*packet, harmIsKnown bool) (missed 
 		switch {
 		case share(harmed, len(normal)) > mostHarm:
 			r.Notes = append(r.Notes, fmt.Sprintf("Left out, as it harms %s of normal packets: %s", percent(harmed, len(normal)), rule.Match))
-		case caught == 0:
-			r.Notes = append(r.Notes, "Left out, as it catches none of the packets held back: "+rule.Match)
+		case share(caught, len(attack)) < rule.expected/3:
+			r.Notes = append(r.Notes, "Left out, as it catches far fewer of the packets held back than of those that it was made from: "+rule.Match)
 		default:
 			rule.Notes = slices.Insert(rule.Notes, 0, score(caught, len(attack), harmed, len(normal), harmIsKnown))
 			sound = append(sound, rule)

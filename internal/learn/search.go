@@ -48,11 +48,19 @@ func (s *search) grow(c candidate, limit tier) (candidate, bool) {
 func (s *search) best(limit tier) (best candidate) {
 	const starts = 3
 	for _, first := range s.bestTests(s.all, limit, starts) {
-		if c, pure := s.grow(s.all.with(first), limit); pure && len(c.attack) > len(best.attack) {
+		if c, pure := s.grow(s.all.with(first), limit); pure && s.isSignificant(c) && len(c.attack) > len(best.attack) {
 			best = c
 		}
 	}
 	return best
+}
+
+// isSignificant reports whether a rule is more than luck. If both captures were alike, that all its packets are from
+// the attack would have some chance, which must be small beside the number of rules of its length that could be tried.
+func (s *search) isSignificant(c candidate) bool {
+	const natsPerTest = 14 // about a million tests
+	attack, normal := float64(len(s.all.attack)), float64(len(s.all.normal))
+	return float64(len(c.attack))*math.Log((attack+normal)/attack) >= natsPerTest*float64(len(c.tests)+1)
 }
 
 // A ranking keeps the few tests that gain most.
