@@ -81,13 +81,18 @@ func (a *app) statusFor(s sample.Selection) (dataplane.Status, error) {
 	return status, nil
 }
 
-// untilInterrupted also makes a write to a closed pipe an error, where it would kill the process. A second signal does kill it.
+// untilInterrupted also makes a write to a closed pipe an error, where it would kill the process.
+// A later signal does kill it, but not one that comes at once, as from timeout(1), which signals a process and then its group.
 func untilInterrupted() (context.Context, context.CancelFunc) {
 	pipes := make(chan os.Signal, 1)
 	signal.Notify(pipes, syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	context.AfterFunc(ctx, stop)
-	return ctx, func() { stop(); signal.Stop(pipes) }
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
+	return ctx, func() {
+		if signal.Stop(pipes); ctx.Err() == nil {
+			stop()
+		}
+	}
 }
 
 type captureJob struct {

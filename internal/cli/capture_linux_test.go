@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/gopacket/gopacket/pcapgo"
@@ -67,7 +68,12 @@ func (s *sampler) ends(code int, message string) {
 	}
 }
 
-func (s *sampler) interrupt() { s.ok(s.process.Process.Signal(os.Interrupt)) }
+// interrupt signals twice, as timeout(1) does.
+func (s *sampler) interrupt() {
+	s.ok(s.process.Process.Signal(os.Interrupt))
+	time.Sleep(time.Millisecond)
+	s.ok(s.process.Process.Signal(os.Interrupt))
+}
 
 // sampling reports whether the filter calls the sampler.
 func (l lab) sampling() bool {

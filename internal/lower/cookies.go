@@ -89,10 +89,10 @@ func (a ruleActor) countOnRoute(v verdict.Verdict) {
 func (a ruleActor) reply() {
 	counter := a.ownCounter()
 	a.countOnRoute(verdict.SynCookie)
-	a.countDeciding(counter)
 	decision := func(v verdict.Verdict) *ir.Value {
 		return a.plus(a.WithConst(ir.Shl, counter, verdict.CounterShift), uint32(verdict.Decide(v, 0)))
 	}
+	a.countDeciding(decision(verdict.SynCookie))
 	a.byFamily(func(family cookie.Family) {
 		a.Return(a.call(cookie.Reply{Family: family}, a.Get(a.network), decision(verdict.SynCookie), decision(verdict.Pass)))
 	})

@@ -6,21 +6,23 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/policy"
 	"github.com/baleen-xdp/baleen/internal/sample"
+	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // countDeciding counts the packet for the rule that decides it, and offers it to whoever is sampling.
-func (p pipeline) countDeciding(counter *ir.Value) {
-	p.count(counter)
-	p.offer(counter)
+func (p pipeline) countDeciding(decision *ir.Value) {
+	p.count(p.WithConst(ir.Shr, decision, verdict.CounterShift))
+	p.offer(decision)
 }
 
 // countOnTheWay does so for a rule that lets it go on.
 func (p pipeline) countOnTheWay(counter *ir.Value) {
 	p.count(counter)
-	p.offer(p.plus(counter, sample.GoesOn))
+	p.offer(p.WithConst(ir.Shl, counter, verdict.CounterShift))
 }
 
-func (p pipeline) offer(counter *ir.Value) {
+// offer takes a decision, which outlives the count anyway: a counter would cost every packet a register.
+func (p pipeline) offer(decision *ir.Value) {
 	var sampled, done ir.Label
 	p.needTrue(p.Value(ir.Flag, sample.Flag, p.Const(0)), &done)
 	wasRare := p.Rare
@@ -31,7 +33,7 @@ func (p pipeline) offer(counter *ir.Value) {
 	if p.sharesRules {
 		route = p.Get(p.run)
 	}
-	p.call(sample.Service{}, counter, route)
+	p.call(sample.Service{}, decision, route)
 	p.Rare = wasRare
 	p.Bind(&done)
 }

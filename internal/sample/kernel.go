@@ -64,12 +64,12 @@ var roomSizes = [...]int32{256, 2000, 9300, MaxSnapshot}
 
 // Generate adds the function of the Service, for a program with those counters and that map of flags.
 func Generate(b *object.Builder, labels []verdict.Label, flagsMap string) *object.Func {
-	const regCounter, regRoute, regNow = asm.R7, asm.R8, asm.R9
+	const regDecision, regRoute, regNow = asm.R7, asm.R8, asm.R9
 	b.AddMap(&ebpf.MapSpec{Name: SlotsMap, Type: ebpf.Array, KeySize: 4, ValueSize: uint32(MaxReaders * slotSize), MaxEntries: 1, Flags: mappable})
 	offer := newOffer(b, labels)
 	f := b.Global(Service{}.String(), object.Context, object.Scalar, object.Scalar)
 	f.Emit(
-		asm.Mov.Reg(regContext, asm.R1), asm.Mov.Reg32(regCounter, asm.R2), asm.Mov.Reg32(regRoute, asm.R3),
+		asm.Mov.Reg(regContext, asm.R1), asm.Mov.Reg32(regDecision, asm.R2), asm.Mov.Reg32(regRoute, asm.R3),
 		asm.FnKtimeGetCoarseNs.Call(), asm.Mov.Reg(regNow, asm.R0),
 	)
 	for number := range int32(MaxReaders) {
@@ -86,7 +86,7 @@ func Generate(b *object.Builder, labels []verdict.Label, flagsMap string) *objec
 		)
 		f.Bind(leased)
 		f.Emit(
-			asm.Mov.Reg(asm.R1, regContext), asm.Mov.Reg(asm.R2, regCounter), asm.Mov.Reg(asm.R3, regRoute),
+			asm.Mov.Reg(asm.R1, regContext), asm.Mov.Reg(asm.R2, regDecision), asm.Mov.Reg(asm.R3, regRoute),
 			asm.Mov.Imm(asm.R4, number), asm.Mov.Reg(asm.R5, regNow), offer.Call(),
 		)
 		f.Bind(next)
@@ -125,7 +125,7 @@ func newOffer(b *object.Builder, labels []verdict.Label) *object.Func {
 	return o.Func
 }
 
-// choose goes on if the slot wants the counter in R2, on the route of the counter in R3.
+// choose goes on if the slot wants the decision in R2, on the route of the counter in R3.
 func (o offer) choose(labels []verdict.Label) {
 	rows := make([]row, len(labels))
 	for i, label := range labels {
@@ -139,8 +139,10 @@ func (o offer) choose(labels []verdict.Label) {
 	decides, routed := o.NewLabel(), o.NewLabel()
 	o.Emit(
 		asm.LoadMem(asm.R1, regSlot, slotVerdicts, asm.Word),
-		asm.JLT.Imm(asm.R2, GoesOn, decides),
-		asm.Sub.Imm(asm.R2, GoesOn),
+		asm.Mov.Reg(asm.R0, asm.R2),
+		asm.RSh.Imm(asm.R2, verdict.CounterShift),
+		asm.And.Imm(asm.R0, 1<<verdict.CounterShift-1),
+		asm.JNE.Imm(asm.R0, 0, decides),
 		asm.RSh.Imm(asm.R1, goesOnShift),
 	)
 	o.Bind(decides)

@@ -36,12 +36,9 @@ const (
 	MaxSnapshot = 65535
 )
 
-// Service offers a packet to the readers. Its arguments are a rule's counter and, if that rule is shared, any counter
-// of the packet's route.
+// Service offers a packet to the readers. Its arguments are a verdict.Decision, with no action if the rule lets the packet
+// go on, and, if the rule is shared, any counter of the packet's route.
 type Service struct{}
-
-// GoesOn is added to the counter of a rule that does not decide the packet.
-const GoesOn = 1 << 30
 
 func (Service) String() string { return "sample" }
 
