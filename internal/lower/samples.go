@@ -22,19 +22,16 @@ func (p pipeline) countOnTheWay(counter *ir.Value) {
 }
 
 // offer takes a decision, which outlives the count anyway: a counter would cost every packet a register.
+// The call is not marked rare, for in eBPF that makes a function of it, whose frame every packet would have to clear.
 func (p pipeline) offer(decision *ir.Value) {
-	var sampled, done ir.Label
+	var done ir.Label
 	p.needTrue(p.Value(ir.Flag, sample.Flag, p.Const(0)), &done)
-	wasRare := p.Rare
-	p.Rare = true
-	p.Bind(&sampled)
 	// Only a shared rule's counter does not tell the route, and the run takes a register for as long as it is needed.
 	route := p.Const(0)
 	if p.sharesRules {
 		route = p.Get(p.run)
 	}
 	p.call(sample.Service{}, decision, route)
-	p.Rare = wasRare
 	p.Bind(&done)
 }
 
