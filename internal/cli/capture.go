@@ -59,26 +59,26 @@ func (f *selectionFlags) request(rate, snapshot int) (sample.Request, error) {
 	return request, nil
 }
 
-// statusFor reads the counters, and refuses a name that the policies in force lack, which would else just choose nothing.
-func (a *app) statusFor(s sample.Selection) (dataplane.Status, error) {
+// checkNames refuses a name that the policies in force lack, which would else just choose nothing.
+func (a *app) checkNames(s sample.Selection) error {
 	status, err := a.dataplane().Status()
 	if err != nil {
-		return status, err
+		return err
 	}
 	if len(status.Labels) == 0 {
-		return status, dataplane.ErrNothingToSample
+		return dataplane.ErrNothingToSample
 	}
 	for _, name := range s.Routes {
 		if !slices.ContainsFunc(status.Labels, func(l verdict.Label) bool { return l.Route == name }) {
-			return status, usagef("there is no route %q: `baleen status` lists them", name)
+			return usagef("there is no route %q: `baleen status` lists them", name)
 		}
 	}
 	for _, name := range s.Rules {
 		if !slices.ContainsFunc(status.Labels, sample.Selection{Rules: []string{name}}.Holds) {
-			return status, usagef("there is no rule %q: `baleen status` lists them", name)
+			return usagef("there is no rule %q: `baleen status` lists them", name)
 		}
 	}
-	return status, nil
+	return nil
 }
 
 // untilInterrupted also makes a write to a closed pipe an error, where it would kill the process.
@@ -146,7 +146,7 @@ func (j *captureJob) capture(words []string) error {
 		}
 		request.Snapshot = sample.MaxSnapshot
 	}
-	if _, err := j.statusFor(request.Selection); err != nil {
+	if err := j.checkNames(request.Selection); err != nil {
 		return err
 	}
 	if j.output == stdio {

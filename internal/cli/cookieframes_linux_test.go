@@ -142,7 +142,7 @@ func (l cookieLab) checkReply(c synCase, reply gopacket.Packet) {
 
 func TestLiveCookieFrames(t *testing.T) {
 	onCookieHooks(t, func(l cookieLab, s lab, hook string) {
-		l.listen(dualStack, cookiePort)
+		l.listen(dualStack)
 		l.apply(hook, "name: resets, match: 'tcp[tcpflags] == tcp-rst', action: drop", "name: cookies, action: syncookie", "name: rest, match: tcp, action: drop")
 		wire, declined := l.wire(l.Client, unix.ETH_P_ALL), 0
 		l.ok(unix.SetsockoptInt(wire, unix.SOL_PACKET, unix.PACKET_AUXDATA, 1))
@@ -164,7 +164,7 @@ func TestLiveCookieFrames(t *testing.T) {
 
 func TestCookieLimitCapsTheReplies(t *testing.T) {
 	onCookieHooks(t, func(l cookieLab, s lab, hook string) {
-		l.listen(dualStack, cookiePort)
+		l.listen(dualStack)
 		l.apply(hook, cookiesRule+", limit: {rate: 1/h, burst: 7}")
 		l.Client.Send(eth0, floodFrames(l, testbed.Server4, linuxOptions, 50)...)
 		s.eventually("every SYN is judged, and the replies arrive", func() bool {

@@ -172,7 +172,7 @@ type listening struct {
 
 var dualStack = listening{network: "tcp", host: "::"}
 
-func (l cookieLab) listen(how listening, port int) (listener *net.TCPListener) {
+func (l cookieLab) listen(how listening) (listener *net.TCPListener) {
 	l.Helper()
 	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
 		return socket.Control(func(fd uintptr) {
@@ -183,7 +183,7 @@ func (l cookieLab) listen(how listening, port int) (listener *net.TCPListener) {
 	}}
 	config.SetMultipathTCP(how.multipath)
 	l.Server.Do(func() {
-		opened, err := config.Listen(context.Background(), how.network, net.JoinHostPort(how.host, strconv.Itoa(port)))
+		opened, err := config.Listen(context.Background(), how.network, net.JoinHostPort(how.host, strconv.Itoa(cookiePort)))
 		l.ok(err)
 		listener = opened.(*net.TCPListener)
 	})

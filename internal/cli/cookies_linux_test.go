@@ -78,7 +78,7 @@ func TestLiveCookiesServeEveryKindOfListener(t *testing.T) {
 			l.offloadChecksums(l.Client, i%2 == 0)
 			var listeners []*net.TCPListener
 			for _, how := range kind.listeners {
-				listeners = append(listeners, l.listen(how, cookiePort))
+				listeners = append(listeners, l.listen(how))
 			}
 			for _, address := range kind.addresses {
 				client := s.dial("tcp", address, cookiePort)
@@ -110,7 +110,7 @@ func TestLiveCookiesUnderEverySysctl(t *testing.T) {
 		settings = slices.DeleteFunc(settings, func(s setting) bool { return s.cookies != 2 || s.ecn == 1 || s.timestamps != 2 && s.buffer != 6<<20 })
 	}
 	l, data := newCookieLab(t), randomBytes(t, 20_000)
-	s, listener := l.shell(), l.listen(dualStack, cookiePort)
+	s, listener := l.shell(), l.listen(dualStack)
 	s.keep(listener)
 	for i, set := range settings {
 		l.sysctl(l.Server, fmt.Sprint("ipv4/tcp_syncookies=", set.cookies), fmt.Sprint("ipv4/tcp_timestamps=", set.timestamps),
@@ -150,7 +150,7 @@ func TestLiveCookiesDuringAFlood(t *testing.T) {
 		// As on most servers, cookies start only when the listener's queue is full.
 		l.sysctl(l.Server, "ipv4/tcp_syncookies=1", "core/somaxconn=64")
 		l.apply(hook, cookiesRule)
-		listener := l.listen(dualStack, cookiePort)
+		listener := l.listen(dualStack)
 		s.keep(listener)
 		l.Client.Send(eth0, frames[:2*burst]...)
 		// A burst goes with each connection. Unpaced, the flood would overflow the veth's ring, which loses real packets too.

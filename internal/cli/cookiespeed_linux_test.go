@@ -48,7 +48,7 @@ func BenchmarkSYNFlood(b *testing.B) {
 	nft := testbed.NeedTool(b, "nft")
 	path := func(name string, baseline *synPath, hook, rule string) *synPath {
 		l := newCookieLab(b)
-		l.listen(dualStack, cookiePort)
+		l.listen(dualStack)
 		if hook != "" {
 			l.apply(hook, rule)
 		}

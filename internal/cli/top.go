@@ -62,7 +62,7 @@ func (j *topJob) top() error {
 	case j.count < 0:
 		return usagef("--count cannot be negative")
 	}
-	if _, err := j.statusFor(request.Selection); err != nil {
+	if err := j.checkNames(request.Selection); err != nil {
 		return err
 	}
 	j.filters, j.board, j.sampling = j.dataplane(), top.NewBoard(request.Selection), make(chan struct{})
