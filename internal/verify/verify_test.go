@@ -214,6 +214,7 @@ func runMutants(rng *rand.Rand, f *ir.Func, count int, packet func(*rand.Rand) [
 			refused++
 		} else {
 			machine := interp.New(f)
+			machine.Host = func(ir.Service, []uint32, []byte) uint32 { return rng.Uint32N(2) }
 			for _, p := range packets {
 				machine.Run(slices.Clip(p), uint32(len(p)+len(p)%3))
 			}
