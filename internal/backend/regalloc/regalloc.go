@@ -30,6 +30,13 @@ type Life struct {
 	Last       *ir.Block // of the last use
 	Uses       int
 	start, end int
+	reads      []place
+}
+
+// A place is a moment in a block. Moments count up through the whole function.
+type place struct {
+	block *ir.Block
+	now   int
 }
 
 // A Machine describes the registers of a target.
@@ -67,7 +74,7 @@ func Allocate(f *ir.Func, m Machine) *Allocation {
 			continue
 		}
 		registers := m.Preserved(life.Value.Block)
-		if next, _ := slices.BinarySearch(clobbers, life.start+1); next == len(clobbers) || clobbers[next] >= life.end {
+		if !clobbers.threaten(life) {
 			registers = slices.Concat(m.Volatile, registers)
 		}
 		active = a.takeRegister(life, registers, active)
@@ -77,7 +84,7 @@ func Allocate(f *ir.Func, m Machine) *Allocation {
 }
 
 // measure returns the lives in the order of their starts, and the places that clobber registers.
-func measure(f *ir.Func, m Machine) (lives []*Life, clobbers []int) {
+func measure(f *ir.Func, m Machine) (lives []*Life, clobbers clobberings) {
 	byID, now := make([]Life, f.NumValues), 0
 	for _, b := range f.Blocks {
 		define := func(v *ir.Value) {
@@ -88,9 +95,11 @@ func measure(f *ir.Func, m Machine) (lives []*Life, clobbers []int) {
 			for _, v := range values {
 				life := &byID[v.ID]
 				life.end, life.Last, life.Uses = now, b, life.Uses+1
+				life.reads = append(life.reads, place{b, now})
 			}
 		}
 		now++
+		clobbers.blockStarts = append(clobbers.blockStarts, now)
 		for _, phi := range b.Phis {
 			define(phi)
 		}
@@ -99,7 +108,7 @@ func measure(f *ir.Func, m Machine) (lives []*Life, clobbers []int) {
 			use(v.Args...)
 			define(v)
 			if m.Clobbers(v) {
-				clobbers = append(clobbers, now)
+				clobbers.moments = append(clobbers.moments, now)
 			}
 		}
 		now++
@@ -110,6 +119,7 @@ func measure(f *ir.Func, m Machine) (lives []*Life, clobbers []int) {
 			}
 		}
 	}
+	clobbers.blockStarts = append(clobbers.blockStarts, now+1)
 	return lives, clobbers
 }
 
