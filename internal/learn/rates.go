@@ -3,6 +3,7 @@ package learn
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 )
 
@@ -98,15 +99,6 @@ func (s service) match() string {
 	return fmt.Sprintf("%s dst port %d", name, s.port)
 }
 
-func (s service) name() string {
-	name, named := protocolNames[s.protocol]
-	switch {
-	case s.protocol < 0:
-		return "other"
-	case !named:
-		return fmt.Sprint("proto-", s.protocol)
-	case s.port < 0:
-		return name
-	}
-	return fmt.Sprint(name, "-", s.port)
-}
+var toName = strings.NewReplacer("not (ip or ip6)", "other", " dst port ", "-", " ", "-")
+
+func (s service) name() string { return toName.Replace(s.match()) }

@@ -13,10 +13,9 @@ import (
 
 // A schema lists the keys that a kind of mapping may have.
 type schema struct {
-	what        string
-	keys        []string
-	unsupported []string // part of the policy format, but not of this version
-	example     string
+	what    string
+	keys    []string
+	example string
 }
 
 // fields holds the pairs of a mapping by their keys, in lower case.
@@ -39,8 +38,6 @@ func (l *loader) fields(n *node, s *schema) (fields, bool) {
 				"the key %q is repeated", key))
 		case slices.Contains(s.keys, key):
 			found[key] = p
-		case slices.Contains(s.unsupported, key):
-			l.fail(faultAt(p.key.text, "remove it", "%q is not supported by this version of Baleen", key))
 		case i > 0 && isTailOf(n.pairs[i-1].value, p):
 			l.fail(l.splitByComma(n.pairs[i-1].value))
 			return nil, false
