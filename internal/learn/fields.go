@@ -166,6 +166,8 @@ type test struct {
 	holds func(*packet) bool
 	tier  tier
 	risk  string
+	// chance, if known, is that of a normal packet passing.
+	chance float64
 	// For a test of a field:
 	field     *field
 	low, high int

@@ -169,7 +169,7 @@ func leansOn(t *test, packets []*packet, d *drifts) bool {
 		}
 		return t.holds(&changed)
 	})
-	return 2*len(still) < len(holding) && countSources(holding) < len(holding)/2
+	return 2*len(still) < len(holding)
 }
 
 func remembered(holds func(*packet) bool) func(*packet) bool {
@@ -196,9 +196,9 @@ func (h *hunter) next(left []*packet, lastTier tier) (best candidate, found bool
 		if best = h.best(limit); best.tests == nil {
 			continue
 		}
-		best = h.polish(h.focus(best))
+		best = h.harden(h.polish(h.focus(best)))
 		// One of the first tier that covers a sliver is more likely a corner of a flood that a later tier covers whole.
-		isSliver := limit < lastTier && 10*len(best.attack) < len(h.all.attack) && len(h.best(limit+1).attack) > 8*len(best.attack)
+		isSliver := limit < lastTier && 4*len(best.attack) < len(h.all.attack) && len(h.best(limit+1).attack) > 4*len(best.attack)
 		found = !isSliver && len(best.normal) <= h.tolerated() && h.isFlood(best, keep(left, best.covers))
 	}
 	return best, found, nil

@@ -153,6 +153,12 @@ func (w world) floodKinds() map[string]maker {
 		"class run": w.udp(func() []byte {
 			return slices.Concat([]byte("GAM\x01"), w.bytes(0, 70), w.text("0123456789", 24, 24), w.bytes(0, 70))
 		}),
+		"short marker": w.udp(func() []byte {
+			return slices.Concat([]byte("GAM\x01"), w.bytes(0, 40), []byte{0xb1, 0x65, 0x22}, w.bytes(9, 40))
+		}),
+		"small bytes": w.udp(func() []byte {
+			return append([]byte("GAM\x01"), w.text("\x00\x01\x02\x03\x04\x05\x06\x07\x08\x0e\x0f", 12, 300)...)
+		}),
 		"noise":       w.udp(func() []byte { return w.bytes(10, 300) }),
 		"oversize":    w.udp(func() []byte { return append([]byte("GAM\x01"), w.bytes(1000, 1200)...) }),
 		"another":     func() []byte { return w.anyone().UDP(4000, w.bytes(30, 30)) },

@@ -17,7 +17,8 @@ const (
 )
 
 // A literal of text may be made of 4-grams that are each common in normal traffic, so longer grams are counted too.
-var gramSizes = [...]int{4, 8}
+// Short ones come last, for a marker of only three bytes.
+var gramSizes = [...]int{4, 8, 3}
 
 // grams counts in how many payloads each gram stands, ignoring letter case. Grams that share a slot add up.
 type grams struct {

@@ -100,7 +100,7 @@ func (s *search) signature(c candidate) (*test, float64) {
 	if slices.Contains(row, unknown) {
 		flags = "s"
 	}
-	return &test{text: payloadMatches("^"+join(rowAtoms(row)), flags), holds: func(p *packet) bool {
+	return &test{text: payloadMatches("^"+join(rowAtoms(row)), flags), chance: math.Exp2(-bits), holds: func(p *packet) bool {
 		for at, b := range row {
 			if b != unknown && byteAt(p, at) != b {
 				return false
@@ -121,4 +121,33 @@ func (c candidate) match() string {
 		}
 	}
 	return strings.Join(terms, " and ")
+}
+
+// harden adds a length or ranges of bytes to a rule whose tests each hold for some normal packets. That the sample has none that
+// passes them all may be luck, unless the chance of it is small.
+func (s *search) harden(c candidate) candidate {
+	const smallChance, leastGain, mostAdded = 1e-5, 4, 3
+	normalShare := func(t *test) float64 { return share(len(keep(s.all.normal, t.holds)), len(s.all.normal)) }
+	chance := 1.0
+	for _, t := range c.tests {
+		chance *= max(t.chance, normalShare(t))
+	}
+	added := 0
+	for _, f := range s.fields {
+		if !f.whole && f != lengthField || chance <= smallChance || added == mostAdded || slices.ContainsFunc(c.tests, func(t *test) bool { return t.field == f }) {
+			continue
+		}
+		values := make([]int, len(c.attack))
+		for i, p := range c.attack {
+			values[i] = f.read(p)
+		}
+		slices.Sort(values)
+		strays := int(float64(len(values)) * (1 - allOf) / 2)
+		low, high := values[strays], values[len(values)-1-strays]
+		// A range is trusted only if the packets are many beside its values.
+		if t := f.test(low, high); low != missing && (low < high || f == lengthField) && len(values) >= 20*(high-low) && normalShare(t)*leastGain <= 1 {
+			c, chance, added = c.with(t), chance*normalShare(t), added+1
+		}
+	}
+	return c
 }
