@@ -36,11 +36,8 @@ const (
 	LowHalfFlag = 0x40
 )
 
-// A node reads at least minWidth bits, which bounds the depth, and the root of a million prefixes reads 20.
-const (
-	minWidth = 4
-	maxWidth = 24
-)
+// maxWidth bounds the bits that a node reads. The root of a million prefixes reads 20.
+const maxWidth = 24
 
 type prefix struct {
 	half   [2]uint64
@@ -83,7 +80,7 @@ func (t *Prefixes) build(prefixes []prefix, from, to, depth int) Entry {
 		half = 1
 	}
 	shift := bits.LeadingZeros64(first[half] ^ last[half])
-	width := min(max(bits.Len(uint(to-from)), minWidth), maxWidth, 64-shift)
+	width := min(bits.Len(uint(to-from)), maxWidth, 64-shift)
 	slotOf := func(i int) int { return int(prefixes[i].half[half] << shift >> (64 - width)) }
 
 	base := len(t.Entries)
