@@ -31,15 +31,15 @@ func (h *Hash) SlotOf(key uint32) uint32 {
 	return h.Slot.Of(key) ^ h.Nudges[h.Bucket.Of(key)]
 }
 
-// MaxDirectKeys is the most keys for which NewHash looks for a function that needs no nudges. Its table is then up to 4 KiB.
-const MaxDirectKeys = 63
+// maxDirectKeys is the most keys for which NewHash looks for a function that needs no nudges. Its table is then up to 4 KiB.
+const maxDirectKeys = 63
 
 // NewHash takes two or more different keys. The result depends only on them.
 func NewHash(keys []uint32) *Hash {
 	const triesPerSize = 200
 	rng := rand.New(rand.NewPCG(1, 1))
 	scatter := func(width int) Scatter { return Scatter{rng.Uint32() | 1, uint32(32 - width)} }
-	width, direct := bits.Len(uint(len(keys)))+1, len(keys) <= MaxDirectKeys
+	width, direct := bits.Len(uint(len(keys)))+1, len(keys) <= maxDirectKeys
 	for try := 0; ; try++ {
 		slotBits := width + try/triesPerSize
 		h := &Hash{Slot: scatter(slotBits), Keys: slices.Repeat(keys[:1], 1<<slotBits)}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 	"github.com/baleen-xdp/baleen/internal/testbed"
 	"github.com/baleen-xdp/baleen/rex"
 )
@@ -126,7 +127,7 @@ func BenchmarkPatterns(b *testing.B) {
 	empty, noRegex := emptyEngine(b), policyEngine(b, nil)
 	baseline := make([]cell, len(frameSizes))
 	for i, size := range frameSizes {
-		payload := noise(rng, size-headers)
+		payload := regextest.Noise(rng, size-headers)
 		baseline[i].empty, _ = measure(empty, payload)
 		baseline[i].noRegex, _ = measure(noRegex, payload)
 	}

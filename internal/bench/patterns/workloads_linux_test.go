@@ -3,7 +3,6 @@ package patterns
 import (
 	"fmt"
 	"math/rand/v2"
-	"strings"
 
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 )
@@ -16,13 +15,13 @@ type workload struct {
 }
 
 func workloads(rng *rand.Rand) []workload {
-	usual := []func(*rand.Rand, int) []byte{noise, prose}
+	usual := []func(*rand.Rand, int) []byte{regextest.Noise, regextest.Prose}
 	return []workload{
 		{"two short", []string{`/botnet/`, `/o{3,12}/`}, usual},
 		{"allowlist", []string{
 			`/^\xff{4}(info|rules|players)\x00?\z/`, `/^\xff{4}[TW].{4,24}\z/s`, `/^\x05\x00\xff{2}.{12}/s`,
 			`/^\xfe\xfd[\x00\x09].{4}/s`, `/^TS3INIT1.{5}/s`, `/^[\xc0-\xcf]\x00{3}\x01[\x08-\x14]/`,
-		}, []func(*rand.Rand, int) []byte{noise, handshake}},
+		}, []func(*rand.Rand, int) []byte{regextest.Noise, handshake}},
 		{"reflection", []string{
 			`/^NOTIFY \* HTTP.*ssdp:alive/si`, `/^.{4}\x00\x01\x00\x00END\r/s`, `/^[\x16\x1e]\x82.{2}\x00/s`,
 			`/urn:schemas-upnp-org:device/`, `/defaultNamingContext/`, `/<wsd:ProbeMatches>/`,
@@ -53,7 +52,7 @@ func signatures(rng *rand.Rand, count int) (lines []string) {
 		literal := word(rng, 6, 13)
 		if i%4 == 3 {
 			literal = nil
-			for _, b := range noise(rng, 6+rng.IntN(4)) {
+			for _, b := range regextest.Noise(rng, 6+rng.IntN(4)) {
 				literal = fmt.Appendf(literal, `\x%02x`, b)
 			}
 		}
@@ -62,23 +61,7 @@ func signatures(rng *rand.Rand, count int) (lines []string) {
 	return lines
 }
 
-func noise(rng *rand.Rand, size int) []byte {
-	payload := make([]byte, size)
-	for i := range payload {
-		payload[i] = byte(rng.Uint32())
-	}
-	return payload
-}
-
-func prose(rng *rand.Rand, size int) (payload []byte) {
-	words := strings.Fields(`PUT /api/v2/match Cookie: Referer: text/plain score map round team joined left with from 404 3600 {"id": before`)
-	for len(payload) < size {
-		payload = append(append(payload, words[rng.IntN(len(words))]...), ' ')
-	}
-	return payload[:size]
-}
-
 // handshake is traffic that the allowlist takes.
 func handshake(rng *rand.Rand, size int) []byte {
-	return append([]byte{0xc3, 0, 0, 0, 1, 8}, noise(rng, size)...)[:size]
+	return append([]byte{0xc3, 0, 0, 0, 1, 8}, regextest.Noise(rng, size)...)[:size]
 }

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/baleen-xdp/baleen/internal/regex"
@@ -51,22 +50,6 @@ func workloads(rng *rand.Rand) []workload {
 		{"signatures100", signatures(100)},
 		{"signatures1000", signatures(1000)},
 	}
-}
-
-func noise(rng *rand.Rand, size int) []byte {
-	payload := make([]byte, size)
-	for i := range payload {
-		payload[i] = byte(rng.Uint32())
-	}
-	return payload
-}
-
-func prose(rng *rand.Rand, size int) (payload []byte) {
-	words := strings.Fields(`PUT /api/v2/match Cookie: Referer: text/plain score map round team joined left with from 404 3600 {"id": before`)
-	for len(payload) < size {
-		payload = append(append(payload, words[rng.IntN(len(words))]...), ' ')
-	}
-	return payload[:size]
 }
 
 // nearMisses packs matches that lack a byte, for as long as the whole does not match.
@@ -141,7 +124,7 @@ func BenchmarkScan(b *testing.B) {
 		tuned := load(b, tunedAllowance, db)
 		compare("near-misses", tuned, nearMisses(rng, peer, w.lines, 1500-udpHeaders))
 		compare("owing", tuned, owing(rng, peer, w.lines, 1500-udpHeaders))
-		compare("jumbo", tuned, noise(rng, 9000))
-		compare("untuned", load(b, allowance{}, db), noise(rng, 1500-udpHeaders), prose(rng, 1500-udpHeaders))
+		compare("jumbo", tuned, regextest.Noise(rng, 9000))
+		compare("untuned", load(b, allowance{}, db), regextest.Noise(rng, 1500-udpHeaders), regextest.Prose(rng, 1500-udpHeaders))
 	}
 }
