@@ -36,6 +36,15 @@ type Manifest struct {
 	// Files are under the names that the policy gives them.
 	Files map[string]Digest       `json:"files,omitempty"`
 	Hosts map[string][]netip.Addr `json:"hosts,omitempty"`
+	// Revision is zero unless the bundle came from a fleet.
+	Revision Revision `json:"revision,omitzero"`
+}
+
+// A Revision identifies a bundle that was published to a fleet. The checksum differs between groups, and between
+// two lives of etcd that reach the same number.
+type Revision struct {
+	Number   int64  `json:"number"`
+	Checksum Digest `json:"checksum"`
 }
 
 // A Bundle is all that a policy was read from.

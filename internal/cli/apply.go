@@ -155,7 +155,7 @@ func (a *app) attach(job daemon.Job, p *policy.Policy, program *compile.Program)
 	filter := dataplane.Filter{
 		Generate: func(hook object.Hook) (*ebpf.CollectionSpec, error) { return program.EBPF(hook, compile.Live) },
 		Labels:   program.Labels, Patterns: program.PatternLists(), Banners: program.Banners(), TestsVLAN: testsVLAN(p), Sets: program.SetNames(),
-		Policy: job.Bundle.Name, ID: job.ID, Monitor: job.Options.Monitor, Next: job.Options.Next,
+		Policy: job.Bundle.Name, ID: job.ID, Monitor: job.Options.Monitor, Next: job.Options.Next, Loaded: job.Loaded,
 	}
 	if err := a.prepareCookies(p, program, &filter, job.Interfaces, job.Options); err != nil {
 		return nil, err

@@ -69,7 +69,7 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(a.checkCommand(), a.replayCommand(), a.applyCommand(), a.statusCommand(), a.detachCommand(), a.banCommand(), a.versionCommand())
 	root.AddCommand(a.serveCommand(), a.confirmCommand(), a.guardCommand())
 	root.AddCommand(a.scanCommand())
-	root.AddCommand(a.setCommand())
+	root.AddCommand(a.setCommand(), a.fleetCommand())
 	root.AddCommand(a.captureCommand(), a.topCommand())
 	root.AddCommand(a.learnCommand(), a.explainCommand(), a.diffCommand())
 	root.AddCommand(a.dbCommand())
@@ -94,6 +94,14 @@ func Run(env Env, args []string) int {
 		err = errors.Join(err, flushErr)
 	}
 	return a.exit(command, err)
+}
+
+// commandGroup returns a command that only holds others.
+func commandGroup(name, short string) *cobra.Command {
+	return &cobra.Command{
+		Use: name, Short: short, Args: operands(),
+		RunE: func(*cobra.Command, []string) error { return errors.New("no command given") },
+	}
 }
 
 // run adapts a command's body to cobra.

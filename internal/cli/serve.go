@@ -15,9 +15,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/baleen-xdp/baleen/internal/daemon"
 	"github.com/baleen-xdp/baleen/internal/dataplane"
+	"github.com/baleen-xdp/baleen/internal/fleet"
 	"github.com/baleen-xdp/baleen/internal/metrics"
 	"github.com/baleen-xdp/baleen/internal/state"
 )
@@ -34,14 +36,20 @@ type serveJob struct {
 func (a *app) serveCommand() *cobra.Command {
 	var job serveJob
 	command := &cobra.Command{
-		Use:   "serve [POLICY -i IFACE...]",
+		Use:   "serve [POLICY -i IFACE... | -i IFACE... --etcd URL --node NAME]",
 		Short: "Keep filters in force through reloads and reboots, and serve metrics",
 		Long: "Keep filters in force through reloads and reboots, and serve metrics.\n" +
-			"With no POLICY it keeps what apply has recorded. SIGHUP reads the policy again. The filters outlast it.",
+			"With no POLICY it keeps what apply has recorded. SIGHUP reads the policy again. The filters outlast it.\n" +
+			"With --etcd and --node it follows the revisions of a fleet, and starts from the last good one if etcd is down.",
 	}
 	flags := command.Flags()
-	command.RunE = a.run(func(args []string) error {
+	where := addFleetFlags(command)
+	node := flags.String("node", "", "follow the fleet, and report to it as `NAME`")
+	command.RunE = a.run(func(args []string) (err error) {
 		job.mustListen = flags.Changed("listen")
+		if job.Fleet, err = a.follower(flags, where, *node); err != nil {
+			return err
+		}
 		if err := job.takeOperands(args); err != nil {
 			return err
 		}
@@ -55,24 +63,49 @@ func (a *app) serveCommand() *cobra.Command {
 	return command
 }
 
+// follower is nil unless some flag speaks of a fleet. The environment alone makes no server a node.
+func (a *app) follower(flags *pflag.FlagSet, where *fleetFlags, node string) (*fleet.Follower, error) {
+	var meant bool
+	flags.Visit(func(flag *pflag.Flag) {
+		meant = meant || flag.Name == "node" || flag.Name == "group" || strings.HasPrefix(flag.Name, "etcd")
+	})
+	if !meant {
+		return nil, nil
+	}
+	if err := where.complete(a.Getenv); err != nil {
+		return nil, err
+	}
+	if node == "" {
+		return nil, usagef("missing --node NAME")
+	} else if err := fleet.CheckName(node); err != nil {
+		return nil, usagef("--node %q: %w", node, err)
+	}
+	kernel, _ := os.ReadFile("/proc/sys/kernel/osrelease") // every Linux has it
+	return &fleet.Follower{Access: where.Access, Group: where.group, Node: node, Kernel: strings.TrimSpace(string(kernel)), Release: version()}, nil
+}
+
 func (job *serveJob) takeOperands(args []string) (err error) {
 	if len(args) > 0 {
 		job.Interfaces = append(job.Interfaces, args[1:]...)
 	}
+	for i, name := range job.Interfaces {
+		if primary, err := dataplane.PrimaryName(name); err == nil { // or else it may come later
+			job.Interfaces[i] = primary
+		}
+	}
 	switch {
-	case slices.Contains(job.Interfaces, "") || len(args) > 0 && len(job.Interfaces) == 0:
+	case job.Fleet != nil && (len(args) > 0 || job.Watch):
+		return usagef("a node takes its policy from etcd, so it takes no POLICY and no --watch; for several interfaces, repeat -i")
+	case slices.Contains(job.Interfaces, "") || (len(args) > 0 || job.Fleet != nil) && len(job.Interfaces) == 0:
 		return usagef("missing -i IFACE")
+	case job.Fleet != nil:
+		return nil
 	case len(args) == 0 && (job.Watch || job.Options != state.Options{Hook: dataplane.Auto}):
 		return usagef("missing POLICY")
 	case len(args) == 0:
 		return nil
 	case args[0] == stdio:
 		return usagef("serve reads its policy more than once, so that must be a file")
-	}
-	for i, name := range job.Interfaces {
-		if primary, err := dataplane.PrimaryName(name); err == nil { // or else it may come later
-			job.Interfaces[i] = primary
-		}
 	}
 	job.Policy, err = filepath.Abs(args[0])
 	return err
@@ -92,6 +125,9 @@ func (a *app) serve(job serveJob) error {
 	a.progress = &progress{}
 	a.warnings = func(format string, args ...any) { log.Warn(fmt.Sprintf(format, args...)) }
 	job.Reload, job.Resolver, job.Log = hangups, a.Resolver, log
+	if job.Fleet != nil {
+		job.Fleet.Log = log
+	}
 	d := daemon.New(a.controller(), job.Config)
 
 	if job.listen != listenOff {
@@ -116,10 +152,15 @@ func (a *app) serve(job serveJob) error {
 func processMetrics(d *daemon.Daemon) func() metrics.Process {
 	return func() metrics.Process {
 		s := d.Stats()
-		return metrics.Process{
+		p := metrics.Process{
 			Reloads: s.Reloads, FailedReloads: s.FailedReloads, LastReloadFailed: s.LastReloadFailed,
 			Unconfirmed: s.Pending, Healthy: len(s.Problems) == 0,
 		}
+		if d.Fleet != nil {
+			health := d.Fleet.Health()
+			p.Fleet = &metrics.Fleet{Group: d.Fleet.Group, Revision: s.Revision.Number, Connected: health.Connected, Failing: health.Failing}
+		}
+		return p
 	}
 }
 

@@ -19,12 +19,7 @@ import (
 )
 
 func (a *app) setCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "set",
-		Short: "Change or query the address sets of the running filter",
-		Args:  operands(),
-		RunE:  func(*cobra.Command, []string) error { return errors.New("no command given") },
-	}
+	command := commandGroup("set", "Change or query the address sets of the running filter")
 	del := &cobra.Command{
 		Use:   "del SET PREFIX...",
 		Short: "Delete entries that were added to a set",
@@ -47,20 +42,25 @@ func setName(operand string) string { return strings.TrimPrefix(operand, "@") }
 func (a *app) setsFolder() *state.Folder { return state.Open(state.Named(a.Getenv)) }
 
 func (a *app) setAddCommand() *cobra.Command {
-	var ttl time.Duration
 	command := &cobra.Command{
 		Use:   "add SET PREFIX...",
 		Short: "Add addresses, prefixes or ranges to a set, at once and for good or for a time",
 		Args:  operands("SET", "PREFIX..."),
 	}
-	command.RunE = a.run(func(args []string) error {
-		if command.Flags().Changed("ttl") && ttl <= 0 {
+	ttl := addTTLFlag(command)
+	command.RunE = a.run(func(args []string) error { return a.addToSet(setName(args[0]), args[1:], *ttl) })
+	return command
+}
+
+func addTTLFlag(command *cobra.Command) *time.Duration {
+	ttl := command.Flags().Duration("ttl", 0, "let the entries expire after `TIME`, such as 90s, 10m or 48h")
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if command.Flags().Changed("ttl") && *ttl <= 0 {
 			return usagef("--ttl must be more than 0: leave it out for an entry that stays")
 		}
-		return a.addToSet(setName(args[0]), args[1:], ttl)
-	})
-	command.Flags().DurationVar(&ttl, "ttl", 0, "let the entries expire after `TIME`, such as 90s, 10m or 48h")
-	return command
+		return nil
+	}
+	return ttl
 }
 
 func (a *app) parseRanges(operands []string) (ranges []netipx.IPRange, err error) {
@@ -197,6 +197,13 @@ func (r addedRow) left() string {
 	return (time.Duration(r.SecondsLeft) * time.Second).String()
 }
 
+func origin(entry overlay.Entry) string {
+	if entry.Fleet {
+		return " (fleet)"
+	}
+	return ""
+}
+
 func (a *app) listAdded(sets []string, asJSON bool) error {
 	entries, err := a.setsFolder().Added().Read()
 	if err == nil && len(sets) > 0 {
@@ -207,6 +214,10 @@ func (a *app) listAdded(sets []string, asJSON bool) error {
 	if err != nil {
 		return err
 	}
+	return a.printAdded(entries, asJSON)
+}
+
+func (a *app) printAdded(entries overlay.Entries, asJSON bool) error {
 	rows := make([]addedRow, len(entries))
 	for i, entry := range entries {
 		rows[i] = newAddedRow(entry)
@@ -223,7 +234,7 @@ func (a *app) listAdded(sets []string, asJSON bool) error {
 	}
 	list := newTable(1, "SET", "PREFIX", "LEFT")
 	for _, row := range rows {
-		list.add(row.Set, row.Prefix, row.left())
+		list.add(row.Set, row.Prefix.String()+origin(row.Entry), row.left())
 	}
 	a.printf("%s", list)
 	return nil

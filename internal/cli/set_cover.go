@@ -117,6 +117,9 @@ func addedCover(added overlay.Entries, prefix netip.Prefix) (overlay.Entry, bool
 
 // explainAbsent says why a prefix that was not added cannot be deleted.
 func (a *app) explainAbsent(set string, prefix netip.Prefix, added overlay.Entries) error {
+	if _, found := added.FindOfFleet(set, prefix); found {
+		return fmt.Errorf("%s was added to %s on the whole fleet: delete it with `baleen fleet set del`", prefix, set)
+	}
 	if len(added) == 0 {
 		if err := a.needSet(set); err != nil {
 			return err
@@ -152,7 +155,7 @@ func (a *app) warnStillCovered(set string, deleted []netip.Prefix, added overlay
 			return
 		}
 		if entry, found := addedCover(added, prefix); found {
-			a.warn("%s still has the added entry %s", set, entry.Prefix)
+			a.warn("%s still has the added entry %s%s", set, entry.Prefix, origin(entry))
 			return
 		}
 	}
@@ -202,7 +205,7 @@ func (a *app) printCovers(set string, r netipx.IPRange, l listing, added overlay
 			continue
 		}
 		builder.AddPrefix(entry.Prefix)
-		line := fmt.Sprint(entry.Prefix, " was added")
+		line := fmt.Sprint(entry.Prefix, " was added", origin(entry))
 		if !entry.Expires.IsZero() {
 			line += ", and expires in " + newAddedRow(entry).left()
 		}

@@ -25,6 +25,8 @@ type Job struct {
 	Options    state.Options
 	Interfaces []string
 	Warn       func(format string, args ...any)
+	// Loaded is as in dataplane.Filter.
+	Loaded func() error
 }
 
 // A Controller is for one goroutine at a time.
@@ -102,7 +104,7 @@ func (c *Controller) apply(record state.Record, change Change) ([]dataplane.Outc
 			return nil, err
 		}
 	}
-	outcomes, err := c.Load(Job{applied.ID, change.Bundle, change.Options, change.Interfaces, c.Warn})
+	outcomes, err := c.Load(Job{ID: applied.ID, Bundle: change.Bundle, Options: change.Options, Interfaces: change.Interfaces, Warn: c.Warn})
 	if err != nil {
 		if change.ConfirmWithin > 0 {
 			err = errors.Join(err, c.Folder.Save(before))
@@ -173,7 +175,7 @@ func (c *Controller) restore(name string, applied *state.Applied) (dataplane.Hoo
 	if running, _ := c.running(); applied.Attached == dataplane.TC || applied.Attached != "" && running[name].Hook != "" {
 		options.Hook = applied.Attached
 	}
-	outcomes, err := c.Load(Job{applied.ID, b, options, []string{name}, c.Warn})
+	outcomes, err := c.Load(Job{ID: applied.ID, Bundle: b, Options: options, Interfaces: []string{name}, Warn: c.Warn})
 	if err != nil {
 		return "", err
 	}

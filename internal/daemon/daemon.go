@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/baleen-xdp/baleen/internal/dataplane"
+	"github.com/baleen-xdp/baleen/internal/fleet"
 	"github.com/baleen-xdp/baleen/internal/state"
 	"github.com/baleen-xdp/baleen/internal/syntax"
 )
@@ -28,7 +30,9 @@ const (
 // Config says what a daemon serves.
 type Config struct {
 	// Policy is an absolute path. If it is empty, the daemon keeps whatever is recorded.
-	Policy     string
+	Policy string
+	// Fleet, if not nil, takes the place of Policy.
+	Fleet      *fleet.Follower
 	Interfaces []string
 	Options    state.Options
 	Watch      bool
@@ -46,6 +50,7 @@ type Daemon struct {
 	kept       map[string]upkeep
 	// postponed is set if a reload left out an interface that waited for a confirmation.
 	postponed bool
+	adopted   adoption
 
 	statsLock sync.Mutex
 	stats     Stats
@@ -83,6 +88,10 @@ func (d *Daemon) Run(ctx context.Context) error {
 	}
 	d.Log.Info("ready")
 	d.notify(systemd.SdNotifyReady)
+	tasks := make(chan func())
+	if d.Fleet != nil {
+		defer d.follow(ctx, tasks)()
+	}
 	ticks, surveys := time.Tick(tick), time.Tick(surveyInterval)
 	for {
 		select {
@@ -92,9 +101,15 @@ func (d *Daemon) Run(ctx context.Context) error {
 			return nil
 		case c := <-calls:
 			d.answer(c)
+		case task := <-tasks:
+			task()
+			continue
 		case <-d.Reload:
-			d.notify(systemd.SdNotifyReloading)
-			_ = d.reload(bySignal) // logged
+			if d.notify(systemd.SdNotifyReloading); d.Fleet != nil {
+				d.rejoin()
+			} else {
+				_ = d.reload(bySignal) // logged
+			}
 			d.notify(systemd.SdNotifyReady)
 		case <-ticks:
 			if d.expire(); !d.Watch || !d.watcher.settled() && !d.resumes() {
@@ -151,12 +166,17 @@ func (d *Daemon) start() error {
 				record.Interfaces[name], save = iface, true
 			}
 		}
-		return save, nil
+		return dropTrial(record) || save, nil
 	})
 	d.keep()
+	if d.Fleet != nil {
+		d.resume(atStart)
+		d.keep()
+	}
 	if d.Policy == "" {
 		return nil
 	}
+	d.leaveFleet()
 	err := d.reload(atStart)
 	d.keep()
 	if running, _ := d.controller.running(); len(running) > 0 {
@@ -205,6 +225,9 @@ func (d *Daemon) answer(c call) {
 		d.Log.Error("a command failed", "error", err)
 	case c.Apply != nil:
 		d.applied(*c.Apply, "command")
+		if d.Fleet != nil && slices.ContainsFunc(c.Apply.Interfaces, func(name string) bool { return slices.Contains(d.Interfaces, name) }) {
+			r.Warnings = append(r.Warnings, "this node follows a fleet: the next revision replaces this policy, and SIGHUP to `baleen serve` ends it sooner")
+		}
 	case c.Detach:
 		d.Log.Info("detached", "interfaces", result.Changed)
 	case c.Confirm:

@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"github.com/baleen-xdp/baleen/internal/bundle"
+	"github.com/baleen-xdp/baleen/internal/fleet"
 	"github.com/baleen-xdp/baleen/internal/state"
 )
 
@@ -12,6 +14,11 @@ type Stats struct {
 	Pending bool
 	// Problems say which interfaces lack the filter that they should have.
 	Problems []string
+	// Revision is the last that was taken from a fleet, or zero.
+	Revision bundle.Revision
+
+	trial bool
+	mode  fleet.Mode
 }
 
 // Stats may be called from any goroutine.
@@ -35,6 +42,7 @@ func (d *Daemon) report(record state.Record, problems ...string) {
 	d.statsLock.Lock()
 	defer d.statsLock.Unlock()
 	d.stats.Problems, d.stats.Pending = problems, false
+	d.stats.Revision, d.stats.trial, d.stats.mode = d.adopted.manifest.Revision, d.adopted.trial, d.mode(record)
 	for _, iface := range record.Interfaces {
 		d.stats.Pending = d.stats.Pending || iface.Pending != nil
 	}

@@ -146,6 +146,11 @@ func (s *switchover) run(targets []target) ([]Outcome, error) {
 			return nil, err
 		}
 	}
+	if s.filter.Loaded != nil {
+		if err := s.filter.Loaded(); err != nil {
+			return nil, err
+		}
+	}
 	// Added entries go in before a filter sees a packet, for they may be what lets the operator in.
 	if err := s.pins.putAdded(s.added); err != nil {
 		s.warn("the entries of `baleen set add` are not restored: %v", err)

@@ -55,6 +55,8 @@ const (
 type Filter struct {
 	// Generate returns the program for a kind of hook.
 	Generate func(object.Hook) (*ebpf.CollectionSpec, error)
+	// Loaded, if not nil, is called when the kernel has accepted the program, and before any packet meets it. An error stops the apply.
+	Loaded func() error
 	// Labels name the entries of the program's map of counters.
 	Labels []verdict.Label
 	// Patterns name the entries of its map of matches.

@@ -33,6 +33,16 @@ type Process struct {
 	// Unconfirmed is set while a policy waits to be confirmed.
 	Unconfirmed bool
 	Healthy     bool
+	// Fleet is nil unless the daemon follows one.
+	Fleet *Fleet
+}
+
+// Fleet is how a node stands with its group.
+type Fleet struct {
+	Group    string
+	Revision int64
+	// Failing is set while it cannot run the revision that it should.
+	Connected, Failing bool
 }
 
 // Handler answers scrapes, and tells warn why one is incomplete.
@@ -74,6 +84,11 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.add(lastReload, truth(!p.LastReloadFailed))
 	s.add(unconfirmed, truth(p.Unconfirmed))
 	s.add(healthy, truth(p.Healthy))
+	if f := p.Fleet; f != nil {
+		s.add(fleetRevision, float64(f.Revision), f.Group)
+		s.add(fleetConnected, truth(f.Connected), f.Group)
+		s.add(fleetFailing, truth(f.Failing), f.Group)
+	}
 }
 
 type scrape chan<- prometheus.Metric

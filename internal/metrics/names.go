@@ -41,6 +41,10 @@ var (
 	lastReload  = define(gauge, "baleen_last_reload_successful", "0 if the last attempt to put a policy in force failed.")
 	unconfirmed = define(gauge, "baleen_unconfirmed", "1 while a policy waits for baleen confirm.")
 
+	fleetRevision  = define(gauge, "baleen_fleet_revision", "The revision that this node has taken from its group, or 0.", "group")
+	fleetConnected = define(gauge, "baleen_fleet_connected", "1 while this node watches etcd.", "group")
+	fleetFailing   = define(gauge, "baleen_fleet_revision_failed", "1 while this node cannot run the revision that it should.", "group")
+
 	tableBytes    = define(gauge, "baleen_table_bytes", "Size of the sets, classifiers and automata of the policies in force.")
 	tableEntries  = define(gauge, "baleen_table_entries", "Entries in use in a table of fixed size.", "table")
 	tableCapacity = define(gauge, "baleen_table_capacity_entries", "Entries that a table of fixed size has room for.", "table")

@@ -169,8 +169,8 @@ func TestPrometheusScrapesTheDaemon(t *testing.T) {
 	)
 	promtool(t, text, "check", "metrics")
 	for _, name := range metrics.Names() {
-		if !strings.Contains(text, "\n"+name) {
-			t.Errorf("no %s", name)
+		if wanted := !strings.HasPrefix(name, "baleen_fleet_"); strings.Contains(text, "\n"+name) != wanted {
+			t.Errorf("%s is wanted: %v", name, wanted)
 		}
 	}
 	if strings.Contains(text, `id="10"`) || strings.Contains(text, "\nbaleen_table_bytes 0\n") {

@@ -21,6 +21,8 @@ type Entry struct {
 	Prefix netip.Prefix `json:"prefix"`
 	// Expires is zero for an entry that stays.
 	Expires time.Time `json:"expires,omitzero"`
+	// Fleet is set if it came from etcd. It may have the prefix of one that did not, and each ends by itself.
+	Fleet bool `json:"fleet,omitempty"`
 }
 
 // compare puts a prefix before those that it covers.
@@ -28,10 +30,18 @@ func compare(a, b Entry) int {
 	if a.Set != b.Set {
 		return cmp.Compare(a.Set, b.Set)
 	}
-	return cmp.Or(a.Prefix.Addr().Compare(b.Prefix.Addr()), cmp.Compare(a.Prefix.Bits(), b.Prefix.Bits()))
+	order := cmp.Or(a.Prefix.Addr().Compare(b.Prefix.Addr()), cmp.Compare(a.Prefix.Bits(), b.Prefix.Bits()))
+	switch {
+	case order != 0 || a.Fleet == b.Fleet:
+		return order
+	case a.Fleet:
+		return 1
+	}
+	return -1
 }
 
-// Entries are in order of set and address, and have each prefix of a set once. Their methods leave them as they are.
+// Entries are in order of set and address, and have each prefix of a set once from this host and once from a fleet.
+// Their methods leave them as they are.
 type Entries []Entry
 
 // With adds entries. One that is there already takes the new expiry.
@@ -50,21 +60,35 @@ func (e Entries) With(added ...Entry) (Entries, error) {
 	return all, nil
 }
 
-// Find returns the entry of exactly this prefix.
+// WithFleet replaces all the entries that came from a fleet.
+func (e Entries) WithFleet(entries Entries) (Entries, error) {
+	return e.where(func(entry Entry) bool { return !entry.Fleet }).With(entries...)
+}
+
+// Find returns this host's entry of exactly this prefix.
 func (e Entries) Find(set string, prefix netip.Prefix) (Entry, bool) {
-	if i, found := slices.BinarySearchFunc(e, Entry{Set: set, Prefix: prefix}, compare); found {
+	return e.find(Entry{Set: set, Prefix: prefix})
+}
+
+// FindOfFleet returns the fleet's entry of exactly this prefix.
+func (e Entries) FindOfFleet(set string, prefix netip.Prefix) (Entry, bool) {
+	return e.find(Entry{Set: set, Prefix: prefix, Fleet: true})
+}
+
+func (e Entries) find(like Entry) (Entry, bool) {
+	if i, found := slices.BinarySearchFunc(e, like, compare); found {
 		return e[i], true
 	}
 	return Entry{}, false
 }
 
-// Without removes the entries of exactly these prefixes.
+// Without removes this host's entries of exactly these prefixes.
 func (e Entries) Without(set string, prefixes ...netip.Prefix) Entries {
 	gone := map[netip.Prefix]bool{}
 	for _, prefix := range prefixes {
 		gone[prefix] = true
 	}
-	return e.where(func(entry Entry) bool { return entry.Set != set || !gone[entry.Prefix] })
+	return e.where(func(entry Entry) bool { return entry.Set != set || entry.Fleet || !gone[entry.Prefix] })
 }
 
 // Of returns the entries of one set.

@@ -63,7 +63,7 @@ func TestFile(t *testing.T) {
 		{"set":"a","prefix":"192.0.2.0/24"},{"set":"a","prefix":"192.0.2.1/32","expires":"2001-01-01T00:00:00Z"}]}`)
 	want := Entries{
 		{Set: "a", Prefix: netip.MustParsePrefix("192.0.2.0/24")},
-		{"b", netip.MustParsePrefix("2001:db8::/32"), time.Date(2999, 1, 1, 0, 0, 0, 0, time.UTC)},
+		{Set: "b", Prefix: netip.MustParsePrefix("2001:db8::/32"), Expires: time.Date(2999, 1, 1, 0, 0, 0, 0, time.UTC)},
 	}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("read %v (%v), want %v", got, err, want)
@@ -91,5 +91,26 @@ func TestEntriesAreBounded(t *testing.T) {
 	}
 	if _, err := full.With(many[MaxEntries]); err == nil {
 		t.Error("one entry too many is accepted")
+	}
+}
+
+func TestEntriesOfTheFleetAndOfTheHostEndApart(t *testing.T) {
+	now, prefix := time.Now(), netip.MustParsePrefix("192.0.2.0/24")
+	own := Entry{Set: "a", Prefix: prefix}
+	pushed := Entry{Set: "a", Prefix: prefix, Expires: now.Add(time.Second), Fleet: true}
+	both, err := Entries{own}.WithFleet(Entries{pushed})
+	if err != nil || !slices.Equal(both, Entries{own, pushed}) {
+		t.Fatalf("got %v (%v)", both, err)
+	}
+	for _, until := range both.Trie(now, 0) {
+		if until != never {
+			t.Errorf("the prefix lasts until %d", until)
+		}
+	}
+	if left := both.Without("a", prefix); !slices.Equal(left, Entries{pushed}) {
+		t.Errorf("without the host's: %v", left)
+	}
+	if left, err := both.WithFleet(nil); err != nil || !slices.Equal(left, Entries{own}) {
+		t.Errorf("without the fleet's: %v (%v)", left, err)
 	}
 }

@@ -99,7 +99,7 @@ func (f *Folder) Read() (Record, error) {
 	if f.unsaved != nil {
 		return f.unsaved.Clone(), nil
 	}
-	empty := Record{map[string]Interface{}}
+	empty := Record{map[string]Interface{}, &Fleet{}}
 	if err := f.checkFormat(); err != nil {
 		return empty, err
 	}
@@ -113,7 +113,7 @@ func (f *Folder) Read() (Record, error) {
 	if err := json.Unmarshal(text, &record); err != nil || record.Interfaces == nil {
 		return empty, fmt.Errorf("%s is damaged: the next apply replaces it", f.Path(recordName))
 	}
-	return record, nil
+	return record.Clone(), nil
 }
 
 // Bundle returns a stored bundle, checked against its digests. Without the lock, a change may remove it meanwhile.
@@ -138,7 +138,8 @@ func (f *Folder) Unsaved() bool { return f.unsaved != nil }
 
 // Save replaces the record, and removes the contents that it does not name. It needs the lock.
 func (f *Folder) Save(record Record) error {
-	kept, named := record.Clone(), record.digests()
+	kept := record.Clone()
+	named := kept.digests()
 	f.unsaved = &kept
 	maps.DeleteFunc(f.contents, func(digest bundle.Digest, _ []byte) bool { return !named[digest] })
 	if err := f.create(); err != nil {
@@ -166,16 +167,22 @@ func (f *Folder) Save(record Record) error {
 }
 
 func (r Record) digests() map[bundle.Digest]bool {
-	named := map[bundle.Digest]bool{}
+	manifests := []*bundle.Manifest{r.Fleet.Good, r.Fleet.Next}
 	for _, iface := range r.Interfaces {
 		for _, applied := range []*Applied{iface.InForce, iface.Confirmed} {
-			if applied == nil {
-				continue
+			if applied != nil {
+				manifests = append(manifests, &applied.Manifest)
 			}
-			named[applied.Manifest.Policy] = true
-			for _, digest := range applied.Manifest.Files {
-				named[digest] = true
-			}
+		}
+	}
+	named := map[bundle.Digest]bool{}
+	for _, m := range manifests {
+		if m == nil {
+			continue
+		}
+		named[m.Policy] = true
+		for _, digest := range m.Files {
+			named[digest] = true
 		}
 	}
 	return named

@@ -18,7 +18,7 @@ func save(t *testing.T, f *Folder, text string) bundle.Manifest {
 		t.Fatal(err)
 	}
 	f.Add(b)
-	if err := f.Save(Record{map[string]Interface{"eth0": {InForce: &Applied{Manifest: b.Manifest}}}}); err != nil {
+	if err := f.Save(Record{Interfaces: map[string]Interface{"eth0": {InForce: &Applied{Manifest: b.Manifest}}}}); err != nil {
 		t.Fatal(err)
 	}
 	return b.Manifest

@@ -12,13 +12,33 @@ import (
 // A Record is what the interfaces of a network namespace are meant to run.
 type Record struct {
 	Interfaces map[string]Interface `json:"interfaces"`
+	// Fleet is never nil in a record from Read or Clone. Like the map, it is shared by copies of the record.
+	Fleet *Fleet `json:"fleet,omitzero"`
 }
+
+// Fleet is what a node keeps of its group's revisions, whatever its interfaces run.
+type Fleet struct {
+	// Good is the last revision that was released, and came into force here.
+	Good *bundle.Manifest `json:"good,omitempty"`
+	// Next is one that the kernel has accepted, and is about to run. With Trial it runs only as a canary.
+	Next  *bundle.Manifest `json:"next,omitempty"`
+	Trial bool             `json:"trial,omitempty"`
+}
+
+// IsZero keeps it out of the record of a server that is in no fleet.
+func (f *Fleet) IsZero() bool { return f == nil || *f == Fleet{} }
 
 // Names lists the interfaces in order.
 func (r Record) Names() []string { return slices.Sorted(maps.Keys(r.Interfaces)) }
 
 // Clone returns a record whose interfaces can be changed apart. What they point to is never changed in place.
-func (r Record) Clone() Record { return Record{maps.Clone(r.Interfaces)} }
+func (r Record) Clone() Record {
+	clone := Record{maps.Clone(r.Interfaces), &Fleet{}}
+	if r.Fleet != nil {
+		*clone.Fleet = *r.Fleet
+	}
+	return clone
+}
 
 // An Interface is the part of a Record under one name, whether or not the kernel has such an interface now.
 type Interface struct {

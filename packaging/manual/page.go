@@ -37,6 +37,15 @@ Where filters are pinned, on a BPF file system. The default is ` + pindir.Defaul
 .TP
 .B BALEEN_STATE_DIR
 Where what outlasts a reboot is stored. The default is /var/lib/baleen.
+.TP
+.B BALEEN_ETCD
+The URLs of etcd, with commas between them, unless \-\-etcd is given.
+.TP
+.B BALEEN_ETCD_CA, BALEEN_ETCD_CERT, BALEEN_ETCD_KEY, BALEEN_ETCD_USER, BALEEN_ETCD_PASSWORD_FILE
+The defaults of the options with these names.
+.TP
+.B BALEEN_ETCD_PASSWORD
+The password of that user, unless a file is given.
 .SH FILES
 .TP
 .I /etc/default/baleen

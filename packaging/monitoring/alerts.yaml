@@ -30,6 +30,20 @@ groups:
         annotations:
           summary: A new policy was refused, and the old one is still in force.
 
+      - alert: BaleenRevisionFailed
+        expr: baleen_fleet_revision_failed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The node cannot run the revision of {{ $labels.group }}, and runs an earlier one.
+
+      - alert: BaleenFleetLost
+        expr: baleen_fleet_connected == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The node cannot follow etcd. It filters on, but no push reaches it.
+
       - alert: BaleenFlood
         expr: sum without (route, profile, rule, verdict) (rate(baleen_packets_total{verdict="drop"}[2m])) > 10000
         for: 1m

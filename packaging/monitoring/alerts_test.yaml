@@ -102,3 +102,21 @@ tests:
         exp_alerts:
           - exp_labels: {table: bans, severity: warning}
             exp_annotations: {summary: 'The table of bans is 90% full.'}
+
+  - interval: 1m
+    input_series:
+      - {series: 'baleen_fleet_revision_failed{group="web"}', values: '0 1x9'}
+      - {series: 'baleen_fleet_connected{group="web"}', values: '1 0x9'}
+    alert_rule_test:
+      - {alertname: BaleenRevisionFailed, eval_time: 4m}
+      - {alertname: BaleenFleetLost, eval_time: 4m}
+      - alertname: BaleenRevisionFailed
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {group: web, severity: warning}
+            exp_annotations: {summary: 'The node cannot run the revision of web, and runs an earlier one.'}
+      - alertname: BaleenFleetLost
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {group: web, severity: warning}
+            exp_annotations: {summary: 'The node cannot follow etcd. It filters on, but no push reaches it.'}

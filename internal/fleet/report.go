@@ -1,0 +1,132 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	etcd "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/concurrency"
+
+	"github.com/baleen-xdp/baleen/internal/bundle"
+)
+
+const (
+	// Each report takes room in etcd until that compacts, so only canaries are quick. A change is reported at once.
+	reportInterval       = 15 * time.Second
+	canaryReportInterval = 500 * time.Millisecond
+	// firstReportInterval gives rates soon after a change of revision.
+	firstReportInterval = 2 * time.Second
+)
+
+// A reporter writes a node's status over one connection.
+type reporter struct {
+	*Follower
+	group *Group
+	lease *concurrency.Session
+	// contested is set if another process wrote the key since this one last did.
+	contested bool
+}
+
+// run leaves the status to its lease if only the connection ends, and removes it if the process does.
+func (r *reporter) run(connection, process context.Context) {
+	var refused complaint
+	for connection.Err() == nil {
+		status, pause := r.status()
+		err := r.put(connection, status)
+		if connection.Err() == nil {
+			refused.note(r.Log, "cannot report to etcd", err)
+		}
+		var leaseEnded <-chan struct{}
+		if err != nil {
+			pause = jitter(longestReconnect)
+		} else {
+			leaseEnded = r.lease.Done()
+		}
+		select {
+		case <-connection.Done():
+		case <-r.hostChanged:
+		case <-leaseEnded:
+			r.lease = nil
+		case <-time.After(pause):
+		}
+	}
+	if r.lease != nil && process.Err() != nil {
+		r.group.release(r.lease)
+	}
+}
+
+// status also says when the next is due.
+func (r *reporter) status() (Status, time.Duration) {
+	standing := r.host.Standing()
+	status := Status{
+		versioned: thisFormat, Instance: r.instance, Reported: time.Now().UTC(), Kernel: r.Kernel, Release: r.Release,
+		Revision: standing.Revision, Mode: standing.Mode,
+	}
+	r.locked(func() { status.Failures, status.Problems = r.failures, slices.Clone(r.problems) })
+	for _, problem := range standing.Problems {
+		status.Problems = append(status.Problems, abridge(problem))
+	}
+	if r.contested {
+		status.Problems = append(status.Problems, "another node reports under this name")
+	}
+	pause := reportInterval
+	if traffic, err := r.host.Traffic(); err != nil {
+		status.Problems = append(status.Problems, abridge("reading the counters: "+err.Error()))
+	} else if !r.meter.take(standing.Revision, traffic) {
+		pause = firstReportInterval
+	}
+	status.PerSecond, status.Total = r.meter.perSecond, r.meter.total
+	if standing.Trial {
+		pause = canaryReportInterval
+	}
+	return status, pause
+}
+
+func (r *reporter) put(ctx context.Context, status Status) (err error) {
+	renewed := r.lease == nil
+	if renewed {
+		if r.lease, err = r.group.hold(ctx); err != nil {
+			return err
+		}
+	}
+	put := etcd.OpPut(r.group.key(nodesPrefix+r.Node), encode(status), etcd.WithLease(r.lease.Lease()), etcd.WithPrevKV())
+	response, err := r.group.transact(ctx, requestTime, nil, put)
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) && !renewed {
+		r.lease.Orphan()
+		r.lease = nil
+		return r.put(ctx, status)
+	} else if err != nil {
+		return err
+	}
+	// At the first put, the other may be this node's own last process.
+	var before Status
+	r.contested = !renewed && decode(response.Responses[0].GetResponsePut().GetPrevKv().GetValue(), &before) == nil && before.Instance != r.instance
+	return nil
+}
+
+// A meter turns a host's counters into the traffic of one revision.
+type meter struct {
+	revision         bundle.Revision
+	read             time.Time
+	counters         Traffic
+	total, perSecond Traffic
+}
+
+// take reports whether there are rates yet.
+func (m *meter) take(revision bundle.Revision, counters Traffic) bool {
+	if m.read.IsZero() || revision != m.revision {
+		*m = meter{revision: revision, read: time.Now(), counters: counters}
+		return false
+	}
+	seconds := time.Since(m.read).Seconds()
+	passed := counters.Passed - min(counters.Passed, m.counters.Passed)
+	dropped := counters.Dropped - min(counters.Dropped, m.counters.Dropped)
+	m.read, m.counters = time.Now(), counters
+	m.total = Traffic{m.total.Passed + passed, m.total.Dropped + dropped}
+	m.perSecond = Traffic{uint64(math.Round(float64(passed) / seconds)), uint64(math.Round(float64(dropped) / seconds))}
+	return true
+}

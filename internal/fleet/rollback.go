@@ -1,0 +1,72 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	etcd "go.etcd.io/etcd/client/v3"
+)
+
+// Rollback makes revision to the current one. If that is 0, it ends the canary if there is one, and else goes
+// to the last whole revision that was released before the current one. It returns the numbers that it went between.
+func (g *Group) Rollback(ctx context.Context, to int64, author string) (left, reached int64, err error) {
+	err = g.change(ctx, func(c *change) error {
+		if left = c.plan.current(); left == 0 {
+			return g.errNoRevision()
+		}
+		var ops []etcd.Op
+		reason := "by " + author
+		if trial := c.plan.canary; trial != nil {
+			ops = c.endCanary(trial.Revision, Rejected, "rolled back "+reason)
+			if to == trial.Revision {
+				return fmt.Errorf("revision %d is on its canaries: wait for the outcome", to)
+			} else if reached, left = left, trial.Revision; to == 0 {
+				return c.publish(ctx, ops...)
+			}
+		}
+		if reached, err = c.wayBack(ctx, to); err != nil {
+			return err
+		}
+		for _, r := range c.plan.releases() {
+			if r.Number > reached {
+				ops = append(ops, c.putMark(r.Number, RolledBack, reason))
+			}
+		}
+		return c.publish(ctx, append([]etcd.Op{c.putMark(reached, Released, "")}, ops...)...)
+	})
+	return left, reached, err
+}
+
+func (c *change) wayBack(ctx context.Context, to int64) (int64, error) {
+	if to != 0 {
+		r, found := c.plan.revisions[to]
+		if !found {
+			return 0, fmt.Errorf("the group %s has no revision %d: see `baleen fleet history`", c.name, to)
+		}
+		return to, c.verify(ctx, r)
+	}
+	for _, r := range c.plan.releases()[1:] {
+		if r.Fate != Released {
+			continue
+		}
+		err := c.verify(ctx, r)
+		if err == nil || ctx.Err() != nil || errors.As(err, &etcdError{}) {
+			return r.Number, err
+		}
+		c.Warn("skipping %v", err)
+	}
+	return 0, fmt.Errorf("the group %s has nothing to go back to from revision %d", c.name, c.plan.current())
+}
+
+// verify ignores the mark, which a rollback writes anew.
+func (c *change) verify(ctx context.Context, r Revision) error {
+	err := r.Damage()
+	if r.recordDamage == nil {
+		_, err = c.fetch(ctx, &r, nil)
+	}
+	if err != nil {
+		return fmt.Errorf("revision %d: %w", r.Number, err)
+	}
+	return nil
+}
