@@ -115,3 +115,13 @@ func TestPartialRedundancyMovesToTheOtherEdge(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEdgeIntoARangeTestKeepsItsOwnFacts(t *testing.T) {
+	f := graph(test{1, ir.IfEqual, 1, 2, 1}, test{0, ir.IfGreater, 79, 2, reject},
+		test{0, ir.IfGreater, 79, 3, 4}, test{0, ir.IfGreater, 100, 4, 5}, test{1, ir.IfEqual, 1, accept, reject},
+		test{2, ir.IfEqual, 1, accept, reject})
+	optimized := Optimize(f, Options{})
+	if got := interp.New(optimized).Run([]byte{200, 9: 0}, 10); got != 0 {
+		t.Errorf("got %d, want 0, from\n%s", got, optimized)
+	}
+}

@@ -50,7 +50,7 @@ func (t *threader) decide(p predicate) (holds, sure bool) {
 func (t *threader) route(e ir.Edge, p predicate, holds bool) ir.Edge {
 	onEdge := t.here
 	if before, missesRange := t.rangeMisses[e]; missesRange && p.test.IsBranch() {
-		onEdge = before.note(p, holds)
+		onEdge = before.or(onEdge).note(p, holds) // other edges may have been moved to the second test
 	} else if p.test.IsBranch() {
 		onEdge = onEdge.assume(p, holds)
 	}
