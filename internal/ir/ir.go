@@ -29,6 +29,14 @@ type Data struct {
 	Counters    int
 	// DatabaseNames is set only for a policy.
 	DatabaseNames []string
+	// Usual has the values that some fields have in most traffic, the more common ones repeated. It only guides guesses.
+	Usual map[Field][]uint32
+}
+
+// A Field is what a load reads at a fixed offset.
+type Field struct {
+	Load   Op
+	Offset uint32
 }
 
 // A Block runs its phis at once, then its values in order, then leaves by its Exit.

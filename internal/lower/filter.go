@@ -12,7 +12,7 @@ const Accepted = capture.MaxPacket
 
 // Filter lowers an expression with tcpdump's meaning, for packets of one link type. The error is a *source.Fault.
 func Filter(e syntax.Expr, link capture.LinkType) (*ir.Func, error) {
-	data := &ir.Data{}
+	data := &ir.Data{Usual: map[ir.Field][]uint32{}}
 	f := &fixed{code: code{ir.NewBuilder(data)}, data: data, databases: map[string]uint32{}}
 	f.view, f.varying = outermost(link), f.newVarying()
 	f.needLogic(gatherLists(e), &f.reject, f.primitive)
@@ -182,11 +182,24 @@ func (f *fixed) needIP(qualifier syntax.Proto, no *ir.Label, ip, ip6 condition) 
 	f.Bind(&yes)
 }
 
-func (f *fixed) ipProtocol() *ir.Value { return f.load(f.network(), ipProtocolAt, 1) }
-func (f *fixed) ip6Next() *ir.Value    { return f.load(f.network(), ip6NextAt, 1) }
+// usually tells the optimizer what a field holds in most traffic, and returns the field.
+func (f *fixed) usually(field *ir.Value, values ...uint32) *ir.Value {
+	if field.Op.LoadSize() > 0 && field.Args[0].IsConst() {
+		f.data.Usual[ir.Field{Load: field.Op, Offset: field.Imm}] = values
+	}
+	return field
+}
+
+func (f *fixed) ipProtocol() *ir.Value {
+	return f.usually(f.load(f.network(), ipProtocolAt, 1), protoTCP, protoTCP, protoUDP)
+}
+
+func (f *fixed) ip6Next() *ir.Value {
+	return f.usually(f.load(f.network(), ip6NextAt, 1), protoTCP, protoTCP, protoUDP)
+}
 
 func (f *fixed) needFirstFragment(no *ir.Label) {
-	f.needNoBit(f.load(f.network(), ipFragmentAt, 2), ipFragmentOffset, no)
+	f.needNoBit(f.usually(f.load(f.network(), ipFragmentAt, 2), 0), ipFragmentOffset, no)
 }
 
 func (f *fixed) afterIP() offset {

@@ -86,7 +86,9 @@ func (f *fixed) needType(etherType uint32, no *ir.Label) {
 	}
 }
 
-func (f *fixed) linkType() *ir.Value { return f.load(f.locate(f.typeAt, f.varying.typeAt), 0, 2) }
+func (f *fixed) linkType() *ir.Value {
+	return f.usually(f.load(f.locate(f.typeAt, f.varying.typeAt), 0, 2), etherIP, etherIP, etherIP, etherIP6)
+}
 
 func (f *fixed) typeIs(number uint32, no *ir.Label) { f.needEqual(f.linkType(), number, no) }
 

@@ -37,20 +37,21 @@ func mergeGuards(f *ir.Func) (*ir.Func, bool) {
 	return r.run(g), true
 }
 
-// A guard tests that the packet has size bytes after base, or in all if that is nil.
+// A guard tests that the packet has an extent.
 type guard struct {
-	base   *term
-	size   uint32
+	extent
 	passes bool // the predicate's outcome if it has
 }
 
 func guardOf(p predicate) (guard, bool) {
 	switch {
+	case p.test == ir.IfEqual && p.x.op == ir.Length && p.y.isConst() && p.y.imm == 0:
+		return guard{extent{nil, 1}, false}, true
 	case p.test != ir.IfGreater:
 	case p.x.op == ir.Length && p.y.isConst() && p.y.imm < math.MaxUint32:
-		return guard{nil, p.y.imm + 1, true}, true
+		return guard{extent{nil, p.y.imm + 1}, true}, true
 	case p.y.op == ir.Length && p.x.withConst(ir.Add) && !mayWrap(p.x.x.number.High, p.x.y.imm):
-		return guard{p.x.x, p.x.y.imm, false}, true
+		return guard{extent{p.x.x, p.x.y.imm}, false}, true
 	}
 	return guard{}, false
 }
@@ -102,14 +103,17 @@ func (g *guardRaiser) replaceExit(b *ir.Block) bool {
 	// The phis are known by now, and may have changed the test's form.
 	br := g.branchOf(b)
 	check, is := guardOf(br.predicate)
-	switch {
-	case !is:
-		return false
-	case check.base == nil:
-		br.y = g.withConst(ir.Add, br.y, more)
-	default:
-		br.x = g.withConst(ir.Add, br.x, more)
+	if is {
+		g.branch(g.lacking(extent{check.base, check.size + more}), br.succ(!check.passes), br.succ(check.passes))
 	}
-	g.branch(br.predicate, br.succs[0], br.succs[1])
-	return true
+	return is
+}
+
+// lacking returns the test that the packet is too short for an extent.
+func (ts *terms) lacking(e extent) predicate {
+	end := ts.constant(e.size)
+	if e.base != nil {
+		end = ts.withConst(ir.Add, e.base, e.size)
+	}
+	return predicate{ir.IfGreater, end, ts.intern(shape{op: ir.Length})}
 }

@@ -32,6 +32,8 @@ var repeated = []pass{
 
 // final runs once: tables hide constants from the other passes, and they would undo what partial does.
 var final = []pass{
+	{"order", orderTests},
+	{"merge", forAnyTarget(mergeBlocks)},
 	{"tables", encapsulateTables},
 	{"merge", forAnyTarget(mergeBlocks)},
 	{"partial", func(f *ir.Func, options Options) (*ir.Func, bool) {

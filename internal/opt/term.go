@@ -1,6 +1,8 @@
 package opt
 
 import (
+	"math"
+
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/ir/known"
 )
@@ -8,7 +10,9 @@ import (
 // A term is a value with no place: two values that compute the same thing have the same term. This is value numbering.
 type term struct {
 	shape
+	id     int          // above those of its operands
 	number known.Number // on every path
+	size   int          // its operations, counted as in a tree, up to a limit
 	// registers is how many computing the term takes: its Sethi-Ullman number.
 	registers int
 	// value is the new function's phi or pinned value, for a term that stands for one.
@@ -31,6 +35,17 @@ func (s shape) registersNeeded() int {
 		return s.x.registers + 1
 	default:
 		return max(s.x.registers, s.y.registers)
+	}
+}
+
+func (s shape) operations() int {
+	switch {
+	case s.x == nil:
+		return 0
+	case s.y == nil:
+		return 1 + s.x.size
+	default:
+		return min(1+s.x.size+s.y.size, math.MaxInt16)
 	}
 }
 
@@ -74,8 +89,7 @@ func (ts *terms) of(v *ir.Value) *term {
 func (ts *terms) intern(s shape) *term {
 	t := ts.byShape[s]
 	if t == nil {
-		t = &term{shape: s, number: known.Result(s.op, s.imm)}
-		t.registers = s.registersNeeded()
+		t = &term{shape: s, id: len(ts.byShape), number: known.Result(s.op, s.imm), size: s.operations(), registers: s.registersNeeded()}
 		if s.op.IsArithmetic() {
 			t.number = known.Compute(s.op, s.x.number, s.y.number)
 		}
