@@ -62,7 +62,7 @@ func (a *app) printEngine(pattern regex.Explanation, line string) {
 	case regex.Anchored:
 	}
 	if pattern.Fallback {
-		engine += fmt.Sprintf("; a sender can force its machine (weight %d)", pattern.Weight)
+		engine += fmt.Sprintf("; a sender can force a pass of its own (weight %d)", pattern.Weight)
 	}
 	a.printf("  %s  %s\n", printable(line), engine)
 }

@@ -4,9 +4,10 @@
 //
 //  1. Searches read the payload from its start. They hold the anchored patterns, and those with no useful factor.
 //  2. Filters sample the payload for factors. At each hit, a Trigger's automata confirm it in both directions.
-//  3. A pattern that these leave undecided, for lack of states or of budget, is owed a run of its Machine.
+//  3. A pattern that these leave undecided, for lack of states or of budget, is owed. It is settled by a run of its
+//     Program, or of its Machine if it has none or the payload is too long.
 //
-// A Machine is always right and takes linear time, and runs at most once in a scan. The rest only spares it work.
+// Both are always right and take linear time, and run at most once in a scan. The rest only spares them work.
 //
 // To list every match, steps 1 and 2 owe each pattern that they do not rule out, and its Machine lists the ends.
 package regex
@@ -18,6 +19,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
+	"github.com/baleen-xdp/baleen/internal/regex/stream"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
@@ -30,27 +32,17 @@ const (
 	sizePerByte  = 4
 )
 
-// The sender chooses the payload, so confirming has a budget, counted in bytes read.
-const (
-	BudgetBase    = 256
-	BudgetPerByte = 4
-	ConfirmFee    = 8   // for each hit, whatever is read
-	LongReach     = 256 // how far a confirming automaton reads while the budget lasts
-	ShortReach    = 16  // and after that
-)
-
 // A Database is a compiled list of patterns. It is safe for concurrent use, and must not be changed.
 type Database struct {
 	MinLength int // no shorter payload matches
-	// Patience is, for each byte of payload, about half of what all the machines cost in the budget's unit.
-	// A scan that spends more than that, past BudgetBase, drops the filters and owes every pattern.
-	Patience int
-	Searches []Search
-	Filters  []*prefilter.Filter
-	Triggers []Trigger      // by prefilter.Entry.Factor
-	Machines []*nfa.Machine // by pattern
-	Reports  []Report       // by pattern
-	lines    []string
+	Patience  int // the price after which a scan drops the filters, and owes every pattern
+	Searches  []Search
+	Filters   []*prefilter.Filter
+	Triggers  []Trigger        // by prefilter.Entry.Factor
+	Machines  []*nfa.Machine   // by pattern
+	Programs  []stream.Program // by pattern; nil for one that only its machine can settle
+	Reports   []Report         // by pattern
+	lines     []string
 
 	userSpace
 }
@@ -69,6 +61,8 @@ type Trigger struct {
 	Forward       *dfa.Table
 	Backward      *dfa.Table // nil if a match may begin at the factor
 	BackwardFirst bool       // it is the likelier to stop soon
+	Gapped        bool       // an automaton may stay in a loop such as .*
+	Price         int        // of settling the pattern
 }
 
 // A PatternError is the fault of one pattern. Its span is in the pattern's Line.

@@ -17,10 +17,10 @@ type Explanation struct {
 	Line   string
 	Engine Engine
 	Stride int // the shortest of its filters
-	// Fallback is set if a few chosen bytes of payload force a run of its machine.
+	// Fallback is set if a few chosen bytes of payload force a pass over all of it for this pattern.
 	// Other patterns need one only when a payload is crowded with near misses.
 	Fallback bool
-	// Weight is about what its machine costs for each byte, where the smallest costs 1.
+	// Weight is the most that such a pass costs, where one byte of a literal costs 1.
 	Weight int
 }
 
@@ -30,8 +30,8 @@ func (e Explanation) Costly() bool { return e.Engine == Automaton || e.Fallback 
 // Explain returns an explanation for each pattern.
 func (db *Database) Explain() []Explanation {
 	all := make([]Explanation, len(db.Machines))
-	for i, machine := range db.Machines {
-		all[i] = Explanation{Line: db.lines[i], Engine: Filtered, Weight: patience(machine)}
+	for i := range db.Machines {
+		all[i] = Explanation{Line: db.lines[i], Engine: Filtered, Weight: db.price(i)}
 	}
 	for _, search := range db.Searches {
 		for _, i := range search.Patterns {

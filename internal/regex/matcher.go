@@ -1,11 +1,13 @@
 package regex
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/sift"
+	"github.com/baleen-xdp/baleen/internal/regex/stream"
 )
 
 // stretch is how much of a payload every filter reads before any reads more.
@@ -15,14 +17,14 @@ const stretch = 2048
 // A Matcher follows a database's plan in user space. It is not safe for concurrent use.
 // It allocates what it needs for a pattern once, when that pattern first needs it.
 type Matcher struct {
-	db      *Database
-	sieves  []sift.Sieve
-	payload []byte
-	budget  int
-	floor   int      // the budget at which patience ends
-	owed    []uint64 // a bit for each pattern
-	owing   bool
-	tracks  []*track // by pattern
+	db            *Database
+	sieves        []sift.Sieve
+	payload       []byte
+	spent, repaid int // on confirming, in bytes read; and how much of that has led to a debt
+	sheet         *stream.Sheet
+	owed          []uint64 // a bit for each pattern
+	owing         bool
+	tracks        []*track // by pattern
 	listing
 }
 
@@ -47,14 +49,12 @@ func (m *Matcher) Match(payload []byte) bool {
 			return true
 		}
 	}
-	m.payload = payload
-	m.budget = BudgetBase + BudgetPerByte*len(payload)
-	m.floor = (BudgetPerByte - m.db.Patience) * len(payload)
+	m.payload, m.spent, m.repaid = payload, 0, 0
 	for from := 0; from < len(payload) && len(m.sieves) > 0; from += stretch {
 		for i := range m.sieves {
 			if !m.sieves[i].Sift(payload, from, min(from+stretch, len(payload)), (*deciding)(m)) {
 				m.payload = nil
-				return m.budget >= m.floor || m.settleAll(payload) // a match, or the end of patience
+				return m.patient(payload) || m.settleAll(payload) // a match, or the end of patience
 			}
 		}
 	}
@@ -67,12 +67,31 @@ type deciding Matcher
 
 func (d *deciding) Hit(factor uint32, at int) bool {
 	m := (*Matcher)(d)
+	if m.spent += ConfirmFee; !m.patient(m.payload) {
+		return false
+	}
 	trigger := &m.db.Triggers[factor]
 	if m.owed[trigger.Pattern/64]>>(trigger.Pattern%64)&1 != 0 {
 		return true
 	}
-	outcome, _ := m.confirm(trigger, at)
-	return !m.conclude(outcome, trigger.Pattern) && m.budget >= m.floor
+	if step := StepCost(len(m.payload)); m.spent-m.repaid > (Allowance+trigger.Price)*step {
+		m.repaid += trigger.Price * step
+		return !m.conclude(dfa.Undecided, trigger.Pattern)
+	}
+	reach := LongReach
+	if trigger.Gapped && m.owing && len(m.payload) > LongReach {
+		reach = ShortReach
+	}
+	outcome, _, read := m.confirm(trigger, at, reach)
+	if m.conclude(outcome, trigger.Pattern) {
+		return false
+	}
+	m.spent += read
+	return true
+}
+
+func (m *Matcher) patient(payload []byte) bool {
+	return m.spent <= m.db.Patience*StepCost(len(payload))
 }
 
 // conclude reports a match, and notes a pattern that is undecided.
@@ -85,9 +104,15 @@ func (m *Matcher) conclude(outcome dfa.State, pattern int) bool {
 }
 
 func (m *Matcher) settle(payload []byte) bool {
+	if len(payload) <= stream.MaxLength {
+		if m.sheet == nil {
+			m.sheet = new(stream.Sheet)
+		}
+		m.sheet.Read(payload)
+	}
 	for i, word := range m.owed {
 		for ; word != 0; word &= word - 1 {
-			if m.machineMatches(64*i+bits.TrailingZeros64(word), payload) {
+			if pattern := 64*i + bits.TrailingZeros64(word); pattern < len(m.db.Machines) && m.matches(pattern, payload) {
 				return true
 			}
 		}
@@ -96,17 +121,19 @@ func (m *Matcher) settle(payload []byte) bool {
 }
 
 func (m *Matcher) settleAll(payload []byte) bool {
-	for pattern := range m.db.Machines {
-		if m.machineMatches(pattern, payload) {
-			return true
-		}
+	for i := range m.owed {
+		m.owed[i] = math.MaxUint64
 	}
-	return false
+	m.owing = true
+	return m.settle(payload)
 }
 
-func (m *Matcher) machineMatches(pattern int, payload []byte) bool {
+func (m *Matcher) matches(pattern int, payload []byte) bool {
 	if len(payload) < m.db.Machines[pattern].MinLength {
 		return false
+	}
+	if program := m.db.Programs[pattern]; program != nil && len(payload) <= stream.MaxLength {
+		return m.sheet.Ends(program) != nil
 	}
 	cursor := &m.track(pattern).Cursor
 	cursor.Seek(0)
@@ -114,12 +141,7 @@ func (m *Matcher) machineMatches(pattern int, payload []byte) bool {
 }
 
 // confirm runs a trigger's automata. If they match, one of the matches begins at start or later.
-func (m *Matcher) confirm(t *Trigger, at int) (verdict dfa.State, start int) {
-	reach := LongReach
-	if m.budget <= 0 {
-		reach = ShortReach
-	}
-	m.budget -= ConfirmFee
+func (m *Matcher) confirm(t *Trigger, at, reach int) (verdict dfa.State, start, total int) {
 	verdict, start = dfa.Matched, at
 	for _, backwards := range [...]bool{t.BackwardFirst, !t.BackwardFirst} {
 		outcome, read := dfa.Matched, 0
@@ -129,12 +151,12 @@ func (m *Matcher) confirm(t *Trigger, at int) (verdict dfa.State, start int) {
 			outcome, read = backward(t.Backward, m.payload[:at+1], reach)
 			start = at + 1 - read
 		}
-		if m.budget -= read; outcome == dfa.Dead {
-			return dfa.Dead, at
+		if total += read; outcome == dfa.Dead {
+			return dfa.Dead, at, total
 		}
 		verdict = max(verdict, outcome)
 	}
-	return verdict, start
+	return verdict, start, total
 }
 
 // forward reads up to reach bytes from the start of text.

@@ -32,12 +32,15 @@ type track struct {
 	settled int
 }
 
+const budgetPerByte = 4
+
 // listing is the state of a matcher that lists matches.
 type listing struct {
-	scan    uint64
-	awake   []*track
-	pending byEnd
-	spent   map[uint32]uint64 // for an id with flag H, the last scan that reported it
+	scan     uint64
+	budget   int // for confirming, in bytes read. Past it, automata have a ShortReach
+	awake    []*track
+	pending  byEnd
+	reported map[uint32]uint64 // for an id with flag H, the last scan that reported it
 }
 
 func (m *Matcher) track(pattern int) *track {
@@ -48,8 +51,8 @@ func (m *Matcher) track(pattern int) *track {
 		if length, bounded := machine.MaxLength(); bounded && length <= LongReach {
 			t.maxLength = length
 		}
-		if m.tracks[pattern] = t; report.Once && m.spent == nil {
-			m.spent = map[uint32]uint64{}
+		if m.tracks[pattern] = t; report.Once && m.reported == nil {
+			m.reported = map[uint32]uint64{}
 		}
 	}
 	if t.scan != m.scan {
@@ -64,7 +67,7 @@ func (m *Matcher) Each(payload []byte, yield func(Event) bool) {
 		return
 	}
 	m.scan++
-	m.payload, m.budget, m.awake = payload, BudgetBase, m.awake[:0]
+	m.payload, m.budget, m.awake = payload, LongReach, m.awake[:0]
 	for i := range m.db.Searches {
 		search := &m.db.Searches[i]
 		if outcome, _ := forward(search.Table, payload, len(payload)); outcome != dfa.Dead {
@@ -75,7 +78,7 @@ func (m *Matcher) Each(payload []byte, yield func(Event) bool) {
 	}
 	for from := 0; from <= len(payload); from += stretch {
 		to := min(from+stretch, len(payload))
-		m.budget += BudgetPerByte * (to - from)
+		m.budget += budgetPerByte * (to - from)
 		for i := range m.sieves {
 			m.sieves[i].Sift(payload, from, to, (*waking)(m))
 		}
@@ -98,8 +101,12 @@ func (w *waking) Hit(factor uint32, at int) bool {
 			return true
 		}
 	}
-	outcome, start := m.confirm(trigger, at)
-	if outcome == dfa.Dead {
+	reach := LongReach
+	if m.budget <= 0 {
+		reach = ShortReach
+	}
+	outcome, start, read := m.confirm(trigger, at, reach)
+	if m.budget -= ConfirmFee + read; outcome == dfa.Dead {
 		return true
 	}
 	t := m.track(trigger.Pattern)
@@ -167,8 +174,8 @@ func (m *Matcher) spend(t *track) bool {
 	if !t.Once {
 		return true
 	}
-	fresh := m.spent[t.ID] != m.scan
-	t.retired, t.awake, m.spent[t.ID] = true, false, m.scan
+	fresh := m.reported[t.ID] != m.scan
+	t.retired, t.awake, m.reported[t.ID] = true, false, m.scan
 	return fresh
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
+	"github.com/baleen-xdp/baleen/internal/regex/stream"
 	"github.com/baleen-xdp/baleen/internal/regex/syntax"
 )
 
@@ -54,25 +55,20 @@ func (p *planner) add(pattern Pattern) (int, error) {
 	p.db.Reports, p.db.lines = append(p.db.Reports, report), append(p.db.lines, pattern.Line)
 	p.bounded = append(p.bounded, exact != graph || graph.WholeCharacters || machine.Bounded())
 	p.patterns = append(p.patterns, prefilter.Pattern{Graph: graph, Outline: outline})
-	p.db.Machines = append(p.db.Machines, machine)
-	p.db.MinLength = min(p.db.MinLength, machine.MinLength)
-	p.db.Patience = min(p.db.Patience+patience(machine), mostPatience)
-	return max(graph.Size(), exact.Size()), nil
-}
-
-// mostPatience keeps a budget within 32 bits.
-const mostPatience = 1 << 10
-
-func patience(m *nfa.Machine) int {
-	const forWide = 3
-	if m.Narrow() {
-		return 1
+	var program stream.Program
+	if exact == graph && !graph.WholeCharacters {
+		if program = stream.Compile(pattern.tree, machine.MinEnd, machine.MaxEnd); len(program) > machinePrice(machine) {
+			program = nil
+		}
 	}
-	return forWide + (m.Words+len(m.Jumps))/2
+	p.db.Machines, p.db.Programs = append(p.db.Machines, machine), append(p.db.Programs, program)
+	p.db.MinLength = min(p.db.MinLength, machine.MinLength)
+	return max(graph.Size(), exact.Size()), nil
 }
 
 // plan gives each pattern to a search or to a filter.
 func (p *planner) plan() {
+	p.db.Patience = p.db.patience()
 	var all []int
 	for i := range p.patterns {
 		all = append(all, i)
@@ -171,7 +167,7 @@ func (p *planner) filter(patterns []int) (left []int) {
 		reverse := graph.Reverse()
 		for ; len(sites) > 0 && sites[0].Pattern == n; sites = sites[1:] {
 			trigger := newTrigger(graph, reverse, sites[0].Position, cells)
-			if trigger.Pattern = i; p.bounded[i] {
+			if trigger.Pattern, trigger.Price = i, p.db.price(i); p.bounded[i] {
 				trigger.Forward.Doubt()
 			}
 			p.db.Triggers = append(p.db.Triggers, trigger)
@@ -181,11 +177,12 @@ func (p *planner) filter(patterns []int) (left []int) {
 }
 
 func newTrigger(graph, reverse *nfa.Graph, at nfa.Position, cells int) Trigger {
-	t := Trigger{Forward: dfa.From(graph, at, cells)}
+	t := Trigger{Forward: dfa.From(graph, at, cells), Gapped: reachesGap(graph, at)}
 	if !slices.Contains(graph.Next[nfa.Start], nfa.Edge{To: at, When: nfa.Anywhere}) {
 		mirror := graph.Accept() - at
 		t.Backward = dfa.From(reverse, mirror, cells)
-		t.BackwardFirst = reachesGap(graph, at) && !reachesGap(reverse, mirror)
+		behind := reachesGap(reverse, mirror)
+		t.BackwardFirst, t.Gapped = t.Gapped && !behind, t.Gapped || behind
 	}
 	return t
 }

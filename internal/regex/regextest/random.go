@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/stream"
 	"github.com/baleen-xdp/baleen/internal/regex/syntax"
 )
 
@@ -23,6 +24,17 @@ func Compile(t testing.TB, lines ...string) *regex.Database {
 	}
 	db, err := regex.Compile(patterns)
 	check(t, err)
+	return db
+}
+
+// Owing returns a database that leaves every pattern undecided, on any payload.
+func Owing(t testing.TB, lines ...string) *regex.Database {
+	t.Helper()
+	db, undecided := Compile(t, lines...), Compile(t, `/x*/V{max_offset=1}`).Searches[0].Table
+	db.Filters, db.Searches = nil, nil
+	for i := range lines {
+		db.Searches = append(db.Searches, regex.Search{Table: undecided, Patterns: []int{i}})
+	}
 	return db
 }
 
@@ -115,6 +127,15 @@ func Payloads(rng *rand.Rand, lines []string, count int) [][]byte {
 			return Text(rng, pick(rng, filler, "~", "\n"), pick(rng, 0, 0, 0, 1, rng.IntN(20), rng.IntN(150), rng.IntN(1000)))
 		}
 		payloads = append(payloads, slices.Concat(padding(), middle, padding()))
+	}
+	return payloads
+}
+
+// AtEdges returns payloads that end in a sample, at lengths where a row gains a word or is full.
+func AtEdges(rng *rand.Rand, line string) (payloads [][]byte) {
+	for _, size := range []int{stream.MaxLength, stream.MaxLength + 1, 64*(1+rng.IntN(8)) + rng.IntN(3) - 1, 255, 256} {
+		payload := append(Text(rng, pick(rng, filler, "~"), size), Sample(rng, line)...)
+		payloads = append(payloads, payload[len(payload)-size:])
 	}
 	return payloads
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/stream"
 )
 
 // stateMask takes the state from a number that has a count of bytes above it.
@@ -98,6 +99,15 @@ func (g *generator) search(source reader, forward *object.Func) *object.Func {
 	return f.finish()
 }
 
+// stepCost is regex.StepCost. It clobbers R1.
+func (f *function) stepCost(dst asm.Register) {
+	f.Emit(scanEnd.load(dst, scan), scanStart.load(r1, scan), asm.Sub.Reg(dst, r1))
+	f.unless(asm.JLE.Imm(dst, stream.MaxLength, ""), func() {
+		f.Emit(asm.LSh.Imm(dst, regex.StepShift-regex.MachineShift), asm.Sub.Imm(dst, regex.StepSetup))
+	})
+	f.Emit(asm.Add.Imm(dst, regex.StepSetup), asm.RSh.Imm(dst, regex.StepShift))
+}
+
 // confirm generates the stage (start of the factor, trigger).
 func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
 	const trigger, unsure = asm.R8, asm.R9
@@ -105,8 +115,13 @@ func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
 	f := g.stage(source.name+"_confirm", 2)
 	at := f.keep(r3)
 	f.locate(trigger, r4)
-	f.Emit(scanBudget.load(r0, scan), asm.Sub.Imm32(r0, regex.ConfirmFee), scanBudget.store(scan, r0), scanFloor.load(r1, scan))
-	f.unless(asm.JSGE.Reg32(r0, r1, ""), func() {
+	f.stepCost(r0)
+	step, reach := f.keep(r0), f.slot()
+	f.Emit(
+		scanSpent.load(r1, scan), asm.Add.Imm(r1, regex.ConfirmFee), scanSpent.store(scan, r1),
+		triggerPatience.load(r2, trigger), asm.Mul.Reg(r2, r0), reach.set(stack, regex.LongReach<<stateBits|initial),
+	)
+	f.unless(asm.JLE.Reg(r1, r2, ""), func() {
 		f.Emit(scanOwing.set(scan, owingAll))
 		f.leave(1)
 	})
@@ -115,19 +130,27 @@ func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
 		f.findScratch()
 		f.Emit(triggerPattern.load(r3, trigger))
 		f.findInLedger(r3)
-		f.Emit(asm.JSet.Reg(r1, r2, f.no))
+		f.Emit(
+			asm.JSet.Reg(r1, r2, f.no),
+			scanEnd.load(r0, scan), scanStart.load(r1, scan), asm.Sub.Reg(r0, r1), triggerGapped.load(r1, trigger), asm.Mul.Reg(r0, r1),
+		)
+		f.unless(asm.JLE.Imm(r0, regex.LongReach, ""), func() { f.Emit(reach.set(stack, regex.ShortReach<<stateBits|initial)) })
 	})
+	owe := f.NewLabel()
+	f.Emit(
+		step.load(r0, stack), triggerPrice.load(r1, trigger), asm.Mul.Reg(r1, r0), scanRepaid.load(r2, scan), asm.Add.Reg(r1, r2),
+		asm.Mul.Imm(r0, regex.Allowance), asm.Add.Reg(r0, r1), scanSpent.load(r2, scan),
+	)
+	f.unless(asm.JLE.Reg(r2, r0, ""), func() { f.Emit(scanRepaid.store(scan, r1), asm.Ja.Label(owe)) })
 	f.Emit(asm.Mov.Imm(unsure, 0))
 	run := func(follow *object.Func, table, edge field, skip int32) {
 		f.Emit(table.load(r4, trigger))
 		f.unless(asm.JEq.Imm(r4, 0, ""), func() {
-			f.Emit(scanBudget.load(r0, scan), asm.Mov.Imm(r5, regex.LongReach<<stateBits|initial))
-			f.unless(asm.JSGT.Imm32(r0, 0, ""), func() { f.Emit(asm.Mov.Imm(r5, regex.ShortReach<<stateBits|initial)) })
 			f.Emit(
-				asm.Mov.Reg(r1, ctx), at.load(r2, stack), asm.Add.Imm(r2, skip), edge.load(r3, scan),
+				asm.Mov.Reg(r1, ctx), at.load(r2, stack), asm.Add.Imm(r2, skip), edge.load(r3, scan), reach.load(r5, stack),
 				follow.Call(),
 				asm.Mov.Reg(r1, r0), asm.RSh.Imm(r1, stateBits),
-				scanBudget.load(r2, scan), asm.Sub.Reg32(r2, r1), scanBudget.store(scan, r2),
+				scanSpent.load(r2, scan), asm.Add.Reg32(r2, r1), scanSpent.store(scan, r2),
 				asm.And.Imm(r0, stateMask), asm.JEq.Imm(r0, dead, f.no),
 				asm.Xor.Imm(r0, matched), asm.Or.Reg(unsure, r0),
 			)
@@ -145,6 +168,7 @@ func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
 	ahead()
 	f.Bind(alive)
 	f.onMatch(asm.JEq.Imm(unsure, 0, ""), func() { f.Emit(triggerPattern.load(r0, trigger), scanCredit.store(scan, r0)) })
+	f.Bind(owe)
 	f.Emit(asm.Mov.Reg(r1, scan), triggerPattern.load(r2, trigger), g.owe.Call())
 	return f.finish()
 }

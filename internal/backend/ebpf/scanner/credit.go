@@ -19,8 +19,8 @@ import (
 // It has an entry for each pattern of each database, in their order.
 const MatchesMap = "baleen_matches"
 
-// scanCredit takes the place of the budget, which is of no use after a match or in the linear engine.
-var scanCredit = scanBudget
+// scanCredit takes the place of what is spent, which is of no use after a match or in settling.
+var scanCredit = scanSpent
 
 // cellShift is where follow returns the offset of the cell that matched, above the 32 bits of its count of bytes.
 const cellShift = 48

@@ -5,10 +5,11 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
+	"github.com/baleen-xdp/baleen/internal/regex/stream"
 )
 
 // scratch describes the per-CPU memory of the linear engine and of the copying reader. Most scans never look it up.
-// It begins with the ledger: a bit for each pattern that is owed a run of its machine.
+// It begins with the ledger: a bit for each pattern that is owed.
 type scratch struct {
 	load            asm.Instruction
 	param           object.Param
@@ -36,10 +37,12 @@ func newScratch(b *object.Builder, most extents) scratch {
 var ledgerWord = field{0, asm.DWord}
 
 // findScratch leaves the pointer in R0. It returns a slot that it needs no longer.
-func (f *function) findScratch() field {
+func (f *function) findScratch() field { return f.findPerCPU(f.scratch.load) }
+
+func (f *function) findPerCPU(loadMap asm.Instruction) field {
 	key := f.slot()
 	f.Emit(
-		key.set(stack, 0), f.scratch.load, asm.Mov.Reg(r2, stack), asm.Add.Imm(r2, int32(key.at)),
+		key.set(stack, 0), loadMap, asm.Mov.Reg(r2, stack), asm.Add.Imm(r2, int32(key.at)),
 		asm.FnMapLookupElem.Call(), asm.JEq.Imm(r0, 0, f.no),
 	)
 	return key
@@ -76,7 +79,7 @@ func (f *function) findInLedger(pattern asm.Register) {
 	)
 }
 
-// endScan returns the verdict, running the machine of each pattern that is owed.
+// endScan returns the verdict, settling each pattern that is owed.
 // The code before it falls through when the stages are done, and has jumped to found when one stopped them.
 func (f *function) endScan(loadDatabase asm.Instruction, patterns int) *object.Func {
 	settle, stopped := f.NewLabel(), f.found()
@@ -86,7 +89,7 @@ func (f *function) endScan(loadDatabase asm.Instruction, patterns int) *object.F
 	f.Bind(stopped)
 	f.Emit(scanOwing.load(r0, scan), asm.JNE.Imm(r0, owingAll, f.found()))
 	f.Bind(settle)
-	f.Emit(loadDatabase, asm.Mov.Reg(cursor, r3))
+	f.Emit(loadDatabase, asm.Mov.Reg(cursor, r3), scanWords.set(scan, 0))
 	f.loop(divideUp(patterns, 64), func(string) {
 		f.Emit(asm.Mov.Reg(r3, cursor), asm.Mov.Reg(r4, counter))
 		f.try(f.settle)
@@ -106,7 +109,7 @@ func (g *generator) settling() *object.Func {
 	f.locate(r1, r3)
 	f.Emit(asm.LSh.Imm(r4, 6), databasePatterns.load(r2, r1), asm.Sub.Reg(r2, r4))
 	left, first := f.keep(r2), f.keep(r4)
-	f.Emit(databaseMachines.load(r3, r1), asm.LSh.Imm(r4, 2), asm.Add.Reg(r3, r4))
+	f.Emit(databaseSettlers.load(r3, r1), asm.Mul.Imm(r4, settlerSize), asm.Add.Reg(r3, r4))
 	f.locate(r1, r3)
 	list := f.keep(r1)
 	f.findScratch()
@@ -117,13 +120,23 @@ func (g *generator) settling() *object.Func {
 	f.loop(min(g.most.patterns, 64), func(done string) {
 		f.Emit(
 			asm.JEq.Imm(word, 0, done), left.load(r0, stack), asm.JSGE.Reg(counter, r0, done),
-			list.load(r1, stack), asm.LoadMem(r3, r1, 0, asm.Word), asm.Add.Imm(r1, 4), list.store(stack, r1),
+			list.load(r1, stack), settlerMachine.load(r3, r1), settlerProgram.load(r4, r1), asm.Add.Imm(r1, settlerSize), list.store(stack, r1),
 			asm.Mov.Reg(r0, word), asm.RSh.Imm(word, 1), asm.And.Imm(r0, 1),
 		)
 		f.unless(asm.JEq.Imm(r0, 0, ""), func() {
 			ran := f.NewLabel()
 			if g.counting {
 				f.Emit(first.load(r0, stack), asm.Add.Reg(r0, counter), scanCredit.store(scan, r0))
+			}
+			if g.most.ops > 0 {
+				byMachine := f.NewLabel()
+				f.Emit(
+					asm.JEq.Imm(r4, 0, byMachine), scanStart.load(r1, scan), asm.JGT.Imm(r1, directLimit-stream.MaxLength, byMachine),
+					scanEnd.load(r0, scan), asm.Sub.Reg(r0, r1), asm.JGT.Imm(r0, stream.MaxLength, byMachine), asm.Mov.Reg(r3, r4),
+				)
+				f.try(g.program())
+				f.Emit(asm.Ja.Label(ran))
+				f.Bind(byMachine)
 			}
 			f.unless(asm.JSet.Imm(r3, isPack, ""), func() {
 				f.try(machine)

@@ -61,7 +61,7 @@ func doubting(db *regex.Database) *regex.Database {
 		return &table
 	}
 	plan := &regex.Database{
-		MinLength: db.MinLength, Patience: db.Patience, Filters: db.Filters, Triggers: slices.Clone(db.Triggers), Machines: db.Machines,
+		MinLength: db.MinLength, Patience: regex.MostPatience, Filters: db.Filters, Triggers: slices.Clone(db.Triggers), Machines: db.Machines,
 	}
 	for _, search := range db.Searches {
 		table := doubt(*search.Table)

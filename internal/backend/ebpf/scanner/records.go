@@ -47,11 +47,10 @@ var frameStart, frameEnd = contextField{object.LoadData}, contextField{object.Lo
 
 // A scanRecord is the state of one scan. It lies on the stack of the function that a rule calls.
 type scanRecord struct {
-	Start, End uint32 // of the payload in the frame
-	Budget     int32
-	Floor      int32 // the budget at which patience ends
-	Owing      uint32
-	Cursor     uint32 // where the next call of a loop goes on
+	Start, End    uint32 // of the payload in the frame
+	Spent, Repaid uint32 // on confirming, in bytes read; and how much of that has led to a debt
+	Owing         uint32
+	Cursor        uint32 // where the next call of a loop goes on
 }
 
 // The values of scanRecord.Owing.
@@ -62,11 +61,16 @@ const (
 )
 
 type databaseRecord struct {
-	MinLength, Patience, Patterns uint32
-	Searches, SearchesEnd         offset
-	Filters, FiltersEnd           offset
-	Machines                      offset // of an offset for each pattern: that of its machine, or of its pack
-	FirstCounter                  uint32 // in MatchesMap
+	MinLength, Patterns   uint32
+	Searches, SearchesEnd offset
+	Filters, FiltersEnd   offset
+	Settlers              offset // of a settlerRecord for each pattern
+	FirstCounter          uint32 // in MatchesMap
+}
+
+type settlerRecord struct {
+	Machine offset // or its pack
+	Program offset
 }
 
 type searchRecord struct {
@@ -92,8 +96,9 @@ type entryRecord struct {
 }
 
 type triggerRecord struct {
-	Forward, Backward      offset
-	BackwardFirst, Pattern uint32
+	Forward, Backward       offset
+	BackwardFirst, Pattern  uint32
+	Gapped, Price, Patience uint32
 }
 
 // A machineRecord is followed by a wordRecord for each word, then its jumps, then its vectors of reads.
@@ -122,6 +127,7 @@ type jumpRecord struct {
 
 const (
 	scanSize    = int32(unsafe.Sizeof(scanRecord{}))
+	settlerSize = int32(unsafe.Sizeof(settlerRecord{}))
 	searchSize  = int32(unsafe.Sizeof(searchRecord{}))
 	filterSize  = int32(unsafe.Sizeof(filterRecord{}))
 	entrySize   = int32(unsafe.Sizeof(entryRecord{}))
@@ -157,24 +163,25 @@ var shapes struct {
 	jump     jumpRecord
 	pack     packRecord
 	hit      hitRecord
+	settler  settlerRecord
+	op       opRecord
 }
 
 var (
 	scanStart  = fieldOf(&shapes.scan, &shapes.scan.Start)
 	scanEnd    = fieldOf(&shapes.scan, &shapes.scan.End)
-	scanBudget = fieldOf(&shapes.scan, &shapes.scan.Budget)
-	scanFloor  = fieldOf(&shapes.scan, &shapes.scan.Floor)
+	scanSpent  = fieldOf(&shapes.scan, &shapes.scan.Spent)
+	scanRepaid = fieldOf(&shapes.scan, &shapes.scan.Repaid)
 	scanOwing  = fieldOf(&shapes.scan, &shapes.scan.Owing)
 	scanCursor = fieldOf(&shapes.scan, &shapes.scan.Cursor)
 
 	databaseMinLength    = fieldOf(&shapes.database, &shapes.database.MinLength)
-	databasePatience     = fieldOf(&shapes.database, &shapes.database.Patience)
 	databasePatterns     = fieldOf(&shapes.database, &shapes.database.Patterns)
 	databaseSearches     = fieldOf(&shapes.database, &shapes.database.Searches)
 	databaseSearchesEnd  = fieldOf(&shapes.database, &shapes.database.SearchesEnd)
 	databaseFilters      = fieldOf(&shapes.database, &shapes.database.Filters)
 	databaseFiltersEnd   = fieldOf(&shapes.database, &shapes.database.FiltersEnd)
-	databaseMachines     = fieldOf(&shapes.database, &shapes.database.Machines)
+	databaseSettlers     = fieldOf(&shapes.database, &shapes.database.Settlers)
 	databaseFirstCounter = fieldOf(&shapes.database, &shapes.database.FirstCounter)
 
 	searchOwners  = fieldOf(&shapes.search, &shapes.search.Owners)
@@ -202,6 +209,19 @@ var (
 	triggerBackward      = fieldOf(&shapes.trigger, &shapes.trigger.Backward)
 	triggerBackwardFirst = fieldOf(&shapes.trigger, &shapes.trigger.BackwardFirst)
 	triggerPattern       = fieldOf(&shapes.trigger, &shapes.trigger.Pattern)
+	triggerGapped        = fieldOf(&shapes.trigger, &shapes.trigger.Gapped)
+	triggerPrice         = fieldOf(&shapes.trigger, &shapes.trigger.Price)
+	triggerPatience      = fieldOf(&shapes.trigger, &shapes.trigger.Patience)
+
+	settlerMachine = fieldOf(&shapes.settler, &shapes.settler.Machine)
+	settlerProgram = fieldOf(&shapes.settler, &shapes.settler.Program)
+
+	opKind = fieldOf(&shapes.op, &shapes.op.Kind)
+	opTo   = fieldOf(&shapes.op, &shapes.op.To)
+	opA    = fieldOf(&shapes.op, &shapes.op.A)
+	opB    = fieldOf(&shapes.op, &shapes.op.B)
+	opC    = fieldOf(&shapes.op, &shapes.op.C)
+	opSkip = fieldOf(&shapes.op, &shapes.op.Skip)
 
 	machineAcceptBit = fieldOf(&shapes.machine, &shapes.machine.AcceptBit)
 	machineMinLength = fieldOf(&shapes.machine, &shapes.machine.MinLength)

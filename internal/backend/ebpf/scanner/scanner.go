@@ -7,6 +7,7 @@
 //	                 │          │        └ sift
 //	                 │          └ searches ─ search ─ forward, owe
 //	                 └ settle ─ machine ─ feed ─ narrow, medium, or step ─ jumps, record
+//	                          ├ program ─ rows, ops
 //	                          └ pack ─ feed_pack ─ advance
 //
 // Every function is global, so that the verifier checks it once, and every loop is counted.
@@ -115,7 +116,7 @@ func (g *generator) general() *object.Func {
 	f := g.function("general", object.Context, scalar, scalar, scalar)
 	f.locate(r5, r4)
 	f.Emit(
-		asm.Mov.Reg(cursor, r4), databaseMinLength.load(r4, r5), databasePatience.load(r5, r5),
+		asm.Mov.Reg(cursor, r4), databaseMinLength.load(r4, r5),
 		asm.Mov.Reg(r0, r3), asm.Sub.Reg(r0, r2), asm.JLT.Reg(r0, r4, f.no),
 	)
 	f.beginScan()
@@ -123,16 +124,14 @@ func (g *generator) general() *object.Func {
 	return f.endScan(asm.Mov.Reg(r3, cursor), g.most.patterns)
 }
 
-// beginScan takes the arguments of Call, the payload's length in R0, and the database's patience in R5.
+// beginScan takes the arguments of Call.
 func (f *function) beginScan() {
 	f.frame = int16(scanSize)
 	f.pointAtScan()
 	f.Emit(
 		asm.Mov.Reg(ctx, r1),
 		scanStart.store(scan, r2), scanEnd.store(scan, r3),
-		asm.Mul.Reg(r5, r0), asm.Mul.Imm(r0, regex.BudgetPerByte),
-		asm.Mov.Reg(r4, r0), asm.Sub.Reg(r4, r5), scanFloor.store(scan, r4),
-		asm.Add.Imm(r0, regex.BudgetBase), scanBudget.store(scan, r0),
+		scanSpent.set(scan, 0), scanRepaid.set(scan, 0),
 		scanOwing.set(scan, owingNone), scanCursor.set(scan, 0),
 	)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
+	"github.com/baleen-xdp/baleen/internal/regex/stream"
 	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
@@ -177,9 +178,14 @@ func TestKernelHoldsTheLargestProgram(t *testing.T) {
 	searches.Searches = append(slices.Repeat(searches.Searches, 600), regextest.Compile(t, `/^later/`).Searches...)
 	owed := regextest.Compile(t, `/far.*away/`)
 	owed.Machines = append(slices.Repeat(searches.Machines, regex.MaxPatterns-1), owed.Machines...)
+	owed.Programs = append(make([]stream.Program, regex.MaxPatterns-1), owed.Programs...)
 	owed.Triggers[0].Pattern = regex.MaxPatterns - 1
+	long := regextest.Compile(t, `/from.*until/`)
+	long.Patience = 0
+	long.Programs[0] = append(slices.Repeat(long.Programs[0][:1], stream.MaxOps-len(long.Programs[0])), long.Programs[0]...)
 	largest := map[*regex.Database]string{
 		crowded:  "needle",
+		long:     "from until",
 		searches: "later",
 		owed:     "far" + strings.Repeat("~", 1000) + "away",
 		wide:     "x" + strings.Repeat("~", 300) + "y" + strings.Repeat("~", 300) + "z",

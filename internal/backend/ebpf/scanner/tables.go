@@ -28,7 +28,7 @@ type tables struct {
 
 // extents are the largest counts in any database. They bound the loops, and so the verifier's work.
 type extents struct {
-	patterns, searches, filters, entries, words, jumps int
+	patterns, searches, filters, entries, words, jumps, ops int
 }
 
 type marks struct {
@@ -83,11 +83,15 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 	triggers := make([]offset, len(db.Triggers))
 	for i, trigger := range db.Triggers {
 		record := triggerRecord{Forward: t.addDFA(trigger.Forward), Pattern: uint32(trigger.Pattern)}
+		record.Price, record.Patience = uint32(trigger.Price), uint32(db.Patience)
 		if trigger.Backward != nil {
 			record.Backward = t.addDFA(trigger.Backward)
 		}
 		if trigger.BackwardFirst {
 			record.BackwardFirst = 1
+		}
+		if trigger.Gapped {
+			record.Gapped = 1
 		}
 		triggers[i] = t.add(record)
 	}
@@ -95,9 +99,14 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 		p.filters = append(p.filters, t.addFilter(filter, triggers))
 	}
 	p.machines = t.addMachines(db.Machines)
+	settlers := make([]settlerRecord, len(p.machines))
+	for i, machine := range p.machines {
+		if settlers[i].Machine = machine; !t.listing && db.Programs[i] != nil {
+			settlers[i].Program = t.addProgram(db.Programs[i])
+		}
+	}
 	p.record = databaseRecord{
-		MinLength: uint32(db.MinLength), Patience: uint32(db.Patience), Patterns: uint32(len(p.machines)), Machines: t.add(p.machines),
-		FirstCounter: uint32(t.patterns),
+		MinLength: uint32(db.MinLength), Patterns: uint32(len(p.machines)), Settlers: t.add(settlers), FirstCounter: uint32(t.patterns),
 	}
 	t.patterns += len(p.machines)
 	p.record.Searches = t.add(p.searches)

@@ -121,7 +121,27 @@ func TestRealSignatures(t *testing.T) {
 	}
 }
 
-// TestKernelPacksChains runs the packs on every payload, since its searches owe every pattern.
+func TestKernelRunsPrograms(t *testing.T) {
+	rng, count := testbed.Rand(t), 150
+	if testbed.InVM() {
+		count = 10
+	}
+	lines := []string{`/x[^y]{64,}y$/`, `/^[\x00-\xfe]*\bx.{0,700}\z/s`}
+	for range count {
+		lines = append(lines, regextest.LineWithOptions(rng))
+	}
+	var dbs []*regex.Database
+	for _, line := range lines {
+		dbs = append(dbs, regextest.Owing(t, line))
+	}
+	h := load(t, allowance{}, dbs...)
+	for i, db := range dbs {
+		for _, payload := range slices.Concat(regextest.Payloads(rng, lines[i:i+1], 12), regextest.AtEdges(rng, lines[i])) {
+			h.agree(rng, i, db, lines[i:i+1], payload)
+		}
+	}
+}
+
 func TestKernelPacksChains(t *testing.T) {
 	rng := testbed.Rand(t)
 	var lists [][]string
@@ -135,12 +155,8 @@ func TestKernelPacksChains(t *testing.T) {
 			}
 			lines = append(lines, "/"+line+"/")
 		}
-		db := regextest.Compile(t, lines...)
-		db.Filters, db.Searches = nil, nil
-		undecided := regextest.Compile(t, `/x*/V{max_offset=1}`).Searches[0].Table
-		for i := range lines {
-			db.Searches = append(db.Searches, regex.Search{Table: undecided, Patterns: []int{i}})
-		}
+		db := regextest.Owing(t, lines...)
+		clear(db.Programs)
 		lists, dbs = append(lists, lines), append(dbs, db)
 	}
 	h := load(t, allowance{}, dbs...)

@@ -42,7 +42,6 @@ func (a *allowance) take(db *placed) bool {
 func (g *generator) tuned(db *placed) *object.Func {
 	f := g.function("tuned", object.Context, scalar, scalar)
 	f.Emit(asm.Mov.Reg(r0, r3), asm.Sub.Reg(r0, r2), asm.JLT.Imm(r0, int32(db.MinLength), f.no))
-	f.Emit(asm.Mov.Imm(r5, int32(db.Patience)))
 	f.beginScan()
 	loadDatabase := asm.Mov.Imm(r3, int32(db.at))
 	general, done := f.NewLabel(), f.NewLabel()

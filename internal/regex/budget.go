@@ -1,0 +1,62 @@
+package regex
+
+import (
+	"github.com/baleen-xdp/baleen/internal/regex/nfa"
+	"github.com/baleen-xdp/baleen/internal/regex/stream"
+)
+
+// The sender chooses the payload, so a scan counts what confirming costs, in bytes read. Once it has spent the price
+// of settling a pattern that hits, it owes that pattern, and takes the price off its account. Once it has spent its
+// patience in all, it owes every pattern. So neither way of deciding can cost much more than the other would have.
+const (
+	ConfirmFee = 16  // for each hit, whatever is read
+	LongReach  = 256 // how far a confirming automaton reads
+	// ShortReach is for a trigger with a gap, in a payload longer than LongReach, once some pattern is owed.
+	ShortReach = 16
+	// Allowance is the price that is spent before any other counts: that of turning a payload into rows.
+	Allowance = 24
+)
+
+// Prices are in steps of a stream program. The terms of StepCost:
+const (
+	StepSetup    = 512 // a step costs this many bytes of payload, even with none
+	StepShift    = 7
+	MachineShift = 4 // for a payload that is too long for programs, and is left to machines
+)
+
+// StepCost is what a price of 1 comes to in bytes read, for a payload of a given length.
+func StepCost(length int) int {
+	if length > stream.MaxLength {
+		return length >> MachineShift
+	}
+	return (length + StepSetup) >> StepShift
+}
+
+// MostPatience keeps all costs within 32 bits.
+const MostPatience = 1 << 16
+
+// machinePrice is at most MostPatience.
+func machinePrice(m *nfa.Machine) int {
+	const narrow, wide, each = 200, 600, 100
+	if m.Narrow() {
+		return narrow
+	}
+	return min(wide+each*(m.Words+len(m.Jumps)), MostPatience)
+}
+
+// price is the most that settling a pattern costs.
+func (db *Database) price(pattern int) int {
+	if program := db.Programs[pattern]; program != nil {
+		return len(program)
+	}
+	return machinePrice(db.Machines[pattern])
+}
+
+// patience is half the price of all patterns, since programs mostly stop early.
+func (db *Database) patience() int {
+	total := 0
+	for pattern := range db.Machines {
+		total += db.price(pattern)
+	}
+	return min(Allowance+total/2, MostPatience)
+}
