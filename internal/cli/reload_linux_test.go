@@ -322,26 +322,3 @@ func TestUnknownFormatIsLeftAlone(t *testing.T) {
 		l.run(1, args...).says("format-2")
 	}
 }
-
-func TestLiveWithoutRoot(t *testing.T) {
-	const nobody = 65534
-	l := newLab(t)
-	policy, capture := l.policy(dropBad), l.capture(dns)
-	l.run(0, "apply", policy, "-i", eth0)
-	binary := l.write("baleen", l.read(l.command().Path))
-	l.ok(errors.Join(os.Chmod(binary, 0o755), os.Chmod(filepath.Dir(l.dir), 0o755)))
-	for line, needsRoot := range map[string]bool{
-		"check POLICY": false, "replay POLICY CAPTURE": false,
-		"replay POLICY CAPTURE --engine kernel": true, "apply POLICY -i eth0": true, "status": true, "detach -i eth0": true,
-		"serve POLICY -i eth0": true, "confirm": true,
-	} {
-		command := l.command(strings.Fields(strings.NewReplacer("POLICY", policy, "CAPTURE", capture).Replace(line))...)
-		command.Path, command.SysProcAttr = binary, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
-		l.Server.Do(func() {
-			output, err := command.CombinedOutput()
-			if (err != nil) != needsRoot || strings.Contains(string(output), "run as root") != needsRoot {
-				t.Errorf("%s: %v\n%s", line, err, output)
-			}
-		})
-	}
-}

@@ -229,7 +229,7 @@ func (s *switchover) remove(t target, l *pinnedLink) error {
 
 // change holds on to a link's program, which the step back needs.
 func (s *switchover) change(l *pinnedLink, step func() error, back func(old *ebpf.Program) error) error {
-	old, err := ebpf.NewProgramFromID(l.program)
+	old, err := s.pins.programOf(*l)
 	if err != nil {
 		return fmt.Errorf("opening the present filter: %w", err)
 	}

@@ -45,8 +45,7 @@ func (p *pins) clsactFilters() ([]pinnedLink, error) {
 		number, _ := strconv.ParseUint(strings.TrimPrefix(filepath.Base(path), generationPrefix), 10, 32)
 		if id := ebpf.ProgramID(number); filepath.Dir(path) == p.home {
 			atHome[id] = true
-		} else if program, err := ebpf.NewProgramFromID(id); err == nil {
-			release(program)
+		} else if mayExist(id) {
 			found = append(found, pinnedLink{hook: TC, program: id, ifindex: elsewhere})
 		}
 	}
@@ -64,6 +63,15 @@ func (p *pins) clsactFilters() ([]pinnedLink, error) {
 		}
 	}
 	return found, err
+}
+
+// mayExist is also true for a caller who is not allowed to look, so that it never sweeps the pins of a running filter.
+func mayExist(id ebpf.ProgramID) bool {
+	program, err := ebpf.NewProgramFromID(id)
+	if err == nil {
+		release(program)
+	}
+	return !errors.Is(err, os.ErrNotExist)
 }
 
 func clsactQdisc(ifindex int) netlink.Qdisc {

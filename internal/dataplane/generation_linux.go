@@ -99,6 +99,16 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, next *succe
 	})
 }
 
+// programOf opens a link's program by its pin where it has one, since to open it by its id takes CAP_SYS_ADMIN.
+func (p *pins) programOf(l pinnedLink) (*ebpf.Program, error) {
+	if g, err := p.generationOf(l); err == nil {
+		if program, err := ebpf.LoadPinnedProgram(g.pin(programName), nil); err == nil {
+			return program, nil
+		}
+	}
+	return ebpf.NewProgramFromID(l.program)
+}
+
 // generationOf finds the generation that a link runs. It is in another namespace's folder if the interface has moved.
 func (p *pins) generationOf(l pinnedLink) (generation, error) {
 	namespaces, err := list(p.root, namespacePrefix)

@@ -27,6 +27,9 @@ func load(spec *ebpf.CollectionSpec, existing map[string]*ebpf.Map) (*ebpf.Colle
 	if err == nil {
 		return collection, nil
 	}
+	if err := lackOfCapabilities(); err != nil {
+		return nil, err
+	}
 	var refusal *ebpf.VerifierError
 	// The verifier answers EACCES to an unsafe program, which has nothing to do with privileges.
 	refused := errors.As(err, &refusal) && len(refusal.Log) > 0
