@@ -57,7 +57,7 @@ func TestContents(t *testing.T) {
 	for _, path := range []string{
 		"usr/share/man/man1/baleen.1.gz", "usr/share/bash-completion/completions/baleen", "usr/share/zsh/vendor-completions/_baleen",
 		"usr/share/fish/vendor_completions.d/baleen.fish", "usr/share/baleen/policy.schema.json", "usr/share/baleen/alerts.yaml",
-		"usr/share/baleen/dashboard.json", "usr/share/doc/baleen/docs/install.md", "etc/default/baleen",
+		"usr/share/baleen/dashboard.json", "usr/share/doc/baleen/docs/operations.md", "etc/default/baleen",
 	} {
 		if info, err := os.Stat(path); err != nil || info.Size() == 0 || info.Mode().Perm() != 0o644 {
 			t.Errorf("%s: %v, %v", path, info, err)
