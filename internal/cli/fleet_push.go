@@ -179,7 +179,8 @@ func (a *app) rollbackCommand() *cobra.Command {
 			left, reached, err := g.Rollback(ctx, to, j.author())
 			if err != nil {
 				return err
-			} else if left == reached {
+			}
+			if left == reached {
 				j.printf("%s is at revision %d already\n", j.group, reached)
 			} else {
 				j.printf("%s goes from revision %d to %d\n", j.group, left, reached)

@@ -41,7 +41,8 @@ func newNodeRow(node fleet.Status, o fleet.Overview) nodeRow {
 		state = nodeFailed
 	case node.Mode != fleet.Following:
 		state = string(node.Mode)
-	case node.Revision == o.Current && o.Current.Number != 0:
+	case o.Current.Number == 0:
+	case node.Revision == o.Current || node.Revision.Number == o.Current.Number && o.Current.Checksum == "": // its record is damaged
 		state = nodeCurrent
 	}
 	rate := node.PerSecond

@@ -49,8 +49,12 @@ func (d *Daemon) adopt(b *bundle.Bundle, trial bool, why cause) error {
 		}
 		for _, name := range takers {
 			iface := record.Interfaces[name]
-			if !exists(name) {
-				iface.InForce = &state.Applied{ID: rand.Text(), Manifest: b.Manifest, Options: d.Options}
+			if !exists(name) { // keep loads it when the interface comes
+				options := d.Options
+				if iface.InForce != nil {
+					options.Next = iface.InForce.Options.Next
+				}
+				iface.InForce = &state.Applied{ID: rand.Text(), Manifest: b.Manifest, Options: options}
 			}
 			if !trial {
 				iface.Confirmed = iface.InForce

@@ -143,7 +143,7 @@ func (g *Group) judge(ctx context.Context, number int64, chosen []string, trial 
 func trafficOf(nodes []Status, names []string) (sum Traffic) {
 	for _, node := range nodes {
 		if _, among := slices.BinarySearch(names, node.Name); among {
-			sum.Passed, sum.Dropped = sum.Passed+node.Total.Passed, sum.Dropped+node.Total.Dropped
+			sum = sum.plus(node.Total)
 		}
 	}
 	return sum

@@ -105,7 +105,11 @@ func (e etcdError) Error() string {
 	return fmt.Sprintf("etcd at %s: %s", e.where, text)
 }
 
+// passing reports whether another attempt may fare better.
 func passing(err error) bool {
+	if strings.Contains(err.Error(), "tls: ") { // gRPC keeps only the text, and calls it unavailable
+		return false
+	}
 	code := status.Code(err)
 	if server, is := errors.AsType[rpctypes.EtcdError](err); is {
 		code = server.Code()

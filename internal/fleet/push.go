@@ -63,13 +63,14 @@ func (c *change) push(ctx context.Context, draft Draft, announce func(number int
 	}
 	receipt := Receipt{Number: record.Number, Chunks: len(chunks)}
 	var ops []etcd.Op
+	var err error
 	if current := c.plan.revisions[c.plan.current()]; current.Damage() == nil && sameContent(current.Record, record) {
 		receipt.Number, receipt.Unchanged = current.Number, true
 		ops = append(ops, c.putMark(current.Number, Released, ""))
-	} else if announcement, err := announce(record.Number); err != nil {
+	} else if ops, err = announce(record.Number); err != nil {
 		return Receipt{}, err
 	} else {
-		ops = append(announcement, etcd.OpPut(c.numberKey(revisionsPrefix, record.Number), sealed))
+		ops = append(ops, etcd.OpPut(c.numberKey(revisionsPrefix, record.Number), sealed))
 	}
 	if err := c.upload(ctx, chunks, &receipt); err != nil {
 		return Receipt{}, fmt.Errorf("nothing was published: %w", err)

@@ -3,15 +3,12 @@ package fleet
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	etcd "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
-
-	"github.com/baleen-xdp/baleen/internal/bundle"
 )
 
 const (
@@ -76,7 +73,7 @@ func (r *reporter) status() (Status, time.Duration) {
 	pause := reportInterval
 	if traffic, err := r.host.Traffic(); err != nil {
 		status.Problems = append(status.Problems, abridge("reading the counters: "+err.Error()))
-	} else if !r.meter.take(standing.Revision, traffic) {
+	} else if r.meter.take(standing.Revision, traffic, time.Now()); !r.meter.hasRates {
 		pause = firstReportInterval
 	}
 	status.PerSecond, status.Total = r.meter.perSecond, r.meter.total
@@ -106,27 +103,4 @@ func (r *reporter) put(ctx context.Context, status Status) (err error) {
 	var before Status
 	r.contested = !renewed && decode(response.Responses[0].GetResponsePut().GetPrevKv().GetValue(), &before) == nil && before.Instance != r.instance
 	return nil
-}
-
-// A meter turns a host's counters into the traffic of one revision.
-type meter struct {
-	revision         bundle.Revision
-	read             time.Time
-	counters         Traffic
-	total, perSecond Traffic
-}
-
-// take reports whether there are rates yet.
-func (m *meter) take(revision bundle.Revision, counters Traffic) bool {
-	if m.read.IsZero() || revision != m.revision {
-		*m = meter{revision: revision, read: time.Now(), counters: counters}
-		return false
-	}
-	seconds := time.Since(m.read).Seconds()
-	passed := counters.Passed - min(counters.Passed, m.counters.Passed)
-	dropped := counters.Dropped - min(counters.Dropped, m.counters.Dropped)
-	m.read, m.counters = time.Now(), counters
-	m.total = Traffic{m.total.Passed + passed, m.total.Dropped + dropped}
-	m.perSecond = Traffic{uint64(math.Round(float64(passed) / seconds)), uint64(math.Round(float64(dropped) / seconds))}
-	return true
 }

@@ -32,6 +32,10 @@ type Traffic struct {
 	Dropped uint64 `json:"dropped"`
 }
 
+func (t Traffic) plus(more Traffic) Traffic {
+	return Traffic{t.Passed + more.Passed, t.Dropped + more.Dropped}
+}
+
 // DropShare is from 0 to 1.
 func (t Traffic) DropShare() float64 {
 	return float64(t.Dropped) / max(1, float64(t.Passed)+float64(t.Dropped))

@@ -1,0 +1,52 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/baleen-xdp/baleen/internal/bundle"
+	"github.com/baleen-xdp/baleen/internal/testbed"
+)
+
+// BenchmarkReach times a push from its start until each of 1,000 followers, with a connection of its own, has
+// fetched, checked and parsed the revision. Compiling, saving and the kernel's load are left out.
+// It reports the slowest push's figures.
+func BenchmarkReach(b *testing.B) {
+	const nodes, prefixes = 1000, 1000
+	r := rig{TB: b, etcd: testbed.NewEtcd(b, "--heartbeat-interval", "100", "--election-timeout", "1000")}.in(DefaultGroup)
+	arrivals := make(chan time.Time, nodes)
+	for i := range nodes {
+		r.follow(fmt.Sprint("n", i), "6.1", &paperHost{adopted: func(bundle.Revision) { arrivals <- time.Now() }})
+	}
+	list, pushes := randomList(b, prefixes), 0
+	push := func() (delays []time.Duration) {
+		pushes++
+		draft := r.draft(fmt.Sprint("r", pushes), fmt.Sprintf("# %d\n%s", pushes, list))
+		start := time.Now()
+		number := r.pushDraft(draft).Number
+		for range nodes {
+			select {
+			case at := <-arrivals:
+				delays = append(delays, at.Sub(start))
+			case <-time.After(patience):
+				b.Fatalf("revision %d reached %d nodes", number, len(delays))
+			}
+		}
+		r.eventually("all report it", func() bool { return len(r.wait(number).Running) == nodes })
+		slices.Sort(delays)
+		return delays
+	}
+	push() // waits until all are connected
+	var median, most, all time.Duration
+	for b.Loop() {
+		delays := push()
+		b.Logf("99%% after %v", delays[nodes*99/100-1])
+		median, most, all = max(median, delays[nodes/2-1]), max(most, delays[nodes*99/100-1]), max(all, delays[nodes-1])
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median.Seconds(), "s-to-50%")
+	b.ReportMetric(most.Seconds(), "s-to-99%")
+	b.ReportMetric(all.Seconds(), "s-to-all")
+}
