@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"os/user"
 	"strings"
 	"syscall"
 
@@ -94,5 +95,9 @@ func (j fleetJob) connected(body func(context.Context, *fleet.Group) error) erro
 // author is only what the command's own host says.
 func (a *app) author() string {
 	host, _ := os.Hostname() // an empty one will do
-	return cmp.Or(a.Getenv("SUDO_USER"), a.Getenv("USER"), "unknown") + "@" + host
+	name := "unknown"
+	if account, err := user.Current(); err == nil {
+		name = account.Username
+	}
+	return cmp.Or(a.Getenv("SUDO_USER"), name) + "@" + host
 }

@@ -12,7 +12,7 @@ import (
 // herd is nodes that run the rule "a". The first has a kernel of its own.
 func (r rig) herd(count int) map[string]*paperHost {
 	r.Helper()
-	nodes := map[string]*paperHost{"n0": r.follow("n0", "6.12", &paperHost{})}
+	nodes := map[string]*paperHost{"n0": r.joinWith("n0", "6.12")}
 	for i := 1; i < count; i++ {
 		nodes[fmt.Sprint("n", i)] = r.join(fmt.Sprint("n", i))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"time"
 
@@ -93,8 +94,10 @@ func (e etcdError) Error() string {
 		text = strings.TrimPrefix(strings.TrimSuffix(inner, `"`), "transport: ")
 	}
 	switch {
-	case errors.Is(e.cause, context.DeadlineExceeded):
+	case errors.Is(e.cause, context.DeadlineExceeded) || strings.HasSuffix(text, net.ErrClosed.Error()):
 		text = "no answer in time"
+	case strings.Contains(text, "handshake failed: EOF") || strings.Contains(text, "server preface") && !strings.Contains(text, "tls: "):
+		text += ": check the port, and whether it speaks http or https"
 	case errors.Is(e.cause, rpctypes.ErrNoSpace):
 		text += ": compact and defragment it, then run `etcdctl alarm disarm`"
 	case errors.Is(e.cause, rpctypes.ErrPermissionDenied):

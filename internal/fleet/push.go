@@ -2,11 +2,14 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	etcd "go.etcd.io/etcd/client/v3"
 
 	"github.com/baleen-xdp/baleen/internal/bundle"
@@ -73,6 +76,9 @@ func (c *change) push(ctx context.Context, draft Draft, announce func(number int
 		ops = append(ops, etcd.OpPut(c.numberKey(revisionsPrefix, record.Number), sealed))
 	}
 	if err := c.upload(ctx, chunks, &receipt); err != nil {
+		if errors.Is(err, rpctypes.ErrNoSpace) {
+			_ = c.prune(ctx, math.MaxInt) // or else the chunks that did fit would outlast a compaction
+		}
 		return Receipt{}, fmt.Errorf("nothing was published: %w", err)
 	}
 	if err := c.publish(ctx, ops...); err != nil {

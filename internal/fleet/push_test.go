@@ -185,5 +185,13 @@ func TestAFullEtcdSaysWhatToDo(t *testing.T) {
 	r.push("a")
 	_, err := r.Push(t.Context(), withList(r.draft("b", ""), []byte(randomList(t, 200_000))))
 	r.fails(err, "alarm disarm")
-	r.runs("a", r.join("n")) // which cannot even report
+	node := r.join("n")
+	r.runs("a", node) // which cannot even report
+	r.wantWhole()
+
+	r.etcd.Compact()
+	r.etcd.Ctl("defrag", "--cluster")
+	r.etcd.Ctl("alarm", "disarm")
+	r.push("c")
+	r.runs("c", node)
 }

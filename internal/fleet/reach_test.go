@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -10,15 +11,29 @@ import (
 	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
-// BenchmarkReach times a push from its start until each of 1,000 followers, with a connection of its own, has
-// fetched, checked and parsed the revision. Compiling, saving and the kernel's load are left out.
-// It reports the slowest push's figures.
+// A receiver notes when a revision arrives, and does nothing with it.
+type receiver struct {
+	paperHost
+	arrivals chan<- time.Time
+}
+
+func (h *receiver) Adopt(_ context.Context, b *bundle.Bundle, _ bool) error {
+	h.arrivals <- time.Now()
+	h.lock.Lock()
+	defer h.lock.Unlock()
+	h.runs, h.good = b, b
+	return nil
+}
+
+// BenchmarkReach times a push from its start until 1,000 followers, each with a connection and a lease of its own, have
+// fetched and checked the revision, whose policy and list are both new. It reports the worst of all pushes.
+// What a node then does on its own processor is left out: parsing, compiling, saving and the kernel's load.
 func BenchmarkReach(b *testing.B) {
 	const nodes, prefixes = 1000, 1000
 	r := rig{TB: b, etcd: testbed.NewEtcd(b, "--heartbeat-interval", "100", "--election-timeout", "1000")}.in(DefaultGroup)
 	arrivals := make(chan time.Time, nodes)
 	for i := range nodes {
-		r.follow(fmt.Sprint("n", i), "6.1", &paperHost{adopted: func(bundle.Revision) { arrivals <- time.Now() }})
+		r.follow(fmt.Sprint("n", i), "6.1", &receiver{arrivals: arrivals})
 	}
 	list, pushes := randomList(b, prefixes), 0
 	push := func() (delays []time.Duration) {
@@ -42,7 +57,6 @@ func BenchmarkReach(b *testing.B) {
 	var median, most, all time.Duration
 	for b.Loop() {
 		delays := push()
-		b.Logf("99%% after %v", delays[nodes*99/100-1])
 		median, most, all = max(median, delays[nodes/2-1]), max(most, delays[nodes*99/100-1]), max(all, delays[nodes-1])
 	}
 	b.ReportMetric(0, "ns/op")

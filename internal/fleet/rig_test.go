@@ -151,9 +151,6 @@ func (r rig) reports(name, text string) {
 
 // A paperHost reads each policy, and has no kernel. It refuses a rule named "refused", and drops all under one named "harsh".
 type paperHost struct {
-	// adopted, if not nil, is told of each revision.
-	adopted func(bundle.Revision)
-
 	lock       sync.Mutex
 	good, runs *bundle.Bundle
 	rules      []string // of each revision that it has run
@@ -162,19 +159,25 @@ type paperHost struct {
 	stop       func()
 }
 
-func (r rig) join(name string) *paperHost { return r.follow(name, "6.1", &paperHost{}) }
+func (r rig) join(name string) *paperHost { return r.joinWith(name, "6.1") }
 
-func (r rig) follow(name, kernel string, h *paperHost) *paperHost {
+func (r rig) joinWith(name, kernel string) *paperHost {
+	h := &paperHost{}
+	h.stop = r.follow(name, kernel, h)
+	return h
+}
+
+func (r rig) follow(name, kernel string, h Host) (stop func()) {
 	ctx, cancel := context.WithCancel(r.Context())
 	var running sync.WaitGroup
 	f := &Follower{Access: r.access(), Group: r.name, Node: name, Kernel: kernel, Log: slog.New(slog.DiscardHandler)}
 	running.Go(func() { f.Run(ctx, h) })
-	h.stop = func() {
+	stop = func() {
 		cancel()
 		running.Wait()
 	}
-	r.Cleanup(h.stop)
-	return h
+	r.Cleanup(stop)
+	return stop
 }
 
 func (r rig) runs(rule string, hosts ...*paperHost) {
@@ -246,9 +249,6 @@ func (h *paperHost) Adopt(_ context.Context, b *bundle.Bundle, trial bool) error
 	}
 	if h.runs = b; !trial {
 		h.good = b
-	}
-	if h.adopted != nil {
-		h.adopted(b.Revision)
 	}
 	return nil
 }

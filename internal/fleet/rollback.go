@@ -16,9 +16,9 @@ func (g *Group) Rollback(ctx context.Context, to int64, author string) (left, re
 			return g.errNoRevision()
 		}
 		var ops []etcd.Op
-		reason := "by " + author
+		reason := "rolled back by " + author
 		if trial := c.plan.canary; trial != nil {
-			ops = c.endCanary(trial.Revision, Rejected, "rolled back "+reason)
+			ops = c.endCanary(trial.Revision, Rejected, reason)
 			if to == trial.Revision {
 				return fmt.Errorf("revision %d is on its canaries: wait for the outcome", to)
 			} else if reached, left = left, trial.Revision; to == 0 {

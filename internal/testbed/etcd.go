@@ -1,12 +1,10 @@
 package testbed
 
 import (
-	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,8 +14,6 @@ import (
 type Etcd struct {
 	// URL is for clients.
 	URL string
-	// CtlFlags go before the arguments of Ctl.
-	CtlFlags []string
 
 	t       testing.TB
 	dir     string
@@ -26,13 +22,9 @@ type Etcd struct {
 	process *exec.Cmd
 }
 
-// NewEtcd starts a cluster of one on loopback. It speaks TLS if the flags give it a certificate.
+// NewEtcd starts a cluster of one on loopback.
 func NewEtcd(t testing.TB, flags ...string) *Etcd {
 	t.Helper()
-	scheme := "http"
-	if slices.Contains(flags, "--cert-file") {
-		scheme = "https"
-	}
 	var addresses [2]string
 	var listeners [2]net.Listener
 	for i := range listeners {
@@ -45,7 +37,7 @@ func NewEtcd(t testing.TB, flags ...string) *Etcd {
 		must(t, listener.Close())
 	}
 	peer := "http://" + addresses[1]
-	e := newEtcd(t, func(f func()) { f() }, "only", scheme+"://"+addresses[0], peer, "only="+peer)
+	e := newEtcd(t, func(f func()) { f() }, "only", "http://"+addresses[0], peer, "only="+peer)
 	// A member that is alone waits out an election for nothing.
 	e.flags = append(append(e.flags, "--heartbeat-interval", "20", "--election-timeout", "200"), flags...)
 	StartEtcd(e)
@@ -102,22 +94,14 @@ func (e *Etcd) Kill() {
 // Ctl runs etcdctl on the member, and returns what that prints.
 func (e *Etcd) Ctl(args ...string) string {
 	e.t.Helper()
-	output, err := e.TryCtl(args...)
-	must(e.t, err)
-	return output
-}
-
-// TryCtl is Ctl for a command that may fail.
-func (e *Etcd) TryCtl(args ...string) (string, error) {
-	e.t.Helper()
 	var stdout, stderr strings.Builder
-	command := exec.Command(NeedTool(e.t, "etcdctl"), slices.Concat([]string{"--endpoints", e.URL, "--command-timeout", "30s"}, e.CtlFlags, args)...)
+	command := exec.Command(NeedTool(e.t, "etcdctl"), append([]string{"--endpoints", e.URL, "--command-timeout", "30s"}, args...)...)
 	command.Stdout, command.Stderr = &stdout, &stderr
 	var err error
 	if e.within(func() { err = command.Run() }); err != nil {
-		return "", fmt.Errorf("etcdctl %s: %w\n%s", strings.Join(args, " "), err, &stderr)
+		e.t.Fatalf("etcdctl %s: %v\n%s", strings.Join(args, " "), err, &stderr)
 	}
-	return stdout.String(), nil
+	return stdout.String()
 }
 
 // Keys lists those under a prefix.
@@ -130,5 +114,5 @@ func (e *Etcd) Keys(prefix string) []string {
 func (e *Etcd) Compact() {
 	e.t.Helper()
 	_, fields, _ := strings.Cut(e.Ctl("get", "nothing", "--write-out", "fields"), `"Revision" : `)
-	e.Ctl("compact", strings.Fields(fields)[0])
+	e.Ctl("compact", "--physical", strings.Fields(fields)[0])
 }
