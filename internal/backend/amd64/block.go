@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/backend/amd64/x86"
-	"github.com/baleen-xdp/baleen/internal/backend/byteorder"
 	"github.com/baleen-xdp/baleen/internal/backend/regalloc"
 	"github.com/baleen-xdp/baleen/internal/ir"
 )
@@ -94,7 +93,7 @@ func (g *generator) fusesLoad(b *ir.Block) bool {
 	if !b.Exit.IsBranch() || len(b.Values) == 0 || b.Values[len(b.Values)-1] != b.X || g.uses[b.X.ID] != 1 || !b.Y.IsConst() {
 		return false
 	}
-	return b.X.Op == ir.Load8 && b.Y.Imm <= 0xff || b.X.Op == ir.Load32 && g.unswapped[b.X.ID]
+	return b.X.Op == ir.Load8 && b.Y.Imm <= 0xff || b.X.Op == ir.Load32 && g.unswapped.Has(b.X)
 }
 
 // compare returns the condition under which the block's test holds.
@@ -106,10 +105,7 @@ func (g *generator) compare(b *ir.Block) x86.Cond {
 	case ir.IfAnyBit:
 		op, holds = x86.Test, x86.NotEqual
 	}
-	c := b.Y.Imm
-	if g.unswapped[b.X.ID] {
-		c = byteorder.Swap(c, b.X.Op)
-	}
+	c := g.unswapped.Like(b.X, b.Y).Imm
 	switch fused := g.fusesLoad(b); {
 	case fused && b.X.Op == ir.Load8:
 		g.CheckByte(op, g.inPacket(b.X.Args[0], b.X.Imm), byte(c))

@@ -73,19 +73,21 @@ type generator struct {
 	object
 	f         *ir.Func
 	homes     *regalloc.Allocation
-	uses      []int    // by value
-	unswapped []bool   // by value
+	uses      []int // by value
+	unswapped byteorder.Unswapped
 	readable  []uint64 // by block
 	data      map[dataKey]x86.Data
 
 	firstBlock x86.Label
 	returns    map[uint32]x86.Label
 	outOfLine  []func()
+	// settled is set among the final tests: it is what regSpare holds once one of them would have returned.
+	settled *ir.Value
 }
 
 func generate(f *ir.Func) (*object, error) {
 	g := &generator{
-		f: f, uses: make([]int, f.NumValues), unswapped: byteorder.Unswapped(f), readable: findReadable(f),
+		f: f, uses: make([]int, f.NumValues), unswapped: byteorder.FindUnswapped(f), readable: findReadable(f),
 		data: map[dataKey]x86.Data{}, returns: map[uint32]x86.Label{},
 	}
 	g.homes = regalloc.Allocate(f, regalloc.Machine{

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -169,6 +170,24 @@ func TestChoicesOfConstants(t *testing.T) {
 		}
 		agree(t, b.Finish(), randomPackets(rng, 60))
 	}
+}
+
+func TestFinalTestsNeverReadPastAFailedGuard(t *testing.T) {
+	b := ir.NewBuilder(&ir.Data{})
+	var no ir.Label
+	b.Branch(ir.IfGreater, b.Length(), b.Const(3), nil, &no)
+	base := b.Value(ir.Load8, 0, b.Const(0))
+	b.Branch(ir.IfGreater, b.WithConst(ir.Add, base, 8), b.Length(), &no, nil)
+	b.Branch(ir.IfAnyBit, b.WithConst(ir.And, b.Value(ir.Load32, 4, base), 0xff00), b.Const(0x100), nil, &no)
+	b.Branch(ir.IfEqual, b.Value(ir.Load8, 3, base), b.Const(0), nil, &no)
+	b.Return(b.Const(1))
+	b.Bind(&no)
+	b.Return(b.Const(0))
+	f := b.Finish()
+	if listing, err := Listing(f); err != nil || strings.Count(listing, "  j") != 1 {
+		t.Errorf("want only the first guard to jump (%v) in\n%s", err, listing)
+	}
+	agree(t, f, randomPackets(testbed.Rand(t), 500))
 }
 
 func TestPrefixes(t *testing.T) {

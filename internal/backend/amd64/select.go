@@ -10,8 +10,8 @@ import (
 
 // A filter's last tests are the hardest to predict. So many, of so many values each, cost much less than one mispredicted jump.
 const (
-	maxFinalTests  = 4
-	maxFinalValues = 3
+	maxFinalTests  = 8
+	maxFinalValues = 4
 )
 
 // findReadable returns, for each block, the bytes that every packet which reaches it is known to have.
@@ -32,10 +32,14 @@ func findReadable(f *ir.Func) []uint64 {
 
 // needsGuard reports whether it may be unsafe to compute v when nothing is known but that so many bytes can be read.
 func needsGuard(v *ir.Value, readable uint64) bool {
-	if size := v.Op.LoadSize(); size > 0 {
-		return !v.Args[0].Is(0) || uint64(v.Imm)+uint64(size) > readable
+	switch size := uint64(v.Op.LoadSize()); {
+	case size == 0:
+		return !v.Op.IsArithmetic() || v.Op == ir.Div || v.Op == ir.Mod
+	case v.Args[0].IsConst():
+		return uint64(v.Args[0].Imm)+uint64(v.Imm)+size > readable
+	default: // see harmless
+		return size > readable
 	}
-	return !v.Op.IsArithmetic() || v.Op == ir.Div || v.Op == ir.Mod
 }
 
 // finalTests returns a run of blocks from first on, if each returns one and the same constant or goes on, the last
@@ -85,6 +89,7 @@ func (g *generator) selectResult(tests []*ir.Block) {
 	g.Set(regSpare, constantResult(last.Succs[1-sideReturning(last, early)]).Imm)
 	for i, b := range tests {
 		if i > 0 {
+			g.settled = earlyResult(tests[0])
 			g.values(b)
 		}
 		returns := g.compare(b)
@@ -94,6 +99,15 @@ func (g *generator) selectResult(tests []*ir.Block) {
 		g.Set(x86.CX, early)
 		g.MoveIf(x86.W32, returns, regSpare, x86.CX)
 	}
+	g.settled = nil
 	g.move(regResult, regSpare)
 	g.Return()
+}
+
+// harmless returns an offset, or 0 if one of the final tests has settled the result: its guard may be what failed.
+func (g *generator) harmless(offset x86.Reg) x86.Reg {
+	g.Set(x86.DX, 0)
+	g.DoConst(x86.W32, x86.Cmp, regSpare, g.settled.Imm)
+	g.MoveIf(x86.W32, x86.NotEqual, x86.DX, offset)
+	return x86.DX
 }

@@ -52,6 +52,9 @@ func (g *generator) inPacket(base *ir.Value, offset uint32) x86.Mem {
 		g.Do(x86.W32, x86.Lea, x86.CX, x86.Mem{Base: index, Offset: int32(offset)})
 		index = x86.CX
 	}
+	if g.settled != nil {
+		index = g.harmless(index)
+	}
 	return x86.Mem{Base: regPacket, Index: index, Scale: 1}
 }
 
@@ -59,7 +62,7 @@ var loads = map[ir.Op]x86.Op{ir.Load8: x86.LoadByte, ir.Load16: x86.LoadWord, ir
 
 func (g *generator) load(result x86.Reg, v *ir.Value) {
 	g.Do(x86.W32, loads[v.Op], result, g.inPacket(v.Args[0], v.Imm))
-	if v.Op == ir.Load8 || g.unswapped[v.ID] {
+	if v.Op == ir.Load8 || g.unswapped.Has(v) {
 		return
 	}
 	g.Swap(x86.W32, result)
@@ -71,7 +74,7 @@ func (g *generator) load(result x86.Reg, v *ir.Value) {
 var operations = map[ir.Op]x86.Op{ir.Add: x86.Add, ir.Sub: x86.Sub, ir.Mul: x86.Mul, ir.And: x86.And, ir.Or: x86.Or, ir.Xor: x86.Xor}
 
 func (g *generator) arithmetic(result x86.Reg, v *ir.Value) {
-	x, y := v.Args[0], v.Args[1]
+	x, y := v.Args[0], g.unswapped.Like(v, v.Args[1])
 	inResult := regalloc.Home{Kind: regalloc.Register, Index: int(result)}
 	if v.Op.Commutes() && (x.IsConst() || g.homes.Home(y) == inResult) {
 		x, y = y, x

@@ -3,7 +3,6 @@ package ebpf
 import (
 	"github.com/cilium/ebpf/asm"
 
-	"github.com/baleen-xdp/baleen/internal/backend/byteorder"
 	"github.com/baleen-xdp/baleen/internal/backend/regalloc"
 	"github.com/baleen-xdp/baleen/internal/ir"
 )
@@ -74,10 +73,7 @@ func (f *function) jumpOn(b *ir.Block, holds bool, to string) {
 		f.jumpOnRoom(regPointer, sum.Args[1].Imm, !holds, to)
 		return
 	}
-	y := b.Y
-	if f.unswapped[b.X.ID] {
-		y = &ir.Value{Op: ir.Const, Imm: byteorder.Swap(y.Imm, b.X.Op)}
-	}
+	y := f.unswapped.Like(b.X, b.Y)
 	if b.Exit == ir.IfAnyBit && !holds {
 		f.copyTo(asm.R0, b.X)
 		f.apply(asm.And, asm.R0, y)

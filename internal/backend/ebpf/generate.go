@@ -74,7 +74,7 @@ type generator struct {
 	services    []*object.Func
 	counters    asm.Instruction // loads the map into R1
 	checked     []checked       // by block, on entry
-	unswapped   []bool          // by value
+	unswapped   byteorder.Unswapped
 	size        int
 }
 
@@ -85,9 +85,9 @@ func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
 	if g.leaf = g.callsNothing(); g.leaf {
 		g.data, g.dataEnd = asm.R3, asm.R4
 	}
-	g.homes, g.unswapped = regalloc.Allocate(f, g.machine()), byteorder.Unswapped(f)
+	g.homes, g.unswapped = regalloc.Allocate(f, g.machine()), byteorder.FindUnswapped(f)
 	if cpu.IsBigEndian { // no load is swapped, so no constant must be
-		clear(g.unswapped)
+		g.unswapped = byteorder.Unswapped{}
 	}
 	g.classifiers = newClassifiers(g.object, f.Classifiers)
 	if maxSlots := 2*g.maxFrameWords() - 1; g.homes.Slots > maxSlots {

@@ -126,7 +126,7 @@ func (f *function) load(dst asm.Register, v *ir.Value, rest []*ir.Value) {
 	} else {
 		f.pointOrCopy(v.Args[0], v.Imm, v.Op.LoadSize())
 	}
-	if f.unswapped[v.ID] {
+	if f.unswapped.Has(v) {
 		f.Emit(asm.LoadMem(dst, pointer, offset, loadSizes[v.Op]))
 	} else {
 		f.loadBigEndian(dst, pointer, offset, loadSizes[v.Op])

@@ -54,7 +54,7 @@ var aluOps = [...]asm.ALUOp{
 
 // arithmetic returns the register of the result: the one it was given, unless that holds the right operand.
 func (f *function) arithmetic(result asm.Register, v *ir.Value) asm.Register {
-	x, y := v.Args[0], v.Args[1]
+	x, y := v.Args[0], f.unswapped.Like(v, v.Args[1])
 	if f.homes.Home(y) == f.homes.Home(v) && v.Op.Commutes() {
 		x, y = y, x
 	}
