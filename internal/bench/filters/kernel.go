@@ -19,7 +19,7 @@ import (
 // A test run repeats one frame, so branches are predicted, and the kernel rounds its mean down to a nanosecond.
 const (
 	kernelRepeats = 10_000
-	kernelRounds  = 3
+	kernelRounds  = 10
 	checkedFrames = 256
 )
 

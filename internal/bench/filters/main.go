@@ -19,8 +19,11 @@ const maxLinearWork = 20_000_000
 // A plan says how much to measure.
 type plan struct {
 	hosts, fields []int
-	frames        int
-	// budget is the time for one engine on one experiment. The fastest pass over the frames counts.
+	// frames must be more than a branch predictor can learn by heart.
+	frames int
+	// In each round every engine gets a budget of time, so that a slow moment of the machine hits them alike.
+	// The fastest pass over the frames counts.
+	rounds       int
 	budget       time.Duration
 	kernelFrames int
 }
@@ -33,7 +36,7 @@ func main() {
 	flag.Parse()
 	p := plan{
 		hosts: []int{1, 2, 3, 4, 5, 10, 20, 30, 100, 1000, 10_000}, fields: []int{1, 2, 3, 4, 5},
-		frames: 16_384, budget: 100 * time.Millisecond, kernelFrames: *kernelFrames,
+		frames: 131_072, rounds: 8, budget: 10 * time.Millisecond, kernelFrames: *kernelFrames,
 	}
 	p.hosts = slices.DeleteFunc(p.hosts, func(n int) bool { return n > *maxHosts })
 	if os.Geteuid() != 0 {

@@ -12,7 +12,7 @@ import (
 func TestAllEnginesAgree(t *testing.T) {
 	testbed.NeedRoot(t)
 	testbed.NeedTool(t, "gcc")
-	rows, err := plan{hosts: []int{paperSize}, fields: []int{len(fieldTests)}, frames: 500, kernelFrames: 1}.run(t.Context())
+	rows, err := plan{hosts: []int{paperSize}, fields: []int{len(fieldTests)}, frames: 500, rounds: 1, kernelFrames: 1}.run(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}

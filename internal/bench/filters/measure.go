@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -136,27 +137,38 @@ func (p plan) measure(ctx context.Context, e *experiment, dir string) (*row, err
 	if err != nil {
 		return nil, err
 	}
-	theirs, err := peer.run(ctx, p.budget)
-	if err != nil {
-		return nil, err
-	}
-	r := &row{e, map[engine]float64{plainC: theirs.plainC.nanoseconds}, theirs.plainC.results}
-	engines, err := goEngines(code, theirs.program)
-	if err != nil {
-		return nil, err
-	}
-	if e.size > maxForLibpcap {
-		delete(engines, netVM)
-	} else if err := r.record(libpcap, theirs.libpcap); err != nil {
-		return nil, err
-	}
-	for name, run := range engines {
-		if err := r.record(name, timeGo(run, e, p.budget)); err != nil {
+	r := &row{experiment: e, times: map[engine]float64{}}
+	var classic []bpf.Instruction
+	for range p.rounds {
+		if classic, err = r.measureRound(ctx, peer, code, p.budget); err != nil {
 			return nil, err
 		}
 	}
 	if p.kernelFrames > 0 && e.size <= maxForLibpcap {
-		err = r.measureKernel(code.optimized, theirs.program, p.kernelFrames)
+		err = r.measureKernel(code.optimized, classic, p.kernelFrames)
 	}
 	return r, err
+}
+
+// measureRound times each engine in user space once, and returns libpcap's program.
+func (r *row) measureRound(ctx context.Context, peer *peer, code stages, budget time.Duration) ([]bpf.Instruction, error) {
+	theirs, err := peer.run(ctx, budget)
+	if err != nil {
+		return nil, err
+	}
+	engines, err := goEngines(code, theirs.program)
+	if err != nil {
+		return nil, err
+	}
+	r.want = theirs.plainC.results
+	err = r.record(plainC, theirs.plainC)
+	if r.size > maxForLibpcap {
+		delete(engines, netVM)
+	} else {
+		err = errors.Join(err, r.record(libpcap, theirs.libpcap))
+	}
+	for name, run := range engines {
+		err = errors.Join(err, r.record(name, timeGo(run, r.experiment, budget)))
+	}
+	return theirs.program, err
 }
