@@ -10,11 +10,13 @@ import (
 // patience in all, it owes every pattern. So neither way of deciding can cost much more than the other would have.
 const (
 	ConfirmFee = 16  // for each hit, whatever is read
-	LongReach  = 256 // how far a confirming automaton reads
+	LongReach  = 256 // the furthest that a confirming automaton reads
 	// ShortReach is for a trigger with a gap, in a payload longer than LongReach, once some pattern is owed.
 	ShortReach = 16
 	// Allowance is the price that is spent before any other counts: that of turning a payload into rows.
 	Allowance = 24
+	// Grace is off the account from the start, since a first debt has a cost whatever the payload's length.
+	Grace = 192
 )
 
 // Prices are in steps of a stream program. The terms of StepCost:
@@ -50,6 +52,20 @@ func (db *Database) price(pattern int) int {
 		return len(program)
 	}
 	return machinePrice(db.Machines[pattern])
+}
+
+// priceSearch gives a longer lead to an anchored search, which mostly ends by itself.
+func (db *Database) priceSearch(search *Search) (price, lead int) {
+	for _, pattern := range search.Patterns {
+		price += db.price(pattern)
+	}
+	switch {
+	case (Allowance+price)*StepCost(stream.MaxLength) >= stream.MaxLength:
+		return 0, LongReach
+	case search.Anchored:
+		return price, LongReach
+	}
+	return price, 2 * ShortReach
 }
 
 // patience is half the price of all patterns, since programs mostly stop early.

@@ -47,12 +47,15 @@ type Database struct {
 	userSpace
 }
 
-// A Search finds any of its patterns. Only a search for a single pattern can end undecided.
+// A Search finds any of its patterns. Only the table of a single pattern can end undecided.
 type Search struct {
 	Table    *dfa.Table
 	Patterns []int
 	Anchored bool
-	Alone    []*dfa.Table // if there are several patterns, the table of each
+	// Price is that of settling all its patterns, or 0 if that never pays.
+	// A search that has read its Lead owes them, if the rest of the payload would cost more.
+	Price, Lead int
+	Alone       []*dfa.Table // if there are several patterns, the table of each
 }
 
 // A Trigger confirms a hit. There is a match through it if, from the factor's first byte, both automata match.
@@ -61,6 +64,7 @@ type Trigger struct {
 	Forward       *dfa.Table
 	Backward      *dfa.Table // nil if a match may begin at the factor
 	BackwardFirst bool       // it is the likelier to stop soon
+	Reach         int        // how far each may read
 	Gapped        bool       // an automaton may stay in a loop such as .*
 	Price         int        // of settling the pattern
 }

@@ -48,7 +48,7 @@ func (db *Database) Explain() []Explanation {
 		}
 	}
 	for _, t := range db.Triggers {
-		if !t.Forward.Decides(LongReach) || t.Backward != nil && !t.Backward.Decides(LongReach) {
+		if !t.Forward.Decides(t.Reach) || t.Backward != nil && !t.Backward.Decides(t.Reach) {
 			all[t.Pattern].Fallback = true
 		}
 	}

@@ -44,12 +44,11 @@ func (m *Matcher) Match(payload []byte) bool {
 		m.owing = false
 	}
 	for i := range m.db.Searches {
-		search := &m.db.Searches[i]
-		if outcome, _ := forward(search.Table, payload, len(payload)); m.conclude(outcome, search.Patterns[0]) {
+		if m.search(&m.db.Searches[i], payload) {
 			return true
 		}
 	}
-	m.payload, m.spent, m.repaid = payload, 0, 0
+	m.payload, m.spent, m.repaid = payload, 0, Grace
 	for from := 0; from < len(payload) && len(m.sieves) > 0; from += stretch {
 		for i := range m.sieves {
 			if !m.sieves[i].Sift(payload, from, min(from+stretch, len(payload)), (*deciding)(m)) {
@@ -60,6 +59,20 @@ func (m *Matcher) Match(payload []byte) bool {
 	}
 	m.payload = nil
 	return m.owing && m.settle(payload)
+}
+
+func (m *Matcher) search(s *Search, payload []byte) bool {
+	reach := len(payload)
+	if s.Price > 0 && len(payload)-s.Lead > (Allowance+s.Price)*StepCost(len(payload)) {
+		reach = s.Lead
+	}
+	outcome, _ := forward(s.Table, payload, reach)
+	if outcome == dfa.Undecided {
+		for _, pattern := range s.Patterns {
+			m.conclude(outcome, pattern)
+		}
+	}
+	return outcome == dfa.Matched
 }
 
 // deciding is a matcher that takes hits for a verdict.
@@ -78,7 +91,7 @@ func (d *deciding) Hit(factor uint32, at int) bool {
 		m.repaid += trigger.Price * step
 		return !m.conclude(dfa.Undecided, trigger.Pattern)
 	}
-	reach := LongReach
+	reach := trigger.Reach
 	if trigger.Gapped && m.owing && len(m.payload) > LongReach {
 		reach = ShortReach
 	}

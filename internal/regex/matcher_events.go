@@ -101,7 +101,7 @@ func (w *waking) Hit(factor uint32, at int) bool {
 			return true
 		}
 	}
-	reach := LongReach
+	reach := trigger.Reach
 	if m.budget <= 0 {
 		reach = ShortReach
 	}

@@ -16,6 +16,7 @@ const (
 	sharedCells = 1 << 23
 	fewestCells = 1 << 10
 	mostCells   = 1 << 13 // for one pattern
+	spareCells  = 1 << 20
 	// mostJoined bounds the positions of patterns that are tried together in one search.
 	mostJoined = 1 << 13
 )
@@ -123,7 +124,9 @@ func (p *planner) search(patterns []int, cells int) Search {
 		graphs[n] = p.patterns[i].Graph
 	}
 	union := nfa.Union(graphs)
-	return Search{Table: dfa.Search(union, cells), Patterns: patterns, Anchored: union.Anchored()}
+	search := Search{Table: dfa.Search(union, cells), Patterns: patterns, Anchored: union.Anchored()}
+	search.Price, search.Lead = p.db.priceSearch(&search)
+	return search
 }
 
 // join makes of searches for one pattern each as few as halving the list finds.
@@ -157,16 +160,15 @@ func (p *planner) filter(patterns []int) (left []int) {
 	}
 	var sites []prefilter.Site
 	p.db.Filters, sites = prefilter.Choose(candidates)
-	cells := share(2 * len(sites))
+	cells, spare := share(2*len(sites)), spareCells
 	for n, i := range patterns {
 		if len(sites) == 0 || sites[0].Pattern != n {
 			left = append(left, i)
 			continue
 		}
-		graph := p.patterns[i].Graph
-		reverse := graph.Reverse()
+		confirmer := newConfirmer(p.patterns[i].Graph, cells, &spare)
 		for ; len(sites) > 0 && sites[0].Pattern == n; sites = sites[1:] {
-			trigger := newTrigger(graph, reverse, sites[0].Position, cells)
+			trigger := confirmer.trigger(sites[0].Position)
 			if trigger.Pattern, trigger.Price = i, p.db.price(i); p.bounded[i] {
 				trigger.Forward.Doubt()
 			}
@@ -174,19 +176,4 @@ func (p *planner) filter(patterns []int) (left []int) {
 		}
 	}
 	return left
-}
-
-func newTrigger(graph, reverse *nfa.Graph, at nfa.Position, cells int) Trigger {
-	t := Trigger{Forward: dfa.From(graph, at, cells), Gapped: reachesGap(graph, at)}
-	if !slices.Contains(graph.Next[nfa.Start], nfa.Edge{To: at, When: nfa.Anywhere}) {
-		mirror := graph.Accept() - at
-		t.Backward = dfa.From(reverse, mirror, cells)
-		behind := reachesGap(reverse, mirror)
-		t.BackwardFirst, t.Gapped = t.Gapped && !behind, t.Gapped || behind
-	}
-	return t
-}
-
-func reachesGap(g *nfa.Graph, from nfa.Position) bool {
-	return slices.ContainsFunc(g.Reachable(from), func(p nfa.Position) bool { return prefilter.IsGap(g, p) })
 }

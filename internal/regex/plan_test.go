@@ -47,6 +47,35 @@ func TestChoiceOfEngines(t *testing.T) {
 	}
 }
 
+// An automaton that is undecided within a few bytes costs ordinary traffic a pass for its pattern.
+func TestConfirmingAutomataAreComplete(t *testing.T) {
+	for _, line := range []string{
+		`/Mobile.{0,200}Safari.{0,40}(Version|Build)/`,
+		`/[a-z ]{1,100}Crawler[^;]{0,300}\) AppleWebKit/`,
+		"/(?:" + strings.Join(words(t, 100, "%.6s"), "|") + `)\xfe\xfd\xfc\xfb\xfa\xf9\xf8/`,
+	} {
+		for _, trigger := range regextest.Compile(t, line).Triggers {
+			if !trigger.Forward.Complete || trigger.Backward != nil && !trigger.Backward.Complete {
+				t.Errorf("%.50s has an automaton that can end undecided", line)
+			}
+		}
+	}
+}
+
+func TestRelaxedRunsKeepTheirBounds(t *testing.T) {
+	for _, bound := range []int{24, 100, 255, 256, 300} {
+		for _, line := range []string{`/a long literal.{0,%d}(xyx|yxy|zzx)/`, `/(xyx|yxy|zzx).{0,%d}a long literal/`} {
+			m := regextest.Compile(t, fmt.Sprintf(line, bound)).NewMatcher()
+			for gap := bound - 20; gap < bound+3; gap++ {
+				filler := strings.Repeat("~", gap)
+				if got := m.Match([]byte("xyx" + filler + "a long literal" + filler + "xyx")); got != (gap <= bound) {
+					t.Errorf(line+" across %d bytes: got %v", bound, gap, got)
+				}
+			}
+		}
+	}
+}
+
 func TestLargeInputsCompileAndMatch(t *testing.T) {
 	rng := testbed.Rand(t)
 	for name, lines := range map[string][]string{

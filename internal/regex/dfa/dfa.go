@@ -41,9 +41,12 @@ func (t *Table) Step(s State, b byte) State { return t.Rows[int(s)+1+int(t.Class
 // AtEnd returns the outcome if the input ends in s, which must not be an outcome.
 func (t *Table) AtEnd(s State) State { return t.Rows[s] }
 
+// Width is the number of cells in a row.
+func (t *Table) Width() int { return 2 + int(slices.Max(t.ClassOf[:])) }
+
 // Decides reports whether every input is Dead or Matched within so many bytes.
 func (t *Table) Decides(reach int) bool {
-	classes := int(slices.Max(t.ClassOf[:])) + 1
+	classes := t.Width() - 1
 	states := []State{Initial}
 	for ; t.Complete && len(states) > 0 && reach > 0; reach-- {
 		var next []State

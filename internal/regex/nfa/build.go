@@ -141,6 +141,9 @@ func (b *builder) repeat(r *syntax.Repeat) fragment {
 // optional builds x{0,n} as (x(x(x)?)?)?, which needs edges in proportion to n.
 func (b *builder) optional(body syntax.Node, copies int) fragment {
 	whole := fragment{empty: Anywhere}
+	if _, single := body.(*syntax.Bytes); single && copies >= shortestRun {
+		b.Runs = append(b.Runs, Run{b.Accept() + 1, copies})
+	}
 	var previous []Edge
 	for i := 0; i < copies && b.err == nil; i++ {
 		f := b.fragment(body)

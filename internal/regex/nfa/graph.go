@@ -25,6 +25,7 @@ type Edge struct {
 type Graph struct {
 	Bytes []syntax.ByteSet // what each position reads
 	Next  [][]Edge
+	Runs  []Run // the long ones, if the graph is from Build
 	// WholeCharacters forbids a match to end before a continuation byte of UTF-8. Only a Machine heeds it.
 	WholeCharacters bool
 }

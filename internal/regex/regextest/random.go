@@ -33,7 +33,7 @@ func Owing(t testing.TB, lines ...string) *regex.Database {
 	db, undecided := Compile(t, lines...), Compile(t, `/x*/V{max_offset=1}`).Searches[0].Table
 	db.Filters, db.Searches = nil, nil
 	for i := range lines {
-		db.Searches = append(db.Searches, regex.Search{Table: undecided, Patterns: []int{i}})
+		db.Searches = append(db.Searches, regex.Search{Table: undecided, Patterns: []int{i}, Lead: regex.LongReach})
 	}
 	return db
 }

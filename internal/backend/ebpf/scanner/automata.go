@@ -80,22 +80,42 @@ func (g *generator) search(source reader, forward *object.Func) *object.Func {
 	f := g.stage(source.name+"_search", 3)
 	f.locate(r1, r3)
 	record := f.keep(r1)
-	f.Emit(asm.Mov.Reg(cursor, r4), asm.Mov.Reg(r0, r5))
-	f.loop(source.longest/regex.LongReach+1, func(done string) {
+	f.Emit(asm.Mov.Reg(cursor, r4), asm.Mov.Reg(r0, r5), searchLead.load(r5, r1))
+	ended, owe := f.NewLabel(), f.NewLabel()
+	readOn := func() { // from the state in R0, for the reach in R5
 		f.Emit(
-			asm.Mov.Reg(r5, r0), asm.Or.Imm(r5, regex.LongReach<<stateBits),
-			record.load(r4, stack), searchTable.load(r4, r4),
-			asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, cursor), scanEnd.load(r3, scan),
+			asm.Mov.Reg(r2, cursor), asm.Add.Reg(cursor, r5), asm.LSh.Imm(r5, stateBits), asm.Or.Reg(r5, r0),
+			record.load(r4, stack), searchTable.load(r4, r4), asm.Mov.Reg(r1, ctx), scanEnd.load(r3, scan),
 			forward.Call(),
-			asm.Mov.Reg(r2, r0), asm.And.Imm(r0, stateMask), asm.JLT.Imm(r0, initial, done),
-			asm.Add.Imm(cursor, regex.LongReach),
+			asm.Mov.Reg(r2, r0), asm.And.Imm(r0, stateMask), asm.JLT.Imm(r0, initial, ended),
 		)
-	})
-	f.onMatch(asm.JEq.Imm(r0, matched, ""), func() { f.creditSearch(record) })
+	}
+	readOn()
+	f.stepCost(r2)
 	f.Emit(
-		asm.JEq.Imm(r0, dead, f.no),
-		record.load(r2, stack), searchPattern.load(r2, r2), asm.Mov.Reg(r1, scan), g.owe.Call(),
+		record.load(r4, stack), searchPrice.load(r3, r4), asm.Mov.Reg(r1, r3), asm.Add.Imm(r1, regex.Allowance),
+		asm.Mul.Reg(r1, r2), asm.Add.Reg(r1, cursor), scanEnd.load(r2, scan),
 	)
+	f.unless(asm.JEq.Imm(r3, 0, ""), func() {
+		f.unless(asm.JLE.Reg(r2, r1, ""), func() {
+			f.Emit(searchOthers.load(r0, r4))
+			f.locate(cursor, r0)
+			f.loop(g.most.others, func(string) {
+				f.Emit(asm.LoadMem(r2, cursor, 0, asm.Word), asm.JEq.Imm(r2, regex.MaxPatterns, owe))
+				f.Emit(asm.Mov.Reg(r1, scan), g.owe.Call(), asm.Add.Imm(cursor, 4))
+			})
+			f.Emit(asm.Ja.Label(owe))
+		})
+	})
+	f.loop(source.longest/regex.LongReach+1, func(string) {
+		f.Emit(asm.Mov.Imm(r5, regex.LongReach))
+		readOn()
+	})
+	f.Bind(ended)
+	f.onMatch(asm.JEq.Imm(r0, matched, ""), func() { f.creditSearch(record) })
+	f.Emit(asm.JEq.Imm(r0, dead, f.no))
+	f.Bind(owe)
+	f.Emit(record.load(r2, stack), searchPattern.load(r2, r2), asm.Mov.Reg(r1, scan), g.owe.Call())
 	return f.finish()
 }
 
@@ -119,7 +139,8 @@ func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
 	step, reach := f.keep(r0), f.slot()
 	f.Emit(
 		scanSpent.load(r1, scan), asm.Add.Imm(r1, regex.ConfirmFee), scanSpent.store(scan, r1),
-		triggerPatience.load(r2, trigger), asm.Mul.Reg(r2, r0), reach.set(stack, regex.LongReach<<stateBits|initial),
+		triggerPatience.load(r2, trigger), asm.Mul.Reg(r2, r0),
+		triggerReach.load(r0, trigger), asm.LSh.Imm(r0, stateBits), asm.Or.Imm(r0, initial), reach.store(stack, r0),
 	)
 	f.unless(asm.JLE.Reg(r1, r2, ""), func() {
 		f.Emit(scanOwing.set(scan, owingAll))

@@ -66,7 +66,9 @@ func doubting(db *regex.Database) *regex.Database {
 	for _, search := range db.Searches {
 		table := doubt(*search.Table)
 		for i := range search.Patterns {
-			plan.Searches = append(plan.Searches, regex.Search{Table: table, Patterns: search.Patterns[i : i+1], Anchored: search.Anchored})
+			plan.Searches = append(plan.Searches, regex.Search{
+				Table: table, Patterns: search.Patterns[i : i+1], Anchored: search.Anchored, Lead: regex.LongReach,
+			})
 		}
 	}
 	for i, trigger := range db.Triggers {

@@ -74,9 +74,11 @@ type settlerRecord struct {
 }
 
 type searchRecord struct {
-	Table   offset
-	Pattern uint32
-	Owners  offset // of a pattern for each cell, if the search is for several and matches are counted
+	Table       offset
+	Pattern     uint32
+	Price, Lead uint32
+	Others      offset // if it has a price: its patterns but the first, then regex.MaxPatterns
+	Owners      offset // of a pattern for each cell, if the search is for several and matches are counted
 }
 
 type filterRecord struct {
@@ -96,9 +98,9 @@ type entryRecord struct {
 }
 
 type triggerRecord struct {
-	Forward, Backward       offset
-	BackwardFirst, Pattern  uint32
-	Gapped, Price, Patience uint32
+	Forward, Backward              offset
+	BackwardFirst, Pattern         uint32
+	Reach, Gapped, Price, Patience uint32
 }
 
 // A machineRecord is followed by a wordRecord for each word, then its jumps, then its vectors of reads.
@@ -185,6 +187,9 @@ var (
 	databaseFirstCounter = fieldOf(&shapes.database, &shapes.database.FirstCounter)
 
 	searchOwners  = fieldOf(&shapes.search, &shapes.search.Owners)
+	searchPrice   = fieldOf(&shapes.search, &shapes.search.Price)
+	searchLead    = fieldOf(&shapes.search, &shapes.search.Lead)
+	searchOthers  = fieldOf(&shapes.search, &shapes.search.Others)
 	searchTable   = fieldOf(&shapes.search, &shapes.search.Table)
 	searchPattern = fieldOf(&shapes.search, &shapes.search.Pattern)
 
@@ -209,6 +214,7 @@ var (
 	triggerBackward      = fieldOf(&shapes.trigger, &shapes.trigger.Backward)
 	triggerBackwardFirst = fieldOf(&shapes.trigger, &shapes.trigger.BackwardFirst)
 	triggerPattern       = fieldOf(&shapes.trigger, &shapes.trigger.Pattern)
+	triggerReach         = fieldOf(&shapes.trigger, &shapes.trigger.Reach)
 	triggerGapped        = fieldOf(&shapes.trigger, &shapes.trigger.Gapped)
 	triggerPrice         = fieldOf(&shapes.trigger, &shapes.trigger.Price)
 	triggerPatience      = fieldOf(&shapes.trigger, &shapes.trigger.Patience)

@@ -131,7 +131,7 @@ func (f *function) beginScan() {
 	f.Emit(
 		asm.Mov.Reg(ctx, r1),
 		scanStart.store(scan, r2), scanEnd.store(scan, r3),
-		scanSpent.set(scan, 0), scanRepaid.set(scan, 0),
+		scanSpent.set(scan, 0), scanRepaid.set(scan, regex.Grace),
 		scanOwing.set(scan, owingNone), scanCursor.set(scan, 0),
 	)
 }

@@ -3,6 +3,7 @@ package scanner
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
@@ -28,7 +29,7 @@ type tables struct {
 
 // extents are the largest counts in any database. They bound the loops, and so the verifier's work.
 type extents struct {
-	patterns, searches, filters, entries, words, jumps, ops int
+	patterns, searches, filters, entries, words, jumps, ops, others int
 }
 
 type marks struct {
@@ -75,6 +76,13 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 	p := &placed{Database: db}
 	for _, search := range db.Searches {
 		record := searchRecord{Table: t.addDFA(search.Table), Pattern: uint32(search.Patterns[0])}
+		if record.Price, record.Lead = uint32(search.Price), uint32(search.Lead); search.Price > 0 {
+			others := slices.Repeat([]uint32{regex.MaxPatterns}, len(search.Patterns))
+			for i, pattern := range search.Patterns[1:] {
+				others[i] = uint32(pattern)
+			}
+			record.Others, t.most.others = t.add(others), max(t.most.others, len(others)-1)
+		}
 		if t.counting && search.Alone != nil {
 			record.Owners = t.add(cellOwners(search))
 		}
@@ -83,7 +91,7 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 	triggers := make([]offset, len(db.Triggers))
 	for i, trigger := range db.Triggers {
 		record := triggerRecord{Forward: t.addDFA(trigger.Forward), Pattern: uint32(trigger.Pattern)}
-		record.Price, record.Patience = uint32(trigger.Price), uint32(db.Patience)
+		record.Reach, record.Price, record.Patience = uint32(trigger.Reach), uint32(trigger.Price), uint32(db.Patience)
 		if trigger.Backward != nil {
 			record.Backward = t.addDFA(trigger.Backward)
 		}

@@ -1,0 +1,73 @@
+package regex
+
+import (
+	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/regex/dfa"
+	"github.com/baleen-xdp/baleen/internal/regex/nfa"
+	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
+)
+
+// A confirmer builds the triggers of one pattern.
+//
+// An automaton that counts through .{0,200} runs out of states within a few bytes. One that takes it for .* is small,
+// and is right for as long as it has read no more than 200.
+type confirmer struct {
+	cells             int
+	spare             *int   // cells that the list has left for automata that need more
+	forward, backward []view // from the most exact to the least
+}
+
+// A view is a graph that stands for the pattern's on texts of up to reach bytes.
+type view struct {
+	*nfa.Graph
+	reach int
+}
+
+func newConfirmer(g *nfa.Graph, cells int, spare *int) *confirmer {
+	var lengths []int
+	for _, run := range g.Runs {
+		if run.Length < LongReach {
+			lengths = append(lengths, run.Length)
+		}
+	}
+	reaches := []int{LongReach}
+	if lengths != nil {
+		reaches = slices.Compact(append(reaches, slices.Max(lengths), slices.Min(lengths)))
+	}
+	c := &confirmer{cells: cells, spare: spare}
+	for _, reach := range reaches {
+		relaxed := g.Relax(reach)
+		c.forward, c.backward = append(c.forward, view{relaxed, reach}), append(c.backward, view{relaxed.Reverse(), reach})
+	}
+	return c
+}
+
+func (c *confirmer) trigger(at nfa.Position) Trigger {
+	var t Trigger
+	graph := c.forward[0]
+	t.Forward, t.Reach, t.Gapped = c.automaton(c.forward, at)
+	if !slices.Contains(graph.Next[nfa.Start], nfa.Edge{To: at, When: nfa.Anywhere}) {
+		backward, reach, gapped := c.automaton(c.backward, graph.Accept()-at)
+		t.Backward, t.Reach = backward, min(t.Reach, reach)
+		t.BackwardFirst, t.Gapped = t.Gapped && !gapped, t.Gapped || gapped
+	}
+	return t
+}
+
+// automaton returns that of the first view for which it is complete, or else of the last.
+func (c *confirmer) automaton(views []view, from nfa.Position) (table *dfa.Table, reach int, gapped bool) {
+	var v view
+	for _, v = range views {
+		if table = dfa.From(v.Graph, from, c.cells); table.Complete {
+			break
+		}
+	}
+	positions := v.Reachable(from)
+	// A long choice of words needs a state for each position, and would be undecided after two or three bytes.
+	if !table.Complete && *c.spare > 0 && len(positions)*table.Width() > c.cells/2 {
+		table = dfa.From(v.Graph, from, dfa.MaxCells)
+		*c.spare -= dfa.MaxCells
+	}
+	return table, v.reach, slices.ContainsFunc(positions, func(p nfa.Position) bool { return prefilter.IsGap(v.Graph, p) })
+}
