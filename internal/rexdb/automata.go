@@ -22,11 +22,19 @@ func (e *encoder) search(search regex.Search) searchRecord {
 	for _, index := range slices.Sorted(maps.Keys(bits)) {
 		words = append(words, wordRecord{uint64(index), bits[index]})
 	}
-	return searchRecord{Automaton: e.automaton(search.Table, search.Patterns), WordCount: uint32(len(words)), Words: e.add(words)}
+	return searchRecord{
+		Automaton: e.automaton(search.Table, search.Patterns), WordCount: uint32(len(words)), Words: e.add(words),
+		Price: uint32(search.Price), Lead: uint32(search.Lead),
+	}
 }
 
 func (e *encoder) trigger(t regex.Trigger) triggerRecord {
-	record := triggerRecord{Pattern: e.place[t.Pattern], Forward: e.automaton(t.Forward, []int{t.Pattern})}
+	record := triggerRecord{
+		Pattern: e.place[t.Pattern], Forward: e.automaton(t.Forward, []int{t.Pattern}), Reach: uint32(t.Reach), Price: uint32(t.Price),
+	}
+	if t.Gapped {
+		record.Gapped = 1
+	}
 	if t.Backward != nil {
 		if record.Backward = e.automaton(t.Backward, nil); t.BackwardFirst {
 			record.BackwardFirst = 1
@@ -47,7 +55,7 @@ func (e *encoder) plain(pattern int) bool {
 // automaton adds a table whose matches are those of the given patterns.
 func (e *encoder) automaton(t *dfa.Table, patterns []int) offset {
 	rows := t.Rows[dfa.Initial:]
-	width := 2 + int(slices.Max(t.ClassOf[:]))
+	width := t.Width()
 	e.limit(2*len(rows), maxRowsSize, "bytes in an automaton")
 	plain := slices.DeleteFunc(slices.Clone(patterns), func(pattern int) bool { return !e.plain(pattern) })
 	plain = plain[:min(len(plain), int(^cellEnded/2))]

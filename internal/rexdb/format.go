@@ -7,16 +7,21 @@ const (
 	chunkStep  = 1 << 20
 	chunkSlack = 1 << 18
 
-	maxDatabases = 1024
-	maxPatterns  = 32768
-	maxFilters   = 4
-	maxBucket    = 256
-	maxWords     = 1024
-	maxJumps     = 16384
-	narrowJumps  = 4
-	markShift    = 46
-	maxRowsSize  = 1 << 16
-	maxNote      = 256
+	slots          = 4096
+	tries          = 16
+	slotMultiplier = 0x9e3779b1
+	pairs          = 1 << 30
+
+	maxPatterns = 32768
+	maxFilters  = 4
+	maxBucket   = 256
+	maxWords    = 1024
+	maxJumps    = 16384
+	maxOps      = 1025
+	narrowJumps = 4
+	markShift   = 46
+	maxRowsSize = 1 << 16
+	maxNote     = 256
 )
 
 var strides = [...]int{1, 2, 3, 4, 5, 6, 8, 12, 16}
@@ -25,15 +30,15 @@ var strides = [...]int{1, 2, 3, 4, 5, 6, 8, 12, 16}
 type offset uint32
 
 type label struct {
-	Format, Patterns uint32
-	Epoch            uint64
-	Loaded           int64
-	Size             uint64
-	Note             [maxNote]byte
+	Format, ID      uint32
+	Patterns, Epoch uint64
+	Loaded          int64
+	Size            uint64
+	Note            [maxNote]byte
 }
 
 const (
-	labelSize = 32 + maxNote
+	labelSize = 40 + maxNote
 	chunkSize = labelSize + chunkStep + chunkSlack
 )
 
@@ -66,15 +71,17 @@ type entryRecord struct {
 }
 
 type triggerRecord struct {
-	Pattern           uint32
-	Forward, Backward offset
-	BackwardFirst     uint32
+	Pattern              uint32
+	Forward, Backward    offset
+	BackwardFirst        uint32
+	Reach, Gapped, Price uint32
 }
 
 type searchRecord struct {
-	Automaton offset
-	WordCount uint32
-	Words     offset
+	Automaton   offset
+	WordCount   uint32
+	Words       offset
+	Price, Lead uint32
 }
 
 type wordRecord struct{ Index, Bits uint64 }
@@ -100,10 +107,16 @@ const (
 )
 
 type patternRecord struct {
-	ID, Flags                 uint32
-	MinEnd, MaxEnd, MinLength uint32
-	Forward, Backward         offset
+	ID, Flags                  uint32
+	MinEnd, MaxEnd, MinLength  uint32
+	Forward, Backward, Program offset
 }
+
+// The kinds that follow those of package stream, whose rows and kinds are the format's.
+const (
+	opFound = 5 + iota
+	opFailed
+)
 
 type machineRecord struct {
 	Words, Accept, JumpCount uint32

@@ -16,7 +16,7 @@ var sources embed.FS
 // Header returns the C header.
 func Header() string {
 	var parts []string
-	for _, name := range []string{"api", "format", "state", "automata", "filter", "machine", "entry"} {
+	for _, name := range []string{"api", "format", "state", "automata", "filter", "skim", "program", "machine", "entry"} {
 		text, err := sources.ReadFile("c/" + name + ".h")
 		if err != nil {
 			panic(err)

@@ -11,6 +11,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
+	"github.com/baleen-xdp/baleen/internal/regex/stream"
 )
 
 // maxImage keeps a database, which lies in the kernel's memory, to a size that a server can spare.
@@ -130,15 +131,14 @@ func (e *encoder) filter(f *prefilter.Filter) filterRecord {
 		GramMask: f.Mask(), Span: uint32(f.Span()), Stride: uint32(stride),
 		BucketMultiplier: prefilter.HashMultiplier, BucketShift: uint32(f.BucketShift),
 	}
-	size, index := 1<<16, func(gram uint32) uint64 { return uint64(gram >> 16) }
-	if f.Hashed() {
-		size = min(64*len(f.Marks), 1<<(64-markShift))
-		record.MarkMultiplier, record.MarkMask = markMultiplier, uint32(size-1)
-		index = func(gram uint32) uint64 { return uint64(gram) * markMultiplier >> markShift & uint64(size-1) }
+	size := 1 << 16
+	if record.MarkMultiplier = pairs; f.Hashed() {
+		record.MarkMultiplier, size = markMultiplier, min(64*len(f.Marks), 1<<(64-markShift))
 	}
+	record.MarkMask = uint32(size - 1)
 	marks := make([]byte, size)
 	for _, entry := range f.Entries {
-		marks[index(entry.Gram)] = 1
+		marks[uint64(entry.Gram)*record.MarkMultiplier>>markShift&uint64(size-1)] = 1
 	}
 	record.Marks = e.add(marks)
 	return record
@@ -171,12 +171,25 @@ func (e *encoder) patterns() offset {
 			ID: report.ID, Flags: e.flags[report.ID],
 			MinEnd: clamp(m.MinEnd), MaxEnd: clamp(m.MaxEnd), MinLength: clamp(m.MinLength), Forward: e.machine(m),
 		}
+		if program := e.db.Programs[pattern]; program != nil {
+			records[i].Program = e.program(program)
+		}
 		if report.Backward != nil {
 			records[i].Backward = e.machine(report.Backward)
 		}
 	}
 	e.put(at, records)
 	return at
+}
+
+func (e *encoder) program(p stream.Program) offset {
+	e.limit(len(p)+1, maxOps, "steps in a pattern")
+	var ops []byte
+	for _, op := range append(slices.Clip(p), stream.Op{Kind: opFound}, stream.Op{Kind: opFailed}) {
+		ops = append(ops, byte(op.Kind), byte(op.To), byte(op.A), byte(op.B), byte(op.C), 0)
+		ops = binary.LittleEndian.AppendUint16(ops, op.Skip)
+	}
+	return e.add(ops)
 }
 
 func (e *encoder) machine(m *nfa.Machine) offset {

@@ -37,7 +37,8 @@ func TestKernel(t *testing.T) {
 	}
 	t.Log(c.Programs["asked"].VerifierLog)
 	for name, part := range map[string]func(*caller, *rand.Rand){
-		"engines": everyEngine, "random": randomLists, "alignments": alignments, "floods": floods, "errors": eachError,
+		"engines": everyEngine, "random": randomLists, "alignments": alignments, "floods": floods, "programs": programs,
+		"errors": eachError,
 	} {
 		t.Run(name, func(t *testing.T) { part(&caller{t, c.Store, c.Collection}, testbed.Rand(t)) })
 	}
@@ -138,9 +139,29 @@ func floods(c *caller, _ *rand.Rand) {
 	}
 }
 
+func programs(c *caller, rng *rand.Rand) {
+	rounds := 20
+	if testbed.InVM() {
+		rounds = 1
+	}
+	for range rounds {
+		lines := []string{regextest.LineWithOptions(rng), regextest.LineWithOptions(rng), `/\bx[^y]{9,}[\w-].{0,70}$/`}
+		db := regextest.Owing(c.t, lines...)
+		_, err := c.Load(1, db, "")
+		ok(c.t, err)
+		for _, text := range slices.Concat(regextest.Payloads(rng, lines, 8), regextest.AtEdges(rng, lines[0])) {
+			if text = text[:min(len(text), maxLength)]; !c.agree(text, nil, regextest.LinearEvents(db, text)) {
+				c.t.Fatalf("the patterns are %q", lines)
+			}
+		}
+	}
+}
+
 func eachError(c *caller, _ *rand.Rand) {
 	c.load(`5:/a/`)
-	ok(c.t, c.withMap(pindir.Changing, func(databases *ebpf.Map) error { return install(databases, 2, label{Format: format + 1}, []byte{0}) }))
+	ok(c.t, c.withMap(pindir.Changing, func(databases *ebpf.Map) error {
+		return install(databases, 2, label{Format: format + 1, ID: 2}, []byte{0})
+	}))
 	small, large := bytes.Repeat([]byte{'a'}, 100), bytes.Repeat([]byte{'a'}, 2*maxLength)
 	for _, test := range []struct {
 		request call

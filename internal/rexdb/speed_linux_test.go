@@ -68,7 +68,7 @@ func generated(b *testing.B, db *regex.Database) *ebpf.Program {
 // race returns each program's result and least time, taken in turns, since other work on the machine only adds to them.
 func race(b *testing.B, frame []byte, programs ...*ebpf.Program) (results []uint32, nanoseconds []float64) {
 	results, nanoseconds = make([]uint32, len(programs)), make([]float64, len(programs))
-	for round := range 3 {
+	for round := range 25 {
 		for i, program := range programs {
 			result, each, err := program.Benchmark(frame, 1000, nil)
 			ok(b, err)

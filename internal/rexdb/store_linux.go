@@ -32,36 +32,34 @@ func (s Store) Load(id uint32, db *regex.Database, note string) (info Info, err 
 	if err != nil {
 		return Info{}, err
 	}
-	l := label{Format: format, Patterns: uint32(len(db.Machines)), Size: uint64(len(image))}
+	l := label{Format: format, ID: id, Patterns: uint64(len(db.Machines)), Size: uint64(len(image))}
 	copy(l.Note[:], note)
 	err = s.withMap(pindir.Creating, func(databases *ebpf.Map) error {
-		old, err := readLabel(databases, id)
+		slot, old, err := find(databases, id)
 		if err != nil && !errors.Is(err, ErrNotLoaded) {
 			return err
 		}
 		l.Epoch, l.Loaded = old.Epoch+1, time.Now().Unix()
-		return install(databases, id, l, image)
+		return install(databases, slot, l, image)
 	})
 	if err != nil {
 		return Info{}, err
 	}
-	return l.info(id), nil
+	return l.info(), nil
 }
 
 // List describes the databases, in the order of their ids.
 func (s Store) List() ([]Info, error) {
 	infos := []Info{}
 	err := s.withMap(pindir.Reading, func(databases *ebpf.Map) error {
-		var id, innerID uint32
-		entries := databases.Iterate()
-		for entries.Next(&id, &innerID) {
-			l, err := readLabel(databases, id)
-			if err != nil {
+		for slot := range uint32(slots) {
+			if l, err := readLabel(databases, slot); err == nil {
+				infos = append(infos, l.info())
+			} else if !errors.Is(err, ErrNotLoaded) {
 				return err
 			}
-			infos = append(infos, l.info(id))
 		}
-		return entries.Err()
+		return nil
 	})
 	slices.SortFunc(infos, func(a, b Info) int { return cmp.Compare(a.ID, b.ID) })
 	return infos, err
@@ -71,11 +69,14 @@ func (s Store) List() ([]Info, error) {
 func (s Store) Remove(id uint32) error {
 	removed := false
 	err := s.withMap(pindir.Changing, func(databases *ebpf.Map) error {
-		err := databases.Delete(id)
-		if removed = err == nil; errors.Is(err, ebpf.ErrKeyNotExist) {
+		slot, _, err := find(databases, id)
+		if errors.Is(err, ErrNotLoaded) || errors.Is(err, errCrowded) {
 			return nil
+		} else if err != nil {
+			return err
 		}
-		return err
+		removed = true
+		return databases.Delete(slot)
 	})
 	if err == nil && !removed {
 		return fmt.Errorf("removing database %d: %w", id, ErrNotLoaded)
@@ -111,7 +112,7 @@ func useMap(path string, how pindir.Access, f func(databases *ebpf.Map) error) e
 		return fmt.Errorf("opening %s: %w", path, err)
 	}
 	defer release(databases)
-	if databases.Type() != ebpf.HashOfMaps || databases.KeySize() != 4 {
+	if databases.Type() != ebpf.ArrayOfMaps || databases.MaxEntries() != slots {
 		return fmt.Errorf("%s is not the map that `baleen db header` declares: remove it, or set BALEEN_PIN_DIR", path)
 	}
 	return f(databases)
@@ -125,7 +126,7 @@ func chunksSpec(count int) *ebpf.MapSpec {
 
 func pinNewMap(path string) (*ebpf.Map, error) {
 	databases, err := ebpf.NewMap(&ebpf.MapSpec{
-		Name: MapName, Type: ebpf.HashOfMaps, KeySize: 4, ValueSize: 4, MaxEntries: maxDatabases, InnerMap: chunksSpec(1),
+		Name: MapName, Type: ebpf.ArrayOfMaps, KeySize: 4, ValueSize: 4, MaxEntries: slots, InnerMap: chunksSpec(1),
 	})
 	if err != nil {
 		return nil, err
@@ -141,7 +142,7 @@ func pinNewMap(path string) (*ebpf.Map, error) {
 }
 
 // install fills an array of chunks that nothing can see yet, and then switches to it in one update.
-func install(databases *ebpf.Map, id uint32, l label, image []byte) error {
+func install(databases *ebpf.Map, slot uint32, l label, image []byte) error {
 	count := (len(image) + chunkStep - 1) / chunkStep
 	chunks, err := ebpf.NewMap(chunksSpec(count))
 	if errors.Is(err, unix.ENOMEM) {
@@ -160,19 +161,36 @@ func install(databases *ebpf.Map, id uint32, l label, image []byte) error {
 			return err
 		}
 	}
-	switch err := databases.Put(id, chunks); {
-	case errors.Is(err, unix.E2BIG):
-		return fmt.Errorf("%s is full, at its limit of %d databases: remove one", MapName, databases.MaxEntries())
-	case errors.Is(err, unix.EINVAL):
+	if err = databases.Put(slot, chunks); errors.Is(err, unix.EINVAL) {
 		return fmt.Errorf("%s was made for other tables than those of `baleen db header`: remove it, or set BALEEN_PIN_DIR", MapName)
-	default:
-		return err
 	}
+	return err
 }
 
-func readLabel(databases *ebpf.Map, id uint32) (l label, err error) {
+var errCrowded = errors.New(MapName + " has no slot left for that id: remove a database, or choose another id")
+
+func slotOf(id, try uint32) uint32 { return (id + try*(id*slotMultiplier>>20|1)) % slots }
+
+// find returns the slot of a database, or with ErrNotLoaded the first that is free for it.
+func find(databases *ebpf.Map, id uint32) (uint32, label, error) {
+	free, outcome := uint32(0), errCrowded
+	for try := range uint32(tries) {
+		switch l, err := readLabel(databases, slotOf(id, try)); {
+		case err == nil && l.ID == id:
+			return slotOf(id, try), l, nil
+		case err == nil:
+		case !errors.Is(err, ErrNotLoaded):
+			return 0, l, err
+		case errors.Is(outcome, errCrowded):
+			free, outcome = slotOf(id, try), ErrNotLoaded
+		}
+	}
+	return free, label{}, outcome
+}
+
+func readLabel(databases *ebpf.Map, slot uint32) (l label, err error) {
 	var chunks *ebpf.Map
-	if err = databases.Lookup(id, &chunks); errors.Is(err, ebpf.ErrKeyNotExist) {
+	if err = databases.Lookup(slot, &chunks); errors.Is(err, ebpf.ErrKeyNotExist) {
 		return l, ErrNotLoaded
 	}
 	if err == nil {
@@ -183,14 +201,14 @@ func readLabel(databases *ebpf.Map, id uint32) (l label, err error) {
 		}
 	}
 	if err != nil {
-		return l, fmt.Errorf("reading database %d: %w", id, err)
+		return l, fmt.Errorf("reading slot %d of %s: %w", slot, MapName, err)
 	}
 	return l, nil
 }
 
-func (l label) info(id uint32) Info {
+func (l label) info() Info {
 	note, _, _ := bytes.Cut(l.Note[:], []byte{0})
-	return Info{id, l.Epoch, l.Format, int(l.Patterns), l.Size, time.Unix(l.Loaded, 0).UTC(), string(note)}
+	return Info{l.ID, l.Epoch, l.Format, int(l.Patterns), l.Size, time.Unix(l.Loaded, 0).UTC(), string(note)}
 }
 
 // release closes a descriptor through which nothing is buffered, so that an error could not matter.

@@ -2,6 +2,7 @@ package rexdb
 
 import (
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -78,24 +79,44 @@ func TestLoadsTakeTurns(t *testing.T) {
 	}
 }
 
+func TestIDsThatShareASlot(t *testing.T) {
+	const id = 1<<32 - 1
+	c := newCaller(t, currentCaller(t), "asked")
+	load := func(id uint32) error {
+		_, err := c.Load(id, regextest.Compile(t, fmt.Sprintf(`%d:/a/`, id)), "")
+		return err
+	}
+	scan := func(id uint32) call { return c.call(call{Database: id, Length: 1}, []byte("a text of some length")) }
+	for try := range uint32(tries) {
+		ok(t, load(slotOf(id, try)))
+	}
+	if err := load(id); !errors.Is(err, errCrowded) || !errors.Is(c.Remove(id), ErrNotLoaded) || scan(id).Err == 0 {
+		t.Errorf("with every slot taken: %v, and %+v", err, scan(id))
+	}
+	ok(t, c.Remove(slotOf(id, tries-1)))
+	ok(t, load(id))
+	ok(t, c.Remove(slotOf(id, 0)))
+	ok(t, load(id))
+	infos, err := c.List()
+	if ok(t, err); len(infos) != tries-1 || infos[tries-2].Epoch != 2 || scan(id).Expression != id || scan(slotOf(id, tries-1)).Err == 0 {
+		t.Errorf("got %+v from %+v", scan(id), infos)
+	}
+}
+
 func TestUnusableMaps(t *testing.T) {
 	db, other := regextest.Compile(t, `/foo/`), chunksSpec(1)
 	other.ValueSize = 8
 	for want, spec := range map[string]*ebpf.MapSpec{
 		"is not the map":   {Type: ebpf.Array},
-		"for other tables": {Type: ebpf.HashOfMaps, InnerMap: other},
-		"limit of 1":       {Type: ebpf.HashOfMaps, InnerMap: chunksSpec(1)},
+		"for other tables": {Type: ebpf.ArrayOfMaps, InnerMap: other},
 	} {
 		store := Store{Path: testbed.MountBPF(t)}
-		spec.KeySize, spec.ValueSize, spec.MaxEntries = 4, 4, 1
+		spec.KeySize, spec.ValueSize, spec.MaxEntries = 4, 4, slots
 		m, err := ebpf.NewMap(spec)
 		ok(t, err)
 		ok(t, m.Pin(filepath.Join(store.Path, MapName)))
 		release(m)
-		if _, err = store.Load(1, db, ""); err == nil {
-			_, err = store.Load(2, db, "")
-		}
-		if err == nil || !strings.Contains(err.Error(), want) {
+		if _, err = store.Load(1, db, ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q: %v", want, err)
 		}
 	}
@@ -124,7 +145,7 @@ func TestFormat1(t *testing.T) {
 	t.Run("old tables", func(t *testing.T) {
 		c, lines := newCaller(t, currentCaller(t), "asked"), strings.Split(string(frozen(t, "format1.txt")), "\n")
 		ok(t, c.withMap(pindir.Changing, func(databases *ebpf.Map) error {
-			return install(databases, 1, label{Format: 1}, frozen(t, "format1.image"))
+			return install(databases, 1, label{Format: 1, ID: 1}, frozen(t, "format1.image"))
 		}))
 		if c.agreeOnSamples(testbed.Rand(t), regextest.Compile(t, lines...), lines, 200) == 0 {
 			t.Error("nothing matched")

@@ -1,10 +1,18 @@
 /* Deterministic automata: searches, and the confirming of a filter's hits. */
 
-/* The sender chooses the text, so confirming has a budget. Once it is spent, automata read only a few bytes. */
-#define REX__BUDGET_BASE 256
-#define REX__BUDGET_PER_BYTE 4
-#define REX__CONFIRM_FEE 8
-#define REX__SHORT_REACH 16
+/*
+ * The sender chooses the text, so a scan counts what confirming costs, in bytes read. Once it has spent the price of
+ * settling a pattern that hits, it owes that pattern, and takes the price off its account.
+ */
+#define REX__CONFIRM_FEE 16
+#define REX__SHORT_REACH 16 /* for an automaton with a gap, in a long text, once some pattern is owed */
+#define REX__ALLOWANCE 24   /* the price of turning a text into rows */
+#define REX__GRACE 192      /* what a first debt costs, whatever the text's length */
+
+REX__INLINE __u64 rex__op_cost(__u64 length)
+{
+	return length < 64 * REX__ROW_WORDS ? (length + 512) / 128 : length / 16;
+}
 
 REX__INLINE __u64 rex__transition(const struct rex__automaton *a, __u64 state, __u64 byte)
 {
@@ -108,12 +116,14 @@ REX__GLOBAL long rex__search(struct rex__scan *s, const struct rex__chunk *db, _
 	const struct rex__search *search = rex__record(s, db, db->database.searches + index * sizeof(*search));
 	if (!search)
 		return REX__STOP;
-	__u64 cell = 0, at = 0;
+	__u64 walk = rex__forward(s, db, search->automaton, 0, (__u64)search->lead << 16);
+	__u64 cell = REX__CELL(walk), at = REX__READ(walk);
 
+	if (!(cell & 1) && search->price && s->length - at > (REX__ALLOWANCE + search->price) * s->op_cost)
+		return rex__owe_words(s, db, search->words, search->word_count);
 	REX__ROLLED
 	for (__u64 turn = 0; turn <= REX_MAX_LENGTH / REX__REACH && !(cell & 1); turn++) {
-		__u64 walk = rex__forward(s, db, search->automaton, at, cell | REX__REACH << 16);
-
+		walk = rex__forward(s, db, search->automaton, at, cell | REX__REACH << 16);
 		cell = REX__CELL(walk);
 		at += REX__READ(walk);
 	}
@@ -132,7 +142,7 @@ static long rex__each_search(__u64 index, struct rex__loop *loop)
 /* Charges for a walk, and returns its outcome. */
 REX__INLINE __u64 rex__charge(struct rex__scan *s, __u64 walk)
 {
-	s->budget -= REX__READ(walk);
+	s->spent += REX__READ(walk);
 	return walk & 1 ? REX__CELL(walk) : REX__UNDECIDED;
 }
 
@@ -161,16 +171,19 @@ REX__GLOBAL long rex__confirm(struct rex__scan *s, const struct rex__chunk *db, 
 	const struct rex__trigger *t = rex__record(s, db, trigger);
 	if (!t)
 		return REX__STOP;
-	if (s->budget < s->floor) {
+	if ((s->spent += REX__CONFIRM_FEE) > db->database.patience * s->op_cost) {
 		s->owing = REX__OWING_ALL;
 		return REX__STOP;
 	}
-	__u64 start = (s->budget > 0 ? REX__REACH : REX__SHORT_REACH) << 16;
-	__u64 behind = REX__MATCHED, first = t->backward_first;
-
-	s->budget -= REX__CONFIRM_FEE;
 	if (rex__is_owed(s, t->pattern))
 		return REX__GO_ON;
+	if (s->spent > s->repaid + (REX__ALLOWANCE + t->price) * s->op_cost) {
+		s->repaid += t->price * s->op_cost;
+		return rex__owe(s, db, t->pattern);
+	}
+	__u64 start = (t->gapped && s->owing != REX__OWING_NONE && s->length > REX__REACH ? REX__SHORT_REACH : t->reach) << 16;
+	__u64 behind = REX__MATCHED, first = t->backward_first;
+
 	if (first && (behind = rex__charge(s, rex__backward(s, db, t->backward, at, start))) == REX__DEAD)
 		return REX__GO_ON;
 	__u64 walk = rex__forward(s, db, t->forward, at, start), ahead = rex__charge(s, walk);

@@ -3,12 +3,34 @@
 /* How many bytes the head automaton reads in the packet itself. Most are dead by then. */
 #define REX__HEAD_STEPS 16
 
-REX__INLINE long rex__find(const struct rex__request *request, const struct rex__chunk **db)
+REX__INLINE __u32 rex__slot_of(__u32 id, __u32 try)
+{
+	return (id + try * (id * REX__SLOT_MULTIPLIER >> 20 | 1)) % REX__SLOTS;
+}
+
+/* Returns the slot of a database, or one that the map does not have. */
+REX__GLOBAL __u32 rex__seek(__u32 id)
+{
+	REX__ROLLED
+	for (__u32 try = 0; try < REX__TRIES; try++) {
+		const struct rex__chunk *db = rex__chunk_of(rex__slot_of(id, try), 0);
+
+		if (db && db->label.id == id)
+			return rex__slot_of(id, try);
+	}
+	return REX__SLOTS;
+}
+
+REX__INLINE long rex__find(struct rex__request *request, const struct rex__chunk **db)
 {
 	if (request->flags & ~REX_SINGLE_SHOT)
 		return -REX_ERR_FLAGS;
-	if (!(*db = rex__chunk_of(request->database_id, 0)))
-		return -REX_ERR_DATABASE;
+	*db = rex__chunk_of(request->slot = rex__slot_of(request->database_id, 0), 0);
+	if (__builtin_expect(!*db || (*db)->label.id != request->database_id, 0)) {
+		*db = rex__chunk_of(request->slot = rex__seek(request->database_id), 0);
+		if (!*db || (*db)->label.id != request->database_id)
+			return -REX_ERR_DATABASE;
+	}
 	return (*db)->label.format == REX__FORMAT ? 0 : -REX_ERR_FORMAT;
 }
 
@@ -27,8 +49,9 @@ REX__INLINE void rex__attempt(struct rex__scan *s, const struct rex__chunk *db)
 	s->request.found.count = 0;
 	s->owing = REX__OWING_NONE;
 	s->stale = 0;
-	s->budget = REX__BUDGET_BASE + REX__BUDGET_PER_BYTE * s->length;
-	s->floor = (REX__BUDGET_PER_BYTE - (__s64)db->database.patience) * s->length;
+	s->spent = 0;
+	s->repaid = REX__GRACE;
+	s->op_cost = rex__op_cost(s->length);
 	if (!s->searched)
 		bpf_loop(db->database.search_count, rex__each_search, &loop, 0);
 	if (!s->request.found.count && db->database.filter_count)
@@ -40,11 +63,11 @@ REX__INLINE void rex__attempt(struct rex__scan *s, const struct rex__chunk *db)
 /* An update of rex_databases returns only when running programs have ended, so a scan meets one swap at most. */
 REX__INLINE long rex__scan_text(struct rex__scan *s, const struct rex__chunk *db, __u64 length, struct rex__request *request)
 {
-	s->request.database_id = request->database_id;
 	s->request.flags = request->flags;
 	s->length = length;
 	REX__UNROLLED
 	for (int attempt = 0; attempt < 2; attempt++) {
+		s->request.slot = request->slot;
 		rex__attempt(s, db);
 		if (!s->stale) {
 			request->found = s->request.found;
@@ -85,11 +108,51 @@ REX__INLINE int rex__try_head(struct xdp_md *xdp, const struct rex__chunk *db, _
 	return REX__STOP;
 }
 
-REX__GLOBAL long rex__scan_packet(struct xdp_md *xdp, __u64 offset, __u64 length, struct rex__request *request)
+/* How often a scan goes back to skimming after marks that came to nothing. */
+#define REX__SKIMS 100
+
+/*
+ * Goes on from where a skim has left a filter, or with REX__CLEAN from the searches. Pairs of numbers share an
+ * argument, which spares the caller's stack.
+ */
+REX__GLOBAL long rex__scan_rest(struct xdp_md *xdp, const struct rex__chunk *db, struct rex__request *request,
+				__u64 offset_and_length, __u64 filter_and_probe)
+{
+	if (!db || !request)
+		return -REX_ERR_BUFFER;
+	__u64 offset = offset_and_length >> 32, length = (__u32)offset_and_length;
+	__u64 filter = filter_and_probe >> 32, probe = (__u32)filter_and_probe;
+
+	REX__ROLLED
+	for (__u64 turn = 0; turn < REX__SKIMS && probe < REX__SUSPECT; turn++) {
+		probe = rex__skim(xdp, db, filter, probe, offset + length);
+		__u64 clean = probe / REX__CLEAN; /* 0 or 1, since Linux 6.1 cannot follow a branch through so many turns */
+
+		REX__OPAQUE(clean);
+		if ((filter += clean) >= db->database.filter_count)
+			return 0;
+		probe = probe % REX__CLEAN + clean * rex__first_probe(db, filter, offset);
+	}
+	struct rex__scan *s = rex__lookup(&rex__scans, 0);
+	if (!s)
+		return -REX_ERR_BUFFER;
+	rex__rewind(s, db);
+	if (probe != REX__CLEAN) {
+		s->searched = 1;
+		s->filter = filter;
+		s->probe = (probe & ~REX__SUSPECT) - offset;
+	}
+	if (length && bpf_xdp_load_bytes(xdp, offset, s->text, REX__AT_MOST(length - 1, REX_MAX_LENGTH - 1) + 1))
+		return -REX_ERR_RANGE;
+	return rex__scan_text(s, db, length, request);
+}
+
+/* This much is in the caller, since a call costs as much as a whole scan that its first bytes decide. */
+REX__INLINE long rex__scan_packet(struct xdp_md *xdp, __u64 offset, __u64 length, struct rex__request *request)
 {
 	const __u64 furthest = 0xffff; /* offset at which the kernel reads a packet */
 	const struct rex__chunk *db;
-	long err = request ? rex__find(request, &db) : -REX_ERR_FLAGS;
+	long err = rex__find(request, &db);
 
 	if (err)
 		return err;
@@ -100,35 +163,26 @@ REX__GLOBAL long rex__scan_packet(struct xdp_md *xdp, __u64 offset, __u64 length
 		return -REX_ERR_LENGTH;
 	if (length < db->database.min_length)
 		return 0;
-	__u64 filter = 0, word = REX__CLEAN;
-	int head = rex__try_head(xdp, db, offset, length, request);
+	__u64 range = offset << 32 | length, probe = REX__CLEAN;
 
+	REX__OPAQUE(range);
+	int head = rex__try_head(xdp, db, range >> 32, (__u32)range, request);
 	if (head == REX__STOP)
 		return 0;
 	if (head == REX__GO_ON) {
 		REX__UNROLLED
-		for (; filter < REX__MAX_FILTERS; filter++) {
-			if (filter >= db->database.filter_count)
+		for (__u64 filter = 0; filter < REX__MAX_FILTERS && filter < db->database.filter_count; filter++) {
+			REX__OPAQUE(range);
+			probe = rex__skim(xdp, db, filter, rex__first_probe(db, filter, range >> 32), (range >> 32) + (__u32)range);
+			if (probe != REX__CLEAN) {
+				probe |= filter << 32;
 				break;
-			word = rex__skim(xdp, db, filter, offset + db->database.filters[filter].span - REX__GRAM_SIZE, offset + length);
-			if (word != REX__CLEAN)
-				break;
+			}
 		}
-		if (word == REX__CLEAN)
+		if (probe == REX__CLEAN)
 			return 0;
 	}
-	struct rex__scan *s = rex__lookup(&rex__scans, 0);
-	if (!s)
-		return -REX_ERR_BUFFER;
-	rex__rewind(s, db);
-	if (word != REX__CLEAN) {
-		s->searched = 1;
-		s->filter = filter;
-		s->probe = word + REX__GRAM_SIZE - offset;
-	}
-	if (length && bpf_xdp_load_bytes(xdp, offset, s->text, REX__AT_MOST(length - 1, REX_MAX_LENGTH - 1) + 1))
-		return -REX_ERR_RANGE;
-	return rex__scan_text(s, db, length, request);
+	return rex__scan_rest(xdp, db, request, range, probe);
 }
 
 /* The text is in place already, unless copy_err is set. */
@@ -162,14 +216,14 @@ REX__INLINE int rex__answer(long err, const struct rex__request *request, struct
 
 REX__INLINE int bpf_xdp_scan_bytes(const struct xdp_md *xdp, __u32 offset, __u32 len, struct rex_scan_attr *attr)
 {
-	struct rex__request request = { attr->database_id, attr->handler_flags, { 0 } };
+	struct rex__request request = { attr->database_id, attr->handler_flags, 0, { 0 } };
 
 	return rex__answer(rex__scan_packet((struct xdp_md *)xdp, offset, len, &request), &request, attr);
 }
 
 REX__INLINE int bpf_scan_bytes(const void *buf, __u32 size, struct rex_scan_attr *attr)
 {
-	struct rex__request request = { attr->database_id, attr->handler_flags, { 0 } };
+	struct rex__request request = { attr->database_id, attr->handler_flags, 0, { 0 } };
 	struct rex__scan *s = rex__lookup(&rex__scans, 0);
 	__u64 length = size;
 	long err = 0;

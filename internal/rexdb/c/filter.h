@@ -1,21 +1,6 @@
 /* Filters, which find the few places at which a pattern may match. */
 
 #define REX__GRAM_SIZE 4
-#define REX__CLEAN (1 << 30)
-
-/* A block of probes shares one branch. One call sweeps enough blocks for an ordinary frame. */
-#define REX__PROBES(stride) ((stride) <= 2 ? 16 : 8)
-#define REX__BLOCKS(stride) (1536 / (REX__PROBES(stride) * (stride)))
-
-/* Calls f with the filter's shape as constants, so that each gets code of its own. */
-#define REX__BY_STRIDE(s, f, ...)                                                                    \
-	((s) <= 4 ? ((s) <= 2 ? ((s) == 1 ? f(__VA_ARGS__, 1) : f(__VA_ARGS__, 2)) :                 \
-				((s) == 3 ? f(__VA_ARGS__, 3) : f(__VA_ARGS__, 4))) :                \
-	 (s) <= 6 ? ((s) == 5 ? f(__VA_ARGS__, 5) : f(__VA_ARGS__, 6)) :                             \
-		    ((s) == 8 ? f(__VA_ARGS__, 8) : (s) == 12 ? f(__VA_ARGS__, 12) : f(__VA_ARGS__, 16)))
-#define REX__BY_SHAPE(filter, f, ...)                                                                \
-	((filter)->mark_multiplier ? REX__BY_STRIDE((filter)->stride, f, __VA_ARGS__, 1) :           \
-				     REX__BY_STRIDE((filter)->stride, f, __VA_ARGS__, 0))
 
 REX__INLINE const struct rex__filter *rex__filter_of(const struct rex__scan *s, const struct rex__chunk *db)
 {
@@ -80,52 +65,43 @@ REX__INLINE __u64 rex__probe(const struct rex__prober *p, const __u8 *word, cons
 	return *(const __u8 *)mark;
 }
 
-REX__INLINE __u64 rex__block(const struct rex__prober *p, const __u8 *word, const int hashed, const __u64 stride)
+/* Returns the union of the marks of some probes in a row. */
+REX__INLINE __u64 rex__block(const struct rex__prober *p, const __u8 *word, const int hashed, __u64 stride, const __u64 probes)
 {
 	__u64 marks = 0;
 
 	REX__UNROLLED
-	for (__u64 i = 0; i < REX__PROBES(stride); i++) {
-		marks |= rex__probe(p, word + i * stride, hashed);
+	for (__u64 i = 0; i < probes; i++) {
+		marks |= rex__probe(p, word, hashed);
 		REX__OPAQUE(marks);
+		word += stride;
+		if (!__builtin_constant_p(stride))
+			REX__OPAQUE(word);
 	}
 	return marks;
 }
 
-REX__INLINE __u64 rex__sweep_as(const struct rex__prober *p, const __u8 *text, __u64 end, __u64 length,
-				const int hashed, const __u64 stride)
+#define REX__SWEPT_PROBES 8
+#define REX__SWEPT_BLOCKS 48
+
+REX__INLINE __u64 rex__sweep_as(const struct rex__scan *s, const struct rex__prober *p, __u64 stride, const int hashed)
 {
-	const __u8 *word = text + end - REX__GRAM_SIZE, *last = text + length - REX__GRAM_SIZE;
+	const __u8 *words = s->text - REX__GRAM_SIZE; /* by where they end */
+	__u64 end = REX__AT_MOST(s->probe, REX_MAX_LENGTH + 1);
 
 	REX__ROLLED
-	for (__u64 block = 0; block < REX__BLOCKS(stride); block++) {
-		if (rex__block(p, word, hashed, stride))
+	for (__u64 block = 0; block < REX__SWEPT_BLOCKS; block++) {
+		if (rex__block(p, words + end, hashed, stride, REX__SWEPT_PROBES))
 			break;
-		word += REX__PROBES(stride) * stride;
-		REX__OPAQUE(word);
-		if (word > last)
-			break;
+		end += REX__SWEPT_PROBES * stride;
+		REX__OPAQUE(end);
+		if (end > s->length)
+			return end;
+		end = REX__AT_MOST(end, REX_MAX_LENGTH);
 	}
-	return word + REX__GRAM_SIZE - text;
-}
-
-/* Probes from s->probe on, and returns where the first block that may have a mark starts. It reads past the text. */
-REX__GLOBAL __u64 rex__sweep(const struct rex__scan *s, const struct rex__chunk *db)
-{
-	if (!s || !db)
-		return 0;
-	const struct rex__filter *f = rex__filter_of(s, db);
-	const struct rex__prober p = rex__prober_of(db, f);
-	__u64 end = REX__AT_MOST(s->probe, REX_MAX_LENGTH + 1), length = rex__masked(s->length, 0x7fff);
-
-	return REX__BY_SHAPE(f, rex__sweep_as, &p, s->text, end, length);
-}
-
-REX__INLINE __u64 rex__find_mark(const struct rex__prober *p, const __u8 *text, __u64 end, __u64 stride, const int hashed)
-{
 	REX__UNROLLED
-	for (__u64 i = 1; i < REX__PROBES(1); i++) {
-		if (rex__probe(p, text + end - REX__GRAM_SIZE, hashed))
+	for (__u64 i = 1; i < REX__SWEPT_PROBES; i++) {
+		if (rex__probe(p, words + end, hashed))
 			break;
 		end += stride;
 		REX__OPAQUE(end);
@@ -133,62 +109,16 @@ REX__INLINE __u64 rex__find_mark(const struct rex__prober *p, const __u8 *text, 
 	return end;
 }
 
-/* Repeats a block's probes one by one, and returns the end of a gram before which none has a mark. */
-REX__GLOBAL __u64 rex__first_mark(const struct rex__scan *s, const struct rex__chunk *db, __u64 end)
+/* Probes from s->probe on, and returns the end of a gram before which none has a mark. It reads past the text. */
+REX__GLOBAL __u64 rex__sweep(const struct rex__scan *s, const struct rex__chunk *db)
 {
 	if (!s || !db)
-		return end;
-	end = REX__AT_MOST(end, REX_MAX_LENGTH);
+		return 0;
 	const struct rex__filter *f = rex__filter_of(s, db);
 	const struct rex__prober p = rex__prober_of(db, f);
 	__u64 stride = rex__masked(f->stride, 31);
 
-	return p.multiplier ? rex__find_mark(&p, s->text, end, stride, 1) : rex__find_mark(&p, s->text, end, stride, 0);
-}
-
-/* The last block goes first, moved back to end with the text. Probes still come once in every stride or sooner. */
-REX__INLINE __u64 rex__skim_as(const struct rex__prober *p, const __u8 *data, const __u8 *data_end, __u64 first,
-			       __u64 end, const int hashed, const __u64 stride)
-{
-	const __u64 extent = (REX__PROBES(stride) - 1) * stride + REX__GRAM_SIZE;
-	__u64 tail = end - extent;
-
-	if (tail > 0x7fff)
-		return first;
-	const __u8 *word = data + first, *last = data + rex__masked(tail, 0x7fff);
-
-	REX__OPAQUE(last);
-	if (last + extent > data_end || rex__block(p, last, hashed, stride))
-		return first;
-	REX__OPAQUE(word);
-	if (word >= last)
-		return REX__CLEAN;
-	REX__ROLLED
-	for (__u64 block = 0; block < REX__BLOCKS(stride); block++) {
-		if (word + extent > data_end || rex__block(p, word, hashed, stride))
-			break;
-		word += REX__PROBES(stride) * stride;
-		REX__OPAQUE(word);
-		if (word >= last)
-			return REX__CLEAN;
-	}
-	return word - data;
-}
-
-/*
- * Probes in the packet itself, which spares a clean one the copy. All offsets are the packet's: the first probe's
- * word, the text's end, and in the result the word from which a sweep must go on.
- */
-REX__GLOBAL __u64 rex__skim(struct xdp_md *xdp, const struct rex__chunk *db, __u64 filter, __u64 first, __u64 end)
-{
-	if (!db || first > 0x7fff)
-		return first;
-	first = rex__masked(first, 0x7fff);
-	const struct rex__filter *f = &db->database.filters[rex__masked(filter, REX__MAX_FILTERS - 1)];
-	const struct rex__prober p = rex__prober_of(db, f);
-	const __u8 *data = (void *)(long)xdp->data, *data_end = (void *)(long)xdp->data_end;
-
-	return REX__BY_SHAPE(f, rex__skim_as, &p, data, data_end, first, end);
+	return p.multiplier != REX__PAIRS ? rex__sweep_as(s, &p, stride, 1) : rex__sweep_as(s, &p, stride, 0);
 }
 
 /* Handles the next hit, or moves on to the next filter. */
@@ -197,7 +127,7 @@ static long rex__each_hit(__u64 turn REX__UNUSED, struct rex__loop *loop)
 	struct rex__scan *s = loop->s;
 	__u64 end = rex__sweep(s, loop->db);
 
-	if (end <= s->length && (end = rex__first_mark(s, loop->db, end)) <= s->length) {
+	if (end <= s->length) {
 		s->probe = end + rex__filter_of(s, loop->db)->stride;
 		return rex__stops(rex__bucket(s, loop->db, end));
 	}

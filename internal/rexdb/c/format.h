@@ -9,7 +9,14 @@
 #define REX__CHUNK_STEP (1 << 20)
 #define REX__CHUNK_SLACK (1 << 18)
 
-#define REX__MAX_DATABASES 1024
+/*
+ * The map has a slot for each database, and is an array because the kernel reads one with no call. A database lies
+ * in any of the first REX__TRIES slots of its id: (id + try * (id * REX__SLOT_MULTIPLIER >> 20 | 1)) % REX__SLOTS.
+ */
+#define REX__SLOTS 4096
+#define REX__TRIES 16
+#define REX__SLOT_MULTIPLIER 0x9e3779b1U
+
 #define REX__MAX_PATTERNS 32768
 #define REX__MAX_FILTERS 4
 #define REX__MAX_BUCKET 256 /* entries */
@@ -20,19 +27,23 @@
 /* Each chunk starts with this, in every format. */
 struct rex__label {
 	__u32 format;
-	__u32 patterns;
+	__u32 id;
+	__u64 patterns;
 	__u64 epoch;
 	__u64 loaded; /* seconds since 1970 */
 	__u64 size;   /* of the image */
 	char note[256];
 };
 
+/* With this multiplier, a mark's index is the gram's upper half. */
+#define REX__PAIRS (1 << 30)
+
 /*
  * A filter samples the text: it probes the four bytes that end at offsets span, span + stride and so on.
  * Those bytes & gram_mask are a gram. If the gram's mark is set, the entries of its bucket are tried.
  */
 struct rex__filter {
-	__u64 mark_multiplier; /* 0: the mark's index is the gram's upper half. Else gram * this >> 46 & mark_mask */
+	__u64 mark_multiplier; /* the mark's index is gram * this >> 46 & mark_mask */
 	__u32 mark_mask;
 	__u32 marks; /* bytes; they start in chunk 0 */
 	__u32 gram_mask;
@@ -47,7 +58,7 @@ enum { REX__OUTSIDE, REX__NEWLINE, REX__LAST_NEWLINE, REX__WORD_BYTE, REX__OTHER
 
 struct rex__database {
 	__u32 min_length; /* no shorter text matches */
-	__u32 patience;   /* for each byte of text, how much confirming is worth it, in bytes read */
+	__u32 patience;   /* the price after which confirming is not worth it. Prices are in ops */
 	__u32 head;       /* 0, or the automaton of the only search, if that is anchored; it is in chunk 0 */
 	__u32 pattern_count, patterns; /* rex__pattern, in the order of their ids */
 	__u32 search_count, searches;  /* rex__search */
@@ -70,12 +81,16 @@ struct rex__trigger {
 	__u32 forward;
 	__u32 backward; /* or 0 */
 	__u32 backward_first;
+	__u32 reach;  /* past so many bytes, an automaton may be wrong */
+	__u32 gapped; /* one may stay in a loop */
+	__u32 price;  /* of settling the pattern */
 };
 
 /* A search reads the text from its start. Unless it ends dead, any of its patterns may match. */
 struct rex__search {
 	__u32 automaton;
 	__u32 word_count, words; /* rex__word */
+	__u32 price, lead;       /* of settling them, or 0 if that never pays; and how far to read first, up to 256 */
 };
 
 /* Part of a set of patterns: bit n stands for pattern 64 * index + n. */
@@ -113,6 +128,41 @@ struct rex__pattern {
 	__u32 min_length;
 	__u32 forward;  /* rex__machine */
 	__u32 backward; /* one that reads from an end to the starts, or 0 */
+	__u32 program;  /* rex__op, which find the same ends as forward in up to REX__ROW_WORDS * 64 - 1 bytes; or 0 */
+};
+
+/* A row has a bit for each offset in the text, and one for its end. */
+#define REX__ROW_WORDS 32
+#define REX__MAX_OPS 1025
+
+enum {
+	REX__HIGH = 0,     /* plus n: the byte's high nibble is n */
+	REX__LOW = 16,     /* plus n: its low nibble is n. Past the end this says nothing */
+	REX__THROUGH = 31, /* plus n, from 1 to 14: its low nibble is at most n. Nor does this */
+	REX__LETTERS = 46, /* plus n, 0 or 1: its high nibble is 4 + n or 6 + n */
+	REX__NONE = 48,
+	REX__BYTES,     /* there is a byte */
+	REX__OFFSETS,   /* there is a byte, or the end */
+	REX__LAST_BYTE,
+	REX__RESULT,    /* this and all later rows are written by ops */
+	REX__ROWS = 64
+};
+
+/* Shifts and carries go towards later offsets. */
+enum {
+	REX__ADVANCE, /* (a & b & c) << 1 */
+	REX__OR,      /* a | (b & c) */
+	REX__XOR,     /* a ^ (b & c) */
+	REX__SHIFT,   /* a | b << c, where c is a number from 1 to 63 */
+	REX__STAR,    /* a, and whatever follows one of a by a run of b & c */
+	REX__FOUND,   /* ends the program, with the ends of its matches in REX__RESULT */
+	REX__FAILED,
+};
+
+/* An op writes a row. If that is left empty, the program passes over skip more ops. */
+struct rex__op {
+	__u8 kind, to, a, b;
+	__u16 c, skip;
 };
 
 struct rex__edges {
@@ -150,8 +200,8 @@ struct rex__chunk {
 };
 
 struct {
-	__uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);
-	__uint(max_entries, REX__MAX_DATABASES);
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, REX__SLOTS);
 	__type(key, __u32);
 #ifdef REX_PIN_BY_NAME
 	__uint(pinning, LIBBPF_PIN_BY_NAME);

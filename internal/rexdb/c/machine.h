@@ -287,7 +287,7 @@ REX__GLOBAL long rex__next_debt(struct rex__scan *s, const struct rex__chunk *db
 	l->to = -1;
 	if (l->opens_group && p->flags & REX__SHARED)
 		rex__fill(&l->ends, s->length / 64 + 1, 0);
-	return rex__start(s, db, l, 1);
+	return REX__GO_ON;
 }
 
 /* Keeps the pattern's match if it is the one to report for its id. */
@@ -303,13 +303,35 @@ REX__GLOBAL long rex__keep(const struct rex__scan *s, struct rex__ledger *l)
 	return s->request.flags & REX_SINGLE_SHOT && !(l->pattern.flags & (REX__ONCE | REX__LEFTMOST)) ? REX__STOP : REX__GO_ON;
 }
 
+/* Counts the ends that the pattern's program finds. */
+REX__GLOBAL long rex__settle_by_program(struct rex__scan *s, const struct rex__chunk *db, struct rex__ledger *l)
+{
+	struct rex__sheet *sheet = s && l ? rex__open_sheet(s, l) : 0;
+
+	if (!sheet || rex__run_program(s, db, sheet, l->pattern.program) != REX__FOUND)
+		return REX__GO_ON;
+	REX__ROLLED
+	for (__u64 word = 0; word < REX__ROW_WORDS && 64 * word <= s->length; word++)
+		if (sheet->rows[REX__RESULT][word] && rex__tally(s, l, 64 * word, sheet->rows[REX__RESULT][word]) != REX__GO_ON)
+			break;
+	return REX__GO_ON;
+}
+
+REX__INLINE int rex__has_program(const struct rex__scan *s, const struct rex__ledger *l)
+{
+	return l->pattern.program && s->length < 64 * REX__ROW_WORDS;
+}
+
 static long rex__each_debt(__u64 turn REX__UNUSED, struct rex__loop *loop)
 {
 	long next = rex__next_debt(loop->s, loop->db, loop->l);
 
 	if (next != REX__GO_ON)
 		return rex__stops(next == REX__STOP);
-	bpf_loop(REX_MAX_LENGTH + 1, rex__advance, loop, 0);
+	if (rex__has_program(loop->s, loop->l))
+		rex__settle_by_program(loop->s, loop->db, loop->l);
+	else if (rex__start(loop->s, loop->db, loop->l, 1) == REX__GO_ON)
+		bpf_loop(REX_MAX_LENGTH + 1, rex__advance, loop, 0);
 	if (loop->l->to < 0)
 		return 0;
 	if (loop->l->pattern.backward && rex__start(loop->s, loop->db, loop->l, -1) == REX__GO_ON)
@@ -324,8 +346,9 @@ REX__INLINE void rex__settle(struct rex__loop *loop)
 	if (!l)
 		return;
 	if (loop->s->owing == REX__OWING_ALL)
-		rex__fill(&l->owed, REX__PATTERN_WORDS, ~0ULL);
+		rex__fill(&l->owed, (loop->db->database.pattern_count + 63) / 64, ~0ULL);
 	l->cursor = 0;
+	l->has_rows = 0;
 	l->group.count = 0;
 	bpf_loop(REX__MAX_PATTERNS + REX__PATTERN_WORDS, rex__each_debt, loop, 0);
 	rex__close_group(loop->s, l);

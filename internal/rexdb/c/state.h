@@ -1,8 +1,8 @@
 /*
  * The state of a scan.
  *
- * Searches and filters find the patterns that may match, and owe each a run of its machine. A machine is always
- * right, takes linear time and runs once at most. The rest only spares it work.
+ * Searches and filters find the patterns that may match, and owe each a run of its program or its machine. Those are
+ * always right, take linear time and run once at most. The rest only spares them work.
  *
  * The verifier shapes the code. Functions are global, so that each is checked once, however many calls a program
  * has; that is why they test their pointers and bound their arguments. Whatever changes in a bpf_loop lives in a
@@ -24,8 +24,8 @@ enum { REX__GO_ON, REX__STOP, REX__SKIP };
 /* How far an automaton reads in one call, and so may seem to the verifier to read outside the text. */
 #define REX__REACH 256
 
-/* And how far a sweep may seem to read past it. */
-#define REX__OVERRUN 1664
+/* And how far a block of probes may. */
+#define REX__OVERRUN 512
 
 #define REX__PATTERN_WORDS (REX__MAX_PATTERNS / 64)
 
@@ -36,6 +36,7 @@ struct rex__matches {
 
 struct rex__request {
 	__u32 database_id, flags;
+	__u32 slot;
 	struct rex__matches found;
 };
 
@@ -45,8 +46,8 @@ struct rex__scan {
 	struct rex__request request;
 	__u64 length;
 	__u64 filter, probe; /* the filter at work, and where its next gram ends */
-	__s64 budget; /* for confirming, in bytes read */
-	__s64 floor;  /* the budget at which patience ends */
+	__u64 spent, repaid; /* on confirming, in bytes read; and how much of that has led to a debt */
+	__u64 op_cost;       /* in bytes read */
 	__u32 searched; /* the searches are known to be dead */
 	__u32 owing;
 	__u32 stale; /* the database was replaced, and a chunk of the old one is out of reach */
@@ -60,6 +61,7 @@ struct rex__ledger {
 	struct rex__matches group; /* of the id that is being settled */
 	struct rex__pattern pattern;
 	__u32 machine, narrow;
+	__u32 has_rows;            /* the sheet describes this text */
 	__u32 opens_group;         /* no earlier pattern of its id has matched */
 	__s64 at, stop, direction; /* where the machine reads next, and where it must not */
 	__s64 from, to;            /* of the last match that counts; to is -1 if there is none */
@@ -95,9 +97,9 @@ REX__INLINE void *rex__lookup(void *map, __u32 key)
 	return bpf_map_lookup_elem(map, &key);
 }
 
-REX__INLINE const struct rex__chunk *rex__chunk_of(__u32 database_id, __u32 index)
+REX__INLINE const struct rex__chunk *rex__chunk_of(__u32 slot, __u32 index)
 {
-	void *chunks = rex__lookup(&rex_databases, database_id);
+	void *chunks = rex__lookup(&rex_databases, slot);
 
 	return chunks ? rex__lookup(chunks, index) : 0;
 }
@@ -133,14 +135,14 @@ REX__INLINE const void *rex__within(const struct rex__chunk *chunk, __u64 offset
 
 /*
  * Finds a record, given chunk 0. A global function cannot take a map, so a later chunk is looked up by the
- * database's id again, and may turn out to be of its successor.
+ * database's slot again, and may turn out to be of its successor.
  */
 REX__INLINE const void *rex__record(struct rex__scan *s, const struct rex__chunk *db, __u64 offset)
 {
 	const struct rex__chunk *chunk = db;
 
 	if (__builtin_expect(offset >= REX__CHUNK_STEP, 0)) {
-		chunk = rex__chunk_of(s->request.database_id, offset / REX__CHUNK_STEP);
+		chunk = rex__chunk_of(s->request.slot, offset / REX__CHUNK_STEP);
 		if (!chunk || chunk->label.epoch != db->label.epoch) {
 			s->stale = 1;
 			return 0;
@@ -150,10 +152,8 @@ REX__INLINE const void *rex__record(struct rex__scan *s, const struct rex__chunk
 }
 
 /* Sets the first count words of a set, and at least one, to value. */
-REX__GLOBAL long rex__fill(__u64 (*set)[REX__PATTERN_WORDS], __u64 count, __u64 value)
+REX__INLINE void rex__fill_here(__u64 (*set)[REX__PATTERN_WORDS], __u64 count, __u64 value)
 {
-	if (!set)
-		return REX__STOP;
 	REX__ROLLED
 	for (__u64 i = 0; i < REX__PATTERN_WORDS; i++) {
 		(*set)[i] = value;
@@ -161,6 +161,13 @@ REX__GLOBAL long rex__fill(__u64 (*set)[REX__PATTERN_WORDS], __u64 count, __u64 
 		if (i + 1 >= count)
 			break;
 	}
+}
+
+REX__GLOBAL long rex__fill(__u64 (*set)[REX__PATTERN_WORDS], __u64 count, __u64 value)
+{
+	if (!set)
+		return REX__STOP;
+	rex__fill_here(set, count, value);
 	return REX__GO_ON;
 }
 
@@ -170,7 +177,7 @@ REX__INLINE struct rex__ledger *rex__open_ledger(struct rex__scan *s, const stru
 	struct rex__ledger *l = rex__lookup(&rex__ledgers, 0);
 
 	if (l && s->owing == REX__OWING_NONE) {
-		rex__fill(&l->owed, (db->database.pattern_count + 63) / 64, 0);
+		rex__fill_here(&l->owed, (db->database.pattern_count + 63) / 64, 0); /* a call would be one too deep */
 		s->owing = REX__OWING_SOME;
 	}
 	return l;
