@@ -35,9 +35,9 @@ func (d *Daemon) adopt(b *bundle.Bundle, trial bool, why cause) error {
 	return d.controller.withRecord(func(record state.Record) (bool, error) {
 		good := record.Fleet.Good
 		isNew := good == nil || good.Revision != b.Revision
-		takers, stale := d.takers(record, b.Revision, isNew && !trial || why == bySignal)
+		takers, stale, missing := d.takers(record, b.Revision, isNew && !trial || why == bySignal)
 		waits := func(name string) bool { return record.Interfaces[name].Pending != nil }
-		if isNew && (slices.ContainsFunc(d.Interfaces, waits) || !slices.ContainsFunc(takers, exists)) {
+		if isNew && (slices.ContainsFunc(d.Interfaces, waits) || len(missing) == len(takers)) {
 			return false, fleet.ErrNotNow
 		}
 		if len(stale) > 0 {
@@ -49,7 +49,7 @@ func (d *Daemon) adopt(b *bundle.Bundle, trial bool, why cause) error {
 		}
 		for _, name := range takers {
 			iface := record.Interfaces[name]
-			if !exists(name) { // keep loads it when the interface comes
+			if slices.Contains(missing, name) { // keep loads it when the interface comes
 				options := d.Options
 				if iface.InForce != nil {
 					options.Next = iface.InForce.Options.Next
@@ -71,8 +71,9 @@ func (d *Daemon) adopt(b *bundle.Bundle, trial bool, why cause) error {
 	})
 }
 
-// takers are the interfaces that should run a revision, and stale are those of them that exist and do not.
-func (d *Daemon) takers(record state.Record, revision bundle.Revision, overLocal bool) (takers, stale []string) {
+// takers are the interfaces that should run a revision. Of those, the stale ones run something else, and the missing ones
+// do not exist. That is asked only once, since one may appear during the load.
+func (d *Daemon) takers(record state.Record, revision bundle.Revision, overLocal bool) (takers, stale, missing []string) {
 	running, _ := d.controller.running() // a load meets the same error
 	for _, name := range d.Interfaces {
 		iface := record.Interfaces[name]
@@ -82,11 +83,13 @@ func (d *Daemon) takers(record state.Record, revision bundle.Revision, overLocal
 		}
 		takers = append(takers, name)
 		runs := now != nil && now.Manifest.Revision == revision && running[name].ID == now.ID && sameFlags(now.Options, d.Options)
-		if !runs && exists(name) {
+		if !exists(name) {
+			missing = append(missing, name)
+		} else if !runs {
 			stale = append(stale, name)
 		}
 	}
-	return takers, stale
+	return takers, stale, missing
 }
 
 // sameFlags ignores the next program, which serve has no flag for.

@@ -51,12 +51,13 @@ func (g *Group) numberKey(prefix string, number int64) string {
 
 func paddedNumber(number int64) string { return fmt.Sprintf("%010d", number) }
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,252}$`)
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 
 // CheckName says why a group or a node cannot have a name.
 func CheckName(name string) error {
-	if !validName.MatchString(name) {
-		return errors.New("a name is up to 253 of A-Za-z0-9_.- and starts with a letter or a digit")
+	const longest = 253 // as a host name
+	if len(name) > longest || !validName.MatchString(name) {
+		return fmt.Errorf("a name is up to %d of A-Za-z0-9_.- and starts with a letter or a digit", longest)
 	}
 	return nil
 }

@@ -126,6 +126,28 @@ func TestANodeFollowsAnEtcdThatStartsAfresh(t *testing.T) {
 	r.runs("b", node)
 }
 
+func TestANodeWithAPasswordOutlastsItsToken(t *testing.T) {
+	open := newRig(t)
+	for _, line := range []string{
+		"user add root:root", "role add root", "user grant-role root root", "user add n:n", "role add n", "user grant-role n n",
+		"role grant-permission n --prefix read /baleen/default/", "role grant-permission n write /baleen/default/nodes/n", "auth enable",
+	} {
+		open.etcd.Ctl(strings.Fields(line)...)
+	}
+	r := rig{TB: t, etcd: open.etcd, user: "root"}.in(DefaultGroup)
+	node := rig{TB: t, etcd: open.etcd, user: "n"}.in(DefaultGroup).join("n")
+	for rule, endToken := range map[string]func(){
+		"restarted": func() { r.etcd.Kill(); testbed.StartEtcd(r.etcd) },
+		"regranted": func() { r.etcd.Ctl("--user", "root:root", "role", "add", "another") },
+	} {
+		r.eventually("the node reports", func() bool { return r.status("n").Mode == Following })
+		endToken()
+		number := r.push(rule).Number
+		r.runs(rule, node)
+		r.eventually("the node reports it", func() bool { return r.status("n").Revision.Number == number })
+	}
+}
+
 func TestTwoNodesWithOneNameAreFoundOut(t *testing.T) {
 	r := newRig(t)
 	r.join("twin")

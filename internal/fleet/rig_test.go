@@ -26,6 +26,8 @@ type rig struct {
 	testing.TB
 	*Group
 	etcd *testbed.Etcd
+	// user, if not empty, is the password too.
+	user string
 }
 
 func newRig(t *testing.T, etcdFlags ...string) rig {
@@ -43,7 +45,7 @@ func (r rig) in(group string) rig {
 	return r
 }
 
-func (r rig) access() Access { return Access{Endpoints: []string{r.etcd.URL}} }
+func (r rig) access() Access { return Access{Endpoints: []string{r.etcd.URL}, User: r.user, Password: r.user} }
 
 func (r rig) ok(err error) {
 	r.Helper()
