@@ -152,7 +152,7 @@ func TestFleetPasswords(t *testing.T) {
 	push(1, withFile("wrong\n")...).says("invalid user ID or password")
 	push(1, withFile("me\nsesame\n")...).says("must hold one line")
 	push(1, append(withFile("sesame"), "--group", "dns")...).says("permission denied")
-	push(0, withFile("\ufeffsesame\r\n")...).shows("pushed revision 1")
+	push(0, withFile("\ufeffsesame \r\n")...).shows("pushed revision 1")
 
 	var stdout strings.Builder
 	env := s.env(&stdout, &stdout)

@@ -100,7 +100,7 @@ func (a Access) password() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("--etcd-password-file: %s is not text", a.PasswordFile) // the error would quote it
 	}
-	password := strings.Trim(file.Text, "\r\n")
+	password := strings.TrimSpace(file.Text)
 	if password == "" || strings.ContainsAny(password, "\r\n") {
 		return "", fmt.Errorf("--etcd-password-file: %s must hold one line, the password", a.PasswordFile)
 	}

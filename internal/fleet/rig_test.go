@@ -45,7 +45,9 @@ func (r rig) in(group string) rig {
 	return r
 }
 
-func (r rig) access() Access { return Access{Endpoints: []string{r.etcd.URL}, User: r.user, Password: r.user} }
+func (r rig) access() Access {
+	return Access{Endpoints: []string{r.etcd.URL}, User: r.user, Password: r.user}
+}
 
 func (r rig) ok(err error) {
 	r.Helper()
