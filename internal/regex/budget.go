@@ -6,13 +6,12 @@ import (
 )
 
 // The sender chooses the payload, so a scan counts what confirming costs, in bytes read. Once it has spent the price
-// of settling a pattern that hits, it owes that pattern, and takes the price off its account. Once it has spent its
-// patience in all, it owes every pattern. So neither way of deciding can cost much more than the other would have.
+// of a trigger that hits, it owes the pattern, and takes the price off its account. Once it has spent its patience in
+// all, it owes every pattern. So neither way of deciding costs more than a few times what the other would have.
 const (
 	ConfirmFee = 16  // for each hit, whatever is read
 	LongReach  = 256 // the furthest that a confirming automaton reads
-	// ShortReach is for a trigger with a gap, in a payload longer than LongReach, once some pattern is owed.
-	ShortReach = 16
+	ShortReach = 16  // where reading on is unlikely to pay
 	// Allowance is the price that is spent before any other counts: that of turning a payload into rows.
 	Allowance = 24
 	// Grace is off the account from the start, since a first debt has a cost whatever the payload's length.
@@ -33,6 +32,9 @@ func StepCost(length int) int {
 	}
 	return (length + StepSetup) >> StepShift
 }
+
+// triggerMarkup is high because the account is shared: most of it may have gone on other patterns than the one that hits.
+const triggerMarkup = 4
 
 // MostPatience keeps all costs within 32 bits.
 const MostPatience = 1 << 16
@@ -68,11 +70,15 @@ func (db *Database) priceSearch(search *Search) (price, lead int) {
 	return price, 2 * ShortReach
 }
 
-// patience is half the price of all patterns, since programs mostly stop early.
+// patience is the price of all patterns. A machine counts for half, since it shares its pass or stops early.
 func (db *Database) patience() int {
-	total := 0
-	for pattern := range db.Machines {
-		total += db.price(pattern)
+	total := Allowance
+	for pattern, program := range db.Programs {
+		if program != nil {
+			total += len(program)
+		} else {
+			total += db.price(pattern) / 2
+		}
 	}
-	return min(Allowance+total/2, MostPatience)
+	return min(total, MostPatience)
 }

@@ -45,12 +45,18 @@ func newConfirmer(g *nfa.Graph, cells int, spare *int) *confirmer {
 
 func (c *confirmer) trigger(at nfa.Position) Trigger {
 	var t Trigger
+	var gapAhead, gapBehind bool
 	graph := c.forward[0]
-	t.Forward, t.Reach, t.Gapped = c.automaton(c.forward, at)
+	t.Forward, t.Reach.Forward, gapAhead = c.automaton(c.forward, at)
 	if !slices.Contains(graph.Next[nfa.Start], nfa.Edge{To: at, When: nfa.Anywhere}) {
-		backward, reach, gapped := c.automaton(c.backward, graph.Accept()-at)
-		t.Backward, t.Reach = backward, min(t.Reach, reach)
-		t.BackwardFirst, t.Gapped = t.Gapped && !gapped, t.Gapped || gapped
+		t.Backward, t.Reach.Backward, gapBehind = c.automaton(c.backward, graph.Accept()-at)
+		t.BackwardFirst = gapAhead && !gapBehind
+	}
+	if t.LateReach = t.Reach; gapAhead {
+		t.LateReach.Forward = ShortReach
+	}
+	if gapBehind {
+		t.LateReach.Backward = ShortReach
 	}
 	return t
 }

@@ -64,10 +64,14 @@ type Trigger struct {
 	Forward       *dfa.Table
 	Backward      *dfa.Table // nil if a match may begin at the factor
 	BackwardFirst bool       // it is the likelier to stop soon
-	Reach         int        // how far each may read
-	Gapped        bool       // an automaton may stay in a loop such as .*
-	Price         int        // of settling the pattern
+	// Reach is how far each may read. LateReach is what it may in a payload longer than LongReach,
+	// once some pattern is owed: less, if it can stay in a gap.
+	Reach, LateReach Reach
+	Price            int // that is spent on confirming before the pattern is owed instead
 }
+
+// A Reach is a number of bytes in each direction.
+type Reach struct{ Forward, Backward int }
 
 // A PatternError is the fault of one pattern. Its span is in the pattern's Line.
 type PatternError struct {

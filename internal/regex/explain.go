@@ -48,7 +48,7 @@ func (db *Database) Explain() []Explanation {
 		}
 	}
 	for _, t := range db.Triggers {
-		if !t.Forward.Decides(t.Reach) || t.Backward != nil && !t.Backward.Decides(t.Reach) {
+		if !t.Forward.Decides(t.Reach.Forward) || t.Backward != nil && !t.Backward.Decides(t.Reach.Backward) {
 			all[t.Pattern].Fallback = true
 		}
 	}

@@ -92,8 +92,8 @@ func (d *deciding) Hit(factor uint32, at int) bool {
 		return !m.conclude(dfa.Undecided, trigger.Pattern)
 	}
 	reach := trigger.Reach
-	if trigger.Gapped && m.owing && len(m.payload) > LongReach {
-		reach = ShortReach
+	if m.owing && len(m.payload) > LongReach {
+		reach = trigger.LateReach
 	}
 	outcome, _, read := m.confirm(trigger, at, reach)
 	if m.conclude(outcome, trigger.Pattern) {
@@ -154,14 +154,14 @@ func (m *Matcher) matches(pattern int, payload []byte) bool {
 }
 
 // confirm runs a trigger's automata. If they match, one of the matches begins at start or later.
-func (m *Matcher) confirm(t *Trigger, at, reach int) (verdict dfa.State, start, total int) {
+func (m *Matcher) confirm(t *Trigger, at int, reach Reach) (verdict dfa.State, start, total int) {
 	verdict, start = dfa.Matched, at
 	for _, backwards := range [...]bool{t.BackwardFirst, !t.BackwardFirst} {
 		outcome, read := dfa.Matched, 0
 		if !backwards {
-			outcome, read = forward(t.Forward, m.payload[at:], reach)
+			outcome, read = forward(t.Forward, m.payload[at:], reach.Forward)
 		} else if t.Backward != nil {
-			outcome, read = backward(t.Backward, m.payload[:at+1], reach)
+			outcome, read = backward(t.Backward, m.payload[:at+1], reach.Backward)
 			start = at + 1 - read
 		}
 		if total += read; outcome == dfa.Dead {

@@ -103,7 +103,7 @@ func (w *waking) Hit(factor uint32, at int) bool {
 	}
 	reach := trigger.Reach
 	if m.budget <= 0 {
-		reach = ShortReach
+		reach = Reach{ShortReach, ShortReach}
 	}
 	outcome, start, read := m.confirm(trigger, at, reach)
 	if m.budget -= ConfirmFee + read; outcome == dfa.Dead {

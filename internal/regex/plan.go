@@ -169,7 +169,7 @@ func (p *planner) filter(patterns []int) (left []int) {
 		confirmer := newConfirmer(p.patterns[i].Graph, cells, &spare)
 		for ; len(sites) > 0 && sites[0].Pattern == n; sites = sites[1:] {
 			trigger := confirmer.trigger(sites[0].Position)
-			if trigger.Pattern, trigger.Price = i, p.db.price(i); p.bounded[i] {
+			if trigger.Pattern, trigger.Price = i, min(triggerMarkup*p.db.price(i), MostPatience); p.bounded[i] {
 				trigger.Forward.Doubt()
 			}
 			p.db.Triggers = append(p.db.Triggers, trigger)

@@ -30,10 +30,9 @@ func (e *encoder) search(search regex.Search) searchRecord {
 
 func (e *encoder) trigger(t regex.Trigger) triggerRecord {
 	record := triggerRecord{
-		Pattern: e.place[t.Pattern], Forward: e.automaton(t.Forward, []int{t.Pattern}), Reach: uint32(t.Reach), Price: uint32(t.Price),
-	}
-	if t.Gapped {
-		record.Gapped = 1
+		Pattern: e.place[t.Pattern], Forward: e.automaton(t.Forward, []int{t.Pattern}), Price: uint32(t.Price),
+		Reach:     [2]uint16{uint16(t.Reach.Forward), uint16(t.Reach.Backward)},
+		LateReach: [2]uint16{uint16(t.LateReach.Forward), uint16(t.LateReach.Backward)},
 	}
 	if t.Backward != nil {
 		if record.Backward = e.automaton(t.Backward, nil); t.BackwardFirst {

@@ -71,10 +71,11 @@ type entryRecord struct {
 }
 
 type triggerRecord struct {
-	Pattern              uint32
-	Forward, Backward    offset
-	BackwardFirst        uint32
-	Reach, Gapped, Price uint32
+	Pattern           uint32
+	Forward, Backward offset
+	BackwardFirst     uint32
+	Reach, LateReach  [2]uint16
+	Price             uint32
 }
 
 type searchRecord struct {

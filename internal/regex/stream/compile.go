@@ -162,6 +162,9 @@ func (c *compiler) run(set syntax.ByteSet, least, most int, from, to Row) Row {
 	}
 	// If a run leads to an offset from any of the row, then one does from the nearest.
 	near := c.smear(from, most-least, spare)
+	if set == syntax.AnyByte {
+		return c.emit(Or, to, None, near, Offsets)
+	}
 	return c.emit(Or, to, None, c.emit(Star, to, from, high, low), near)
 }
 

@@ -2,10 +2,9 @@
 
 /*
  * The sender chooses the text, so a scan counts what confirming costs, in bytes read. Once it has spent the price of
- * settling a pattern that hits, it owes that pattern, and takes the price off its account.
+ * a trigger that hits, it owes the pattern, and takes the price off its account.
  */
 #define REX__CONFIRM_FEE 16
-#define REX__SHORT_REACH 16 /* for an automaton with a gap, in a long text, once some pattern is owed */
 #define REX__ALLOWANCE 24   /* the price of turning a text into rows */
 #define REX__GRACE 192      /* what a first debt costs, whatever the text's length */
 
@@ -163,6 +162,12 @@ REX__INLINE int rex__is_owed(const struct rex__scan *s, __u64 pattern)
 	return l && l->owed[rex__masked(pattern / 64, REX__PATTERN_WORDS - 1)] >> pattern % 64 & 1;
 }
 
+REX__INLINE __u64 rex__look_behind(struct rex__scan *s, const struct rex__chunk *db, const struct rex__trigger *t,
+				   const struct rex__reach *reach, __u64 at)
+{
+	return rex__charge(s, rex__backward(s, db, t->backward, at, (__u64)reach->backward << 16));
+}
+
 /* Confirms a hit whose factor starts at the given offset. */
 REX__GLOBAL long rex__confirm(struct rex__scan *s, const struct rex__chunk *db, __u64 trigger, __u64 at)
 {
@@ -181,15 +186,15 @@ REX__GLOBAL long rex__confirm(struct rex__scan *s, const struct rex__chunk *db, 
 		s->repaid += t->price * s->op_cost;
 		return rex__owe(s, db, t->pattern);
 	}
-	__u64 start = (t->gapped && s->owing != REX__OWING_NONE && s->length > REX__REACH ? REX__SHORT_REACH : t->reach) << 16;
+	const struct rex__reach *reach = s->owing != REX__OWING_NONE && s->length > REX__REACH ? &t->late_reach : &t->reach;
 	__u64 behind = REX__MATCHED, first = t->backward_first;
 
-	if (first && (behind = rex__charge(s, rex__backward(s, db, t->backward, at, start))) == REX__DEAD)
+	if (first && (behind = rex__look_behind(s, db, t, reach, at)) == REX__DEAD)
 		return REX__GO_ON;
-	__u64 walk = rex__forward(s, db, t->forward, at, start), ahead = rex__charge(s, walk);
+	__u64 walk = rex__forward(s, db, t->forward, at, (__u64)reach->forward << 16), ahead = rex__charge(s, walk);
 	if (ahead == REX__DEAD)
 		return REX__GO_ON;
-	if (!first && t->backward && (behind = rex__charge(s, rex__backward(s, db, t->backward, at, start))) == REX__DEAD)
+	if (!first && t->backward && (behind = rex__look_behind(s, db, t, reach, at)) == REX__DEAD)
 		return REX__GO_ON;
 	if (behind == REX__MATCHED && rex__reportable(&s->request, ahead))
 		return rex__report(s, db, t->forward, ahead, at + REX__READ(walk));

@@ -75,15 +75,19 @@ struct rex__entry {
 	__s32 factor_back, check_back;
 };
 
+struct rex__reach {
+	__u16 forward, backward;
+};
+
 /* A pattern matches through a hit if both automata match, reading from the byte at factor_back. */
 struct rex__trigger {
 	__u32 pattern; /* its index */
 	__u32 forward;
 	__u32 backward; /* or 0 */
 	__u32 backward_first;
-	__u32 reach;  /* past so many bytes, an automaton may be wrong */
-	__u32 gapped; /* one may stay in a loop */
-	__u32 price;  /* of settling the pattern */
+	struct rex__reach reach;      /* up to 256; past it an automaton may be wrong */
+	struct rex__reach late_reach; /* what is worth reading in a long text, once some pattern is owed */
+	__u32 price;                  /* that is spent on confirming before the pattern is owed instead */
 };
 
 /* A search reads the text from its start. Unless it ends dead, any of its patterns may match. */

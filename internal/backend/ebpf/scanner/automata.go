@@ -140,7 +140,7 @@ func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
 	f.Emit(
 		scanSpent.load(r1, scan), asm.Add.Imm(r1, regex.ConfirmFee), scanSpent.store(scan, r1),
 		triggerPatience.load(r2, trigger), asm.Mul.Reg(r2, r0),
-		triggerReach.load(r0, trigger), asm.LSh.Imm(r0, stateBits), asm.Or.Imm(r0, initial), reach.store(stack, r0),
+		triggerReach.load(r0, trigger), reach.store(stack, r0),
 	)
 	f.unless(asm.JLE.Reg(r1, r2, ""), func() {
 		f.Emit(scanOwing.set(scan, owingAll))
@@ -153,9 +153,9 @@ func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
 		f.findInLedger(r3)
 		f.Emit(
 			asm.JSet.Reg(r1, r2, f.no),
-			scanEnd.load(r0, scan), scanStart.load(r1, scan), asm.Sub.Reg(r0, r1), triggerGapped.load(r1, trigger), asm.Mul.Reg(r0, r1),
+			scanEnd.load(r0, scan), scanStart.load(r1, scan), asm.Sub.Reg(r0, r1),
 		)
-		f.unless(asm.JLE.Imm(r0, regex.LongReach, ""), func() { f.Emit(reach.set(stack, regex.ShortReach<<stateBits|initial)) })
+		f.unless(asm.JLE.Imm(r0, regex.LongReach, ""), func() { f.Emit(triggerLateReach.load(r0, trigger), reach.store(stack, r0)) })
 	})
 	owe := f.NewLabel()
 	f.Emit(
@@ -164,11 +164,12 @@ func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
 	)
 	f.unless(asm.JLE.Reg(r2, r0, ""), func() { f.Emit(scanRepaid.store(scan, r1), asm.Ja.Label(owe)) })
 	f.Emit(asm.Mov.Imm(unsure, 0))
-	run := func(follow *object.Func, table, edge field, skip int32) {
+	run := func(follow *object.Func, table, edge field, skip, reachShift int32) {
 		f.Emit(table.load(r4, trigger))
 		f.unless(asm.JEq.Imm(r4, 0, ""), func() {
 			f.Emit(
-				asm.Mov.Reg(r1, ctx), at.load(r2, stack), asm.Add.Imm(r2, skip), edge.load(r3, scan), reach.load(r5, stack),
+				asm.Mov.Reg(r1, ctx), at.load(r2, stack), asm.Add.Imm(r2, skip), edge.load(r3, scan),
+				reach.load(r5, stack), asm.LSh.Imm32(r5, reachShift), asm.And.Imm32(r5, ^stateMask), asm.Or.Imm(r5, initial),
 				follow.Call(),
 				asm.Mov.Reg(r1, r0), asm.RSh.Imm(r1, stateBits),
 				scanSpent.load(r2, scan), asm.Add.Reg32(r2, r1), scanSpent.store(scan, r2),
@@ -177,8 +178,8 @@ func (g *generator) confirm(source reader, forward *object.Func) *object.Func {
 			)
 		})
 	}
-	ahead := func() { run(forward, triggerForward, scanEnd, 0) }
-	behind := func() { run(backward, triggerBackward, scanStart, 1) }
+	ahead := func() { run(forward, triggerForward, scanEnd, 0, stateBits) }
+	behind := func() { run(backward, triggerBackward, scanStart, 1, 0) }
 	backwardFirst, alive := f.NewLabel(), f.NewLabel()
 	f.Emit(triggerBackwardFirst.load(r0, trigger), asm.JNE.Imm(r0, 0, backwardFirst))
 	ahead()

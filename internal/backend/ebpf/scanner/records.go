@@ -98,9 +98,10 @@ type entryRecord struct {
 }
 
 type triggerRecord struct {
-	Forward, Backward              offset
-	BackwardFirst, Pattern         uint32
-	Reach, Gapped, Price, Patience uint32
+	Forward, Backward      offset
+	BackwardFirst, Pattern uint32
+	Reach, LateReach       uint32 // forward, and above it backward
+	Price, Patience        uint32
 }
 
 // A machineRecord is followed by a wordRecord for each word, then its jumps, then its vectors of reads.
@@ -215,7 +216,7 @@ var (
 	triggerBackwardFirst = fieldOf(&shapes.trigger, &shapes.trigger.BackwardFirst)
 	triggerPattern       = fieldOf(&shapes.trigger, &shapes.trigger.Pattern)
 	triggerReach         = fieldOf(&shapes.trigger, &shapes.trigger.Reach)
-	triggerGapped        = fieldOf(&shapes.trigger, &shapes.trigger.Gapped)
+	triggerLateReach     = fieldOf(&shapes.trigger, &shapes.trigger.LateReach)
 	triggerPrice         = fieldOf(&shapes.trigger, &shapes.trigger.Price)
 	triggerPatience      = fieldOf(&shapes.trigger, &shapes.trigger.Patience)
 

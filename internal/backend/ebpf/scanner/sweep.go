@@ -37,6 +37,15 @@ func (t tunedFilter) probes() int {
 	return 8
 }
 
+// blocksPerHit is how many are probed one by one after a hit. Where entries are screened, hits are rare unless a
+// sender crowds them, and then cost little but their call.
+func (t tunedFilter) blocksPerHit() int {
+	if len(t.Entries) <= screenedEntries {
+		return 4
+	}
+	return 1
+}
+
 // extent is how many bytes some probes in a row read.
 func (t tunedFilter) extent(probes int) int { return (probes-1)*t.Stride + gramSize }
 
@@ -155,6 +164,17 @@ func (t tunedFilter) blockTest() blockTest {
 func (f *function) sweep(t tunedFilter) {
 	hits, blocks, length := f.hits(t), t.blockTest(), t.probes()*t.Stride
 	offsetOfBlock := func() { f.Emit(asm.Mov.Reg(r3, block), frameStart.load(r2, ctx), asm.Sub.Reg(r3, r2)) }
+	tryHits := func() { f.try(hits) }
+	if t.blocksPerHit() > 1 { // the loop still visits the blocks that are done, since verifiers need its steps to be even
+		f.Emit(scanCursor.set(scan, 0))
+		tryHits = func() {
+			f.Emit(scanCursor.load(r0, scan))
+			f.unless(asm.JLT.Reg(r3, r0, ""), func() {
+				f.Emit(asm.Mov.Reg(r0, r3), asm.Add.Imm(r0, int32(t.blocksPerHit()*length)), scanCursor.store(scan, r0))
+				f.try(hits)
+			})
+		}
+	}
 	f.Emit(
 		scanStart.load(r3, scan), asm.Add.Imm32(r3, int32(t.Span()-gramSize)), asm.JGT.Imm(r3, 2*tunedLimit, f.no),
 		frameStart.load(block, ctx), asm.Add.Reg(block, r3),
@@ -178,12 +198,12 @@ func (f *function) sweep(t tunedFilter) {
 	}
 	f.Bind(last)
 	f.Emit(asm.And.Imm(r0, int32(t.record.Plane)), asm.JEq.Imm(r0, 0, done))
-	f.try(hits)
+	tryHits()
 	f.Emit(asm.Ja.Label(done))
 	f.Bind(hit)
 	blocks.release(f)
 	offsetOfBlock()
-	f.try(hits)
+	tryHits()
 	blocks.prepare(f)
 	f.Emit(asm.Ja.Label(resume))
 	f.Bind(done)
@@ -192,7 +212,7 @@ func (f *function) sweep(t tunedFilter) {
 // blockOffset holds the argument of hits.
 const blockOffset = asm.R9
 
-// hits generates the stage (offset of a block), which repeats its probes one by one.
+// hits generates the stage (offset of a block), which makes the probes of it and of any next one by one.
 // Clear of the frame's end, one test of bounds serves them all, and the checks of their entries too.
 func (g *generator) hits(t tunedFilter) *object.Func {
 	f := g.stage("hits", 1)
@@ -204,21 +224,26 @@ func (g *generator) hits(t tunedFilter) *object.Func {
 	for _, e := range screened {
 		lead, trail = max(lead, int(e.CheckBack)-gramSize), max(trail, prefilter.CheckSize-int(e.CheckBack))
 	}
-	f.Emit(
-		asm.Mov.Reg(blockOffset, r3), asm.Sub.Imm(r3, int32(lead)), asm.JGT.Imm(r3, sweepLimit, f.no),
-		frameStart.load(block, ctx), asm.Add.Reg(block, r3),
-	)
-	f.prepareProbes(t)
-	nearEnd := f.NewLabel()
-	f.requireBytes(lead+t.extent(t.probes())+trail, frameStop, nearEnd)
-	f.eachProbe(t, lead, screened, func(int) {})
-	f.Bind(nearEnd)
-	f.eachProbe(t, lead, nil, func(i int) { f.requireBytes(lead+t.extent(i+1), frameStop, f.no) })
+	f.Emit(asm.Mov.Reg(blockOffset, r3))
+	for range t.blocksPerHit() {
+		nearEnd, next := f.NewLabel(), f.NewLabel()
+		f.Emit(
+			asm.Mov.Reg(r3, blockOffset), asm.Sub.Imm(r3, int32(lead)), asm.JGT.Imm(r3, sweepLimit, f.no),
+			frameStart.load(block, ctx), asm.Add.Reg(block, r3),
+		)
+		f.prepareProbes(t)
+		f.requireBytes(lead+t.extent(t.probes())+trail, frameStop, nearEnd)
+		f.eachProbe(t, lead, screened, next, func(int) {})
+		f.Bind(nearEnd)
+		f.eachProbe(t, lead, nil, next, func(i int) { f.requireBytes(lead+t.extent(i+1), frameStop, f.no) })
+		f.Bind(next)
+		f.Emit(asm.Add.Imm(blockOffset, int32(t.probes()*t.Stride)))
+	}
 	return f.finish()
 }
 
-// eachProbe hands the hits of the block at lead to the bucket stage, and returns.
-func (f *function) eachProbe(t tunedFilter, lead int, screened []prefilter.Entry, before func(probe int)) {
+// eachProbe hands the hits of the block at lead to the bucket stage, and jumps to next.
+func (f *function) eachProbe(t tunedFilter, lead int, screened []prefilter.Entry, next string, before func(probe int)) {
 	hit, resume := make([]string, t.probes()), make([]string, t.probes())
 	for i := range t.probes() {
 		hit[i], resume[i] = f.NewLabel(), f.NewLabel()
@@ -227,7 +252,7 @@ func (f *function) eachProbe(t tunedFilter, lead int, screened []prefilter.Entry
 		f.Emit(asm.JSet.Imm(r0, int32(t.record.Plane), hit[i]))
 		f.Bind(resume[i])
 	}
-	f.leave(0)
+	f.Emit(asm.Ja.Label(next))
 	for i := range t.probes() {
 		at := lead + i*t.Stride
 		f.Bind(hit[i])

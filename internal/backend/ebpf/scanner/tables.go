@@ -91,15 +91,13 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 	triggers := make([]offset, len(db.Triggers))
 	for i, trigger := range db.Triggers {
 		record := triggerRecord{Forward: t.addDFA(trigger.Forward), Pattern: uint32(trigger.Pattern)}
-		record.Reach, record.Price, record.Patience = uint32(trigger.Reach), uint32(trigger.Price), uint32(db.Patience)
+		record.Reach, record.LateReach = packReach(trigger.Reach), packReach(trigger.LateReach)
+		record.Price, record.Patience = uint32(trigger.Price), uint32(db.Patience)
 		if trigger.Backward != nil {
 			record.Backward = t.addDFA(trigger.Backward)
 		}
 		if trigger.BackwardFirst {
 			record.BackwardFirst = 1
-		}
-		if trigger.Gapped {
-			record.Gapped = 1
 		}
 		triggers[i] = t.add(record)
 	}
@@ -127,6 +125,8 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 	t.most.filters = max(t.most.filters, len(db.Filters))
 	return p
 }
+
+func packReach(r regex.Reach) uint32 { return uint32(r.Forward | r.Backward<<16) }
 
 func (t *tables) addDFA(table *dfa.Table) offset {
 	if at, known := t.dfas[table]; known {

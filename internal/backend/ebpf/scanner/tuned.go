@@ -28,7 +28,7 @@ func (a *allowance) take(db *placed) bool {
 	for _, filter := range db.Filters {
 		verified += perProbe * tunedLimit / filter.Stride
 		if len(filter.Entries) <= screenedEntries {
-			verified += perEntry * len(filter.Entries)
+			verified += tunedFilter{Filter: filter}.blocksPerHit() * (perFunction + perEntry*len(filter.Entries))
 		}
 	}
 	if len(db.Searches) > tunedSearches || functions > a.functions || verified > a.verified {

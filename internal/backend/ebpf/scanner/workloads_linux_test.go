@@ -2,11 +2,13 @@ package scanner
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/baleen-xdp/baleen/internal/regex"
@@ -46,6 +48,7 @@ func workloads(rng *rand.Rand) []workload {
 		{"classes", []string{`/[0-9a-f]{6}:[0-9a-f]{6}/`, `/[A-Z]{10}\d{8}/`}},
 		{"gap", gaps[:1]},
 		{"wide", []string{`/first.*second.{0,100}third/s`}},
+		{"loop", []string{`/first.*(second|2nd)+third/s`}},
 		{"gaps", gaps},
 		{"signatures100", signatures(100)},
 		{"signatures1000", signatures(1000)},
@@ -77,10 +80,30 @@ func owing(rng *rand.Rand, peer *regextest.Hyperscan, lines []string, size int) 
 	return append(bytes.Repeat([]byte{'~'}, size-len(tail)), tail...)
 }
 
+// crowded holds literals of the patterns, cut short where they would match: first all in order, so that no program
+// stops early, and then one in every so many, at random.
+func crowded(rng *rand.Rand, peer *regextest.Hyperscan, lines []string, size, every, first int) (payload []byte) {
+	literals := regexp.MustCompile(`[a-zA-Z]{3,}`).FindAllString(strings.Join(lines, " ")+" any other words", -1)
+	for i := 0; len(payload) < size; i++ {
+		n := i
+		if i >= len(literals) {
+			n = first + every*rng.IntN(len(literals)/every)
+		}
+		piece := []byte(literals[n])
+		for len(piece) > 0 && peer.Match(slices.Concat(payload, piece)) {
+			piece = piece[:len(piece)-1]
+		}
+		if payload = append(payload, piece...); len(piece) == 0 {
+			payload = append(payload, '~')
+		}
+	}
+	return payload[:size]
+}
+
 // nanoseconds is the least of several means, since other work on the machine only adds to them.
 func nanoseconds(mean func(runs int) float64) float64 {
 	least := math.Inf(1)
-	for range 5 {
+	for range 15 {
 		least = min(least, mean(200))
 	}
 	return least
@@ -124,6 +147,13 @@ func BenchmarkScan(b *testing.B) {
 		tuned := load(b, tunedAllowance, db)
 		compare("near-misses", tuned, nearMisses(rng, peer, w.lines, 1500-udpHeaders))
 		compare("owing", tuned, owing(rng, peer, w.lines, 1500-udpHeaders))
+		crowds := [][]byte{crowded(rng, peer, w.lines, 1500-udpHeaders, 1, 0)}
+		for first := range 3 {
+			crowds = append(crowds, crowded(rng, peer, w.lines, 1500-udpHeaders, 3, first))
+		}
+		compare("crowded", tuned, slices.MaxFunc(crowds, func(x, y []byte) int {
+			return cmp.Compare(tuned.nanoseconds(frame(0, nil, x, nil)), tuned.nanoseconds(frame(0, nil, y, nil)))
+		}))
 		compare("jumbo", tuned, regextest.Noise(rng, 9000))
 		compare("untuned", load(b, allowance{}, db), regextest.Noise(rng, 1500-udpHeaders), regextest.Prose(rng, 1500-udpHeaders))
 	}
