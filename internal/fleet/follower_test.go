@@ -127,7 +127,7 @@ func TestANodeFollowsAnEtcdThatStartsAfresh(t *testing.T) {
 }
 
 func TestANodeWithAPasswordOutlastsItsToken(t *testing.T) {
-	open := newRig(t)
+	open := newRig(t, "--snapshot-count", "1") // or else a restart replays the logins, and their tokens hold
 	for _, line := range []string{
 		"user add root:root", "role add root", "user grant-role root root", "user add n:n", "role add n", "user grant-role n n",
 		"role grant-permission n --prefix read /baleen/default/", "role grant-permission n write /baleen/default/nodes/n", "auth enable",

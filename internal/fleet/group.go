@@ -48,28 +48,39 @@ func Connect(ctx context.Context, access Access, name string) (*Group, error) {
 	reconnect := backoff.DefaultConfig
 	reconnect.BaseDelay, reconnect.MaxDelay = 200*time.Millisecond, 3*time.Second
 	config := etcd.Config{
-		Endpoints: access.Endpoints, Username: access.User, Logger: zap.NewNop(), MaxUnaryRetries: 3,
-		DialTimeout: requestTime, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: requestTime,
+		Endpoints: access.Endpoints, Logger: zap.NewNop(), MaxUnaryRetries: 3,
+		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: requestTime,
 		DialOptions: []grpc.DialOption{
 			grpc.WithChainUnaryInterceptor(failFast),
 			grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: requestTime}),
 		},
 	}
-	var err error
-	if config.Password, err = access.password(); err != nil {
+	password, err := access.password()
+	if err != nil {
 		return nil, err
 	}
 	if config.TLS, err = access.tls(); err != nil {
 		return nil, err
 	}
+	user := &login{user: access.User, password: password}
+	if access.User != "" {
+		config.DialOptions = append(config.DialOptions, grpc.WithPerRPCCredentials(user), grpc.WithChainUnaryInterceptor(user.renew))
+	}
 	g := &Group{
 		Progress: func(string, int64, int64) {}, Warn: func(string, ...any) {},
 		name: name, where: strings.Join(access.Endpoints, ","),
 	}
-	return g, g.try(ctx, requestTime, func(context.Context) (err error) {
-		g.client, err = etcd.New(config)
-		return err
-	})
+	if g.client, err = etcd.New(config); err != nil {
+		return nil, etcdError{g.where, err}
+	}
+	if access.User == "" {
+		return g, nil
+	}
+	if err := g.try(ctx, requestTime, func(ctx context.Context) error { return user.logIn(ctx, g.client.ActiveConnection()) }); err != nil {
+		g.Close()
+		return nil, err
+	}
+	return g, nil
 }
 
 // failFast reports why there is no connection, such as a bad certificate. The client would wait, and report only a timeout.
