@@ -168,6 +168,8 @@ type test struct {
 	risk  string
 	// chance, if known, is that of a normal packet passing.
 	chance float64
+	// row is the bytes of a signature.
+	row []int
 	// For a test of a field:
 	field     *field
 	low, high int

@@ -102,6 +102,8 @@ type hunter struct {
 type study struct {
 	drifts    drifts
 	allowlist *Allowlist
+	// wrongLength is nil unless its messages state their length.
+	wrongLength *test
 }
 
 func newHunter(normal []*packet, attackSize int) *hunter {
@@ -118,7 +120,7 @@ func (h *hunter) study(s service) (*study, error) {
 		return h.studied[s], nil
 	}
 	packets := keep(h.normal, func(p *packet) bool { return p.service == s && p.payload != nil })
-	st := &study{drifts: findDrifts(packets)}
+	st := &study{drifts: findDrifts(packets), wrongLength: wrongLengthTest(packets)}
 	h.studied[s] = st
 	var err error
 	if s.protocol == protoUDP {
@@ -139,11 +141,13 @@ func (h *hunter) prepare(attack []*packet) error {
 	for _, g := range h.grams {
 		h.tests = append(h.tests, literalTests(attack, g)...)
 	}
-	if ending := endingTest(attack); ending != nil {
-		h.tests = append(h.tests, ending)
+	h.tests = slices.Concat(h.tests, []*test{endingTest(attack)}, templateTests(attack), motifTests(attack, h.normal),
+		[]*test{alphabetTest(attack), poolTest(attack, h.grams[usualGrams], h.grams[longGrams])})
+	h.tests = slices.DeleteFunc(h.tests, func(t *test) bool { return t == nil || leansOn(t, attack, &st.drifts) })
+	h.tests = slices.Concat(h.tests, runTests(attack, h.runs), fillTests(attack), sourceTests(attack))
+	if st.wrongLength != nil {
+		h.tests = append(h.tests, &test{text: st.wrongLength.text, tier: shape, holds: st.wrongLength.holds})
 	}
-	h.tests = slices.Concat(h.tests, templateTests(attack), runTests(attack, h.runs), sourceTests(attack))
-	h.tests = slices.DeleteFunc(h.tests, func(t *test) bool { return t.tier == content && leansOn(t, attack, &st.drifts) })
 	if list := st.allowlist; list != nil {
 		h.tests = append(h.tests, &test{text: list.refusal(), tier: shape,
 			holds: func(p *packet) bool { return p.service == target && p.payload != nil && list.refuses(p) }})

@@ -159,11 +159,27 @@ func (w world) floodKinds() map[string]maker {
 		"small bytes": w.udp(func() []byte {
 			return append([]byte("GAM\x01"), w.text("\x00\x01\x02\x03\x04\x05\x06\x07\x08\x0e\x0f", 12, 300)...)
 		}),
+		"marker with a gap": w.udp(func() []byte {
+			return slices.Concat([]byte("GAM\x01"), w.bytes(4, 200), []byte{0x5a, 0x11}, w.bytes(3, 3), []byte{0xfe, 0x80}, w.bytes(4, 60))
+		}),
+		"deep": w.udp(func() []byte {
+			return slices.Concat([]byte("GAM\x01"), w.bytes(100, 100), []byte{0x5a, 0x11}, w.bytes(0, 90))
+		}),
+		"near the end": w.udp(func() []byte {
+			return slices.Concat([]byte("GAM\x01"), w.bytes(12, 200), []byte{0x5a, 0x11}, w.bytes(4, 4))
+		}),
+		"fill":        w.udp(func() []byte { return append([]byte("GAM\x01"), bytes.Repeat(w.bytes(1, 1), 12+w.IntN(200))...) }),
 		"noise":       w.udp(func() []byte { return w.bytes(10, 300) }),
 		"oversize":    w.udp(func() []byte { return append([]byte("GAM\x01"), w.bytes(1000, 1200)...) }),
 		"another":     func() []byte { return w.anyone().UDP(4000, w.bytes(30, 30)) },
 		"SYN and FIN": func() []byte { return w.anyone().TCP(80, 3, nil) },
 	}
+	var pool []maker
+	for range 40 {
+		payload := append([]byte("GAM\x01"), w.bytes(30, 90)...)
+		pool = append(pool, func() []byte { return payload })
+	}
+	kinds["pool"] = w.udp(w.oneOf(pool...))
 	kinds["several"] = w.oneOf(kinds["marker"], kinds["mimic"], kinds["mimic"], kinds["template"], kinds["SYN and FIN"])
 	game := w.game()
 	kinds["TTL"] = func() []byte { return withTTL(game(), byte(240+w.IntN(10))) }
@@ -181,6 +197,20 @@ func TestFloodsAmongPlayers(t *testing.T) {
 				t.Error("it takes a risk without need or without saying so, or has too many rules")
 			}
 		})
+	}
+}
+
+func TestFloodThatLiesAboutItsLength(t *testing.T) {
+	w := world{testbed.Rand(t)}
+	for _, order := range []binary.AppendByteOrder{binary.BigEndian, binary.LittleEndian} {
+		message := func(claimed func(body []byte) int) maker {
+			return w.udp(func() []byte {
+				body := w.bytes(8, 700)
+				return append(order.AppendUint16([]byte{3}, uint16(claimed(body))), body...)
+			})
+		}
+		honest, lying := message(func(body []byte) int { return len(body) }), message(func([]byte) int { return 8 + w.IntN(693) })
+		wantSeparated(t, floods(t, w, honest, honest, lying), honest, lying)
 	}
 }
 

@@ -18,7 +18,9 @@ const (
 
 // A literal of text may be made of 4-grams that are each common in normal traffic, so longer grams are counted too.
 // Short ones come last, for a marker of only three bytes.
-var gramSizes = [...]int{4, 8, 3}
+var gramSizes = [...]int{usualGrams: 4, longGrams: 8, 3}
+
+const usualGrams, longGrams = 0, 1
 
 // grams counts in how many payloads each gram stands, ignoring letter case. Grams that share a slot add up.
 type grams struct {
@@ -28,6 +30,13 @@ type grams struct {
 }
 
 type gramSlot struct{ payloads, last int32 }
+
+// add counts a payload once, however often it comes in a row.
+func (s *gramSlot) add(payload int) {
+	if s.last != int32(payload+1) {
+		s.payloads, s.last = s.payloads+1, int32(payload+1)
+	}
+}
 
 func (g *grams) each(payload []byte, visit func(at int, slot uint64)) {
 	const caseBits = 0x2020202020202020
@@ -50,11 +59,7 @@ func withinBudget(packets []*packet) []*packet {
 func countGrams(packets []*packet, size int) *grams {
 	g := &grams{size: size, slots: make([]gramSlot, gramSlots), payloads: len(packets)}
 	for i, p := range packets {
-		g.each(p.payload, func(_ int, slot uint64) {
-			if s := &g.slots[slot]; s.last != int32(i+1) {
-				s.payloads, s.last = s.payloads+1, int32(i+1)
-			}
-		})
+		g.each(p.payload, func(_ int, slot uint64) { g.slots[slot].add(i) })
 	}
 	return g
 }

@@ -34,7 +34,9 @@ func (s *search) polish(c candidate) candidate {
 		kept = append(kept, flagsField.test(flags, flags))
 		c.tests = slices.DeleteFunc(slices.Clone(c.tests), func(t *test) bool { return t.field == flagsField })
 	}
-	others := slices.DeleteFunc(slices.Clone(c.tests), func(t *test) bool { return t.isByte() || t.field == protocolField || t.field == portField })
+	others := slices.DeleteFunc(slices.Clone(c.tests), func(t *test) bool {
+		return t.isByte() || t.field == protocolField || t.field == portField || bytes.implies(t)
+	})
 	slices.SortStableFunc(others, func(a, b *test) int { return cmp.Compare(a.tier, b.tier) })
 	for i := len(others) - 1; i >= 0; i-- {
 		// The port alone may be enough for the sample, but a literal is what tells the flood from the port's other traffic.
@@ -45,12 +47,31 @@ func (s *search) polish(c candidate) candidate {
 	}
 	if bits < enoughBits && len(others) == 0 {
 		if i := slices.IndexFunc(s.tests, func(t *test) bool {
-			return t.tier == content && share(len(keep(c.attack, t.holds)), len(c.attack)) >= allOf
+			return t.tier == content && !bytes.implies(t) && share(len(keep(c.attack, t.holds)), len(c.attack)) >= allOf
 		}); i >= 0 {
 			others = append(others, s.tests[i])
 		}
 	}
 	return s.apply(kept, others)
+}
+
+// implies reports whether a signature, which may be nil, already holds the literal or the template of another test.
+func (t *test) implies(other *test) bool {
+	if t == nil || other.tier != content || other.field != nil {
+		return false
+	}
+	for _, filler := range []byte{0, 0xff} {
+		payload := slices.Repeat([]byte{filler}, len(t.row)+1)
+		for at, b := range t.row {
+			if b != unknown {
+				payload[at] = byte(b)
+			}
+		}
+		if !other.holds(&packet{payload: payload}) {
+			return false
+		}
+	}
+	return true
 }
 
 func (s *search) apply(lists ...[]*test) candidate {
@@ -100,13 +121,8 @@ func (s *search) signature(c candidate) (*test, float64) {
 	if slices.Contains(row, unknown) {
 		flags = "s"
 	}
-	return &test{text: payloadMatches("^"+join(rowAtoms(row)), flags), chance: math.Exp2(-bits), holds: func(p *packet) bool {
-		for at, b := range row {
-			if b != unknown && byteAt(p, at) != b {
-				return false
-			}
-		}
-		return true
+	return &test{text: payloadMatches("^"+join(rowAtoms(row)), flags), chance: math.Exp2(-bits), row: row, holds: func(p *packet) bool {
+		return hasRowAt(p.payload, 0, row)
 	}}, bits
 }
 

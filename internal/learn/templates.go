@@ -52,7 +52,7 @@ func templateTests(packets []*packet) (tests []*test) {
 		}
 		fits := func(p *packet) bool { return skeleton(p) == form }
 		if strings.Contains(strings.TrimSuffix(form, "end"), "w") {
-			tests = appendRegexTest(tests, template(keep(packets, fits)))
+			tests = append(tests, regexTest(template(keep(packets, fits)), content))
 		}
 		packets = keep(packets, func(p *packet) bool { return !fits(p) })
 	}
@@ -138,16 +138,16 @@ func longestRuns(packets []*packet) []int {
 	return longest
 }
 
-// appendRegexTest leaves out a regex that is past a limit of the compiler.
-func appendRegexTest(tests []*test, text string) []*test {
+// regexTest returns nil for a regex that is past a limit of the compiler.
+func regexTest(text string, t tier) *test {
 	pattern, _, err := regex.ParseLine("/" + text + "/")
 	if err != nil {
-		return tests
+		return nil
 	}
 	db, err := regex.Compile([]regex.Pattern{pattern})
 	if err != nil {
-		return tests
+		return nil
 	}
 	matcher := db.NewMatcher()
-	return append(tests, &test{text: payloadMatches(text, ""), holds: func(p *packet) bool { return p.payload != nil && matcher.Match(p.payload) }})
+	return &test{text: payloadMatches(text, ""), tier: t, holds: func(p *packet) bool { return p.payload != nil && matcher.Match(p.payload) }}
 }
