@@ -247,6 +247,22 @@ func TestFloodsInRealTraffic(t *testing.T) {
 	}
 }
 
+func TestARareMessageThatWasHeldBackNarrowsTheRule(t *testing.T) {
+	w := world{testbed.Rand(t)}
+	ping := func(size int) maker { return func() []byte { return w.anyone().ICMP(8, 0, w.bytes(size, size)) } }
+	game := w.game()
+	for _, at := range []int{50, 150, 250, 350} { // one of them is in a stretch that is held back
+		sent := 0
+		normal := func() []byte {
+			if sent++; sent == at || sent == at+1 {
+				return ping(56)()
+			}
+			return game()
+		}
+		wantSeparated(t, floods(t, w, normal, game, ping(1300)), ping(56), ping(1300))
+	}
+}
+
 func TestNewSessionsAreNoFlood(t *testing.T) {
 	w := world{testbed.Rand(t)}
 	flood := w.udp(func() []byte { return slices.Concat([]byte("SES1"), w.bytes(20, 20), []byte("boom!"), w.bytes(0, 9)) })

@@ -24,18 +24,20 @@ func (r *Result) dropper() (func(*packet) bool, error) {
 	return func(p *packet) bool { return program.Labels[judge.Judge(p.Frame).Counter()].Verdict == verdict.Drop }, nil
 }
 
-// scoreRules notes what each rule does on its own, removes those that do harm, and returns the attack's packets that the rest miss.
-func (r *Result) scoreRules(attack, normal []*packet, harmIsKnown bool) (missed []*packet, err error) {
+// scoreRules notes what each rule does on its own, removes those that do harm, and returns the attack's packets that the rest miss,
+// and the normal ones for which rules were removed.
+func (r *Result) scoreRules(attack, normal []*packet, harmIsKnown bool) (missed, victims []*packet, err error) {
 	var sound []*Rule
 	for _, rule := range r.Rules {
 		drops, err := (&Result{Rules: []*Rule{rule}, JudgeMalformed: true, Unwrap: r.Unwrap}).dropper()
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		caught, harmed := len(keep(attack, drops)), len(keep(normal, drops))
 		switch {
 		case share(harmed, len(normal)) > mostHarm:
 			r.Notes = append(r.Notes, fmt.Sprintf("Left out, as it harms %s of normal packets: %s", percent(harmed, len(normal)), rule.Match))
+			victims = append(victims, keep(normal, drops)...)
 		case share(caught, len(attack)) < rule.expected/3:
 			r.Notes = append(r.Notes, "Left out, as it catches far fewer of the packets held back than of those that it was made from: "+rule.Match)
 		default:
@@ -46,7 +48,7 @@ func (r *Result) scoreRules(attack, normal []*packet, harmIsKnown bool) (missed 
 	r.Rules = sound
 	drops, err := r.dropper()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	missed = keep(attack, func(p *packet) bool { return !drops(p) })
 	if len(r.Rules) > 1 {
@@ -60,7 +62,7 @@ func (r *Result) scoreRules(attack, normal []*packet, harmIsKnown bool) (missed 
 	for _, rule := range r.Rules {
 		rule.Monitor = len(normal) < leastNormal
 	}
-	return missed, nil
+	return missed, victims, nil
 }
 
 func score(caught, attack, harmed, normal int, harmIsKnown bool) string {
