@@ -18,11 +18,11 @@ import (
 
 // printWorkloads turns the workloads of the acceptance checks into JSON.
 const printWorkloads = `
-import base64, json, random
+import base64, json, random, sys
 from kit import workloads
-rng = random.Random(1)
+rng = random.Random(sys.argv[1])
 print(json.dumps([
-    {"Name": name, "Lines": lines, "Payloads": [base64.b64encode(make(rng, 1500)).decode() for make in makers]}
+    {"Name": name, "Lines": lines, "Payloads": [base64.b64encode(make(rng, 1500)).decode() for make in makers * 3]}
     for name, (lines, makers) in workloads.pattern_sets(rng).items()]))
 `
 
@@ -33,7 +33,7 @@ type workload struct {
 }
 
 func workloads(b *testing.B) (all []workload) {
-	python := exec.Command(testbed.NeedTool(b, "python3"), "-B", "-c", printWorkloads)
+	python := exec.Command(testbed.NeedTool(b, "python3"), "-B", "-c", printWorkloads, fmt.Sprint(testbed.Rand(b).Uint32()))
 	python.Dir = testbed.Shared(b, "acceptance")
 	output, err := python.Output()
 	ok(b, err)
@@ -68,7 +68,7 @@ func generated(b *testing.B, db *regex.Database) *ebpf.Program {
 // race returns each program's result and least time, taken in turns, since other work on the machine only adds to them.
 func race(b *testing.B, frame []byte, programs ...*ebpf.Program) (results []uint32, nanoseconds []float64) {
 	results, nanoseconds = make([]uint32, len(programs)), make([]float64, len(programs))
-	for round := range 25 {
+	for round := range 6 {
 		for i, program := range programs {
 			result, each, err := program.Benchmark(frame, 1000, nil)
 			ok(b, err)

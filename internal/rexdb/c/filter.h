@@ -58,10 +58,14 @@ REX__INLINE struct rex__prober rex__prober_of(const struct rex__chunk *db, const
 /* Returns the mark of the gram in the four bytes at word. */
 REX__INLINE __u64 rex__probe(const struct rex__prober *p, const __u8 *word, const int hashed)
 {
-	__u64 mark = hashed ? (*(const __u32 *)word & p->gram_mask) * p->multiplier >> 46 & p->mark_mask :
-			      *(const __u16 *)(word + 2);
+	__u64 mark = hashed ? *(const __u32 *)word : *(const __u16 *)(word + 2);
 
-	asm volatile("%0 += %1" : "+r"(mark) : "r"(p->marks)); /* clang would copy the pointer first */
+	/* In assembly, since clang would add a third as much again in copies and zero extensions. */
+	if (hashed)
+		asm volatile("%0 &= %1\n\t%0 *= %2\n\t%0 >>= 46\n\t%0 &= %3"
+			     : "+&r"(mark)
+			     : "r"(p->gram_mask), "r"(p->multiplier), "r"(p->mark_mask));
+	asm volatile("%0 += %1" : "+r"(mark) : "r"(p->marks));
 	return *(const __u8 *)mark;
 }
 

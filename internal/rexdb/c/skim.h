@@ -91,7 +91,7 @@ REX__INLINE __u64 rex__screen(const volatile struct xdp_md *xdp, const struct re
 		const __u8 *word = data + rex__masked(probe - REX__GRAM_SIZE, 0x7fff);
 
 		REX__OPAQUE(word);
-		if (probe > 0x7fff || word + REX__GRAM_SIZE > data_end)
+		if (word + REX__GRAM_SIZE > data_end)
 			return probe | REX__SUSPECT;
 		if (__builtin_expect(rex__probe(&p, word, 1), 0) &&
 		    rex__may_pass(data, data_end, db, f, *(const __u32 *)word & p.gram_mask, probe))
@@ -105,7 +105,7 @@ REX__GLOBAL __u64 rex__skim(struct xdp_md *xdp, const struct rex__chunk *db, __u
 {
 	const __u8 *data = (void *)(long)xdp->data, *data_end = (void *)(long)xdp->data_end;
 
-	if (!db || probe - REX__GRAM_SIZE > 0x7fff || end > (__u64)(data_end - data))
+	if (!db || probe - REX__GRAM_SIZE > 0x7fff || end > 0x7fff || end > (__u64)(data_end - data))
 		return probe | REX__SUSPECT;
 	const struct rex__filter *f = &db->database.filters[rex__masked(filter, REX__MAX_FILTERS - 1)];
 	const struct rex__prober p = rex__prober_of(db, f);

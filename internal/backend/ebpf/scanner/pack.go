@@ -9,7 +9,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 )
 
-// Most patterns are chains: each position follows the one before it, and may loop or be skipped.
+// Packs serve payloads that are too long for programs. Most patterns are chains:
+// each position follows the one before it, and may loop or be skipped.
 // A pack holds several in one register, and advances them all without a branch.
 
 // A packRecord has a bit for each position of its chains. An Accept loops, and so is tested only now and then.
