@@ -45,35 +45,47 @@ func newConfirmer(g *nfa.Graph, cells int, spare *int) *confirmer {
 
 func (c *confirmer) trigger(at nfa.Position) Trigger {
 	var t Trigger
-	var gapAhead, gapBehind bool
 	graph := c.forward[0]
-	t.Forward, t.Reach.Forward, gapAhead = c.automaton(c.forward, at)
+	t.Forward, t.Reach.Forward, t.LateReach.Forward = c.automaton(c.forward, at)
 	if !slices.Contains(graph.Next[nfa.Start], nfa.Edge{To: at, When: nfa.Anywhere}) {
-		t.Backward, t.Reach.Backward, gapBehind = c.automaton(c.backward, graph.Accept()-at)
-		t.BackwardFirst = gapAhead && !gapBehind
-	}
-	if t.LateReach = t.Reach; gapAhead {
-		t.LateReach.Forward = ShortReach
-	}
-	if gapBehind {
-		t.LateReach.Backward = ShortReach
+		t.Backward, t.Reach.Backward, t.LateReach.Backward = c.automaton(c.backward, graph.Accept()-at)
+		t.BackwardFirst = t.LateReach.Forward < t.Reach.Forward && t.LateReach.Backward == t.Reach.Backward
 	}
 	return t
 }
 
 // automaton returns that of the first view for which it is complete, or else of the last.
-func (c *confirmer) automaton(views []view, from nfa.Position) (table *dfa.Table, reach int, gapped bool) {
+func (c *confirmer) automaton(views []view, from nfa.Position) (table *dfa.Table, reach, lateReach int) {
 	var v view
 	for _, v = range views {
 		if table = dfa.From(v.Graph, from, c.cells); table.Complete {
 			break
 		}
 	}
-	positions := v.Reachable(from)
 	// A long choice of words needs a state for each position, and would be undecided after two or three bytes.
-	if !table.Complete && *c.spare > 0 && len(positions)*table.Width() > c.cells/2 {
+	if !table.Complete && *c.spare > 0 && len(v.Reachable(from))*table.Width() > c.cells/2 {
 		table = dfa.From(v.Graph, from, dfa.MaxCells)
 		*c.spare -= dfa.MaxCells
 	}
-	return table, v.reach, slices.ContainsFunc(positions, func(p nfa.Position) bool { return prefilter.IsGap(v.Graph, p) })
+	return table, v.reach, lateReachOf(views[0], from, v.reach)
+}
+
+// lateReachOf is enough to rule out what lies before a gap, and is less than reach only if there is one.
+func lateReachOf(v view, from nfa.Position, reach int) int {
+	seen, gapped := map[nfa.Position]bool{from: true}, false
+	for queue := []nfa.Position{from}; len(queue) > 0 && len(seen) < LongReach; queue = queue[1:] {
+		if prefilter.IsGap(v.Graph, queue[0]) {
+			gapped = true
+			continue
+		}
+		for _, e := range v.Next[queue[0]] {
+			if !seen[e.To] {
+				seen[e.To], queue = true, append(queue, e.To)
+			}
+		}
+	}
+	if !gapped {
+		return reach
+	}
+	return min(max(len(seen), ShortReach), reach-1)
 }

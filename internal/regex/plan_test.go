@@ -62,6 +62,14 @@ func TestConfirmingAutomataAreComplete(t *testing.T) {
 	}
 }
 
+// Once a pattern is owed, automata stop early at a gap. Stopping before it would owe every pattern that hits.
+func TestLateReachCoversWhatPrecedesAGap(t *testing.T) {
+	trigger := regextest.Compile(t, `/ab.*cd.{0,30}the longest literal/s`).Triggers[0]
+	if late := trigger.LateReach; late.Backward < 32 || late.Backward > 64 || late.Forward != trigger.Reach.Forward {
+		t.Errorf("got %+v of %+v", late, trigger.Reach)
+	}
+}
+
 func TestRelaxedRunsKeepTheirBounds(t *testing.T) {
 	for _, bound := range []int{24, 100, 255, 256, 300} {
 		for _, line := range []string{`/a long literal.{0,%d}(xyx|yxy|zzx)/`, `/(xyx|yxy|zzx).{0,%d}a long literal/`} {
