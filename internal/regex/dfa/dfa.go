@@ -6,6 +6,7 @@ package dfa
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
@@ -77,7 +78,7 @@ func (t *Table) Doubt() {
 // Search returns the automaton that reads a payload from its start, and finds a match anywhere in it.
 func Search(g *nfa.Graph, maxCells int) *Table {
 	b := newBuilder(g, nfa.Start, maxCells)
-	b.floating = !g.Anchored()
+	b.floating, b.joined = !g.Anchored(), true
 	return b.build(g.Next[nfa.Start])
 }
 
@@ -99,6 +100,7 @@ type builder struct {
 	graph    *nfa.Graph
 	samples  []byte
 	floating bool
+	joined   bool // the graph may hold several patterns, and a state must tell which of them matches
 	maxCells int
 	workLeft int
 	states   map[string]State
@@ -151,7 +153,7 @@ func (b *builder) addRow(from subset, edges []nfa.Edge) {
 	}
 	b.Rows = append(b.Rows, atEnd)
 	for _, sample := range b.samples {
-		b.Rows = append(b.Rows, b.transition(from.before, edges, sample))
+		b.Rows = append(b.Rows, b.transition(from, edges, sample))
 	}
 }
 
@@ -180,7 +182,8 @@ func (b *builder) advance(edges []nfa.Edge, context nfa.Context, c byte) []nfa.P
 	return slices.Compact(b.reached)
 }
 
-func (b *builder) transition(before nfa.Kind, edges []nfa.Edge, c byte) State {
+func (b *builder) transition(from subset, edges []nfa.Edge, c byte) State {
+	before := from.before
 	if b.workLeft < 0 {
 		b.Complete = false
 		return Undecided
@@ -196,7 +199,7 @@ func (b *builder) transition(before nfa.Kind, edges []nfa.Edge, c byte) State {
 	case !slices.ContainsFunc(to.active, func(p nfa.Position) bool { return b.sensitive[p] }):
 		to.before = nfa.OtherByte
 	}
-	return b.intern(to)
+	return b.intern(to, from)
 }
 
 func (b *builder) matchesIfLast(before nfa.Kind, edges []nfa.Edge) bool {
@@ -206,13 +209,19 @@ func (b *builder) matchesIfLast(before nfa.Kind, edges []nfa.Edge) bool {
 	})
 }
 
-func (b *builder) intern(s subset) State {
+func (b *builder) intern(s, from subset) State {
 	b.key = append(b.key[:0], byte(s.before))
 	if s.matchIfLast {
 		b.key[0] += byte(nfa.Kinds)
 	}
 	for _, p := range s.active {
 		b.key = binary.AppendUvarint(b.key, uint64(p))
+	}
+	if s.matchIfLast && b.joined { // only the state before knows whose $ it is
+		b.key = append(binary.AppendUvarint(b.key, math.MaxUint32), byte(from.before))
+		for _, p := range from.active {
+			b.key = binary.AppendUvarint(b.key, uint64(p))
+		}
 	}
 	if state, known := b.states[string(b.key)]; known {
 		return state

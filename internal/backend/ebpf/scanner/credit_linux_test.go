@@ -66,7 +66,7 @@ func TestKernelCreditsAPatternThatMatches(t *testing.T) {
 			if alone = append(alone, regextest.Compile(t, line)); n < 5 || n > 62 {
 				sample := string(regextest.Sample(rng, line))
 				middle := len(sample) / 2
-				samples = append(samples, []byte(sample), []byte(sample[:middle]+strings.Repeat("~", 600)+sample[middle:]))
+				samples = append(samples, []byte(sample), []byte(sample+"\n"), []byte(sample[:middle]+strings.Repeat("~", 600)+sample[middle:]))
 			}
 		}
 		for n := 0; len(lines) == len(long) && n < len(long); n += stride { // too far apart for the automata
