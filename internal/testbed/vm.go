@@ -62,10 +62,11 @@ func OnOldKernel(t *testing.T, pattern string, files ...string) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), vmTimeout)
 	defer cancel()
-	output, err := exec.CommandContext(ctx, qemu, "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "2G",
+	// The plainest processor is emulated fastest.
+	output, err := exec.CommandContext(ctx, qemu, "-accel", "tcg", "-cpu", "qemu64", "-smp", "2", "-m", "2G",
 		"-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot",
 		"-kernel", filepath.Join(kernelDir, "vmlinuz"), "-initrd", initrd,
-		"-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests").CombinedOutput()
+		"-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests init_on_alloc=0").CombinedOutput()
 	console := strings.NewReplacer("\r", "", "\x1b", "").Replace(string(output))
 	// Indented, the inner results cannot be mistaken for this process's own.
 	t.Log("on Linux 6.1:\n| " + strings.ReplaceAll(console, "\n", "\n| "))
