@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -65,11 +66,20 @@ func pack(chunk []byte) string {
 	return packed.String()
 }
 
-func unpack(digest bundle.Digest, packed []byte) (chunk []byte, whole bool) {
-	reader, err := gzip.NewReader(bytes.NewReader(packed))
-	if err == nil {
-		chunk, err = io.ReadAll(io.LimitReader(reader, maxChunk))
+// An unpacker keeps its decompressor from chunk to chunk, since a new one is as large as a chunk.
+type unpacker struct{ gzip gzip.Reader }
+
+func (u *unpacker) unpack(digest bundle.Digest, packed []byte) (chunk []byte, whole bool) {
+	if u.gzip.Reset(bytes.NewReader(packed)) != nil {
+		return nil, false
 	}
+	// Behind a whole header, gzip ends with the plain length.
+	length := binary.LittleEndian.Uint32(packed[len(packed)-4:])
+	if length > maxChunk {
+		return nil, false
+	}
+	chunk = make([]byte, length)
+	_, err := io.ReadFull(&u.gzip, chunk)
 	return chunk, err == nil && bundle.DigestOf(chunk) == digest
 }
 
@@ -79,6 +89,7 @@ func (g *Group) chunkKey(digest bundle.Digest) string { return g.key(chunksPrefi
 
 // download adds to a set those of the wanted chunks that etcd has whole.
 func (g *Group) download(ctx context.Context, wanted []bundle.Digest, into chunkSet) error {
+	var u unpacker
 	done, size := 0, 0
 	for batch := range slices.Chunk(wanted, 4*chunksPerRequest) {
 		var gets []etcd.Op
@@ -91,7 +102,7 @@ func (g *Group) download(ctx context.Context, wanted []bundle.Digest, into chunk
 		}
 		for _, it := range items {
 			digest := bundle.Digest(it.path[len(chunksPrefix):])
-			if chunk, whole := unpack(digest, it.value); whole {
+			if chunk, whole := u.unpack(digest, it.value); whole {
 				into[digest], size = chunk, size+len(chunk)
 			}
 		}
