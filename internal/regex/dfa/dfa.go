@@ -183,13 +183,12 @@ func (b *builder) advance(edges []nfa.Edge, context nfa.Context, c byte) []nfa.P
 }
 
 func (b *builder) transition(from subset, edges []nfa.Edge, c byte) State {
-	before := from.before
 	if b.workLeft < 0 {
 		b.Complete = false
 		return Undecided
 	}
-	to := subset{before: nfa.KindOf(c), matchIfLast: c == '\n' && b.matchesIfLast(before, edges)}
-	context := nfa.Between(before, to.before)
+	to := subset{before: nfa.KindOf(c), matchIfLast: c == '\n' && b.matchesIfLast(from.before, edges)}
+	context := nfa.Between(from.before, to.before)
 	to.active = b.advance(edges, context, c)
 	switch {
 	case b.accepts(edges, context) || slices.ContainsFunc(to.active, func(p nfa.Position) bool { return b.final[p] }):
@@ -209,19 +208,21 @@ func (b *builder) matchesIfLast(before nfa.Kind, edges []nfa.Edge) bool {
 	})
 }
 
+func appendKey(key []byte, before nfa.Kind, active []nfa.Position) []byte {
+	key = append(key, byte(before))
+	for _, p := range active {
+		key = binary.AppendUvarint(key, uint64(p))
+	}
+	return key
+}
+
 func (b *builder) intern(s, from subset) State {
-	b.key = append(b.key[:0], byte(s.before))
+	b.key = appendKey(b.key[:0], s.before, s.active)
 	if s.matchIfLast {
 		b.key[0] += byte(nfa.Kinds)
 	}
-	for _, p := range s.active {
-		b.key = binary.AppendUvarint(b.key, uint64(p))
-	}
 	if s.matchIfLast && b.joined { // only the state before knows whose $ it is
-		b.key = append(binary.AppendUvarint(b.key, math.MaxUint32), byte(from.before))
-		for _, p := range from.active {
-			b.key = binary.AppendUvarint(b.key, uint64(p))
-		}
+		b.key = appendKey(binary.AppendUvarint(b.key, math.MaxUint32), from.before, from.active)
 	}
 	if state, known := b.states[string(b.key)]; known {
 		return state
