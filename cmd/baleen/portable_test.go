@@ -12,7 +12,7 @@ import (
 
 // Checking types from source finds code that assumes Linux or amd64, in a fraction of the time of a cross build.
 func TestCompilesForOtherSystems(t *testing.T) {
-	for _, target := range []struct{ os, arch string }{{"windows", "arm64"}, {"darwin", "amd64"}} {
+	for _, target := range []struct{ os, arch string }{{"windows", "amd64"}, {"windows", "arm64"}, {"darwin", "amd64"}} {
 		t.Run(target.os+"-"+target.arch, func(t *testing.T) {
 			roots, err := packages.Load(&packages.Config{
 				Mode: packages.LoadAllSyntax | packages.NeedModule,
