@@ -1,10 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -19,7 +20,7 @@ import (
 // A test run repeats one frame, so branches are predicted, and the kernel rounds its mean down to a nanosecond.
 const (
 	kernelRepeats = 10_000
-	kernelRounds  = 10
+	kernelRounds  = 40
 	checkedFrames = 256
 )
 
@@ -54,7 +55,7 @@ func (r *row) measureKernel(f *ir.Func, classic []bpf.Instruction, frames int) e
 	}
 	defer func() { _ = theirs.Close() }()
 
-	programs := []*ebpf.Program{ours.Programs[object.ProgramName], theirs}
+	programs := [2]*ebpf.Program{ours.Programs[object.ProgramName], theirs}
 	timings, err := r.timeKernel(programs, frames)
 	if err != nil {
 		return err
@@ -62,31 +63,43 @@ func (r *row) measureKernel(f *ir.Func, classic []bpf.Instruction, frames int) e
 	return errors.Join(r.record(ourEBPF, timings[0]), r.record(cbpfcEBPF, timings[1]))
 }
 
-// timeKernel lets the programs take turns, so that a slow moment of the machine hits them alike.
-func (e *experiment) timeKernel(programs []*ebpf.Program, frames int) ([]timing, error) {
-	timings := make([]timing, len(programs))
+func (e *experiment) timeKernel(programs [2]*ebpf.Program, frames int) ([2]timing, error) {
+	var timings [2]timing
 	for p, program := range programs {
 		for i := range min(checkedFrames, e.count()) {
 			result, err := program.Run(&ebpf.RunOptions{Data: e.frame(i)})
 			if err != nil {
-				return nil, err
+				return timings, err
 			}
 			timings[p].results = append(timings[p].results, result)
 		}
 	}
 	for i := range frames {
-		best := slices.Repeat([]float64{math.Inf(1)}, len(programs))
-		for turn := range kernelRounds * len(programs) {
-			p := turn % len(programs)
-			_, took, err := programs[p].Benchmark(e.frame(i), kernelRepeats, nil)
-			if err != nil {
-				return nil, err
-			}
-			best[p] = min(best[p], float64(took))
+		rounds, err := typicalRounds(programs, e.frame(i))
+		if err != nil {
+			return timings, err
 		}
-		for p := range programs {
-			timings[p].nanoseconds += best[p] / float64(frames)
+		for _, round := range rounds {
+			for p, took := range round {
+				timings[p].nanoseconds += float64(took) / float64(frames*len(rounds))
+			}
 		}
 	}
 	return timings, nil
+}
+
+// typicalRounds times the programs back to back, each first in turn, and keeps the middle half of the rounds by their
+// difference. The best time of each would not do: it sets two copies of one program several percent apart.
+func typicalRounds(programs [2]*ebpf.Program, frame []byte) ([][2]time.Duration, error) {
+	rounds := make([][2]time.Duration, kernelRounds)
+	for i := range rounds {
+		for _, p := range []int{i % 2, 1 - i%2} {
+			var err error
+			if _, rounds[i][p], err = programs[p].Benchmark(frame, kernelRepeats, nil); err != nil {
+				return nil, err
+			}
+		}
+	}
+	slices.SortFunc(rounds, func(a, b [2]time.Duration) int { return cmp.Compare(a[0]-a[1], b[0]-b[1]) })
+	return rounds[kernelRounds/4 : kernelRounds*3/4], nil
 }
