@@ -15,11 +15,11 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"github.com/gopacket/gopacket/pcapgo"
 
-	"github.com/baleen-xdp/baleen/internal/compile"
-	"github.com/baleen-xdp/baleen/internal/dataplane"
-	"github.com/baleen-xdp/baleen/internal/lint"
-	"github.com/baleen-xdp/baleen/internal/policy"
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/lang/lint"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -49,9 +49,9 @@ func TestNoWarnings(t *testing.T) {
 
 type judge func(frame []byte) verdict.Decision
 
-func checkVerdicts(t *testing.T, newJudge func(*compile.Program) judge) {
+func checkVerdicts(t *testing.T, newJudge func(*compiler.Program) judge) {
 	for file, traffic := range examples {
-		program := must(compile.Policy(must(policy.Load(file, policy.Options{}))))
+		program := must(compiler.Policy(must(policy.Load(file, policy.Options{}))))
 		judge := newJudge(program)
 		for want, messages := range traffic {
 			for _, m := range messages {
@@ -67,13 +67,13 @@ func checkVerdicts(t *testing.T, newJudge func(*compile.Program) judge) {
 }
 
 func TestVerdicts(t *testing.T) {
-	checkVerdicts(t, func(program *compile.Program) judge { return program.NewJudge().Judge })
+	checkVerdicts(t, func(program *compiler.Program) judge { return program.NewJudge().Judge })
 }
 
 func TestVerdictsInKernel(t *testing.T) {
 	testbed.NeedRoot(t)
-	checkVerdicts(t, func(program *compile.Program) judge {
-		trial := must(dataplane.NewTrial(must(program.XDP(compile.Report))))
+	checkVerdicts(t, func(program *compiler.Program) judge {
+		trial := must(dataplane.NewTrial(must(program.XDP(compiler.Report))))
 		t.Cleanup(trial.Close)
 		return func(frame []byte) verdict.Decision { return verdict.Decision(must(trial.Run(frame))) }
 	})

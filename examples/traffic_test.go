@@ -3,7 +3,7 @@ package examples
 import (
 	"strings"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 // A message is a packet that an example meets, and the rule that should decide it.

@@ -14,11 +14,11 @@ import (
 
 	"golang.org/x/net/bpf"
 
-	"github.com/baleen-xdp/baleen/internal/backend/cbpf"
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/cbpf"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/source"
-	"github.com/baleen-xdp/baleen/internal/syntax"
 )
 
 // A LinkType says which header a packet starts with. The numbers are those in pcap files, so another package's link
@@ -65,22 +65,22 @@ func public(err error) error {
 
 // A Filter matches packets. It is safe for use by many goroutines, and needs no closing.
 type Filter struct {
-	run     compile.Runner
+	run     compiler.Runner
 	classic func() ([]bpf.RawInstruction, error)
 }
 
 // Compile compiles an expression for packets of a link type. The empty expression matches every packet.
 // A mistake in the expression is an [*Error].
 func Compile(expression string, link LinkType, options *Options) (*Filter, error) {
-	var parsing syntax.Options
+	var parsing expr.Options
 	if options != nil {
 		parsing.Resolver = options.Resolver
 	}
-	expr, _, err := syntax.Parse(expression, parsing)
+	tree, _, err := expr.Parse(expression, parsing)
 	if err != nil {
 		return nil, public(err)
 	}
-	lowered, err := compile.Expression(expr, capture.LinkType(link))
+	lowered, err := compiler.Expression(tree, capture.LinkType(link))
 	if err != nil {
 		return nil, public(err)
 	}
@@ -90,7 +90,7 @@ func Compile(expression string, link LinkType, options *Options) (*Filter, error
 // FromBPF verifies a classic BPF program, and compiles it. It matches the packets for which the program returns
 // anything but 0.
 func FromBPF(program []bpf.RawInstruction, options *Options) (*Filter, error) {
-	lifted, err := compile.Classic(program)
+	lifted, err := compiler.Classic(program)
 	if err != nil {
 		return nil, public(err)
 	}
@@ -107,13 +107,13 @@ func ParseBPF(text string) ([]bpf.RawInstruction, error) {
 	return program, nil
 }
 
-func finish(f *compile.Filter, options *Options) (*Filter, error) {
+func finish(f *compiler.Filter, options *Options) (*Filter, error) {
 	f.Unoptimized = options != nil && options.NoOptimize
 	code, err := f.Code()
 	if err != nil {
 		return nil, public(err)
 	}
-	return &Filter{run: compile.Native(code), classic: sync.OnceValues(f.Classic)}, nil
+	return &Filter{run: compiler.Native(code), classic: sync.OnceValues(f.Classic)}, nil
 }
 
 // Match reports whether a packet matches. The packet is the bytes that were captured, and wireLength, which `len`

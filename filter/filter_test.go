@@ -13,8 +13,8 @@ import (
 
 	"github.com/baleen-xdp/baleen/filter"
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/syntax"
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
 )
 
 var noHosts = &filter.Options{Resolver: func(string) ([]netip.Addr, error) { return nil, errors.New("no such host") }}
@@ -151,7 +151,7 @@ func FuzzCompile(f *testing.F) {
 		f.Add(text, frame)
 	}
 	f.Fuzz(func(t *testing.T, text string, packet []byte) {
-		text = syntax.BlankComments(text)
+		text = expr.BlankComments(text)
 		optimized, err := filter.Compile(text, filter.Ethernet, noHosts)
 		if err != nil {
 			if e, ok := errors.AsType[*filter.Error](err); !ok || e.Offset < 0 || e.Offset > e.End || e.End > len(text) {
@@ -159,10 +159,10 @@ func FuzzCompile(f *testing.F) {
 			}
 			return
 		}
-		expr, _, _ := syntax.Parse(text, syntax.Options{})
-		plain := must(filter.Compile(syntax.Format(expr), filter.Ethernet, &filter.Options{NoOptimize: true}))
+		tree, _, _ := expr.Parse(text, expr.Options{})
+		plain := must(filter.Compile(expr.Format(tree), filter.Ethernet, &filter.Options{NoOptimize: true}))
 		if optimized.Match(packet, len(packet)) != plain.Match(packet, len(packet)) {
-			t.Errorf("differs from %s, unoptimized", syntax.Format(expr))
+			t.Errorf("differs from %s, unoptimized", expr.Format(tree))
 		}
 	})
 }

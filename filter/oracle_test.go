@@ -16,13 +16,13 @@ import (
 
 	"github.com/baleen-xdp/baleen/filter"
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/compile"
-	"github.com/baleen-xdp/baleen/internal/lower"
-	"github.com/baleen-xdp/baleen/internal/opt"
-	"github.com/baleen-xdp/baleen/internal/syntax"
-	"github.com/baleen-xdp/baleen/internal/testbed"
-	"github.com/baleen-xdp/baleen/internal/testbed/gen"
-	"github.com/baleen-xdp/baleen/internal/verify"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/compiler/lower"
+	"github.com/baleen-xdp/baleen/internal/compiler/opt"
+	"github.com/baleen-xdp/baleen/internal/compiler/verify"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed/gen"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
 )
 
 func must[T any](value T, err error) T {
@@ -85,14 +85,14 @@ func (s sample) verdicts(t *testing.T, text string) []bool {
 	if err != nil {
 		t.Fatalf("%s: %s: %v", s.link, text, err)
 	}
-	expr, _, _ := syntax.Parse(text, syntax.Options{})
-	lowered := must(lower.Filter(expr, s.link))
+	tree, _, _ := expr.Parse(text, expr.Options{})
+	lowered := must(lower.Filter(tree, s.link))
 	for _, options := range []opt.Options{{}, {Classic: true}} {
 		if err := verify.Func(opt.Optimize(lowered, options)); err != nil {
 			t.Errorf("%s: %s: the optimized code would not be used: %v", s.link, text, err)
 		}
 	}
-	plain := compile.Interpreted(opt.Tidy(lowered))
+	plain := compiler.Interpreted(opt.Tidy(lowered))
 	engines := map[string]*filter.Filter{
 		"optimized":   native,
 		"unoptimized": must(filter.Compile(text, filter.LinkType(s.link), &filter.Options{NoOptimize: true})),

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 func must(t *testing.T, err error) {

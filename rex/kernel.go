@@ -4,8 +4,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/baleen-xdp/baleen/internal/pindir"
-	"github.com/baleen-xdp/baleen/internal/rexdb"
+	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
+	"github.com/baleen-xdp/baleen/internal/kernel/rexdb"
 )
 
 // ErrNotLoaded is the cause of an error from [Kernel.Remove] if no database has the id.

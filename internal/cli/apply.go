@@ -11,15 +11,15 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
-	"github.com/baleen-xdp/baleen/internal/bundle"
-	"github.com/baleen-xdp/baleen/internal/compile"
-	"github.com/baleen-xdp/baleen/internal/daemon"
-	"github.com/baleen-xdp/baleen/internal/dataplane"
-	"github.com/baleen-xdp/baleen/internal/lint"
-	"github.com/baleen-xdp/baleen/internal/pindir"
-	"github.com/baleen-xdp/baleen/internal/policy"
-	"github.com/baleen-xdp/baleen/internal/state"
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/control/daemon"
+	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
+	"github.com/baleen-xdp/baleen/internal/lang/bundle"
+	"github.com/baleen-xdp/baleen/internal/lang/lint"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
 
 // addOptionFlags adds those that apply and serve share.
@@ -124,11 +124,11 @@ func (a *app) freeze(path string) (*policy.Policy, *bundle.Bundle, error) {
 	return p, b, err
 }
 
-func compileWith(p *policy.Policy, options state.Options) (*compile.Program, error) {
+func compileWith(p *policy.Policy, options state.Options) (*compiler.Program, error) {
 	if options.Monitor {
 		p.MonitorOnly()
 	}
-	return compile.Policy(p)
+	return compiler.Policy(p)
 }
 
 func (a *app) controller() *daemon.Controller {
@@ -151,9 +151,9 @@ func (a *app) load(job daemon.Job) ([]dataplane.Outcome, error) {
 }
 
 // attach is the way of every policy into the kernel. It runs under the lock of the state folder.
-func (a *app) attach(job daemon.Job, p *policy.Policy, program *compile.Program) ([]dataplane.Outcome, error) {
+func (a *app) attach(job daemon.Job, p *policy.Policy, program *compiler.Program) ([]dataplane.Outcome, error) {
 	filter := dataplane.Filter{
-		Generate: func(hook object.Hook) (*ebpf.CollectionSpec, error) { return program.EBPF(hook, compile.Live) },
+		Generate: func(hook bpfasm.Hook) (*ebpf.CollectionSpec, error) { return program.EBPF(hook, compiler.Live) },
 		Labels:   program.Labels, Patterns: program.PatternLists(), Banners: program.Banners(), TestsVLAN: testsVLAN(p), Sets: program.SetNames(),
 		Policy: job.Bundle.Name, ID: job.ID, Monitor: job.Options.Monitor, Next: job.Options.Next, Loaded: job.Loaded,
 	}

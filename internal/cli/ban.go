@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"go4.org/netipx"
 
-	"github.com/baleen-xdp/baleen/internal/addrlist"
-	"github.com/baleen-xdp/baleen/internal/dataplane"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/lang/addrlist"
 	"github.com/baleen-xdp/baleen/internal/source"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )

@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/compile"
-	"github.com/baleen-xdp/baleen/internal/dataplane"
-	"github.com/baleen-xdp/baleen/internal/sample"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/service/sample"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -103,7 +103,7 @@ type captureJob struct {
 	count          int64
 	duration       time.Duration
 
-	matches          compile.Runner // nil without an expression
+	matches          compiler.Runner // nil without an expression
 	writer           *capture.Writer
 	announce         func()
 	sampled, written int64
@@ -160,7 +160,7 @@ func (j *captureJob) capture(words []string) error {
 	return errors.Join(j.stream(request, file), file.Close())
 }
 
-func (j *captureJob) compileExpression(words []string) (compile.Runner, error) {
+func (j *captureJob) compileExpression(words []string) (compiler.Runner, error) {
 	var source filterSource
 	if err := source.read(j.app, words); err != nil {
 		return nil, err
@@ -173,7 +173,7 @@ func (j *captureJob) compileExpression(words []string) (compile.Runner, error) {
 	if err != nil {
 		return nil, source.blame(err)
 	}
-	return compile.Native(code), nil
+	return compiler.Native(code), nil
 }
 
 var errEnough = errors.New("enough packets")

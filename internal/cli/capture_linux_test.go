@@ -17,8 +17,8 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/gopacket/gopacket/pcapgo"
 
-	"github.com/baleen-xdp/baleen/internal/sample"
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/service/sample"
 )
 
 // A sampler is `baleen capture` at work, in a process of its own.

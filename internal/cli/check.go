@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/compile"
-	"github.com/baleen-xdp/baleen/internal/lint"
-	"github.com/baleen-xdp/baleen/internal/policy"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/lang/lint"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
@@ -39,7 +39,7 @@ func (a *app) check(path string, allPatterns bool) error {
 	for _, loss := range losses {
 		a.warn("%s", loss)
 	}
-	if _, err := program.XDP(compile.Live); err != nil {
+	if _, err := program.XDP(compiler.Live); err != nil {
 		return err
 	}
 	rules := len(p.Rules)
@@ -59,13 +59,13 @@ func inputName(path string) string {
 	return path
 }
 
-func (a *app) compile(path string) (*policy.Policy, *compile.Program, error) {
+func (a *app) compile(path string) (*policy.Policy, *compiler.Program, error) {
 	p, err := a.loadPolicy(path)
 	if err != nil {
 		return nil, nil, err
 	}
 	a.progress.show("compiling "+inputName(path), 0, 0)
-	program, err := compile.Policy(p)
+	program, err := compiler.Policy(p)
 	return p, program, err
 }
 

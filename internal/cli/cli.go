@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/backend/ebpf/object"
-	"github.com/baleen-xdp/baleen/internal/daemon"
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/control/daemon"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/source"
-	"github.com/baleen-xdp/baleen/internal/syntax"
 )
 
 // The exit codes.
@@ -33,7 +33,7 @@ type Env struct {
 	Stdout, Stderr io.Writer
 	Getenv         func(string) string
 	// Resolver looks up the host names in a policy. If nil, the system does.
-	Resolver syntax.Resolver
+	Resolver expr.Resolver
 }
 
 // An app is one run of a command.
@@ -114,7 +114,7 @@ func (a *app) run(body func(args []string) error) func(*cobra.Command, []string)
 
 func (a *app) exit(command *cobra.Command, err error) int {
 	var diagnostic *source.Diagnostic
-	var limit *object.LimitError
+	var limit *bpfasm.LimitError
 	switch {
 	case err == nil:
 		return exitOK

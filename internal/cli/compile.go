@@ -7,12 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/backend/amd64"
-	"github.com/baleen-xdp/baleen/internal/backend/cbpf"
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/cbpf"
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/jit/amd64"
+	"github.com/baleen-xdp/baleen/internal/compiler/opt"
 	"github.com/baleen-xdp/baleen/internal/ir"
-	"github.com/baleen-xdp/baleen/internal/opt"
 )
 
 // A compileJob is the compile command.
@@ -100,7 +100,7 @@ func (j *compileJob) run(words []string) error {
 	return err
 }
 
-func (j *compileJob) printClassic(filter *compile.Filter) error {
+func (j *compileJob) printClassic(filter *compiler.Filter) error {
 	program, err := filter.Classic()
 	if err != nil {
 		return j.source.blame(err)
@@ -113,7 +113,7 @@ func (j *compileJob) printClassic(filter *compile.Filter) error {
 }
 
 // stages returns the functions to show.
-func (j *compileJob) stages(filter *compile.Filter) ([]*ir.Func, error) {
+func (j *compileJob) stages(filter *compiler.Filter) ([]*ir.Func, error) {
 	var stages []*ir.Func
 	if j.before != "" {
 		code, _ := filter.Around(j.before)
@@ -134,7 +134,7 @@ func (j *compileJob) stages(filter *compile.Filter) ([]*ir.Func, error) {
 }
 
 func ebpfListing(code *ir.Func) (string, error) {
-	spec, err := compile.FilterXDP(code)
+	spec, err := compiler.FilterXDP(code)
 	if err != nil {
 		return "", err
 	}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/daemon"
-	"github.com/baleen-xdp/baleen/internal/pindir"
-	"github.com/baleen-xdp/baleen/internal/state"
+	"github.com/baleen-xdp/baleen/internal/control/daemon"
+	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 )
 
 const (

@@ -3,10 +3,10 @@ package cli
 import (
 	"fmt"
 
-	"github.com/baleen-xdp/baleen/internal/compile"
-	"github.com/baleen-xdp/baleen/internal/dataplane"
-	"github.com/baleen-xdp/baleen/internal/policy"
-	"github.com/baleen-xdp/baleen/internal/state"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -19,7 +19,7 @@ func cookieLosses(p *policy.Policy) []string {
 }
 
 // prepareCookies fits a program and its filter to this host.
-func (a *app) prepareCookies(p *policy.Policy, program *compile.Program, filter *dataplane.Filter, interfaces []string, options state.Options) error {
+func (a *app) prepareCookies(p *policy.Policy, program *compiler.Program, filter *dataplane.Filter, interfaces []string, options state.Options) error {
 	answers := p.AnswersSYNs()
 	if options.Tune && !answers {
 		a.warn("--tune changes nothing, since the policy has no syncookie rule")

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/pindir"
-	"github.com/baleen-xdp/baleen/internal/rexdb"
+	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
+	"github.com/baleen-xdp/baleen/internal/kernel/rexdb"
 )
 
 func (a *app) databases() rexdb.Store {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/cilium/ebpf"
 
-	"github.com/baleen-xdp/baleen/internal/rexdb"
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/kernel/rexdb"
 )
 
 func (s *shell) databases() []rexdb.Info {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/compile"
-	"github.com/baleen-xdp/baleen/internal/explain"
-	"github.com/baleen-xdp/baleen/internal/replay"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/inspect/explain"
+	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -50,7 +50,7 @@ func (j *diffJob) run(args []string) error {
 	if countOf(stdio, args...) > 1 {
 		return usagef("standard input can be read only once")
 	}
-	var programs [2]*compile.Program
+	var programs [2]*compiler.Program
 	for i := range programs {
 		p, program, err := j.compile(args[i])
 		if err != nil {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/explain"
+	"github.com/baleen-xdp/baleen/internal/inspect/explain"
 )
 
 func (a *app) explainCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 // shows checks that standard output has the parts, in order.

@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baleen-xdp/baleen/internal/backend/cbpf"
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/compile"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/cbpf"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/source"
-	"github.com/baleen-xdp/baleen/internal/syntax"
 )
 
 // A filterSource is the filter that `filter` and `compile` are given: words, a file of them, or a classic program.
@@ -21,8 +21,8 @@ type filterSource struct {
 	unoptimized       bool
 
 	text    source.Snippet
-	expr    syntax.Expr
-	classic *compile.Filter
+	expr    expr.Expr
+	classic *compiler.Filter
 }
 
 func (s *filterSource) addFlags(flags *pflag.FlagSet) {
@@ -49,11 +49,11 @@ func (s *filterSource) read(a *app, words []string) error {
 	}
 	text := s.text.Text
 	if s.file != "" {
-		text = syntax.BlankComments(text)
+		text = expr.BlankComments(text)
 	}
 	// The parser's warnings are for policies: here people write what they are used to from tcpdump.
 	var err error
-	s.expr, _, err = syntax.Parse(text, syntax.Options{Resolver: a.Resolver})
+	s.expr, _, err = expr.Parse(text, expr.Options{Resolver: a.Resolver})
 	return s.place(err)
 }
 
@@ -73,7 +73,7 @@ func (s *filterSource) readClassic() error {
 	if err != nil {
 		return s.place(err)
 	}
-	s.classic, err = compile.Classic(program)
+	s.classic, err = compiler.Classic(program)
 	return s.blame(err)
 }
 
@@ -93,11 +93,11 @@ func (s *filterSource) blame(err error) error {
 	return &source.Diagnostic{Message: s.text.Position().File + ": " + err.Error()}
 }
 
-func (s *filterSource) forLink(link capture.LinkType) (*compile.Filter, error) {
+func (s *filterSource) forLink(link capture.LinkType) (*compiler.Filter, error) {
 	filter := s.classic
 	if filter == nil {
 		var err error
-		if filter, err = compile.Expression(s.expr, link); err != nil {
+		if filter, err = compiler.Expression(s.expr, link); err != nil {
 			return nil, s.place(err)
 		}
 	}

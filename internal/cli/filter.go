@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/compile"
-	"github.com/baleen-xdp/baleen/internal/dataplane"
+	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 )
 
 type filterEngine string
@@ -41,7 +41,7 @@ type filterJob struct {
 // A linkMatcher is the filter for one link type.
 type linkMatcher struct {
 	link   capture.LinkType
-	run    compile.Runner
+	run    compiler.Runner
 	kernel *dataplane.Trial // nil with the other engines
 }
 
@@ -238,12 +238,12 @@ func (j *filterJob) matcherFor(link capture.LinkType) (*linkMatcher, error) {
 	if entry := code.Blocks[0]; entry.Exit == ir.Return && entry.X.Is(0) {
 		j.warn("the filter matches no packet of link type %s", link)
 	}
-	m := &linkMatcher{link: link, run: compile.Interpreted(code)}
+	m := &linkMatcher{link: link, run: compiler.Interpreted(code)}
 	switch j.engine {
 	case jitEngine:
-		m.run = compile.Native(code)
+		m.run = compiler.Native(code)
 	case kernelEngine:
-		spec, err := compile.FilterXDP(code)
+		spec, err := compiler.FilterXDP(code)
 		if err != nil {
 			return nil, err
 		}

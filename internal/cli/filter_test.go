@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/opt"
-	"github.com/baleen-xdp/baleen/internal/testbed"
-	"github.com/baleen-xdp/baleen/internal/testbed/gen"
+	"github.com/baleen-xdp/baleen/internal/compiler/opt"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed/gen"
 )
 
 func filterFrames() [][]byte {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/fleet"
+	"github.com/baleen-xdp/baleen/internal/control/fleet"
 )
 
 // fleetFlags say where a group is. Those that are not given come from the environment.

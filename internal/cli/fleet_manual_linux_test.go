@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 // refusals follow the manual's last commands, under its certificates and roles.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 // floodPort is dropped by every revision.

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/baleen-xdp/baleen/internal/compile"
-	"github.com/baleen-xdp/baleen/internal/fleet"
-	"github.com/baleen-xdp/baleen/internal/lint"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/control/fleet"
+	"github.com/baleen-xdp/baleen/internal/lang/lint"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -92,12 +92,12 @@ func (j fleetJob) push(path string, o pushOptions) error {
 		return err
 	}
 	j.progress.show("compiling "+inputName(path), 0, 0)
-	program, err := compile.Policy(p)
+	program, err := compiler.Policy(p)
 	if err != nil {
 		return err
 	}
 	j.printWarnings(slices.Concat(p.Warnings, lint.Policy(p)))
-	if _, err := program.XDP(compile.Live); err != nil {
+	if _, err := program.XDP(compiler.Live); err != nil {
 		return err
 	}
 	j.warnOfLostEtcd(program)
@@ -138,7 +138,7 @@ func sent(r fleet.Receipt) string {
 }
 
 // warnOfLostEtcd runs a bare ACK from each member through the program. A node that drops it can be sent no rollback.
-func (j fleetJob) warnOfLostEtcd(program *compile.Program) {
+func (j fleetJob) warnOfLostEtcd(program *compiler.Program) {
 	const ack, clientPort = 0x10, 40000
 	judge := program.NewJudge()
 	for _, endpoint := range j.Endpoints {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/fleet"
+	"github.com/baleen-xdp/baleen/internal/control/fleet"
 )
 
 func (a *app) fleetSetCommand() *cobra.Command {

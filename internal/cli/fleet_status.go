@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/fleet"
+	"github.com/baleen-xdp/baleen/internal/control/fleet"
 )
 
 // The states of a node that are not a fleet.Mode.

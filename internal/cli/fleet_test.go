@@ -7,7 +7,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 // overview and history are the JSON of fleet status and fleet history, spelled out again because they are promises.

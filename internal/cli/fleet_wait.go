@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/baleen-xdp/baleen/internal/fleet"
+	"github.com/baleen-xdp/baleen/internal/control/fleet"
 )
 
 // mostNamed keeps a message about a thousand nodes on one screen.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
-	"github.com/baleen-xdp/baleen/internal/testbed/gen"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed/gen"
 )
 
 const jumboMTU = 9000

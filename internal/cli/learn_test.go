@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 // players returns frames of a game, of which every so many, unless that is 0, is replaced by a flood's.

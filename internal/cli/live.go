@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/daemon"
-	"github.com/baleen-xdp/baleen/internal/dataplane"
-	"github.com/baleen-xdp/baleen/internal/pindir"
-	"github.com/baleen-xdp/baleen/internal/policy"
-	"github.com/baleen-xdp/baleen/internal/syntax"
+	"github.com/baleen-xdp/baleen/internal/control/daemon"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
 
 func (a *app) dataplane() dataplane.Dataplane {
@@ -30,8 +30,8 @@ func interfacesFlag(command *cobra.Command, interfaces *[]string) {
 
 func testsVLAN(p *policy.Policy) (found bool) {
 	search := func(match policy.Match) {
-		syntax.Walk(match.Expr, func(e syntax.Expr) {
-			_, isVLAN := e.(*syntax.VLAN)
+		expr.Walk(match.Expr, func(e expr.Expr) {
+			_, isVLAN := e.(*expr.VLAN)
 			found = found || isVLAN
 		})
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/baleen-xdp/baleen/internal/policy"
-	html "github.com/baleen-xdp/baleen/internal/report"
+	html "github.com/baleen-xdp/baleen/internal/inspect/report"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 

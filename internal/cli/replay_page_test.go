@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 func TestReportFiles(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/backend/ebpf/scanner"
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen/scanner"
+	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/regex"
-	"github.com/baleen-xdp/baleen/internal/replay"
 )
 
 // A scanJob is the scan command.

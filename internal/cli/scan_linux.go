@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/baleen-xdp/baleen/internal/backend/ebpf/scanner"
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen/scanner"
 	"github.com/baleen-xdp/baleen/internal/regex"
 )
 

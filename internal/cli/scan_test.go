@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 func TestScan(t *testing.T) {

@@ -17,11 +17,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/baleen-xdp/baleen/internal/daemon"
-	"github.com/baleen-xdp/baleen/internal/dataplane"
-	"github.com/baleen-xdp/baleen/internal/fleet"
-	"github.com/baleen-xdp/baleen/internal/metrics"
-	"github.com/baleen-xdp/baleen/internal/state"
+	"github.com/baleen-xdp/baleen/internal/control/daemon"
+	"github.com/baleen-xdp/baleen/internal/control/fleet"
+	"github.com/baleen-xdp/baleen/internal/control/metrics"
+	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 )
 
 const listenOff = "off"

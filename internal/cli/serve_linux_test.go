@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 func dropPort(port int) string {

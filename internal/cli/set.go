@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"go4.org/netipx"
 
-	"github.com/baleen-xdp/baleen/internal/addrlist"
-	"github.com/baleen-xdp/baleen/internal/overlay"
+	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/lang/addrlist"
+	"github.com/baleen-xdp/baleen/internal/service/overlay"
 	"github.com/baleen-xdp/baleen/internal/source"
-	"github.com/baleen-xdp/baleen/internal/state"
 )
 
 func (a *app) setCommand() *cobra.Command {

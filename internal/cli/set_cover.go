@@ -8,9 +8,9 @@ import (
 
 	"go4.org/netipx"
 
-	"github.com/baleen-xdp/baleen/internal/bundle"
-	"github.com/baleen-xdp/baleen/internal/overlay"
-	"github.com/baleen-xdp/baleen/internal/policy"
+	"github.com/baleen-xdp/baleen/internal/lang/bundle"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/service/overlay"
 )
 
 // A listing is a set as one of the policies in force gives it.

@@ -9,16 +9,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/baleen-xdp/baleen/internal/compile"
-	"github.com/baleen-xdp/baleen/internal/daemon"
-	"github.com/baleen-xdp/baleen/internal/dataplane"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/control/daemon"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 const sshVariable = "SSH_CONNECTION"
 
 // warnOfOwnSSH runs the packets of the operator's connection through the program.
-func (a *app) warnOfOwnSSH(program *compile.Program, change daemon.Change) {
+func (a *app) warnOfOwnSSH(program *compiler.Program, change daemon.Change) {
 	client, server, found := parseSSHConnection(a.sshConnection())
 	if !found || !dataplane.MayCarry(change.Interfaces, client.Addr()) {
 		return

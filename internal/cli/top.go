@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/dataplane"
-	"github.com/baleen-xdp/baleen/internal/sample"
-	"github.com/baleen-xdp/baleen/internal/top"
+	"github.com/baleen-xdp/baleen/internal/inspect/top"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/service/sample"
 )
 
 const (

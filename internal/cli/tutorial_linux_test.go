@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 func shellBlocks(markdown string) (blocks []string) {

@@ -6,8 +6,8 @@
 package ir
 
 import (
+	"github.com/baleen-xdp/baleen/internal/ir/table"
 	"github.com/baleen-xdp/baleen/internal/regex"
-	"github.com/baleen-xdp/baleen/internal/table"
 )
 
 // A Func judges one packet and returns a number.

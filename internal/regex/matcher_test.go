@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
-	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
 // userEngines is one database on both forms of the user-space engine.

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 	"github.com/baleen-xdp/baleen/internal/source"
-	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
 // agree checks the plan, and the linear engine alone, against an oracle's answer.

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 	"github.com/baleen-xdp/baleen/internal/source"
-	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
 func TestParseLineReadsIDs(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
-	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
 // engines names what a plan runs on every payload.

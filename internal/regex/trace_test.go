@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 func traceOf(t *testing.T, line, payload string) Trace {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/baleen-xdp/baleen/internal/pindir"
+	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 )
 
 const opening = `.TH BALEEN 1 "" Baleen "User Commands"

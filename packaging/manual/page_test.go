@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/baleen-xdp/baleen/internal/cli"
-	"github.com/baleen-xdp/baleen/internal/testbed"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 // render fails on any warning of groff.

@@ -4,8 +4,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/ir"
-	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
 func (n Number) allows(v uint32) bool {

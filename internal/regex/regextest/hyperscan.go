@@ -14,8 +14,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex"
-	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
 //go:embed oracle/hyperscan.c

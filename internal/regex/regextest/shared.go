@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex"
-	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
 // A Case is a pattern of Hyperscan's test suite.

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 	"github.com/baleen-xdp/baleen/internal/regex/stream"
 	"github.com/baleen-xdp/baleen/internal/regex/syntax"
-	"github.com/baleen-xdp/baleen/internal/testbed"
 )
 
 // sheet is shared, so that each payload meets what the one before has left.

@@ -1,0 +1,106 @@
+package scanner
+
+import (
+	"slices"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/dfa"
+)
+
+// A listing program reports every match. Its automata only owe patterns, and its machines write each end to a map.
+
+// MaxTrial is the longest data that a Trial takes: what the kernel's test run can present as one frame.
+const MaxTrial = 71 << 10
+
+const (
+	hitsMap = "baleen_hits"
+	// maxHits leaves room for all the hits of one machine, so a scan that fills the map can go on from the last.
+	maxHits = 1 << 17
+	// trialHeader is the size of what stands before the data in a frame. It begins with the frame's length.
+	trialHeader = 16
+)
+
+// A hitRecord is an element of the map. Element 0 is different: it has the first machine to run, and the count of hits.
+type hitRecord struct {
+	Machine offset
+	End     uint32
+}
+
+// newListing returns a program that returns 1 if it stopped because the map is full, and where its machines are.
+func newListing(db *regex.Database) (*ebpf.CollectionSpec, []offset, error) {
+	b, t := bpfasm.New(), newTables()
+	b.Hook, t.listing = bpfasm.XDPFrags, true
+	place := t.addDatabase(doubting(db))
+	set, err := generate(b, t, []*placed{place}, tunedAllowance)
+	if err != nil {
+		return nil, nil, err
+	}
+	main := b.Main()
+	short := main.NewLabel()
+	main.Emit(
+		frameStart.load(r3, r1), frameEnd.load(r4, r1), asm.Mov.Reg(r0, r3), asm.Add.Imm(r0, trialHeader), asm.JGT.Reg(r0, r4, short),
+		asm.LoadMem(r3, r3, 0, asm.Word), asm.Mov.Imm(r2, trialHeader),
+	)
+	set.Call(main, 0)
+	main.Emit(asm.Return())
+	main.Bind(short)
+	main.Emit(asm.Mov.Imm(r0, 0), asm.Return())
+	spec, err := b.Build()
+	return spec, place.machines, err
+}
+
+// doubting returns a plan whose automata decide no match, and whose searches are each for one pattern.
+func doubting(db *regex.Database) *regex.Database {
+	doubt := func(table dfa.Table) *dfa.Table {
+		table.Rows = slices.Clone(table.Rows)
+		table.Doubt()
+		return &table
+	}
+	plan := &regex.Database{
+		MinLength: db.MinLength, Patience: regex.MostPatience, Filters: db.Filters, Triggers: slices.Clone(db.Triggers), Machines: db.Machines,
+	}
+	for _, search := range db.Searches {
+		table := doubt(*search.Table)
+		for i := range search.Patterns {
+			plan.Searches = append(plan.Searches, regex.Search{
+				Table: table, Patterns: search.Patterns[i : i+1], Anchored: search.Anchored, Lead: regex.LongReach,
+			})
+		}
+	}
+	for i, trigger := range db.Triggers {
+		plan.Triggers[i].Forward = doubt(*trigger.Forward)
+	}
+	return plan
+}
+
+// findHit looks up the element of the map whose index is in R0, and leaves the pointer there.
+func (f *function) findHit(missing string) {
+	key := f.keep(r0)
+	f.Emit(
+		f.hitsMap, asm.Mov.Reg(r2, stack), asm.Add.Imm(r2, int32(key.at)),
+		asm.FnMapLookupElem.Call(), asm.JEq.Imm(r0, 0, missing),
+	)
+}
+
+// skipIfListed returns 0 if an earlier run has listed the machine in a slot.
+func (f *function) skipIfListed(machine field) {
+	f.Emit(asm.Mov.Imm(r0, 0))
+	f.findHit(f.no)
+	f.Emit(hitMachine.load(r0, r0), machine.load(r3, stack), asm.JLT.Reg(r3, r0, f.no))
+}
+
+// record generates (machine, end), which returns 1 if the map is full.
+func (g *generator) record() *bpfasm.Func {
+	const machine, end, head = asm.R6, asm.R7, asm.R8
+	f := g.function("record", scalar, scalar)
+	f.Emit(asm.Mov.Reg(machine, r1), asm.Mov.Reg(end, r2), asm.Mov.Imm(r0, 0))
+	f.findHit(f.no)
+	f.Emit(asm.Mov.Reg(head, r0), hitEnd.load(counter, head), asm.Add.Imm(counter, 1), asm.Mov.Reg(r0, counter))
+	f.findHit(f.found())
+	f.Emit(hitMachine.store(r0, machine), hitEnd.store(r0, end), hitEnd.store(head, counter))
+	return f.finish()
+}

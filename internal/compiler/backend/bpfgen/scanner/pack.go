@@ -1,0 +1,181 @@
+package scanner
+
+import (
+	"math/bits"
+
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/regex/nfa"
+)
+
+// Packs serve payloads that are too long for programs. Most patterns are chains:
+// each position follows the one before it, and may loop or be skipped.
+// A pack holds several in one register, and advances them all without a branch.
+
+// A packRecord has a bit for each position of its chains. An Accept loops, and so is tested only now and then.
+type packRecord struct {
+	Members         uint64 // its patterns, as bits of their word in the ledger
+	Starts, Accepts uint64
+	Loops           uint64
+	// Skips has runs of positions that all lead to the one after the run, which is in Landings.
+	// Adding a run to those of its positions that are active carries into that bit.
+	Skips, Landings uint64
+	Owners          [64]uint8 // by the bitHash of an Accept: its pattern, as a bit of Members
+	Reads           [256]uint64
+}
+
+// isPack tags the offset of a packRecord in a database's list of machines.
+const isPack = 1
+
+// asChain returns a pack of m alone, if m is a chain.
+func asChain(m *nfa.Machine) (chain packRecord, ok bool) {
+	if m.Words > 1 || m.Bounded() || m.Loops[0]&1 == 0 || bits.OnesCount64(m.Shifts[0]) != int(m.Accept) {
+		return chain, false
+	}
+	var sources [64]uint64
+	for _, jump := range m.Jumps {
+		if jump.When != nfa.Anywhere {
+			return chain, false
+		}
+		for to := jump.To; to != 0; to &= to - 1 {
+			sources[bits.TrailingZeros64(to)] |= jump.From
+		}
+	}
+	for p, run := range sources {
+		if run == 0 {
+			continue
+		}
+		landing := uint64(1) << p
+		if run |= landing >> 1; run+run&-run != landing || run&(chain.Skips|chain.Landings) != 0 {
+			return chain, false
+		}
+		chain.Skips, chain.Landings = chain.Skips|run, chain.Landings|landing
+	}
+	chain.Starts, chain.Accepts = 1<<nfa.Start, 1<<m.Accept
+	chain.Loops = m.Loops[0] | chain.Accepts
+	for b, class := range m.ClassOf {
+		if chain.Reads[b] = m.Reads[class]; chain.Reads[b]&chain.Accepts == 0 {
+			return chain, false
+		}
+	}
+	return chain, true
+}
+
+// take adds a chain if there is room.
+func (p *packRecord) take(chain *packRecord) bool {
+	used := bits.Len64(p.Accepts)
+	if used+bits.Len64(chain.Accepts) > 64 {
+		return false
+	}
+	p.Members |= chain.Members
+	p.Owners[bitHash(chain.Accepts<<used)] = uint8(bits.TrailingZeros64(chain.Members))
+	p.Starts |= chain.Starts << used
+	p.Accepts |= chain.Accepts << used
+	p.Loops |= chain.Loops << used
+	p.Skips |= chain.Skips << used
+	p.Landings |= chain.Landings << used
+	for b, reads := range chain.Reads {
+		p.Reads[b] |= reads << used
+	}
+	return true
+}
+
+// addPacks packs the chains among the machines of one word of the ledger, and notes their places.
+func (t *tables) addPacks(machines []*nfa.Machine, places []offset) {
+	var packs []*packRecord
+chains:
+	for i, m := range machines {
+		chain, ok := asChain(m)
+		if !ok {
+			continue
+		}
+		chain.Members = 1 << i
+		for _, pack := range packs {
+			if pack.take(&chain) {
+				continue chains
+			}
+		}
+		packs = append(packs, &packRecord{})
+		packs[len(packs)-1].take(&chain)
+	}
+	for _, p := range packs {
+		// In parts, since encoding a struct goes through reflection for each of its numbers.
+		at := t.add([]uint64{p.Members, p.Starts, p.Accepts, p.Loops, p.Skips, p.Landings}, p.Owners[:], p.Reads[:])
+		for members := p.Members; members != 0; members &= members - 1 {
+			places[bits.TrailingZeros64(members)] = at | isPack
+		}
+	}
+}
+
+// bytesPerCopy is how much of the payload a pack reads from one copy.
+const bytesPerCopy = 512
+
+// pack generates the stage (pack), which runs it over the whole payload.
+func (g *generator) pack() *bpfasm.Func {
+	const active = asm.R8
+	feed := g.feedPack()
+	f := g.stage("pack", 1)
+	pack := f.keep(r3)
+	f.locate(r1, r3)
+	f.Emit(packStarts.load(active, r1), packAccepts.load(r1, r1), scanStart.load(r2, scan), scanCursor.store(scan, r2))
+	accepts := f.keep(r1)
+	f.findScratch()
+	scratch := f.keep(r0)
+	f.loop(MaxFrame/bytesPerCopy+1, func(done string) {
+		// One byte more than the payload has is read, of any value, to reach Accept.
+		f.Emit(scanCursor.load(r2, scan), scanEnd.load(r4, scan), asm.Sub.Reg(r4, r2), asm.JSLT.Imm(r4, 0, done))
+		f.Emit(asm.Mov.Reg(r0, r2), asm.Add.Imm(r0, bytesPerCopy), scanCursor.store(scan, r0))
+		f.Emit(asm.Mov.Reg(r1, ctx), scratch.load(r3, stack), asm.Mov.Reg(r5, active), pack.load(r0, stack))
+		f.Emit(f.scratch.pack.store(r3, r0), feed.Call(), asm.Mov.Reg(active, r0))
+		f.Emit(accepts.load(r1, stack), asm.And.Reg(r0, r1))
+		f.onMatch(asm.JNE.Imm(r0, 0, ""), func() { f.creditMember(pack) })
+	})
+	return f.finish()
+}
+
+// feedPack generates (ctx, from, scratch, bytes left, active), which reads up to bytesPerCopy and returns the
+// positions that are active then.
+func (g *generator) feedPack() *bpfasm.Func {
+	const count, active, bytes = asm.R6, asm.R7, asm.R8
+	f := g.function("feed_pack", bpfasm.Context, scalar, g.scratch.param, scalar, scalar)
+	f.Emit(asm.JEq.Imm(r3, 0, f.no), asm.Mov.Reg(active, r5), asm.Mov.Reg(count, r4), asm.Add.Imm(count, 1), g.scratch.pack.load(r0, r3))
+	pack, copied := f.keep(r0), f.slot()
+	f.Emit(asm.Mov.Reg(bytes, r3))
+	f.unless(asm.JLT.Imm(r4, bytesPerCopy, ""), func() { f.Emit(asm.Mov.Imm(r4, bytesPerCopy), asm.Mov.Imm(count, bytesPerCopy)) })
+	f.unless(asm.JLT.Imm(r4, 1, ""), func() {
+		f.copyToBuffer(copied)
+		f.Emit(copied.load(bytes, stack))
+	})
+	for _, size := range [...]int{64, 8, 1} {
+		advance := g.advance(size)
+		f.loop(8, func(done string) {
+			f.Emit(
+				asm.JSLT.Imm(count, int32(size), done),
+				pack.load(r1, stack), asm.Mov.Reg(r2, active), asm.Mov.Reg(r3, bytes), advance.Call(),
+				asm.Mov.Reg(active, r0), asm.Sub.Imm(count, int32(size)), asm.Add.Imm(bytes, int32(size)),
+			)
+		})
+	}
+	f.Emit(asm.Mov.Reg(r0, active), asm.Return())
+	return f.finish()
+}
+
+// advance generates (pack, active, bytes), which reads so many of them and returns the positions that are active.
+func (g *generator) advance(size int) *bpfasm.Func {
+	const looping, active, bytes, skipping, pack, loops, skips, landings = r1, r2, r3, r4, r5, asm.R6, asm.R7, asm.R8
+	f := g.function("advance", scalar, scalar, bpfasm.Memory(size))
+	f.Emit(asm.JEq.Imm(bytes, 0, f.no))
+	f.locate(pack, r1)
+	f.Emit(packLoops.load(loops, pack), packSkips.load(skips, pack), packLandings.load(landings, pack))
+	for i := range int16(size) {
+		f.Emit(
+			asm.LoadMem(r0, bytes, i, asm.Byte), asm.LSh.Imm(r0, 3), asm.Add.Reg(r0, pack), packReads.load(r0, r0),
+			asm.Mov.Reg(skipping, active), asm.And.Reg(skipping, skips), asm.Add.Reg(skipping, skips), asm.And.Reg(skipping, landings),
+			asm.Mov.Reg(looping, active), asm.And.Reg(looping, loops),
+			asm.Add.Reg(active, active), asm.Or.Reg(active, looping), asm.Or.Reg(active, skipping), asm.And.Reg(active, r0),
+		)
+	}
+	f.Emit(asm.Mov.Reg(r0, active), asm.Return())
+	return f.finish()
+}

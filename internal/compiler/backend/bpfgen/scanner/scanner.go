@@ -1,0 +1,159 @@
+// Package scanner generates the eBPF that follows the plans of package regex.
+//
+// One set of table-driven functions serves any number of databases. The first few also get tuned code for
+// ordinary frames. Calls nest six deep at most, in 288 bytes of stack:
+//
+//	general or tuned ─ database ─ probes ─ bucket ─ confirm ─ forward, backward, owe
+//	                 │          │        └ sift
+//	                 │          └ searches ─ search ─ forward, owe
+//	                 └ settle ─ machine ─ feed ─ narrow, medium, or step ─ jumps, record
+//	                          ├ program ─ rows, ops
+//	                          └ pack ─ feed_pack ─ advance
+//
+// Every function is global, so that the verifier checks it once, and every loop is counted.
+package scanner
+
+import (
+	"errors"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/cpu"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/regex"
+)
+
+// MaxFrame is the longest frame whose payload can be scanned. The largest IP packet fits with room to spare.
+const MaxFrame = 72 << 10
+
+// A Set is the scanners of one program.
+type Set struct {
+	calls []asm.Instructions // by database
+}
+
+type generator struct {
+	builder    *bpfasm.Builder
+	table      bpfasm.Table
+	tablesSize offset
+	kinds      offset
+	most       extents
+	scratch    scratch
+	listing    bool
+	hitsMap    asm.Instruction // loads it, if listing
+	counting   bool
+	matchesMap asm.Instruction // loads it, if counting
+
+	owe, settle, sift *bpfasm.Func
+	direct, copying   stages
+}
+
+// New adds to b the functions and tables that scan for dbs. Earlier databases are the first to get tuned code.
+func New(b *bpfasm.Builder, dbs []*regex.Database) (*Set, error) {
+	return newSet(b, dbs, tunedAllowance, false)
+}
+
+func newSet(b *bpfasm.Builder, dbs []*regex.Database, tuning allowance, counting bool) (*Set, error) {
+	t, places := newTables(), make([]*placed, len(dbs))
+	t.counting = counting
+	for i, db := range dbs {
+		places[i] = t.addDatabase(db)
+	}
+	return generate(b, t, places, tuning)
+}
+
+func generate(b *bpfasm.Builder, t *tables, places []*placed, tuning allowance) (*Set, error) {
+	set := &Set{calls: make([]asm.Instructions, len(places))}
+	var g *generator
+	var general *bpfasm.Func
+	if t.most.patterns > 0 {
+		if cpu.IsBigEndian {
+			return nil, errors.New("regexes in eBPF need a little-endian machine")
+		}
+		g = newGenerator(b, t)
+		general = g.general()
+	}
+	for i, db := range places {
+		switch {
+		case len(db.Machines) == 0:
+			set.calls[i] = asm.Instructions{asm.Mov.Imm(r0, 0)}
+		case tuning.take(db):
+			set.calls[i] = asm.Instructions{g.tuned(db).Call()}
+		default:
+			set.calls[i] = asm.Instructions{asm.Mov.Imm(r4, int32(db.at)), general.Call()}
+		}
+	}
+	return set, nil
+}
+
+// Call emits a scan for the database with the given index. It takes the context in R1, and in R2 and R3 the
+// offsets in the frame at which the payload starts and ends. It leaves 0 or 1 in R0, and clobbers R1 to R5.
+// A payload that is not empty must lie behind at least eight bytes of headers.
+func (s *Set) Call(f *bpfasm.Func, db int) { f.Emit(s.calls[db]...) }
+
+func newGenerator(b *bpfasm.Builder, t *tables) *generator {
+	g := &generator{
+		builder: b, table: b.AddTable(append(t.data, make([]byte, slack)...)),
+		tablesSize: t.end(), kinds: t.kinds, most: t.most, scratch: newScratch(b, t.most),
+	}
+	if g.listing = t.listing; g.listing {
+		g.hitsMap = b.AddMap(&ebpf.MapSpec{Name: hitsMap, Type: ebpf.Array, KeySize: 4, ValueSize: hitSize, MaxEntries: 1 + maxHits})
+	}
+	if g.counting = t.counting; g.counting {
+		g.matchesMap = b.AddMap(matchesSpec(t.patterns))
+	}
+	g.owe, g.settle, g.sift = g.owing(), g.settling(), g.sifting()
+	g.direct, g.copying = g.stages(direct), g.stages(copying)
+	return g
+}
+
+func (g *generator) address(dst asm.Register, at offset) asm.Instruction {
+	return (g.table + bpfasm.Table(at)).Address(dst)
+}
+
+// general generates (ctx, start, end, database).
+func (g *generator) general() *bpfasm.Func {
+	f := g.function("general", bpfasm.Context, scalar, scalar, scalar)
+	f.locate(r5, r4)
+	f.Emit(
+		asm.Mov.Reg(cursor, r4), databaseMinLength.load(r4, r5),
+		asm.Mov.Reg(r0, r3), asm.Sub.Reg(r0, r2), asm.JLT.Reg(r0, r4, f.no),
+	)
+	f.beginScan()
+	f.runStages(asm.Mov.Reg(r3, cursor))
+	return f.endScan(asm.Mov.Reg(r3, cursor), g.most.patterns)
+}
+
+// beginScan takes the arguments of Call.
+func (f *function) beginScan() {
+	f.frame = int16(scanSize)
+	f.pointAtScan()
+	f.Emit(
+		asm.Mov.Reg(ctx, r1),
+		scanStart.store(scan, r2), scanEnd.store(scan, r3),
+		scanSpent.set(scan, 0), scanRepaid.set(scan, regex.Grace),
+		scanOwing.set(scan, owingNone), scanCursor.set(scan, 0),
+	)
+}
+
+func (f *function) pointAtScan() { f.Emit(asm.Mov.Reg(scan, stack), asm.Add.Imm(scan, -scanSize)) }
+
+// checkDirect jumps unless the payload ends in the frame's first buffer, and by limit.
+func (f *function) checkDirect(limit int32, otherwise string) {
+	f.Emit(
+		scanEnd.load(r1, scan), asm.JGT.Imm(r1, limit, otherwise),
+		frameStart.load(r0, ctx), asm.Add.Reg(r0, r1), frameEnd.load(r1, ctx), asm.JGT.Reg(r0, r1, otherwise),
+	)
+}
+
+// runStages runs the table-driven stages with the reader that the frame needs.
+func (f *function) runStages(loadDatabase asm.Instruction) {
+	far, done := f.NewLabel(), f.NewLabel()
+	f.Emit(loadDatabase)
+	f.checkDirect(directLimit, far)
+	f.try(f.direct.database)
+	f.Emit(asm.Ja.Label(done))
+	f.Bind(far)
+	f.try(f.copying.database)
+	f.Bind(done)
+}

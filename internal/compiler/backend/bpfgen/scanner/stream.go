@@ -1,0 +1,159 @@
+package scanner
+
+import (
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/regex/stream"
+)
+
+// This file runs the programs of package stream, on a sheet in a per-CPU map.
+
+// An opRecord has its rows as offsets in the sheet, and its skip in bytes.
+type opRecord struct{ Kind, To, A, B, C, Skip uint16 }
+
+const opSize = int32(unsafe.Sizeof(opRecord{}))
+
+// Two ops follow each program, so that its loop needs no bound.
+const (
+	opFound = stream.Star + 1 + iota
+	opFailed
+)
+
+const (
+	rowSize    = 8 * stream.Words
+	sheetText  = stream.Rows * rowSize // where the copy of the payload starts
+	sheetSize  = sheetText + 64*stream.Words
+	opsPerCall = 4
+	// wordsPerTest spares the verifier most of its paths. Words past the payload start no match, whatever else they hold.
+	wordsPerTest = 4
+)
+
+// scanWords takes the place of a count that settling has no use for. It is 0 until the sheet is filled in.
+var scanWords = scanRepaid
+
+func sheetSpec() *ebpf.MapSpec {
+	return &ebpf.MapSpec{Name: "baleen_sheet", Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: sheetSize, MaxEntries: 1}
+}
+
+func (t *tables) addProgram(p stream.Program) offset {
+	var numbers []uint16 // since encoding a struct goes through reflection for each of them
+	for _, op := range p {
+		c := uint16(op.C)
+		if op.Kind != stream.Shift {
+			c *= rowSize
+		}
+		numbers = append(numbers,
+			uint16(op.Kind), rowSize*uint16(op.To), rowSize*uint16(op.A), rowSize*uint16(op.B), c, op.Skip*uint16(opSize))
+	}
+	t.most.ops = max(t.most.ops, len(p)+1)
+	return t.add(numbers, opRecord{Kind: uint16(opFound)}, opRecord{Kind: uint16(opFailed)})
+}
+
+// program generates the stage (first op), for a payload that fits the sheet.
+func (g *generator) program() *bpfasm.Func {
+	const sheet = asm.R8
+	f := g.stage("program", 1)
+	next := f.keep(r3)
+	f.findPerCPU(g.builder.AddMap(sheetSpec()))
+	f.Emit(asm.Mov.Reg(sheet, r0), scanWords.load(r0, scan))
+	f.unless(asm.JNE.Imm(r0, 0, ""), func() {
+		f.Emit(
+			scanStart.load(r2, scan), scanEnd.load(counter, scan), asm.Sub.Reg(counter, r2),
+			asm.Mov.Reg(r4, counter), asm.RSh.Imm(r4, 6), asm.Add.Imm(r4, 1), scanWords.store(scan, r4),
+			asm.Mov.Reg(r4, counter), asm.JGT.Imm(r4, stream.MaxLength, f.no),
+		)
+		f.unless(asm.JLT.Imm(r4, 1, ""), func() {
+			f.Emit(asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r3, sheet), asm.Add.Imm(r3, sheetText), asm.FnXdpLoadBytes.Call())
+		})
+		f.Emit(asm.Mov.Reg(r1, sheet), asm.Mov.Reg(r2, counter), g.rows().Call())
+	})
+	ops := g.ops()
+	f.Emit(next.load(r0, stack))
+	f.loop(divideUp(g.most.ops, opsPerCall), func(done string) {
+		f.Emit(asm.Mov.Reg(r1, sheet), asm.Mov.Reg(r2, r0), scanWords.load(r3, scan), ops.Call(), asm.JLE.Imm(r0, 1, done))
+	})
+	f.Emit(asm.Return())
+	return f.finish()
+}
+
+// ops generates (sheet, op, words), which runs up to opsPerCall. It returns the verdict, or the next op.
+func (g *generator) ops() *bpfasm.Func {
+	const word, other, carry, union, words = r0, r1, r2, r3, r4
+	const to, a, b, c = r5, asm.R6, asm.R7, asm.R8
+	f := g.function("ops", bpfasm.Memory(sheetSize), scalar, scalar)
+	f.Emit(asm.JEq.Imm(r1, 0, f.no))
+	sheet, next, count, turn := f.keep(r1), f.keep(r2), f.keep(r3), f.slot()
+	load := func(dst, row asm.Register, at int16) asm.Instruction { return asm.LoadMem(dst, row, at, asm.DWord) }
+	combine := func(with asm.ALUOp) func(int16) {
+		return func(at int16) {
+			f.Emit(load(word, b, at), load(other, c, at), asm.And.Reg(word, other), load(other, a, at), with.Reg(word, other))
+		}
+	}
+	// Each leaves in word what is to be written at an offset in the rows.
+	kinds := [...]func(at int16){
+		stream.Or:  combine(asm.Or),
+		stream.Xor: combine(asm.Xor),
+		stream.Advance: func(at int16) {
+			combine(asm.And)(at)
+			f.Emit(asm.Mov.Reg(other, carry), asm.Mov.Reg(carry, word), asm.RSh.Imm(carry, 63), asm.Add.Reg(word, word), asm.Or.Reg(word, other))
+		},
+		stream.Shift: func(at int16) {
+			f.Emit(
+				load(word, a, at), asm.Or.Reg(word, carry), load(carry, b, at),
+				asm.Mov.Reg(other, carry), asm.LSh.Reg(other, c), asm.Or.Reg(word, other), asm.RSh.Reg(carry, counter),
+			)
+		},
+		stream.Star: func(at int16) { // a run carries over if its last byte is reached
+			f.Emit(
+				load(other, b, at), load(word, c, at), asm.And.Reg(other, word),
+				load(word, a, at), asm.And.Reg(word, other), asm.Add.Reg(word, other), asm.Add.Reg(word, carry), asm.Xor.Reg(word, other),
+				load(carry, a, at), asm.Or.Reg(word, carry), asm.Mov.Reg(carry, word), asm.And.Reg(carry, other), asm.RSh.Imm(carry, 63),
+			)
+		},
+	}
+	f.loop(opsPerCall, func(string) {
+		const op, base = other, carry
+		written := f.NewLabel()
+		findRow := func(dst asm.Register, row field) {
+			f.Emit(row.load(dst, op), asm.And.Imm(dst, (stream.Rows-1)*rowSize), asm.Add.Reg(dst, base))
+		}
+		f.Emit(next.load(r0, stack))
+		f.locate(op, r0)
+		f.Emit(sheet.load(base, stack), count.load(words, stack), turn.store(stack, counter), opKind.load(r0, op), asm.Mov.Imm(union, 0))
+		findRow(to, opTo)
+		findRow(a, opA)
+		findRow(b, opB)
+		for kind, compute := range kinds {
+			f.unless(asm.JNE.Imm(r0, int32(kind), ""), func() {
+				if stream.Kind(kind) == stream.Shift {
+					f.Emit(opC.load(c, op), asm.Mov.Imm(counter, 64), asm.Sub.Reg(counter, c))
+				} else {
+					findRow(c, opC)
+				}
+				f.Emit(asm.Mov.Imm(carry, 0))
+				for i := range int16(stream.Words) {
+					compute(8 * i)
+					f.Emit(asm.StoreMem(to, 8*i, word, asm.DWord), asm.Or.Reg(union, word))
+					if done := int32(i + 1); done%wordsPerTest == 0 && done < stream.Words {
+						f.Emit(asm.JLE.Imm(words, done, written))
+					}
+				}
+				f.Emit(asm.Ja.Label(written))
+			})
+		}
+		f.Emit(asm.JEq.Imm(r0, int32(opFound), f.found()), asm.Ja.Label(f.no))
+		f.Bind(written)
+		f.Emit(next.load(r0, stack))
+		f.unless(asm.JNE.Imm(union, 0, ""), func() {
+			f.locate(op, r0)
+			f.Emit(opSkip.load(op, op), asm.Add.Reg(r0, op))
+		})
+		f.Emit(asm.Add.Imm(r0, opSize), next.store(stack, r0), turn.load(counter, stack))
+	})
+	f.Emit(asm.Return())
+	return f.finish()
+}

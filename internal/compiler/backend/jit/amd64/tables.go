@@ -1,0 +1,183 @@
+package amd64
+
+import (
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/jit/amd64/x86"
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/ir/table"
+)
+
+type dataKey struct {
+	op    ir.Op
+	index uint32
+}
+
+// addressOf loads the address of the array that v reads. The image gets its own copy, so it points to nothing of Go's.
+func addressOf[T ~uint32 | ~uint64](g *generator, to x86.Reg, v *ir.Value, items []T) {
+	key := dataKey{v.Op, v.Imm}
+	if _, added := g.data[key]; !added {
+		g.data[key] = x86.AddData(&g.Assembler, items)
+	}
+	g.Address(to, g.data[key])
+}
+
+func (g *generator) lookUp(result x86.Reg, v *ir.Value) {
+	addressOf(g, x86.DX, v, g.f.Tables[v.Imm])
+	g.move(result, x86.Mem{Base: x86.DX, Index: g.register(v.Args[0], x86.CX), Scale: 4})
+}
+
+// The registers of a lookup in a table.Prefixes.
+const (
+	regEntries = x86.R8
+	regHigh    = x86.R9
+	regLow     = x86.R10
+	regChild   = x86.R11
+	regEntry   = x86.DX
+)
+
+// descend walks to the leaf for the key, and leaves its low half in CX and its high half in regEntry.
+func (g *generator) descend(v *ir.Value) {
+	set := g.f.Sets[v.Imm]
+	addressOf(g, regEntries, v, set.Entries)
+	g.Set64(regEntry, uint64(set.Root))
+	split := func() {
+		g.move(x86.CX, regEntry)
+		g.Shift(x86.W64, x86.Right, regEntry, 32)
+	}
+	split()
+	if !set.Root.IsNode() {
+		return
+	}
+	node := g.Here()
+	g.Do(x86.W64, x86.Mov, regChild, regHigh)
+	if set.Wide {
+		g.DoConst(x86.W32, x86.Test, x86.CX, table.LowHalfFlag)
+		g.MoveIf(x86.W64, x86.NotEqual, regChild, regLow)
+	}
+	g.pickBits(x86.W64, regChild)
+	g.Do(x86.W64, x86.Add, regChild, regEntry)
+	g.Do(x86.W64, x86.Mov, regEntry, x86.Mem{Base: regEntries, Index: regChild, Scale: 8})
+	split()
+	g.DoConst(x86.W32, x86.Test, x86.CX, table.NodeFlag)
+	g.JumpIf(x86.NotEqual, node)
+}
+
+// pickBits shifts left by the first byte of CX, and right by the second.
+func (g *generator) pickBits(w x86.Width, reg x86.Reg) {
+	g.ShiftByCX(w, x86.Left, reg)
+	g.Shift(x86.W32, x86.Right, x86.CX, 8)
+	g.ShiftByCX(w, x86.Right, reg)
+}
+
+// isZero sets result to 1 if all 64 bits of reg are 0, and else to 0.
+func (g *generator) isZero(result, reg x86.Reg) {
+	g.DoConst(x86.W64, x86.Cmp, reg, 1)
+	g.Do(x86.W32, x86.Sbb, result, result)
+	g.DoConst(x86.W32, x86.And, result, 1)
+}
+
+func (g *generator) inSet32(result x86.Reg, v *ir.Value) {
+	const regKey = regLow
+	g.copyTo(regKey, v.Args[0])
+	g.move(regHigh, regKey)
+	g.Shift(x86.W64, x86.Left, regHigh, 32)
+	g.descend(v)
+	g.Do(x86.W32, x86.Xor, regKey, regEntry)
+	g.ShiftByCX(x86.W64, x86.Right, regKey)
+	g.isZero(result, regKey)
+}
+
+func (g *generator) inSet128(result x86.Reg, v *ir.Value) {
+	halves := []x86.Reg{regHigh, regLow}
+	g.Do(x86.W64, x86.Lea, x86.CX, g.inPacket(v.Args[0], 0))
+	for i, half := range halves {
+		g.Do(x86.W64, x86.Mov, half, x86.Mem{Base: x86.CX, Offset: int32(8 * i)})
+		g.Swap(x86.W64, half)
+	}
+	g.descend(v)
+	for i, half := range halves {
+		g.Do(x86.W64, x86.Xor, half, x86.Mem{Base: regEntries, Index: regEntry, Scale: 8, Offset: int32(8 * i)})
+	}
+	// A prefix that ends in the high half is compared as if that were the low one.
+	g.Set(regChild, 0)
+	g.DoConst(x86.W32, x86.Test, x86.CX, table.LowHalfFlag)
+	g.MoveIf(x86.W64, x86.Equal, regLow, regHigh)
+	g.MoveIf(x86.W64, x86.Equal, regHigh, regChild)
+	g.DoConst(x86.W32, x86.Xor, x86.CX, 63)
+	g.ShiftByCX(x86.W64, x86.Right, regLow)
+	g.Do(x86.W64, x86.Or, regLow, regHigh)
+	g.isZero(result, regLow)
+}
+
+// The registers of a lookup in a table.Classifier.
+const (
+	regCells = x86.R8
+	regBest  = x86.R9
+	regAt    = x86.R10
+	regBox   = x86.R11
+)
+
+func cell(index x86.Reg, plus int) x86.Mem {
+	return x86.Mem{Base: regCells, Index: index, Scale: 4, Offset: int32(4 * plus)}
+}
+
+// classify gives each tree its own code, so that its branches are predicted on their own.
+func (g *generator) classify(result x86.Reg, v *ir.Value) {
+	c := g.f.Classifiers[v.Imm]
+	head := c.Words - c.Tail
+	for i, arg := range v.Args[:head] {
+		g.copyTo(argument(i), arg)
+	}
+	for i := range c.Tail {
+		g.move(x86.DX, g.inPacket(v.Args[len(v.Args)-1], uint32(4*i)))
+		g.Swap(x86.W32, x86.DX)
+		g.Store(argument(head+i), x86.DX)
+	}
+	addressOf(g, regCells, v, c.Cells)
+	g.Set(regBest, table.NoRule)
+	done := g.NewLabel()
+	for _, tree := range c.Trees {
+		g.DoConst(x86.W32, x86.Cmp, regBest, tree.FirstRule)
+		g.JumpIf(x86.BelowOrEqual, done)
+		g.findLeaf(tree.Root)
+		g.searchLeaf(c.Words)
+	}
+	g.Bind(done)
+	g.move(result, regBest)
+}
+
+// findLeaf leaves the start of the key's list of boxes in regAt.
+func (g *generator) findLeaf(root table.Branch) {
+	g.Set(regAt, root.At)
+	if root.Cut == 0 {
+		return
+	}
+	g.Set(x86.CX, root.Cut)
+	node := g.Here()
+	g.move(x86.DX, x86.CX)
+	g.Shift(x86.W32, x86.Right, x86.DX, 16)
+	g.move(x86.DX, x86.Mem{Base: regFrame, Index: x86.DX, Scale: slotSize, Offset: argsAt})
+	g.pickBits(x86.W32, x86.DX)
+	g.Do(x86.W32, x86.Lea, x86.DX, x86.Mem{Base: regAt, Index: x86.DX, Scale: 2})
+	g.move(x86.CX, cell(x86.DX, 0))
+	g.move(regAt, cell(x86.DX, 1))
+	g.Do(x86.W32, x86.Test, x86.CX, x86.CX)
+	g.JumpIf(x86.NotEqual, node)
+}
+
+// searchLeaf lowers regBest to the rule of the first box that holds the key.
+func (g *generator) searchLeaf(words int) {
+	nextBox, done := g.Here(), g.NewLabel()
+	g.move(regBox, cell(regAt, 0))
+	g.DoConst(x86.W32, x86.Add, regAt, 1)
+	g.move(x86.DX, cell(regBox, 0))
+	g.Do(x86.W32, x86.Cmp, x86.DX, regBest)
+	g.JumpIf(x86.AboveOrEqual, done)
+	for i := range words {
+		g.move(x86.CX, argument(i))
+		g.Do(x86.W32, x86.Sub, x86.CX, cell(regBox, 1+2*i))
+		g.Do(x86.W32, x86.Cmp, x86.CX, cell(regBox, 2+2*i))
+		g.JumpIf(x86.Above, nextBox)
+	}
+	g.move(regBest, x86.DX)
+	g.Bind(done)
+}

@@ -1,0 +1,105 @@
+// Package headers gives Go code the headers of a frame, as found by the very dissector that policies run.
+package headers
+
+import (
+	"net/netip"
+
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/interp"
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/jit/amd64"
+	"github.com/baleen-xdp/baleen/internal/compiler/lower"
+	"github.com/baleen-xdp/baleen/internal/compiler/opt"
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+)
+
+// A Packet is a frame and what was found in it.
+type Packet struct {
+	Frame []byte
+	found [lower.Findings]uint32
+}
+
+// A Dissector serves one goroutine at a time.
+type Dissector struct {
+	run   func(frame []byte, wireLength uint32) uint32
+	found [lower.Findings]uint32
+}
+
+// NewDissector returns the dissector of a policy, of which it heeds only `malformed` and `unwrap`.
+func NewDissector(p *policy.Policy) *Dissector {
+	d, f := &Dissector{}, opt.Optimize(lower.Dissection(p), opt.Options{})
+	note := func(service ir.Service, args []uint32, _ []byte) uint32 {
+		copy(d.found[service.(lower.Report):], args)
+		return 0
+	}
+	if native, err := amd64.Compile(f); err == nil {
+		machine := native.NewMachine()
+		d.run, machine.Host = machine.Run, note
+	} else {
+		machine := interp.New(f)
+		d.run, machine.Host = machine.Run, note
+	}
+	return d
+}
+
+// Dissect finds the headers of an Ethernet frame.
+func (d *Dissector) Dissect(frame []byte) Packet {
+	d.run(frame, uint32(len(frame)))
+	return Packet{frame, d.found}
+}
+
+// Finding returns one result of the dissector as it is.
+func (p *Packet) Finding(f lower.Finding) uint32 { return p.found[f] }
+
+// Malformed reports whether the dissector stopped at a fault.
+func (p *Packet) Malformed() bool { return p.found[lower.IsMalformed] != 0 }
+
+// Fragment reports whether the packet is any fragment of an IP datagram.
+func (p *Packet) Fragment() bool { return p.found[lower.IsFragment] != 0 }
+
+// IPVersion is 4, 6, or 0 if there is no whole IP header.
+func (p *Packet) IPVersion() int { return int(p.found[lower.IPVersion]) }
+
+// Protocol is the number of the protocol above IP.
+func (p *Packet) Protocol() (number uint8, ok bool) {
+	return uint8(p.found[lower.Protocol]), p.IPVersion() != 0
+}
+
+// Addresses are invalid if there is no whole IP header.
+func (p *Packet) Addresses() (source, destination netip.Addr) {
+	switch ip := p.IP(); p.IPVersion() {
+	case 4:
+		return netip.AddrFrom4([4]byte(ip[12:16])), netip.AddrFrom4([4]byte(ip[16:20]))
+	case 6:
+		return netip.AddrFrom16([16]byte(ip[8:24])), netip.AddrFrom16([16]byte(ip[24:40]))
+	}
+	return source, destination
+}
+
+// Ports are those of TCP, UDP or SCTP.
+func (p *Packet) Ports() (source, destination uint16, ok bool) {
+	return uint16(p.found[lower.SourcePort]), uint16(p.found[lower.DestinationPort]), p.found[lower.SourcePort] < 1<<16
+}
+
+// IP returns the frame from its IP header on, or nil.
+func (p *Packet) IP() []byte {
+	if p.IPVersion() == 0 {
+		return nil
+	}
+	return p.Frame[p.found[lower.NetworkAt]:]
+}
+
+// Transport returns the IP packet from its transport header on, or nil.
+func (p *Packet) Transport() []byte {
+	if p.found[lower.TransportAt] == 0 {
+		return nil
+	}
+	return p.Frame[p.found[lower.TransportAt]:p.found[lower.NetworkEnd]]
+}
+
+// Payload returns nil if the packet has none, which differs from an empty one.
+func (p *Packet) Payload() []byte {
+	if p.found[lower.PayloadAt] == 0 {
+		return nil
+	}
+	return p.Frame[p.found[lower.PayloadAt]:p.found[lower.PayloadEnd]]
+}

@@ -1,0 +1,263 @@
+package compiler_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net/netip"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/service/limit"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+func limitedSpec(tb testing.TB, yaml string, mode compiler.Mode) (*compiler.Program, *ebpf.CollectionSpec) {
+	tb.Helper()
+	testbed.NeedRoot(tb)
+	p, err := policy.Parse("policy.yaml", []byte("version: 1\n"+yaml), policy.Options{})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	program, err := compiler.Policy(p)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	spec, err := program.XDP(mode)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return program, spec
+}
+
+func limitedTrial(t *testing.T, yaml string) (*compiler.Program, *dataplane.Trial) {
+	t.Helper()
+	program, spec := limitedSpec(t, yaml, compiler.Report)
+	trial, err := dataplane.NewTrial(spec)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(trial.Close)
+	return program, trial
+}
+
+const statefulPolicy = `rules:
+  - {name: trap, match: tcp dst port 23, action: drop, ban: {for: 300ms, scope: source}}
+  - {name: bits, action: count, limit: {rate: 3mbit/s, burst: 1000}}
+  - {name: watch, match: not udp, action: drop, monitor: true, limit: {rate: 7/s, per: dst, prefix6: 70}}
+routes: [{match: ip, profile: p}, {profile: p}]
+profiles:
+  p:
+    rules:
+      - {name: nets, match: tcp, action: drop, shared: true, limit: {rate: 30/s, burst: 3, per: src, prefix4: 30, prefix6: 45}, ban: {for: 1s}}
+      - {name: hosts, action: drop, limit: {rate: 90kbit/m, burst: 2000, per: src, prefix6: 128}}`
+
+// crowd gives most seats of a store to strangers with a few hits, whose times end in the seconds around a given one.
+func crowd(rng *rand.Rand, store []uint64, sets int, around, second uint64) {
+	const header, seats = 16, 8
+	for set := range slices.Chunk(store[header:header+sets*2*seats], 2*seats) {
+		for seat := range seats {
+			set[seat], set[seats+seat] = rng.Uint64()<<8+1+rng.Uint64N(4), around-second+rng.Uint64N(30*second)
+		}
+	}
+}
+
+func TestKernelKeepsLimitsAsTheModelDoes(t *testing.T) {
+	rng := testbed.Rand(t)
+	for _, crowded := range []bool{false, true} {
+		program, trial := limitedTrial(t, statefulPolicy)
+		judge, stores := program.NewJudge(), map[string][]uint64{}
+		now := uint64(1<<53 - 2*time.Second) // buckets start afresh at 2^53
+		if crowded {
+			crowd(rng, trial.Words(limit.BucketsMap), 1<<15+1<<11, now<<10, 1e9<<10)
+			crowd(rng, trial.Words(limit.BansMap), 1<<13, now, 1e9)
+		}
+		judge.ShareState(func(name string) []uint64 {
+			stores[name] = slices.Clone(trial.Words(name))
+			return stores[name]
+		})
+		for i := range 3000 {
+			now += rng.Uint64N(uint64(3*time.Millisecond)) * rng.Uint64N(3)
+			who := byte(rng.IntN(1 + rng.IntN(60)))
+			layers := testbed.Layers{Src: netip.AddrFrom4([4]byte{10, 0, 0, who})}
+			if rng.IntN(2) == 0 {
+				layers.Src = netip.AddrFrom16([16]byte{0x20, 1, 0xd, 0xb8, 0, who, 9: who & 1, 15: who & 2})
+			}
+			frame := [][]byte{
+				layers.UDP(53, make([]byte, rng.IntN(1400))), layers.UDP(53, nil), layers.TCP(80, 0, nil),
+				layers.TCP(uint16(23+rng.IntN(8)), 0, nil), testbed.Layers{}.ARP(),
+			}[rng.IntN(5)]
+			judge.SetTime(now)
+			trial.SetTime(now)
+			got, err := trial.Run(frame)
+			if want := judge.Judge(frame); err != nil || verdict.Decision(got) != want {
+				t.Fatalf("packet %d gives %#x (%v), want %#x: %.80x", i, got, err, want, frame)
+			}
+		}
+		for name, words := range stores {
+			if !slices.Equal(words, trial.Words(name)) {
+				t.Errorf("%s differs", name)
+			}
+		}
+		tallies, err := trial.Tallies()
+		if err != nil || !slices.Equal(tallies, judge.Tallies()) {
+			t.Errorf("the counters are %v (%v), want %v", tallies, err, judge.Tallies())
+		}
+		for i, label := range program.Labels {
+			if label.Verdict != verdict.Pass && label.Rule != verdict.MalformedRule && label.Rule != "" && tallies[i].Packets == 0 {
+				t.Errorf("no packet tries %v", label)
+			}
+		}
+	}
+}
+
+func TestKernelLoadsManyLimits(t *testing.T) {
+	count := 2000
+	if testbed.InVM() {
+		count = 40
+	}
+	var text strings.Builder
+	text.WriteString("rules:\n")
+	for i := range count {
+		fmt.Fprintf(&text, "  - {name: r%d, match: udp dst port %[1]d, action: drop, limit: {rate: %d/s, per: src}, ban: {for: 1m}}\n", i, 1+i%3)
+	}
+	_, trial := limitedTrial(t, text.String())
+	for _, port := range []int{0, count / 2, count - 1} {
+		for sent := range 5 {
+			got, err := trial.Run(testbed.Layers{}.UDP(uint16(port), nil))
+			if dropped := verdict.Decision(got) == verdict.Decide(verdict.Drop, 1+port); err != nil || dropped != (sent > port%3) {
+				t.Errorf("packet %d to port %d gives %#x (%v)", sent, port, got, err)
+			}
+		}
+	}
+}
+
+// The clock stands still, so exactly the burst is due, however the CPUs race for it.
+func TestKernelLosesNoUpdateOfABucket(t *testing.T) {
+	burst := 4_000_000
+	if testbed.InVM() {
+		burst = 100_000
+	}
+	program, spec := limitedSpec(t, oneDropRule(fmt.Sprintf("limit: {rate: 1000/s, burst: %d, per: src}", burst)), compiler.Report)
+	collection := mustLoad(t, spec)
+	run := func(times int) {
+		options := &ebpf.RunOptions{Data: from("10.0.0.1"), Repeat: uint32(times)}
+		if _, err := collection.Programs[bpfasm.ProgramName].Run(options); err != nil {
+			t.Error(err)
+		}
+	}
+	run(1)
+	var senders sync.WaitGroup
+	for range max(2, min(runtime.NumCPU(), 8)) {
+		senders.Go(func() { run(burst) })
+	}
+	senders.Wait()
+	var perCPU []verdict.Tally
+	if err := collection.Maps[compiler.CountersMap].Lookup(uint32(len(program.Labels)-1), &perCPU); err != nil {
+		t.Fatal(err)
+	}
+	var passed verdict.Tally
+	for _, tally := range perCPU {
+		passed.Add(tally)
+	}
+	if passed.Packets != uint64(burst) {
+		t.Errorf("%d packets pass, want %d: by CPU, %v", passed.Packets, burst, perCPU)
+	}
+}
+
+func mustLoad(tb testing.TB, spec *ebpf.CollectionSpec) *ebpf.Collection {
+	tb.Helper()
+	collection, err := ebpf.NewCollection(spec)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(collection.Close)
+	return collection
+}
+
+// withSources makes a program first step the frame's source through 2^bits addresses. A repeated test run keeps the frame.
+func withSources(spec *ebpf.CollectionSpec, sourceAt int16, bits int) *ebpf.CollectionSpec {
+	step := asm.Instructions{
+		asm.LoadMem(asm.R2, asm.R1, 0, asm.Word),
+		asm.LoadMem(asm.R3, asm.R1, 4, asm.Word),
+		asm.Mov.Reg(asm.R4, asm.R2),
+		asm.Add.Imm(asm.R4, int32(sourceAt)+4),
+		{OpCode: asm.JGT.Op(asm.RegSource), Dst: asm.R4, Src: asm.R3, Offset: 5},
+		asm.LoadMem(asm.R0, asm.R2, sourceAt, asm.Word),
+		asm.Mul.Imm32(asm.R0, 1664525),
+		asm.Add.Imm32(asm.R0, 1013904223),
+		asm.And.Imm32(asm.R0, 1<<bits-1),
+		asm.StoreMem(asm.R2, sourceAt, asm.R0, asm.Word),
+	}
+	spec = spec.Copy()
+	program := spec.Programs[bpfasm.ProgramName]
+	step[0].Metadata, program.Instructions[0].Metadata = program.Instructions[0].Metadata, asm.Metadata{}
+	program.Instructions = append(step, program.Instructions...)
+	return spec
+}
+
+const sourceBits = 20
+
+// BenchmarkLimit gives the time of a test run with a million sources, with one, and with no limit.
+func BenchmarkLimit(b *testing.B) {
+	const ip6SourceAt = 22
+	for _, c := range []struct{ name, keys string }{
+		{"within", "limit: {rate: 1000000000/s, per: src}"},
+		{"over", "limit: {rate: 100/s, burst: 50, per: src}"},
+		{"full-table", "limit: {rate: 1/m, burst: 50, per: src}"},
+		{"with-ban", "limit: {rate: 100/s, burst: 50, per: src}, ban: {for: 1m}"},
+	} {
+		for _, family := range []struct {
+			name, source string
+			at           int16
+		}{{"ip4", "10.0.0.0", ip4SourceAt}, {"ip6", "2001:db8::", ip6SourceAt + 4}} {
+			b.Run(c.name+"/"+family.name, func(b *testing.B) {
+				_, limited := limitedSpec(b, oneDropRule("match: udp, "+c.keys), compiler.Live)
+				_, plain := limitedSpec(b, oneDropRule("match: udp"), compiler.Live)
+				var programs []*ebpf.Program
+				for _, spec := range []*ebpf.CollectionSpec{
+					withSources(limited, family.at, sourceBits), withSources(limited, family.at, 0), withSources(plain, family.at, 0),
+				} {
+					programs = append(programs, mustLoad(b, spec).Programs[bpfasm.ProgramName])
+				}
+				best := bestOfRounds(b, from(family.source), programs)
+				b.ReportMetric(best[0], "ns/op")
+				b.ReportMetric(best[1], "one-source-ns/op")
+				b.ReportMetric(best[2], "no-limit-ns/op")
+				b.ReportMetric(best[0]/best[1], "ratio")
+			})
+		}
+	}
+}
+
+// bestOfRounds sends a packet from each source in a round. The first round only fills the table.
+func bestOfRounds(b *testing.B, frame []byte, programs []*ebpf.Program) (best []float64) {
+	const rounds = 6
+	best = slices.Repeat([]float64{math.Inf(1)}, len(programs))
+	for b.Loop() {
+		for round := range rounds {
+			for i, program := range programs {
+				_, took, err := program.Benchmark(frame, 1<<sourceBits, nil)
+				if err != nil {
+					b.Fatal(err)
+				}
+				if round > 0 {
+					best[i] = min(best[i], float64(took))
+				}
+			}
+		}
+	}
+	return best
+}

@@ -1,0 +1,161 @@
+package lower
+
+import (
+	"math"
+
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// A ruleList is the rules of the top level or of a profile. A rule that asks a service must run in its turn,
+// and so is a segment of its own.
+type ruleList struct {
+	segments []*segment
+	layout   runLayout
+}
+
+func newRuleList(rules []*policy.Rule, layout runLayout, data *ir.Data) *ruleList {
+	list := &ruleList{layout: layout}
+	for from := 0; from < len(rules); {
+		to := from + 1
+		for to < len(rules) && !asksService(rules[from]) && !asksService(rules[to]) {
+			to++
+		}
+		part := layout
+		part.rules = layout.rules[from:to]
+		list.segments, from = append(list.segments, newSegment(rules[from:to], part, data)), to
+	}
+	return list
+}
+
+func (l *ruleList) nodes() (nodes int) {
+	for _, s := range l.segments {
+		nodes += s.nodes()
+	}
+	return nodes
+}
+
+func (p pipeline) runRules(l *ruleList, decided *ir.Label) {
+	for _, s := range l.segments {
+		if a := (ruleActor{p, s, decided}); asksService(s.rules[0]) {
+			a.serviceRule()
+		} else {
+			p.runStage(s.stage, a)
+		}
+	}
+}
+
+// A segment is a run of rules that are planned together.
+type segment struct {
+	*stage
+	rules  []*policy.Rule
+	layout runLayout
+	// Tables by rule, if the stage has lookups. counters and verdicts always exist then, and the others if a rule is shared:
+	// inRun is all ones unless the rule is shared, and alsoCounts is 1 more than the offset of its route's counter, or 0.
+	counters, verdicts, inRun, alsoCounts uint32
+	anyShared                             bool
+}
+
+func newSegment(rules []*policy.Rule, layout runLayout, data *ir.Data) *segment {
+	items := make([]item, len(rules))
+	verdicts, inRun, alsoCounts := make([]uint32, len(rules)), make([]uint32, len(rules)), make([]uint32, len(rules))
+	list := &segment{rules: rules, layout: layout}
+	for i, r := range rules {
+		items[i], verdicts[i] = item{r.Match.Expr, r.Decides()}, uint32(verdict.Decide(ruleVerdict(r), 0))
+		if list.anyShared = list.anyShared || r.Shared; !r.Shared {
+			inRun[i] = math.MaxUint32
+		} else if offset, counted := layout.decidedByShared[ruleVerdict(r)]; counted {
+			alsoCounts[i] = offset + 1
+		}
+	}
+	if asksService(rules[0]) {
+		list.stage = &stage{items: items, lead: 1}
+	} else if list.stage = planStage(items, data); len(list.lookups) > 0 {
+		list.counters, list.verdicts = addTable(data, layout.rules), addTable(data, verdicts)
+		if list.anyShared {
+			list.inRun, list.alsoCounts = addTable(data, inRun), addTable(data, alsoCounts)
+		}
+	}
+	return list
+}
+
+type ruleActor struct {
+	pipeline
+	list    *segment
+	decided *ir.Label
+}
+
+func (a ruleActor) act(i int) {
+	r, layout := a.list.rules[i], a.list.layout
+	v, counter := ruleVerdict(r), a.Const(layout.rules[i])
+	if !r.Shared {
+		counter = a.inRun(layout.rules[i])
+	} else if offset, counted := layout.decidedByShared[v]; counted {
+		a.count(a.inRun(offset))
+	}
+	if v.Final() {
+		a.decide(v, counter, a.decided)
+	} else {
+		a.countOnTheWay(counter)
+	}
+}
+
+func (a ruleActor) actOn(rule *ir.Value, ends bool) {
+	run := a.Get(a.run)
+	if a.list.anyShared {
+		var counted ir.Label
+		also := a.Value(ir.Table, a.list.alsoCounts, rule)
+		a.needTrue(also, &counted)
+		a.count(a.Value(ir.Add, 0, run, a.WithConst(ir.Sub, also, 1)))
+		a.Bind(&counted)
+		run = a.Value(ir.And, 0, run, a.Value(ir.Table, a.list.inRun, rule))
+	}
+	counter := a.Value(ir.Add, 0, run, a.Value(ir.Table, a.list.counters, rule))
+	if ends {
+		a.decideAs(a.Value(ir.Table, a.list.verdicts, rule), counter, a.decided)
+	} else {
+		a.countOnTheWay(counter)
+	}
+}
+
+// A routeList is the routes, and the profiles that they lead to.
+type routeList struct {
+	*stage
+	profiles  []*policy.Profile
+	profileOf []uint32 // by route
+	// Tables by route, if the stage has lookups.
+	runTable, profileTable uint32
+}
+
+func newRouteList(p *policy.Policy, runs []uint32, data *ir.Data) *routeList {
+	list, numbers := &routeList{}, map[*policy.Profile]uint32{}
+	var items []item
+	for _, route := range p.Routes {
+		number, known := numbers[route.Profile]
+		if !known {
+			number = uint32(len(list.profiles))
+			numbers[route.Profile], list.profiles = number, append(list.profiles, route.Profile)
+		}
+		items, list.profileOf = append(items, item{route.Match.Expr, true}), append(list.profileOf, number)
+	}
+	if list.stage = planStage(items, data); len(list.lookups) > 0 {
+		list.runTable, list.profileTable = addTable(data, runs), addTable(data, list.profileOf)
+	}
+	return list
+}
+
+type routeActor struct {
+	pipeline
+	entries []ir.Label // by profile
+}
+
+func (a routeActor) act(i int) {
+	a.Set(a.run, a.Const(a.counters.routes[i]))
+	a.Jump(&a.entries[a.routes.profileOf[i]])
+}
+
+func (a routeActor) actOn(route *ir.Value, _ bool) {
+	a.Set(a.run, a.Value(ir.Table, a.routes.runTable, route))
+	a.choose(a.Value(ir.Table, a.routes.profileTable, route), 0, len(a.entries), func(i int) { a.Jump(&a.entries[i]) })
+}

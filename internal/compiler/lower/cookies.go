@@ -1,0 +1,134 @@
+package lower
+
+import (
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/service/cookie"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+const (
+	tcpFlagsAt = 13
+	// A bare SYN has no other of the six original flags. It may have those of ECN.
+	tcpSYN, tcpOriginalFlags = 0x02, 0x3f
+)
+
+func (d dissected) needBareSYN(no *ir.Label) {
+	d.showRoom(d.Get(d.transport), tcpSize, no)
+	d.needMasked(d.read(d.Get(d.transport), tcpFlagsAt, 1), tcpOriginalFlags, tcpSYN, no)
+}
+
+// byFamily writes body for each version of IP, in a packet that has one of them.
+func (d dissected) byFamily(body func(cookie.Family)) {
+	var notIP, done ir.Label
+	d.needFound(foundIP, &notIP)
+	body(cookie.IPv4)
+	d.Jump(&done)
+	d.Bind(&notIP)
+	body(cookie.IPv6)
+	d.Bind(&done)
+}
+
+// cookieRule writes a syncookie rule. SYNs in a tunnel, or with IP options, extension headers or data, are left to the kernel.
+func (a ruleActor) cookieRule() {
+	r := a.list.rules[0]
+	var next, within ir.Label
+	a.needFound(foundTCPPorts, &next)
+	a.needFound(foundPayload, &next)
+	a.needNoBit(a.Get(a.found), foundFragment|foundTunnel, &next)
+	a.needBareSYN(&next)
+	a.needAtMost(a.Get(a.payloadEnd), a.Get(a.payload), &next)
+	a.expressions().need(r.Match.Expr, &next)
+	a.byFamily(func(family cookie.Family) {
+		network, transport, size, lengthAt := a.Get(a.network), a.Get(a.transport), uint32(ipSize), uint32(ipLengthAt)
+		if family == cookie.IPv6 {
+			size, lengthAt = ip6Size, ip6LengthAt
+		}
+		a.Branch(ir.IfEqual, transport, a.plus(network, size), nil, &next)
+		a.showRoom(network, size, &next)
+		if a.policy.JudgeMalformed { // or else the dissector has cut no length short
+			a.needAtMost(a.Value(ir.Add, 0, a.lengthStart(family), a.read(network, lengthAt, 2)), a.Length(), &next)
+		}
+		a.needTrue(a.read(network, lengthAt, 2), &next)
+		a.needTrue(a.call(cookie.Offer{Family: family}, network, a.Value(ir.Sub, 0, a.Get(a.payload), transport)), &next)
+	})
+
+	if r.Limit != nil {
+		a.needOverLimit(&within)
+		v, counter := excessVerdict(r), a.plus(a.ownCounter(), 1)
+		if a.countOnRoute(v); v.Final() {
+			a.decide(v, counter, a.decided)
+		} else {
+			a.countOnTheWay(counter)
+			a.Jump(&next)
+		}
+		a.Bind(&within)
+	}
+	if r.Monitor {
+		a.act(0)
+	} else {
+		a.reply()
+	}
+	a.Bind(&next)
+}
+
+// lengthStart is the offset from which an IP header's length counts.
+func (d dissected) lengthStart(family cookie.Family) *ir.Value {
+	if family == cookie.IPv6 {
+		return d.Get(d.transport)
+	}
+	return d.Get(d.network)
+}
+
+func (a ruleActor) countOnRoute(v verdict.Verdict) {
+	if offset, counted := a.list.layout.decidedByShared[v]; counted && a.list.rules[0].Shared {
+		a.count(a.inRun(offset))
+	}
+}
+
+// reply returns what the service answers, because any other value might be computed again from the rewritten packet.
+func (a ruleActor) reply() {
+	counter := a.ownCounter()
+	a.countOnRoute(verdict.SynCookie)
+	decision := func(v verdict.Verdict) *ir.Value {
+		return a.plus(a.WithConst(ir.Shl, counter, verdict.CounterShift), uint32(verdict.Decide(v, 0)))
+	}
+	a.countDeciding(decision(verdict.SynCookie))
+	a.byFamily(func(family cookie.Family) {
+		a.Return(a.call(cookie.Reply{Family: family}, a.Get(a.network), decision(verdict.SynCookie), decision(verdict.Pass)))
+	})
+}
+
+// needUnsolicited asks the sockets once for each packet, however many rules want to know.
+func (d dissected) needUnsolicited(no *ir.Label) {
+	var known, notUDP ir.Label
+	lookUp := func(udp bool) {
+		d.byFamily(func(family cookie.Family) {
+			d.Set(d.standing, d.call(cookie.Lookup{Family: family, UDP: udp}, d.Get(d.network), d.Get(d.transport)))
+		})
+		d.Jump(&known)
+	}
+	d.needEqual(d.Get(d.standing), 0, &known)
+	d.needFound(foundUDPPorts, &notUDP)
+	lookUp(true)
+
+	var notSYN ir.Label
+	d.Bind(&notUDP)
+	d.needFound(foundTCPPorts, no)
+	d.needRoom(d.Get(d.transport), tcpSize, d.Get(d.networkEnd), no)
+	d.needBareSYN(&notSYN)
+	d.Jump(no)
+	d.Bind(&notSYN)
+	lookUp(false)
+
+	d.Bind(&known)
+	d.Branch(ir.IfGreater, d.Get(d.standing), d.Const(uint32(cookie.Solicited)), nil, no)
+}
+
+// countBadCookie counts those that are dropped. The kernel counts the ones that reach it.
+func (p pipeline) countBadCookie() {
+	var done ir.Label
+	p.needEqual(p.Get(p.standing), uint32(cookie.BadCookie), &done)
+	p.needMasked(p.Get(p.decision), 1<<verdict.CounterShift-1, uint32(verdict.Decide(verdict.Drop, 0)), &done)
+	p.count(p.Const(p.counters.badCookies))
+	p.Bind(&done)
+}

@@ -1,0 +1,152 @@
+package lower
+
+import (
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/source"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// maxCounters keeps the counters to 16 MiB for each CPU.
+const maxCounters = 1 << 20
+
+// counters numbers a policy's labels. All the routes to a profile share its code, so each has
+// a run of counters in the same order, and the code adds an offset to the start of the run.
+type counters struct {
+	labels     []verdict.Label
+	malformed  uint32
+	badCookies uint32
+	spared     uint32
+	topLevel   runLayout // of a run that starts at 0
+	routes     []uint32  // the start of each route's run
+	profiles   map[*policy.Profile]runLayout
+}
+
+// A runLayout gives offsets in a run, but for a shared rule the counter itself.
+type runLayout struct {
+	rules []uint32
+	// fallback counts the default verdict. If that is a drop, the next counter is for essential packets.
+	fallback uint32
+	// decidedByShared counts for the route what shared rules decide.
+	decidedByShared map[verdict.Verdict]uint32
+}
+
+func ruleVerdict(r *policy.Rule) verdict.Verdict {
+	switch {
+	case r.Action == policy.Count:
+		return verdict.Count
+	case r.Monitor && r.Action == policy.Pass:
+		return verdict.WouldPass
+	case r.Monitor && r.Action == policy.SynCookie:
+		return verdict.WouldSynCookie
+	case r.Action == policy.SynCookie:
+		return verdict.SynCookie
+	case r.Monitor:
+		return verdict.WouldDrop
+	default:
+		return finalVerdict(r.Action)
+	}
+}
+
+// excessVerdict is for the SYNs over a syncookie rule's limit.
+func excessVerdict(r *policy.Rule) verdict.Verdict {
+	if r.Monitor {
+		return verdict.WouldDrop
+	}
+	return verdict.Drop
+}
+
+// ruleVerdicts has one for each of a rule's counters.
+func ruleVerdicts(r *policy.Rule) []verdict.Verdict {
+	if r.Action == policy.SynCookie && r.Limit != nil {
+		return []verdict.Verdict{ruleVerdict(r), excessVerdict(r)}
+	}
+	return []verdict.Verdict{ruleVerdict(r)}
+}
+
+func finalVerdict(action policy.Action) verdict.Verdict {
+	if action == policy.Drop {
+		return verdict.Drop
+	}
+	return verdict.Pass
+}
+
+// newCounters lists the labels in the order in which a packet meets their rules.
+func newCounters(p *policy.Policy) (*counters, error) {
+	c := &counters{profiles: map[*policy.Profile]runLayout{}}
+	if !p.JudgeMalformed {
+		c.malformed = c.add(verdict.Label{Rule: verdict.MalformedRule, Verdict: verdict.Drop})
+	}
+	for _, r := range p.Rules {
+		c.topLevel.rules = append(c.topLevel.rules, c.addOwn(verdict.Label{}, r))
+	}
+	for _, route := range p.Routes {
+		c.addRoute(route)
+		if len(c.labels) > maxCounters {
+			return nil, route.Name.Diagnose(source.Faultf(route.Name.Span(), "the policy needs more than %d counters", maxCounters).
+				WithHint("each route counts each rule of its profile; `shared: true` gives a rule one counter for all routes"))
+		}
+	}
+	c.topLevel.fallback = c.addDefault(verdict.Label{}, p.Default)
+	if p.AsksSockets() {
+		c.badCookies = c.add(verdict.BadCookies)
+	}
+	if p.Monitor {
+		c.monitorOnly()
+	}
+	return c, nil
+}
+
+func (c *counters) add(label verdict.Label) uint32 {
+	c.labels = append(c.labels, label)
+	return uint32(len(c.labels) - 1)
+}
+
+func (c *counters) addRule(where verdict.Label, rule string, v verdict.Verdict) uint32 {
+	where.Rule, where.Verdict = rule, v
+	return c.add(where)
+}
+
+// addOwn returns the first of a rule's counters.
+func (c *counters) addOwn(where verdict.Label, r *policy.Rule) uint32 {
+	first := uint32(len(c.labels))
+	for _, v := range ruleVerdicts(r) {
+		c.addRule(where, r.Name.Text, v)
+	}
+	return first
+}
+
+func (c *counters) addDefault(where verdict.Label, fallback policy.Default) uint32 {
+	counter := c.addRule(where, verdict.DefaultRule, finalVerdict(fallback.Action))
+	if fallback.Action == policy.Drop {
+		c.addRule(where, verdict.EssentialRule, verdict.Pass)
+	}
+	return counter
+}
+
+func (c *counters) addRoute(route *policy.Route) {
+	profile := route.Profile
+	layout, known := c.profiles[profile]
+	if !known {
+		layout.rules = make([]uint32, len(profile.Rules))
+		for i, r := range profile.Rules {
+			if r.Shared {
+				layout.rules[i] = c.addOwn(verdict.Label{Profile: profile.Name.Text}, r)
+			}
+		}
+	}
+	start, where := uint32(len(c.labels)), verdict.Label{Route: route.Name.Text, Profile: profile.Name.Text}
+	layout.decidedByShared = map[verdict.Verdict]uint32{}
+	for i, r := range profile.Rules {
+		if !r.Shared {
+			layout.rules[i] = c.addOwn(where, r) - start
+			continue
+		}
+		for _, v := range ruleVerdicts(r) {
+			if _, counted := layout.decidedByShared[v]; v.Final() && !counted {
+				layout.decidedByShared[v] = c.addRule(where, "", v) - start
+			}
+		}
+	}
+	layout.fallback = c.addDefault(where, profile.Default) - start
+	c.routes, c.profiles[profile] = append(c.routes, start), layout
+}

@@ -1,0 +1,110 @@
+package lower
+
+import (
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/service/limit"
+)
+
+func keepsState(r *policy.Rule) bool { return r.Limit != nil || r.Ban != nil }
+
+// newLimits files each limit and ban under its rule's counter, and so once for each route unless the rule is shared.
+func newLimits(p *policy.Policy, c *counters) *limit.Rules {
+	limits, filed := &limit.Rules{}, map[uint32]bool{}
+	add := func(rules []*policy.Rule, layout runLayout, run uint32) {
+		for i, r := range rules {
+			if !keepsState(r) {
+				continue
+			}
+			counter := layout.rules[i]
+			if !r.Shared {
+				counter += run
+			}
+			if !filed[counter] {
+				filed[counter] = true
+				limits.Add(counter, c.labels[counter], r)
+			}
+		}
+	}
+	add(p.Rules, c.topLevel, 0)
+	for i, route := range p.Routes {
+		add(route.Profile.Rules, c.profiles[route.Profile], c.routes[i])
+	}
+	return limits
+}
+
+// ownCounter is the counter of a segment's one rule, on the packet's route.
+func (a ruleActor) ownCounter() *ir.Value {
+	if a.list.rules[0].Shared {
+		return a.Const(a.list.layout.rules[0])
+	}
+	return a.inRun(a.list.layout.rules[0])
+}
+
+// limitedRule writes a rule that has a limit, a ban or both.
+func (a ruleActor) limitedRule() {
+	r := a.list.rules[0]
+	var act, next ir.Label
+	if r.Ban != nil && r.Ban.WholeSource {
+		a.needUnbanned(&act)
+	}
+	a.expressions().need(r.Match.Expr, &next)
+	if r.Ban != nil && !r.Ban.WholeSource {
+		a.needUnbanned(&act)
+	}
+	if r.Limit != nil {
+		a.needOverLimit(&next)
+	}
+	if r.Ban != nil {
+		a.needFound(foundIP|foundIP6, &act)
+		a.askAbout(src, limit.Impose)
+	}
+	a.Bind(&act)
+	a.act(0)
+	a.Bind(&next)
+}
+
+// needOverLimit goes on if the packet exceeds the limit of the segment's one rule, and else takes its tokens.
+// A rule with no limit is never exceeded.
+func (a ruleActor) needOverLimit(within *ir.Label) {
+	switch l := a.list.rules[0].Limit; {
+	case l == nil:
+		a.Jump(within)
+	case l.Per == policy.PerSource:
+		a.needTrue(a.askAbout(src, limit.Exceeds), within)
+	case l.Per == policy.PerDestination:
+		a.needTrue(a.askAbout(dst, limit.Exceeds), within)
+	default:
+		a.needTrue(a.ask(limit.Exceeds, a.Const(uint32(limit.NoAddress)), a.Const(0)), within)
+	}
+}
+
+func (a ruleActor) needUnbanned(banned *ir.Label) {
+	var anonymous ir.Label
+	a.needFound(foundIP|foundIP6, &anonymous)
+	a.needEqual(a.askAbout(src, limit.Banned), 0, banned)
+	a.Bind(&anonymous)
+}
+
+// askAbout calls a service on one of the packet's IP addresses.
+func (a ruleActor) askAbout(at end, op limit.Op) *ir.Value {
+	var notIP, known ir.Label
+	before := a.Vars()
+	family, address := a.NewVar(a.Const(uint32(limit.NoAddress))), a.NewVar(a.Const(0))
+	a.needFound(foundIP, &notIP)
+	a.Set(family, a.Const(uint32(limit.IPv4)))
+	a.Set(address, a.Get(a.address[at]))
+	a.Jump(&known)
+	a.Bind(&notIP)
+	a.needFound(foundIP6, &known)
+	a.Set(family, a.Const(uint32(limit.IPv6)))
+	a.Set(address, a.plus(a.Get(a.network), ip6AddressAt[at]))
+	a.Bind(&known)
+	answer := a.ask(op, a.Get(family), a.Get(address))
+	a.Restore(before)
+	return answer
+}
+
+func (a ruleActor) ask(op limit.Op, family, address *ir.Value) *ir.Value {
+	return a.call(limit.Service{Op: op, Rules: a.limits}, a.ownCounter(), family, address, a.WireLength())
+}

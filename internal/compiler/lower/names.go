@@ -1,0 +1,120 @@
+package lower
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/ir/table"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/source"
+)
+
+// maxInlinePrefixes is the most prefixes that are cheaper to compare one by one than to look up.
+const maxInlinePrefixes = 4
+
+// A family is the IPv4 or the IPv6 part of a set: a few nets, or else a table.
+type family struct {
+	ip6   bool
+	nets  []expr.Net
+	table uint32 // index in ir.Data.Sets
+}
+
+// names builds the sets and pattern databases of a policy, each once, and only those in use.
+type names struct {
+	policy    *policy.Policy
+	data      *ir.Data
+	sets      map[string][]family
+	databases map[*policy.Patterns]uint32
+	patterns  []*policy.Patterns // by database
+}
+
+func newNames(p *policy.Policy) *names {
+	return &names{policy: p, data: &ir.Data{}, sets: map[string][]family{}, databases: map[*policy.Patterns]uint32{}}
+}
+
+func (n *names) set(name string) []family {
+	families, built := n.sets[name]
+	if built {
+		return families
+	}
+	prefixes := n.policy.Sets[name].Addresses.Prefixes()
+	firstIP6 := slices.IndexFunc(prefixes, func(p netip.Prefix) bool { return p.Addr().Is6() })
+	if firstIP6 < 0 {
+		firstIP6 = len(prefixes)
+	}
+	for _, part := range [][]netip.Prefix{prefixes[:firstIP6], prefixes[firstIP6:]} {
+		if len(part) > 0 {
+			families = append(families, n.family(part))
+		}
+	}
+	n.sets[name] = families
+	return families
+}
+
+func (n *names) family(prefixes []netip.Prefix) family {
+	f := family{ip6: prefixes[0].Addr().Is6()}
+	if len(prefixes) > maxInlinePrefixes {
+		f.table = uint32(len(n.data.Sets))
+		n.data.Sets = append(n.data.Sets, table.NewPrefixes(prefixes))
+		return f
+	}
+	for _, p := range prefixes {
+		mask, _ := netip.AddrFromSlice(net.CIDRMask(p.Bits(), p.Addr().BitLen()))
+		f.nets = append(f.nets, expr.Net{Addr: p.Addr(), Mask: mask})
+	}
+	return f
+}
+
+// database returns the index that compileDatabases will give to the patterns of a `payload ~`.
+func (n *names) database(e expr.Expr) uint32 {
+	var name string
+	var patterns *policy.Patterns
+	switch e := e.(type) {
+	case *expr.PatternSet:
+		name, patterns = e.Patterns, n.policy.Patterns[e.Patterns]
+	case *expr.Regex:
+		name, patterns = e.Literal, n.policy.Regexes[e.Literal]
+	}
+	index, known := n.databases[patterns]
+	if !known {
+		index = uint32(len(n.patterns))
+		n.databases[patterns], n.patterns = index, append(n.patterns, patterns)
+		n.data.DatabaseNames = append(n.data.DatabaseNames, name)
+	}
+	return index
+}
+
+// reserveDatabases gives the first indexes to the lists with these names.
+func (n *names) reserveDatabases(lists []string) {
+	for _, name := range lists {
+		if n.policy.Patterns[name] != nil {
+			n.database(&expr.PatternSet{Patterns: name})
+		} else {
+			n.database(&expr.Regex{Literal: name})
+		}
+	}
+}
+
+func (n *names) compileDatabases() error {
+	for _, patterns := range n.patterns {
+		db, err := regex.Compile(patterns.List)
+		if err != nil {
+			return locate(err, patterns)
+		}
+		n.data.Databases = append(n.data.Databases, db)
+	}
+	return nil
+}
+
+// locate points an error of the regex compiler at the pattern that caused it, or else at its list.
+func locate(err error, patterns *policy.Patterns) error {
+	if bad, ok := errors.AsType[*regex.PatternError](err); ok {
+		return patterns.Lines[bad.Index].Diagnose(bad.Fault)
+	}
+	return patterns.Name.Diagnose(source.Faultf(patterns.Name.Span(), "%v", err))
+}

@@ -1,0 +1,59 @@
+package lower
+
+import (
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
+)
+
+// OuterTag is the service that returns the four bytes of a tag that was taken off the frame.
+type OuterTag struct{}
+
+func (OuterTag) String() string { return "outer tag" }
+
+func (c code) needNoOuterTag(no *ir.Label) { c.Branch(ir.IfEqual, c.WireLength(), c.Length(), nil, no) }
+
+func (d dissected) needOuterTag(e *expr.VLAN, no *ir.Label) {
+	if !d.outerTagApart {
+		d.Jump(no)
+		return
+	}
+	d.needEqual(d.Get(d.frame), 0, no)
+	if d.Branch(ir.IfEqual, d.WireLength(), d.Length(), no, nil); e.HasID {
+		d.needMasked(d.call(OuterTag{}), vlanID, uint32(e.ID), no)
+	}
+}
+
+// loadAroundTag reads the frame as it was on the wire.
+func (d dissected) loadAroundTag(offset *ir.Value, size uint32, outside *ir.Label) *ir.Value {
+	var before, behind, done ir.Label
+	result := d.NewVar(d.Const(0))
+	direct := func(offset *ir.Value) {
+		d.Set(result, d.loadWithin(d.Get(d.frame), d.Get(d.frameEnd), offset, size, outside))
+		d.Jump(&done)
+	}
+	d.needEqual(d.Get(d.frame), 0, &before)
+	d.Branch(ir.IfEqual, d.WireLength(), d.Length(), &before, nil)
+	d.needAtMost(d.Const(etherTypeAt-size+1), offset, &before)
+	d.needAtMost(offset, d.Const(etherTypeAt+tagSize-1), &behind)
+
+	// The load overlaps the tag, so it lies within these three words. The kernel drops a tagged frame too short for them.
+	d.needRoom(d.Const(etherTypeAt), 4, d.Length(), outside)
+	words := [...]*ir.Value{d.read(d.Const(etherTypeAt-4), 0, 4), d.call(OuterTag{}), d.read(d.Const(etherTypeAt), 0, 4)}
+	skipped := d.WithConst(ir.Shl, d.WithConst(ir.Sub, offset, etherTypeAt-4), 3)
+	window := d.Const(0)
+	for i, word := range words {
+		// A shift by a negative count is one by more than 31, which gives 0.
+		left := d.WithConst(ir.Sub, skipped, uint32(32*i))
+		right := d.Value(ir.Sub, 0, d.Const(0), left)
+		window = d.Value(ir.Or, 0, window, d.Value(ir.Or, 0, d.Value(ir.Shl, 0, word, left), d.Value(ir.Shr, 0, word, right)))
+	}
+	d.Set(result, d.WithConst(ir.Shr, window, 32-8*size))
+	d.Jump(&done)
+
+	d.Bind(&behind)
+	direct(d.WithConst(ir.Sub, offset, tagSize))
+	d.Bind(&before)
+	direct(offset)
+	d.Bind(&done)
+	return d.Get(result)
+}

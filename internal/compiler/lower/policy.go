@@ -1,0 +1,175 @@
+package lower
+
+import (
+	"sync"
+
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/service/limit"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// maxCopiedNodes is the size, in nodes of expressions, up to which a policy's rules are written again for each kind
+// of plain frame. In such a copy the protocols and offsets are constants, and most tests fold away.
+const maxCopiedNodes = 150
+
+// essential is what a host needs to stay on its network, and a default drop therefore spares.
+var essential = sync.OnceValue(func() expr.Expr {
+	const (
+		links     = "arp or ether proto 0x8809"
+		dhcp      = "(ip and udp src port 67 and dst port 68) or (ip6 and udp src port 547 and dst port 546)"
+		tooBig    = "icmp[0:2] = 0x0304 or icmp6[0] = 2"
+		discovery = "(icmp6[0] >= 130 and icmp6[0] <= 137) or icmp6[0] = 143" // MLD is 130 to 132, and 143
+	)
+	tree, _, err := expr.Parse(links+" or "+dhcp+" or "+tooBig+" or "+discovery, expr.Options{Policy: true})
+	if err != nil {
+		panic(err)
+	}
+	return tree
+})
+
+// A pipeline writes the four stages of a policy.
+type pipeline struct {
+	dissected
+	policy   *policy.Policy
+	counters *counters
+	limits   *limit.Rules
+	topLevel *ruleList
+	routes   *routeList
+	profiles []*ruleList // as routes.profiles
+
+	sharesRules bool
+
+	run      ir.Var // the start of the chosen route's counters
+	ending   ir.Var // the item that ends the present stage
+	scratch  ir.Var
+	decision ir.Var
+}
+
+// Policy returns a function that counts an Ethernet frame and returns its verdict.Decision, and the labels of its counters.
+func Policy(p *policy.Policy) (*ir.Func, []verdict.Label, error) { return lowerPolicy(p, false, nil) }
+
+// PolicyWithOuterTagApart is Policy for TC, where a frame has lost its outer tag, though its wire length still counts it.
+// Its databases are in the order of lists, so that the counters of matches mean the same on every hook.
+func PolicyWithOuterTagApart(p *policy.Policy, lists []string) (*ir.Func, []verdict.Label, error) {
+	return lowerPolicy(p, true, lists)
+}
+
+func lowerPolicy(p *policy.Policy, outerTagApart bool, lists []string) (*ir.Func, []verdict.Label, error) {
+	counters, err := newCounters(p)
+	if err != nil {
+		return nil, nil, err
+	}
+	names := newNames(p)
+	names.reserveDatabases(lists)
+	names.data.Counters = len(counters.labels)
+	c := code{ir.NewBuilder(names.data)}
+	zero := func() ir.Var { return c.NewVar(c.Const(0)) }
+	stages := pipeline{
+		dissected: dissected{c, declareHeaders(c), names}, policy: p, counters: counters, limits: newLimits(p, counters),
+		topLevel: newRuleList(p.Rules, counters.topLevel, names.data), routes: newRouteList(p, counters.routes, names.data),
+		run: zero(), ending: zero(), scratch: zero(), decision: zero(),
+	}
+	stages.outerTagApart, stages.sharesRules = outerTagApart, anyShared(stages.routes.profiles)
+	for _, profile := range stages.routes.profiles {
+		stages.profiles = append(stages.profiles, newRuleList(profile.Rules, counters.profiles[profile], names.data))
+	}
+	stages.write(dissector{code: c, tunnels: p.Unwrap, headers: stages.headers, lengthField: zero()})
+	return c.Finish(), counters.labels, names.compileDatabases()
+}
+
+func (p pipeline) write(d dissector) {
+	var unusual, dissected, malformed, decided ir.Label
+	copyRules := p.nodes() <= maxCopiedNodes
+	undissected := p.Vars()
+	d.bad = &unusual
+	d.plainFrames(func() {
+		if copyRules {
+			p.judge(new(ir.Label))
+		}
+		p.Jump(&dissected)
+	})
+
+	p.Rare = true
+	p.Bind(&unusual)
+	p.Restore(undissected)
+	d.bad, d.lenient = &malformed, p.policy.JudgeMalformed
+	d.anyFrame()
+	if !p.policy.JudgeMalformed {
+		p.Jump(&dissected)
+		p.Bind(&malformed)
+		p.decide(verdict.Drop, p.Const(p.counters.malformed), &decided)
+	} else {
+		p.Bind(&malformed)
+	}
+	p.Rare = false
+	p.Bind(&dissected)
+	p.judge(&decided)
+}
+
+func (p pipeline) nodes() int {
+	nodes := p.topLevel.nodes() + p.routes.nodes() + len(p.profiles)
+	for _, profile := range p.profiles {
+		nodes += profile.nodes()
+	}
+	return nodes
+}
+
+// judge writes everything after the dissector, up to the return.
+func (p pipeline) judge(decided *ir.Label) {
+	var defaultDrop ir.Label
+	entries := make([]ir.Label, len(p.profiles))
+	p.runRules(p.topLevel, decided)
+	p.runStage(p.routes.stage, routeActor{p, entries})
+	p.fallBack(p.policy.Default, p.topLevel.layout, &defaultDrop, decided)
+	for i, rules := range p.profiles {
+		p.Bind(&entries[i])
+		p.runRules(rules, decided)
+		p.fallBack(p.routes.profiles[i].Default, rules.layout, &defaultDrop, decided)
+	}
+
+	var unneeded ir.Label
+	p.Bind(&defaultDrop)
+	p.expressions().need(essential(), &unneeded)
+	p.decide(verdict.Pass, p.inRun(1), decided)
+	p.Bind(&unneeded)
+	p.decide(verdict.Drop, p.inRun(0), decided)
+
+	p.Bind(decided)
+	p.countBadCookie()
+	p.countDeciding(p.Get(p.decision))
+	if p.policy.Monitor {
+		p.spare()
+	}
+	p.Return(p.Get(p.decision))
+}
+
+func (p pipeline) inRun(offset uint32) *ir.Value { return p.plus(p.Get(p.run), offset) }
+
+// count tests a counter that is always in range, for the verifier, which cannot match a route's run with its profile.
+func (p pipeline) count(counter *ir.Value) {
+	var done ir.Label
+	p.needAtMost(counter, p.Const(uint32(len(p.counters.labels)-1)), &done)
+	p.Value(ir.Count, 0, counter)
+	p.Bind(&done)
+}
+
+// fallBack gives the default verdict. All default drops share one test for essential packets, which finds its counters in p.run.
+func (p pipeline) fallBack(fallback policy.Default, layout runLayout, defaultDrop, decided *ir.Label) {
+	if fallback.Action == policy.Pass {
+		p.decide(verdict.Pass, p.inRun(layout.fallback), decided)
+		return
+	}
+	p.Set(p.run, p.inRun(layout.fallback))
+	p.Jump(defaultDrop)
+}
+
+func (p pipeline) decide(v verdict.Verdict, counter *ir.Value, decided *ir.Label) {
+	p.decideAs(p.Const(uint32(verdict.Decide(v, 0))), counter, decided)
+}
+
+func (p pipeline) decideAs(action, counter *ir.Value, decided *ir.Label) {
+	p.Set(p.decision, p.Value(ir.Add, 0, p.WithConst(ir.Shl, counter, verdict.CounterShift), action))
+	p.Jump(decided)
+}

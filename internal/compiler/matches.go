@@ -1,0 +1,21 @@
+package compiler
+
+import (
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen/scanner"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// MatchesMap names the per-CPU array of verdict.Tally in which a Live program counts the matches of its patterns.
+const MatchesMap = scanner.MatchesMap
+
+// PatternLists names the entries of MatchesMap, in their order.
+func (p *Program) PatternLists() []verdict.PatternList {
+	lists := make([]verdict.PatternList, len(p.code.Databases))
+	for i, db := range p.code.Databases {
+		lists[i].Name = p.code.DatabaseNames[i]
+		for _, report := range db.Reports {
+			lists[i].IDs = append(lists[i].IDs, report.ID)
+		}
+	}
+	return lists
+}

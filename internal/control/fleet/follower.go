@@ -1,0 +1,117 @@
+package fleet
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/baleen-xdp/baleen/internal/lang/bundle"
+	"github.com/baleen-xdp/baleen/internal/service/overlay"
+)
+
+// A Host is the server that a Follower steers. Standing and Traffic are called while the other methods run.
+type Host interface {
+	Standing() Standing
+	// Traffic counts from any start, and may fall when the policy changes.
+	Traffic() (Traffic, error)
+	// Contents are the files of the revisions that it has.
+	Contents(context.Context) map[bundle.Digest][]byte
+	// Adopt puts a revision in force. Unless it is on trial, it becomes the last good one.
+	Adopt(ctx context.Context, b *bundle.Bundle, trial bool) error
+	// EndTrial goes back to the last good revision.
+	EndTrial(context.Context) error
+	// SetEntries replaces all that the fleet has added to sets.
+	SetEntries(context.Context, overlay.Entries) error
+}
+
+// ErrNotNow is from a Host that cannot take any revision at present.
+var ErrNotNow = errors.New("no interface can take a revision now")
+
+// Standing is how a Host stands.
+type Standing struct {
+	// Revision is the last that it has adopted, or zero.
+	Revision bundle.Revision
+	Trial    bool
+	Mode     Mode
+	Problems []string
+}
+
+// A Follower keeps a host on the newest good revision of a group.
+//
+// One goroutine copies the plan from etcd, one brings the host in line with the copy, and one reports. So a long
+// load delays no heartbeat, an etcd that refuses reports stops no revision, and revisions that were overtaken are skipped.
+type Follower struct {
+	Access      Access
+	Group, Node string
+	// Kernel and Release are only reported.
+	Kernel, Release string
+	Log             *slog.Logger
+
+	host     Host
+	instance string
+	// meter belongs to the reporter, and outlasts its connection.
+	meter meter
+	// Each has room for one signal.
+	planChanged, hostChanged chan struct{}
+
+	lock sync.Mutex // for the rest
+	// connection is nil while etcd is out of reach, and plan until it has first been reached.
+	connection     *Group
+	plan           *plan
+	entriesChanged bool
+	heard          time.Time
+	failures       []Failure
+	problems       []string
+}
+
+// Run returns when the context ends.
+func (f *Follower) Run(ctx context.Context, host Host) {
+	f.host, f.instance = host, rand.Text()
+	f.planChanged, f.hostChanged = make(chan struct{}, 1), make(chan struct{}, 1)
+	var running sync.WaitGroup
+	running.Go(func() { f.stayConnected(ctx) })
+	(&steering{Follower: f, setbacks: map[attempt]setback{}}).run(ctx)
+	running.Wait()
+}
+
+// Health is for metrics.
+type Health struct {
+	Connected bool
+	// Failing is set while the node cannot run the revision that it should.
+	Failing bool
+}
+
+// Health may be called from any goroutine.
+func (f *Follower) Health() Health {
+	f.lock.Lock()
+	defer f.lock.Unlock()
+	return Health{f.connection != nil, len(f.failures) > 0}
+}
+
+func (f *Follower) locked(body func()) {
+	f.lock.Lock()
+	defer f.lock.Unlock()
+	body()
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// A complaint logs an error once, however often it recurs.
+type complaint struct{ last string }
+
+func (c *complaint) note(log *slog.Logger, message string, err error) {
+	if err == nil {
+		c.last = ""
+	} else if text := err.Error(); text != c.last {
+		c.last = text
+		log.Error(message, "error", err)
+	}
+}

@@ -1,0 +1,127 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	etcd "go.etcd.io/etcd/client/v3"
+
+	"github.com/baleen-xdp/baleen/internal/service/overlay"
+)
+
+// A plan is a copy of the keys that nodes watch, or of some of them.
+type plan struct {
+	group     string
+	revisions map[int64]Revision
+	// canary is nil if none is under way.
+	canary *canary
+	// entries are by path. One that cannot be read is zero.
+	entries map[string]overlay.Entry
+	// stamped is when, by etcd's own revision, the stamp was written.
+	stamped int64
+}
+
+// readPlan also returns etcd's own revision.
+func (g *Group) readPlan(ctx context.Context, prefixes ...string) (*plan, int64, error) {
+	var gets []etcd.Op
+	for _, prefix := range prefixes {
+		gets = append(gets, g.all(prefix))
+	}
+	items, moment, err := g.read(ctx, listTime, gets...)
+	p := &plan{group: g.name, revisions: map[int64]Revision{}, entries: map[string]overlay.Entry{}}
+	for _, it := range items {
+		p.take(it.path, &it)
+	}
+	return p, moment, err
+}
+
+func (g *Group) readRevisions(ctx context.Context) (*plan, error) {
+	p, _, err := g.readPlan(ctx, revisionsPrefix, marksPrefix, canaryKey, stampKey)
+	return p, err
+}
+
+// take notes the new value of a key, or nil if it was deleted.
+func (p *plan) take(path string, it *item) {
+	switch {
+	case path == stampKey:
+		if p.stamped = 0; it != nil {
+			p.stamped = it.written
+		}
+	case path == canaryKey:
+		var c canary
+		if p.canary = nil; it != nil && decode(it.value, &c) == nil {
+			p.canary = &c
+		}
+	case !strings.HasPrefix(path, entriesPrefix):
+		p.takeRevision(path, it)
+	case it == nil:
+		delete(p.entries, path)
+	default:
+		p.entries[path] = decodeEntry(*it)
+	}
+}
+
+func (p *plan) takeRevision(path string, it *item) {
+	cut := strings.LastIndexByte(path, '/') + 1
+	number, err := strconv.ParseInt(path[cut:], 10, 40)
+	if err != nil || number < 1 || paddedNumber(number) != path[cut:] {
+		return
+	}
+	r, known := p.revisions[number]
+	if !known {
+		r = missingRevision(number)
+	}
+	switch path[:cut] {
+	case revisionsPrefix:
+		r.takeRecord(p.group, it)
+	case marksPrefix:
+		r.takeMark(it)
+	}
+	if p.revisions[number] = r; errors.Is(r.recordDamage, errMissing) && errors.Is(r.markDamage, errMissing) {
+		delete(p.revisions, number)
+	}
+}
+
+// history lists the revisions, newest first.
+func (p *plan) history() []Revision {
+	list := slices.AppendSeq(make([]Revision, 0, len(p.revisions)), maps.Values(p.revisions))
+	slices.SortFunc(list, func(a, b Revision) int { return cmp.Compare(b.Number, a.Number) })
+	for i, r := range list {
+		if r.Fate == OnTrial && (p.canary == nil || p.canary.Revision != r.Number) {
+			list[i].Fate, list[i].Reason = Rejected, "the command that judged its canary went away"
+		}
+	}
+	return list
+}
+
+// releases lists the revisions that a node may run, best first.
+func (p *plan) releases() []Revision {
+	return slices.DeleteFunc(p.history(), func(r Revision) bool { return !r.meantForAll() })
+}
+
+// current is the number of the first of the releases, or 0.
+func (p *plan) current() int64 {
+	if releases := p.releases(); len(releases) > 0 {
+		return releases[0].Number
+	}
+	return 0
+}
+
+func (g *Group) errNoRevision() error {
+	return fmt.Errorf("the group %s has no revision yet: run `baleen fleet push POLICY`", g.name)
+}
+
+// History lists the revisions that have not been pruned, newest first. Nodes are meant to run current, unless it is 0.
+func (g *Group) History(ctx context.Context) (revisions []Revision, current int64, err error) {
+	p, err := g.readRevisions(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	return p.history(), p.current(), nil
+}

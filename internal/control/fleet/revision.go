@@ -1,0 +1,127 @@
+package fleet
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/baleen-xdp/baleen/internal/lang/bundle"
+)
+
+// A Record is the part of a revision that never changes.
+type Record struct {
+	Group   string    `json:"group"`
+	Number  int64     `json:"number"`
+	Pushed  time.Time `json:"pushed"`
+	Author  string    `json:"author"`
+	Message string    `json:"message,omitempty"`
+	// Sets are those of the policy, to which entries can be added.
+	Sets     []string        `json:"sets,omitempty"`
+	Manifest bundle.Manifest `json:"bundle"`
+	// Chunks lists the parts of each content of the bundle.
+	Chunks map[bundle.Digest][]bundle.Digest `json:"chunks"`
+	Size   int64                             `json:"size"`
+}
+
+// A sealedRecord is a Record in etcd.
+type sealedRecord struct {
+	versioned
+	Checksum bundle.Digest   `json:"checksum"`
+	Record   json.RawMessage `json:"record"`
+}
+
+func (r Record) seal() sealedRecord {
+	text := []byte(encode(r))
+	return sealedRecord{thisFormat, bundle.DigestOf(text), text}
+}
+
+// A Fate is what became of a revision.
+type Fate string
+
+// The fates. Nodes run the highest revision that is Released, and only canaries one that is OnTrial.
+const (
+	Released   Fate = "released"
+	OnTrial    Fate = "canary"
+	Rejected   Fate = "rejected"
+	RolledBack Fate = "rolled-back"
+)
+
+type mark struct {
+	versioned
+	Fate   Fate   `json:"fate"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// A Revision is what etcd holds under one number.
+type Revision struct {
+	Record
+	Checksum bundle.Digest
+	Fate     Fate
+	// Reason says why it was rejected or rolled back.
+	Reason string
+
+	// marked is when, by etcd's own revision, the mark was written. Writing it again asks nodes for another try.
+	marked                   int64
+	recordDamage, markDamage error
+}
+
+var errMissing = errors.New("it is missing")
+
+func missingRevision(number int64) Revision {
+	return Revision{Record: Record{Number: number}, recordDamage: errMissing, markDamage: errMissing}
+}
+
+func (r *Revision) id() bundle.Revision {
+	return bundle.Revision{Number: r.Number, Checksum: r.Checksum}
+}
+
+// Damage says what is wrong with the record or the mark. Only fetching shows what is wrong with a chunk.
+func (r *Revision) Damage() error {
+	switch {
+	case r.recordDamage != nil:
+		return fmt.Errorf("its record cannot be used: %w", r.recordDamage)
+	case r.markDamage != nil:
+		return fmt.Errorf("its mark cannot be used: %w", r.markDamage)
+	}
+	return nil
+}
+
+// meantForAll counts a revision whose fate is lost, since nodes may be running it.
+func (r *Revision) meantForAll() bool { return r.Fate == Released || r.markDamage != nil }
+
+// takeRecord is given nil for one that was deleted, as is takeMark.
+func (r *Revision) takeRecord(group string, it *item) {
+	r.Record, r.Checksum, r.recordDamage = Record{Number: r.Number}, "", errMissing
+	if it == nil {
+		return
+	}
+	var sealed sealedRecord
+	var record Record
+	switch r.recordDamage = decode(it.value, &sealed); {
+	case r.recordDamage != nil:
+	case bundle.DigestOf(sealed.Record) != sealed.Checksum:
+		r.recordDamage = errors.New("it does not match its checksum")
+	case json.Unmarshal(sealed.Record, &record) != nil || record.Group != group || record.Number != r.Number:
+		r.recordDamage = errors.New("it is not that of this revision")
+	default:
+		r.Record, r.Checksum = record, sealed.Checksum
+	}
+}
+
+func (r *Revision) takeMark(it *item) {
+	r.Fate, r.Reason, r.marked, r.markDamage = "", "", 0, errMissing
+	if it == nil {
+		return
+	}
+	var m mark
+	if r.marked, r.markDamage = it.written, decode(it.value, &m); r.markDamage != nil {
+		return
+	}
+	switch m.Fate {
+	case Released, OnTrial, Rejected, RolledBack:
+		r.Fate, r.Reason = m.Fate, m.Reason
+	default:
+		r.markDamage = errors.New("it names no fate")
+	}
+}

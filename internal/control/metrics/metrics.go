@@ -1,0 +1,217 @@
+// Package metrics shows the filters to Prometheus. Each scrape reads the kernel, so counts outlast the process.
+package metrics
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// A Source reads the filters, as a dataplane.Dataplane does.
+type Source interface {
+	Status() (dataplane.Status, error)
+	Usage() (dataplane.Usage, error)
+	Bans() ([]dataplane.Ban, error)
+}
+
+// maxScrapes keeps scrapes from piling up while an apply holds the filters.
+const maxScrapes = 4
+
+// A Process is what the daemon knows of itself.
+type Process struct {
+	Reloads, FailedReloads uint64
+	LastReloadFailed       bool
+	// Unconfirmed is set while a policy waits to be confirmed.
+	Unconfirmed bool
+	Healthy     bool
+	// Fleet is nil unless the daemon follows one.
+	Fleet *Fleet
+}
+
+// Fleet is how a node stands with its group.
+type Fleet struct {
+	Group    string
+	Revision int64
+	// Failing is set while it cannot run the revision that it should.
+	Connected, Failing bool
+}
+
+// Handler answers scrapes, and tells warn why one is incomplete.
+func Handler(source Source, process func() Process, warn func(format string, args ...any)) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{source, process, warn})
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError, ErrorLog: errorLog(warn),
+	})
+}
+
+type errorLog func(format string, args ...any)
+
+func (warn errorLog) Println(parts ...any) { warn("%s", strings.TrimSpace(fmt.Sprintln(parts...))) }
+
+type collector struct {
+	source  Source
+	process func() Process
+	warn    func(format string, args ...any)
+}
+
+func (collector) Describe(out chan<- *prometheus.Desc) {
+	for _, m := range catalogue {
+		out <- m.desc
+	}
+}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	s := scrape(out)
+	err := s.filters(c.source)
+	if err != nil {
+		c.warn("reading the filters for metrics: %v", err)
+	}
+	s.add(up, truth(err == nil))
+
+	p := c.process()
+	s.add(reloads, float64(p.Reloads), "success")
+	s.add(reloads, float64(p.FailedReloads), "failure")
+	s.add(lastReload, truth(!p.LastReloadFailed))
+	s.add(unconfirmed, truth(p.Unconfirmed))
+	s.add(healthy, truth(p.Healthy))
+	if f := p.Fleet; f != nil {
+		s.add(fleetRevision, float64(f.Revision), f.Group)
+		s.add(fleetConnected, truth(f.Connected), f.Group)
+		s.add(fleetFailing, truth(f.Failing), f.Group)
+	}
+}
+
+type scrape chan<- prometheus.Metric
+
+func (s scrape) add(m metric, value float64, labels ...string) {
+	values := make([]string, len(labels))
+	for i, label := range labels {
+		values[i] = asText(label)
+	}
+	s <- prometheus.MustNewConstMetric(m.desc, m.kind, value, values...)
+}
+
+// filters adds nothing if it fails: a counter that is missing leaves a gap, where a zero would look like a reset.
+func (s scrape) filters(source Source) error {
+	status, err := source.Status()
+	if err != nil {
+		return err
+	}
+	usage, err := source.Usage()
+	if err != nil {
+		return err
+	}
+	banned, err := source.Bans()
+	if err != nil {
+		return err
+	}
+	s.attachments(status.Attachments)
+	s.traffic(status)
+	s.matches(status.Matches)
+	s.cookies(status)
+	s.tables(usage)
+	s.bans(banned)
+	return nil
+}
+
+func (s scrape) attachments(attachments []dataplane.Attachment) {
+	monitors := map[string]bool{} // by interface
+	for _, a := range attachments {
+		monitors[a.Interface] = a.Monitor
+		s.add(applied, float64(a.Applied.UnixMilli())/1e3, a.Interface, string(a.Hook), a.Policy)
+	}
+	s.add(interfaces, float64(len(monitors)))
+	for name, only := range monitors {
+		s.add(monitoring, truth(only), name)
+	}
+}
+
+func (s scrape) traffic(status dataplane.Status) {
+	routes := map[verdict.Label]verdict.Tally{}
+	for i, l := range status.Labels {
+		tally := status.Tallies[i]
+		if l.Rule != "" {
+			s.add(rulePackets, float64(tally.Packets), l.Route, l.Profile, l.Rule, string(l.Verdict))
+			s.add(ruleBytes, float64(tally.Bytes), l.Route, l.Profile, l.Rule, string(l.Verdict))
+		}
+		if l.Rule = ""; l.Route != "" && l.Verdict.Final() {
+			tally.Add(routes[l])
+			routes[l] = tally
+		}
+	}
+	for l, tally := range routes {
+		s.add(routePackets, float64(tally.Packets), l.Route, l.Profile, string(l.Verdict))
+		s.add(routeBytes, float64(tally.Bytes), l.Route, l.Profile, string(l.Verdict))
+	}
+}
+
+// matches leaves out the patterns that have never matched, since a list may have thousands.
+func (s scrape) matches(all []dataplane.Match) {
+	for _, m := range all {
+		if m.Scans > 0 {
+			s.add(matches, float64(m.Scans), m.List, m.ID)
+		}
+	}
+}
+
+func (s scrape) cookies(status dataplane.Status) {
+	if status.Cookies == nil {
+		return
+	}
+	sent, refused := uint64(0), status.Cookies.Refused
+	for i, l := range status.Labels {
+		if l == verdict.BadCookies {
+			refused += status.Tallies[i].Packets
+		} else if l.Verdict == verdict.SynCookie && l.Rule != "" {
+			sent += status.Tallies[i].Packets
+		}
+	}
+	s.add(cookies, float64(sent), "sent")
+	s.add(cookies, float64(status.Cookies.Accepted), "accepted")
+	s.add(cookies, float64(refused), "refused")
+}
+
+func (s scrape) tables(usage dataplane.Usage) {
+	s.add(tableBytes, float64(usage.TableBytes))
+	for name, fill := range map[string]dataplane.Fill{"buckets": usage.Buckets, "bans": usage.Bans, "added": usage.Added} {
+		if fill.Capacity > 0 {
+			s.add(tableEntries, float64(fill.Entries), name)
+			s.add(tableCapacity, float64(fill.Capacity), name)
+		}
+	}
+}
+
+func (s scrape) bans(banned []dataplane.Ban) {
+	counts := map[verdict.Label]int{}
+	for _, ban := range banned {
+		counts[ban.Label]++
+	}
+	for l, count := range counts {
+		s.add(bans, float64(count), l.Route, l.Profile, l.Rule, string(l.Verdict))
+	}
+}
+
+// asText quotes a name that Prometheus would refuse, or a terminal would obey. Paths and interfaces may have any bytes.
+func asText(name string) string {
+	if utf8.ValidString(name) && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		return name
+	}
+	return strconv.QuoteToGraphic(name)
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,77 @@
+package explain
+
+import (
+	"cmp"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/inspect/replay"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// maxExamples is how many packets a Change names.
+const maxExamples = 5
+
+// A Change is the packets that one rule decided, and to which another now gives a different verdict.
+type Change struct {
+	Old verdict.Label `json:"old"`
+	New verdict.Label `json:"new"`
+	verdict.Tally
+	// Examples are the numbers of the first few.
+	Examples []int64 `json:"examples"`
+}
+
+// A Diff judges captures by two policies at once. Each has limits and bans of its own.
+type Diff struct {
+	// Replay is that of the old policy.
+	*replay.Replay
+	changed              *replay.Replay
+	oldLabels, newLabels []verdict.Label
+	changes              map[[2]int]*Change // by the two counters
+}
+
+// NewDiff returns a diff that runs in user space.
+func NewDiff(old, changed *compiler.Program) (*Diff, error) {
+	d := &Diff{oldLabels: old.Labels, newLabels: changed.Labels, changes: map[[2]int]*Change{}}
+	var err error
+	if d.Replay, err = replay.New(old, replay.User); err == nil {
+		d.changed, err = replay.New(changed, replay.User)
+	}
+	return d, err
+}
+
+// Add judges one more capture. A fault of the capture is a *replay.CaptureError.
+func (d *Diff) Add(file io.Reader) error {
+	return d.Run(file, func(was replay.Judged) error {
+		return d.changed.Judge(was.Packet, was.Frame, func(is replay.Judged) error {
+			if is.Verdict != was.Verdict {
+				d.note(was.Counter, &is)
+			}
+			return nil
+		})
+	})
+}
+
+func (d *Diff) note(oldCounter int, is *replay.Judged) {
+	pair := [2]int{oldCounter, is.Counter}
+	change := d.changes[pair]
+	if change == nil {
+		change = &Change{Old: d.oldLabels[oldCounter], New: d.newLabels[is.Counter]}
+		d.changes[pair] = change
+	}
+	change.Add(verdict.Tally{Packets: 1, Bytes: uint64(len(is.Frame))})
+	if len(change.Examples) < maxExamples {
+		change.Examples = append(change.Examples, is.Number)
+	}
+}
+
+// Changes lists the largest first.
+func (d *Diff) Changes() []*Change {
+	changes := slices.AppendSeq([]*Change{}, maps.Values(d.changes))
+	slices.SortFunc(changes, func(a, b *Change) int {
+		return cmp.Or(cmp.Compare(b.Packets, a.Packets), cmp.Compare(a.Examples[0], b.Examples[0]))
+	})
+	return changes
+}

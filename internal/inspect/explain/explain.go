@@ -1,0 +1,187 @@
+// Package explain says why a policy gave a packet its verdict, and which verdicts another policy changes.
+//
+// It gives no expression a meaning of its own. What the rules did comes from the counters of a replay,
+// and the truth of each part of a rule from the compiler.
+package explain
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/compiler/headers"
+	"github.com/baleen-xdp/baleen/internal/inspect/replay"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/source"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// An Explanation is the way of one packet through a policy.
+type Explanation struct {
+	policy   *policy.Policy
+	number   int64
+	time     time.Time
+	missing  int // bytes that the snapshot length cut off
+	packet   headers.Packet
+	decision verdict.Label
+	// acted is what each rule that counted the packet did, by a label with no route and no verdict.
+	acted  map[verdict.Label]verdict.Verdict
+	holds  truths
+	stages []stage
+	traces map[*policy.Patterns]*trace
+}
+
+// A stage is a list of rules or routes, as far as the packet came in it.
+type stage struct {
+	title string
+	steps []step
+}
+
+// A step is a rule or a route that the packet met.
+type step struct {
+	name  source.Snippet
+	match policy.Match
+	rule  *policy.Rule // nil for a route
+	// did is empty if the step let the packet go by without counting it.
+	did string
+}
+
+var errReached = errors.New("the packet is reached")
+
+// Packet replays a capture up to the packet with this number, so that limits and bans are as that packet found them.
+func Packet(p *policy.Policy, program *compiler.Program, file io.Reader, number int64) (*Explanation, error) {
+	r, err := replay.New(program, replay.User)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	e := &Explanation{policy: p, number: number, acted: map[verdict.Label]verdict.Verdict{}, traces: map[*policy.Patterns]*trace{}}
+	before := make([]verdict.Tally, len(program.Labels))
+	err = r.Run(file, func(judged replay.Judged) error {
+		if judged.Number < number-1 {
+			return nil
+		}
+		tallies, err := r.Tallies()
+		if err != nil || judged.Number < number {
+			copy(before, tallies)
+			return err
+		}
+		for i, label := range program.Labels {
+			if tallies[i] != before[i] {
+				e.acted[verdict.Label{Profile: label.Profile, Rule: label.Rule}] = label.Verdict
+			}
+		}
+		e.time, e.missing = judged.Packet.Time, judged.Packet.WireLength-len(judged.Packet.Data)
+		e.packet, e.decision = headers.NewDissector(p).Dissect(slices.Clone(judged.Frame)), program.Labels[judged.Counter]
+		return errReached
+	})
+	switch {
+	case err == nil:
+		return nil, fmt.Errorf("there is no packet %d: the capture has %d", number, r.Packets())
+	case !errors.Is(err, errReached):
+		return nil, err
+	}
+	return e, e.retrace()
+}
+
+// retrace lists the steps up to the one that decided.
+func (e *Explanation) retrace() error {
+	if e.decision.Rule == verdict.MalformedRule {
+		return nil
+	}
+	top, decided := e.ruleSteps("", e.policy.Rules)
+	var routes, inProfile []step
+	if !decided {
+		for _, route := range e.policy.Routes {
+			routes = append(routes, step{name: route.Name, match: route.Match})
+		}
+	}
+	for _, profile := range e.policy.Profiles {
+		if profile.Name.Text == e.decision.Profile {
+			inProfile, _ = e.ruleSteps(profile.Name.Text, profile.Rules)
+		}
+	}
+	// The counter of a shared rule names no route, and then all are probed.
+	if i := slices.IndexFunc(routes, func(s step) bool { return s.name.Text == e.decision.Route }); i >= 0 {
+		routes = routes[:i+1]
+	}
+
+	var matches []policy.Match
+	for _, s := range slices.Concat(top, routes, inProfile) {
+		matches = append(matches, s.match)
+	}
+	var err error
+	if e.holds, err = probe(e.policy, matches, e.packet.Frame); err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(routes, e.matches); i >= 0 {
+		routes, e.decision.Route = routes[:i+1], routes[i].name.Text
+		routes[i].did = "taken, to profile " + e.decision.Profile
+	}
+	e.stages = []stage{{"Rules", top}, {"Routes", routes}, {"Profile " + e.decision.Profile, inProfile}}
+	return nil
+}
+
+func (e *Explanation) ruleSteps(profile string, rules []*policy.Rule) (steps []step, decided bool) {
+	for _, rule := range rules {
+		did := e.acted[verdict.Label{Profile: profile, Rule: rule.Name.Text}]
+		if steps = append(steps, step{rule.Name, rule.Match, rule, string(did)}); did.Final() {
+			return steps, true
+		}
+	}
+	return steps, false
+}
+
+func (e *Explanation) matches(s step) bool { return e.holds[s.match.Expr] }
+
+// outcome says what became of the packet at a step, and why if the match alone does not say.
+func (e *Explanation) outcome(s step) string {
+	switch matches := e.matches(s); {
+	case s.did == "" && !matches:
+		return "no match"
+	case s.rule == nil:
+		return s.did
+	case s.did == "" && s.rule.Action == policy.SynCookie:
+		return "matches, but is no SYN that gets a cookie"
+	case s.did == "":
+		return "matches, but is within the limit"
+	case !matches:
+		return s.did + ", as the source is banned"
+	case s.rule.Limit == nil || s.did == string(verdict.SynCookie) || s.did == string(verdict.WouldSynCookie):
+		return s.did
+	case s.rule.Ban != nil:
+		return s.did + ", as it is over the limit or the source is banned"
+	default:
+		return s.did + ", as it is over the limit"
+	}
+}
+
+// conjuncts are the conditions that must all hold.
+func conjuncts(e expr.Expr) (all []expr.Expr) {
+	switch e := e.(type) {
+	case nil:
+	case *expr.And:
+		for _, term := range e.Terms {
+			all = append(all, conjuncts(term)...)
+		}
+	default:
+		all = append(all, e)
+	}
+	return all
+}
+
+// score counts the conjuncts of a step that hold, and those that fail.
+func (e *Explanation) score(s step) (held, failed int) {
+	for _, term := range conjuncts(s.match.Expr) {
+		if e.holds[term] {
+			held++
+		} else {
+			failed++
+		}
+	}
+	return held, failed
+}

@@ -1,0 +1,154 @@
+package explain
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/baleen-xdp/baleen/internal/compiler/headers"
+	"github.com/baleen-xdp/baleen/internal/compiler/lower"
+)
+
+const (
+	etherSize = 14
+	tagSize   = 4
+	tcpSize   = 20
+	// maxDumpRows is the most that is shown of a long payload before its marked part, and after it.
+	maxDumpRows = 16
+)
+
+var be = binary.BigEndian
+
+func (p *page) field(name, format string, args ...any) {
+	p.add(1, "%-9s%s", name, fmt.Sprintf(format, args...))
+}
+
+func (p *page) headers() {
+	packet := &p.packet
+	p.field("Frame", "%d bytes, at %s", len(packet.Frame), p.time.UTC().Format("2006-01-02 15:04:05.000000 MST"))
+	if p.missing > 0 {
+		p.field("", "the capture lacks the last %d, which are judged as zeros", p.missing)
+	}
+	if packet.Finding(lower.InTunnel) != 0 {
+		p.field("Tunnel", "unwrapped: the rules see the inner packet")
+	}
+	if at := int(packet.Finding(lower.FrameAt)); at+etherSize <= len(packet.Frame) {
+		ether := packet.Frame[at:]
+		p.field("Ethernet", "%s > %s, type 0x%04x", net.HardwareAddr(ether[6:12]), net.HardwareAddr(ether[:6]), packet.Finding(lower.EtherType))
+		for tag := at + etherSize; tag+tagSize <= min(int(packet.Finding(lower.TagsEnd)), len(packet.Frame)); tag += tagSize {
+			p.field("VLAN", "%d", be.Uint16(packet.Frame[tag:])&0xfff)
+		}
+	}
+	p.network()
+	p.transport()
+	if payload := packet.Payload(); payload != nil {
+		p.field("Payload", "%d bytes", len(payload))
+	} else {
+		p.field("Payload", "none")
+	}
+	if packet.Malformed() {
+		p.field("Fault", "malformed: the dissector found no more than this")
+	}
+}
+
+func (p *page) network() {
+	ip, fragment := p.packet.IP(), ""
+	from, to := p.packet.Addresses()
+	protocol, _ := p.packet.Protocol()
+	if p.packet.Fragment() {
+		fragment = ", a fragment"
+	}
+	switch p.packet.IPVersion() {
+	case 4:
+		p.field("IPv4", "%s > %s, protocol %d, length %d, ttl %d, id %d%s", from, to, protocol, be.Uint16(ip[2:]), ip[8], be.Uint16(ip[4:]), fragment)
+	case 6:
+		p.field("IPv6", "%s > %s, protocol %d, payload length %d, hop limit %d%s", from, to, protocol, be.Uint16(ip[4:]), ip[7], fragment)
+	}
+}
+
+func (p *page) transport() {
+	protocol, _ := p.packet.Protocol()
+	name, header := headers.ProtocolName(protocol), p.packet.Transport()
+	from, to, hasPorts := p.packet.Ports()
+	switch {
+	case hasPorts && name == "tcp" && len(header) >= tcpSize:
+		var flags []string
+		for bit, flag := range []string{"FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR"} {
+			if header[13]>>bit&1 != 0 {
+				flags = append(flags, flag)
+			}
+		}
+		p.field("TCP", "%d > %d, flags %s, seq %d, ack %d, window %d",
+			from, to, cmp.Or(strings.Join(flags, "+"), "none"), be.Uint32(header[4:]), be.Uint32(header[8:]), be.Uint16(header[14:]))
+	case hasPorts:
+		p.field(strings.ToUpper(name), "%d > %d", from, to)
+	case strings.HasPrefix(name, "icmp") && len(header) >= 2:
+		p.field(strings.ToUpper(name), "type %d, code %d", header[0], header[1])
+	}
+}
+
+// dump shows the payload apart, so that its offsets are those of `payload[N]` and of patterns.
+func (p *page) dump() {
+	frame, payload := p.packet.Frame, p.packet.Payload()
+	if len(payload) == 0 {
+		p.add(0, "\nFrame")
+		p.rows(frame, nil)
+		return
+	}
+	p.add(0, "\nHeaders")
+	p.rows(frame[:p.packet.Finding(lower.PayloadAt)], nil)
+	traces := p.marked()
+	var patterns []string
+	for _, t := range traces {
+		patterns = append(patterns, t.pattern.Text)
+	}
+	switch names := p.clip(strings.Join(patterns, " and ")); {
+	case traces == nil:
+		p.add(0, "Payload")
+	case traces[0].Matched:
+		p.add(0, "Payload, with ^^ under the match of %s", names)
+	default:
+		p.add(0, "Payload, with ^^ under what fits and !! where it fails %s", names)
+	}
+	p.rows(payload, traces)
+	if trailer := frame[p.packet.Finding(lower.PayloadEnd):]; len(trailer) > 0 {
+		p.add(0, "Trailer")
+		p.rows(trailer, nil)
+	}
+}
+
+func markAt(traces []*trace, offset int) string {
+	for _, t := range traces {
+		switch {
+		case offset >= t.Start && offset < t.End:
+			return "^^ "
+		case offset == t.End && !t.Matched:
+			return "!! "
+		}
+	}
+	return "   "
+}
+
+func (p *page) rows(data []byte, traces []*trace) {
+	unmarked := 0
+	for at := 0; at < len(data); at += headers.DumpWidth {
+		var marks string
+		for i := at; i < min(at+headers.DumpWidth, len(data)+1); i++ {
+			marks += markAt(traces, i)
+		}
+		if unmarked++; strings.TrimSpace(marks) != "" {
+			unmarked = 0
+		}
+		switch {
+		case p.all || unmarked <= maxDumpRows:
+			p.add(1, "%s", headers.DumpRow(data, at))
+		case unmarked == maxDumpRows+1:
+			p.add(1, "...")
+		}
+		if unmarked == 0 {
+			p.add(1, "%7s%s", "", marks)
+		}
+	}
+}

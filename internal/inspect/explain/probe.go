@@ -1,0 +1,54 @@
+package explain
+
+import (
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/interp"
+	"github.com/baleen-xdp/baleen/internal/compiler/lower"
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/service/cookie"
+	"github.com/baleen-xdp/baleen/internal/source"
+)
+
+// truths says of each condition whether it holds for one frame.
+type truths map[expr.Expr]bool
+
+// probe asks the compiler about every condition in some matches, through a policy that has a count rule for each.
+// That policy runs once, so it is not worth optimizing.
+func probe(p *policy.Policy, matches []policy.Match, frame []byte) (truths, error) {
+	derived := *p
+	derived.Rules, derived.Routes, derived.Profiles, derived.Default = nil, nil, nil, policy.Default{}
+	ruleOf := map[expr.Expr]string{}
+	asked := map[string]bool{}
+	for _, match := range matches {
+		expr.Walk(match.Expr, func(e expr.Expr) {
+			name := expr.Format(e)
+			if ruleOf[e] = name; !asked[name] {
+				asked[name] = true
+				derived.Rules = append(derived.Rules, &policy.Rule{Name: source.Snippet{Text: name}, Match: policy.Match{Expr: e}, Action: policy.Count})
+			}
+		})
+	}
+	code, labels, err := lower.Policy(&derived)
+	if err != nil {
+		return nil, err
+	}
+	machine := interp.New(code)
+	machine.Host = func(service ir.Service, args []uint32, packet []byte) uint32 {
+		if sockets, ok := service.(cookie.Service); ok {
+			return sockets.Model(args, packet)
+		}
+		return 0 // no other service bears on a condition
+	}
+	machine.Run(frame, uint32(len(frame)))
+
+	counted := map[string]bool{}
+	for i, label := range labels {
+		counted[label.Rule] = machine.Tallies[i].Packets > 0
+	}
+	holds := truths{nil: true}
+	for e, rule := range ruleOf {
+		holds[e] = counted[rule]
+	}
+	return holds, nil
+}

@@ -1,0 +1,174 @@
+// Package learn writes rules from captures: signatures that tell floods from normal traffic, and allowlists.
+//
+// It works on a bounded sample of each capture, and keeps a part of that from the search. What it prints has been
+// scored on that part by the real engine. Nothing in it depends on chance, so a capture always gives the same policy.
+package learn
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/baleen-xdp/baleen/internal/compiler/headers"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+)
+
+// A sample is made of runs of neighbouring packets, in which counters can be seen to count.
+const (
+	runLength = 8
+	maxRuns   = 2048
+	// maxFrame leaves out longer frames, which are merged segments, and so bounds a sample's memory.
+	maxFrame = 9216
+	// heldBackEvery is the share of a sample, in stretches of time, that only scoring sees.
+	heldBackEvery = 4
+	stretches     = 40
+)
+
+// A packet is a sampled frame.
+type packet struct {
+	headers.Packet
+	payload []byte
+	service service
+	sender  netip.AddrPort
+}
+
+// A service is where a packet goes: a protocol, and a port if that has ports.
+type service struct {
+	protocol int // -1 for frames that are not IP
+	port     int // -1 if there is none
+}
+
+const (
+	protoICMP  = 1
+	protoTCP   = 6
+	protoUDP   = 17
+	protoICMP6 = 58
+)
+
+func newPacket(found headers.Packet) packet {
+	p := packet{Packet: found, payload: found.Payload(), service: service{-1, -1}}
+	if protocol, isIP := found.Protocol(); isIP {
+		p.service.protocol = int(protocol)
+	}
+	source, _ := found.Addresses()
+	sourcePort, port, hasPorts := found.Ports()
+	if p.sender = netip.AddrPortFrom(source, sourcePort); hasPorts {
+		p.service.port = int(port)
+	}
+	return p
+}
+
+type run struct {
+	number  int
+	packets []packet
+}
+
+// A Sample stands for a capture of any length.
+type Sample struct {
+	view      policy.Tunnels
+	dissector *headers.Dissector
+	rng       *rand.Rand
+	runs      []run
+	filling   *run // nil while the present run is not wanted
+	seen      int
+	meter     meter
+}
+
+// NewSample returns an empty sample, which sees into the given tunnels.
+func NewSample(view policy.Tunnels) *Sample {
+	return &Sample{view: view, dissector: headers.NewDissector(&policy.Policy{Unwrap: view}), rng: rand.New(rand.NewPCG(1, 2)), runs: make([]run, 0, maxRuns)}
+}
+
+// Packets is the number that were offered.
+func (s *Sample) Packets() int { return s.seen }
+
+// Add offers the capture's next Ethernet frame, which it does not keep.
+func (s *Sample) Add(frame []byte, at time.Time) {
+	if s.seen%runLength == 0 {
+		s.startRun(s.seen / runLength)
+	}
+	s.seen++
+	p := newPacket(s.dissector.Dissect(frame))
+	s.meter.add(&p, at)
+	if s.filling != nil && len(frame) <= maxFrame {
+		p.Frame = slices.Clone(frame)
+		p.payload = p.Payload()
+		s.filling.packets = append(s.filling.packets, p)
+	}
+}
+
+// startRun is reservoir sampling.
+func (s *Sample) startRun(number int) {
+	slot := number
+	if number < maxRuns {
+		s.runs = append(s.runs, run{})
+	} else if slot = s.rng.IntN(number + 1); slot >= maxRuns {
+		s.filling = nil
+		return
+	}
+	s.filling = &s.runs[slot]
+	*s.filling = run{number, make([]packet, 0, runLength)}
+}
+
+// split returns the packets to learn from and those to hold back, each in the capture's order. It holds back whole
+// stretches, the last among them, so that a rule which leans on the time of day fails its score.
+func (s *Sample) split() (train, held []*packet) {
+	s.filling = nil
+	slices.SortFunc(s.runs, func(a, b run) int { return a.number - b.number })
+	var all []*packet
+	for _, r := range s.runs {
+		for i := range r.packets {
+			all = append(all, &r.packets[i])
+		}
+	}
+	for i, p := range all {
+		if i*stretches/len(all)%heldBackEvery == heldBackEvery-1 {
+			held = append(held, p)
+		} else {
+			train = append(train, p)
+		}
+	}
+	return train, held
+}
+
+func keep(packets []*packet, wanted func(*packet) bool) (kept []*packet) {
+	for _, p := range packets {
+		if wanted(p) {
+			kept = append(kept, p)
+		}
+	}
+	return kept
+}
+
+// thin returns at most limit packets, evenly spread.
+func thin(packets []*packet, limit int) []*packet {
+	if len(packets) <= limit {
+		return packets
+	}
+	kept := make([]*packet, limit)
+	for i := range kept {
+		kept[i] = packets[i*len(packets)/limit]
+	}
+	return kept
+}
+
+// commonest returns the key that the most packets have, and their number. Of equals it takes the one that gets there first.
+func commonest[K comparable](packets []*packet, key func(*packet) K) (best K, count int) {
+	counts := map[K]int{}
+	for _, p := range packets {
+		k := key(p)
+		if counts[k]++; counts[k] > count {
+			best, count = k, counts[k]
+		}
+	}
+	return best, count
+}
+
+func countSources(packets []*packet) int {
+	seen := map[netip.Addr]bool{}
+	for _, p := range packets {
+		seen[p.sender.Addr()] = true
+	}
+	return len(seen)
+}

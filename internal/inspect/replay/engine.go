@@ -1,0 +1,72 @@
+package replay
+
+import (
+	"fmt"
+
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// An Engine is what runs a policy.
+type Engine string
+
+// The engines. Kernel needs root.
+const (
+	User   Engine = "user"
+	Kernel Engine = "kernel"
+)
+
+// judges is the one in user space and, before it for the frames that it can take, the kernel.
+type judges struct {
+	user   *compiler.Judge
+	kernel *dataplane.Trial // nil with the User engine
+	// unfit counts the frames that the kernel could not take.
+	unfit int64
+}
+
+func newJudges(program *compiler.Program, engine Engine) (judges, error) {
+	j := judges{user: program.NewJudge()}
+	if engine == User {
+		return j, nil
+	}
+	spec, err := program.XDP(compiler.Report)
+	if err == nil {
+		j.kernel, err = dataplane.NewTrial(spec)
+	}
+	if err == nil {
+		j.user.ShareState(j.kernel.Words)
+	}
+	return j, err
+}
+
+func (j *judges) judge(frame []byte, now uint64) (verdict.Decision, error) {
+	j.user.SetTime(now)
+	if j.kernel == nil {
+		return j.user.Judge(frame), nil
+	}
+	if !j.kernel.Fits(frame) {
+		j.unfit++
+		return j.user.Judge(frame), nil
+	}
+	j.kernel.SetTime(now)
+	result, err := j.kernel.Run(frame)
+	if err != nil {
+		return 0, fmt.Errorf("running the filter in the kernel: %w", err)
+	}
+	return verdict.Decision(result), nil
+}
+
+func (j *judges) tallies() ([]verdict.Tally, error) {
+	if j.kernel == nil {
+		return j.user.Tallies(), nil
+	}
+	sum, err := j.kernel.Tallies()
+	if err != nil {
+		return nil, err
+	}
+	for i, tally := range j.user.Tallies() {
+		sum[i].Add(tally)
+	}
+	return sum, nil
+}

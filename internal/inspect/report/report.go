@@ -1,0 +1,177 @@
+// Package report sums up a replay as one HTML page, in memory that does not grow with the capture.
+package report
+
+import (
+	"math/bits"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/baleen-xdp/baleen/internal/compiler/headers"
+	"github.com/baleen-xdp/baleen/internal/inspect/replay"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+const (
+	// The timeline has at most maxSlots, whose width doubles from firstSlot, and so is 1 s on its way.
+	maxSlots  = 160
+	firstSlot = time.Second / 512
+
+	// Frames are counted by size in classes that double, from under 1<<smallestClass bytes.
+	smallestClass = 6
+	sizeClasses   = 7
+
+	samplesPerRule  = 3
+	sampleBytes     = 96
+	maxSampledRules = 1 << 13
+)
+
+// An outcome is one of the final verdicts, in the order in which charts stack them.
+type outcome int
+
+const (
+	passed outcome = iota
+	dropped
+	answered
+	outcomes
+)
+
+func outcomeOf(v verdict.Verdict) outcome {
+	switch v {
+	case verdict.Drop:
+		return dropped
+	case verdict.SynCookie:
+		return answered
+	}
+	return passed
+}
+
+// A split is a count by outcome.
+type split [outcomes]uint64
+
+func (s split) total() uint64 { return s[passed] + s[dropped] + s[answered] }
+
+func (s *split) add(other split) {
+	for o, n := range other {
+		s[o] += n
+	}
+}
+
+type slot struct{ packets, bytes split }
+
+type port struct {
+	protocol uint8
+	number   uint16
+}
+
+type sample struct {
+	number int64
+	ends   string
+	part   string // what length and head are of
+	length int
+	head   []byte
+}
+
+// A Report gathers the packets of a replay.
+type Report struct {
+	dissector *headers.Dissector
+	start     time.Time
+	elapsed   time.Duration
+	slotWidth time.Duration
+	slots     []slot
+	sizes     [sizeClasses]split
+
+	sources, destinations         *top[netip.Addr]
+	sourcePorts, destinationPorts *top[port]
+	rules                         map[int]*ruleSamples // by counter
+}
+
+type ruleSamples struct {
+	packets uint64
+	samples []sample
+}
+
+// New returns an empty report, which sees packets as the policy does.
+func New(p *policy.Policy) *Report {
+	return &Report{
+		dissector: headers.NewDissector(p), slotWidth: firstSlot, rules: map[int]*ruleSamples{},
+		sources: newTop[netip.Addr](), destinations: newTop[netip.Addr](), sourcePorts: newTop[port](), destinationPorts: newTop[port](),
+	}
+}
+
+// Add counts a packet, at a time on the replay's clock.
+func (r *Report) Add(judged replay.Judged, elapsed uint64) {
+	if r.slots == nil {
+		r.start = judged.Packet.Time
+	}
+	o, size := outcomeOf(judged.Verdict), len(judged.Frame)
+	r.elapsed = max(r.elapsed, time.Duration(min(elapsed, 1<<62)))
+	now := r.slot()
+	now.packets[o]++
+	now.bytes[o] += uint64(size)
+	r.sizes[min(bits.Len(uint(size>>smallestClass)), sizeClasses-1)][o]++
+
+	packet := r.dissector.Dissect(judged.Frame)
+	if from, to := packet.Addresses(); from.IsValid() {
+		r.sources.add(from, o)
+		r.destinations.add(to, o)
+	}
+	if from, to, ok := packet.Ports(); ok {
+		protocol, _ := packet.Protocol()
+		r.sourcePorts.add(port{protocol, from}, o)
+		r.destinationPorts.add(port{protocol, to}, o)
+	}
+	r.sample(&judged, &packet)
+}
+
+// slot returns the present slot, after merging the earlier ones in pairs as often as it takes to make room.
+func (r *Report) slot() *slot {
+	for r.elapsed/r.slotWidth >= maxSlots {
+		merged := make([]slot, (len(r.slots)+1)/2, maxSlots)
+		for i, s := range r.slots {
+			merged[i/2].packets.add(s.packets)
+			merged[i/2].bytes.add(s.bytes)
+		}
+		r.slots, r.slotWidth = merged, 2*r.slotWidth
+	}
+	for len(r.slots) <= int(r.elapsed/r.slotWidth) {
+		r.slots = append(r.slots, slot{})
+	}
+	return &r.slots[len(r.slots)-1]
+}
+
+// sample keeps a rule's first packet, and the latest of those whose count is a power of 2. These are spread over the capture.
+func (r *Report) sample(judged *replay.Judged, packet *headers.Packet) {
+	rule := r.rules[judged.Counter]
+	if rule == nil {
+		if len(r.rules) == maxSampledRules {
+			return
+		}
+		rule = &ruleSamples{}
+		r.rules[judged.Counter] = rule
+	}
+	if rule.packets++; bits.OnesCount64(rule.packets) > 1 {
+		return
+	}
+	if len(rule.samples) == samplesPerRule {
+		rule.samples = slices.Delete(rule.samples, 1, 2)
+	}
+	data, what := packet.Payload(), "payload"
+	if len(data) == 0 {
+		data, what = packet.Frame, "frame, with no payload"
+	}
+	rule.samples = append(rule.samples, sample{judged.Number, ends(packet), what, len(data), slices.Clone(data[:min(len(data), sampleBytes)])})
+}
+
+func ends(packet *headers.Packet) string {
+	protocol, isIP := packet.Protocol()
+	if !isIP {
+		return "no IP header"
+	}
+	from, to := packet.Addresses()
+	if fromPort, toPort, ok := packet.Ports(); ok {
+		return headers.ProtocolName(protocol) + " " + netip.AddrPortFrom(from, fromPort).String() + " > " + netip.AddrPortFrom(to, toPort).String()
+	}
+	return headers.ProtocolName(protocol) + " " + from.String() + " > " + to.String()
+}

@@ -1,0 +1,76 @@
+package report
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/inspect/replay"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+func TestTopKeepsItsBounds(t *testing.T) {
+	const packets = 200_000
+	random, top, exact := testbed.Rand(t), newTop[int](), map[int]uint64{}
+	for i := range packets {
+		key := random.Int()
+		if i%10 == 0 { // of the heavy keys, some begin late
+			key = random.IntN(1 + 10*i/packets)
+		}
+		top.add(key, dropped)
+		exact[key]++
+	}
+	heaviest := top.heaviest(10)
+	if len(top.index) > topRoom || len(heaviest) != 10 || top.floor == 0 || top.floor > 2*packets/topRoom {
+		t.Fatalf("%d keys held, %d listed, floor %d", len(top.index), len(heaviest), top.floor)
+	}
+	for _, e := range heaviest {
+		if got := e.packets.total(); e.key >= 10 || got > exact[e.key] || got+top.floor < exact[e.key] {
+			t.Errorf("key %d has %d packets, and truly %d", e.key, got, exact[e.key])
+		}
+	}
+}
+
+func TestAnyCaptureGivesASmallPage(t *testing.T) {
+	const packets = 30_000
+	for _, pause := range []time.Duration{0, time.Microsecond, time.Second, 24 * time.Hour, 1 << 59} {
+		r := New(&policy.Policy{})
+		var now, bytes uint64
+		for i := range packets {
+			frame := testbed.Layers{Src: netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)})}.UDP(uint16(i), make([]byte, i%200))
+			r.Add(replay.Judged{Number: int64(i + 1), Frame: frame, Verdict: verdict.Drop}, now)
+			now, bytes = now+uint64(pause), bytes+uint64(len(frame))
+		}
+		var page strings.Builder
+		err := r.Write(&page, About{
+			Labels: []verdict.Label{{Rule: "all", Verdict: verdict.Drop}}, Tallies: []verdict.Tally{{Packets: packets}}, Visible: strings.Clone,
+		})
+		text := page.String()
+		if err != nil || len(text) > 100<<10 || len(r.slots) > maxSlots || strings.Contains(text, "NaN") || strings.Contains(text, "Inf") {
+			t.Fatalf("pauses of %v: %d bytes, %d slots, %v", pause, len(text), len(r.slots), err)
+		}
+		for _, want := range []string{"<b>30,000</b> dropped", grouped(bytes) + " bytes", "none stands out", "Packet 16384: udp 10.0.63.255:40000"} {
+			if !strings.Contains(text, want) {
+				t.Errorf("pauses of %v: the page lacks %q", pause, want)
+			}
+		}
+	}
+}
+
+func TestChartShowsRates(t *testing.T) {
+	r, frame := New(&policy.Policy{}), testbed.Layers{}.UDP(1, nil)
+	for tick := range 100 * 50 { // 50 a second for 100 s, dropped from the 60th on
+		v := map[bool]verdict.Verdict{true: verdict.Pass, false: verdict.Drop}[tick < 60*50]
+		r.Add(replay.Judged{Frame: frame, Verdict: v}, uint64(tick)*uint64(time.Second/50))
+	}
+	c := r.chart("", 1, func(s slot) split { return s.packets })
+	if len(c.Columns) != 100 || c.Columns[59].Tip != "at 59s, 50 passed" || c.Columns[60].Tip != "at 1m0s, 50 dropped" {
+		t.Fatalf("%+v", c.Columns)
+	}
+	if top, b := c.Y[len(c.Y)-1], c.Columns[60].Blocks[0]; top != (tick{0, "60"}) || b.X != 0.6*plotWidth || b.Height != rounded(plotHeight*50.0/60) {
+		t.Errorf("axis up to %+v, block %+v", top, b)
+	}
+}

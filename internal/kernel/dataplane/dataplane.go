@@ -1,0 +1,143 @@
+// Package dataplane puts compiled policies to work in the kernel, where they outlive the process.
+//
+// Everything is pinned in a BPF file system, so that any later command can take over:
+//
+//	format-1/
+//	  links/HOOK_ID          an XDP or TC link
+//	  net-COOKIE/            a network namespace; the kernel never reuses its cookie
+//	    carried              the counts of generations that are gone
+//	    buckets, bans        the stores of package limit, from the first policy that needs them
+//	    added                the trie of package overlay
+//	    cookies              the sysctls before --tune, and where the kernel's counts of cookies stood
+//	    gen-ID/              a generation: what one apply loaded, by the ID of its program
+//	      program, counters, matches, about; no program if a clsact filter holds it
+//	      next               the array that holds the next program
+//	  scratch                whatever is half made or half removed
+//
+// Each change is one rename or one update of a link, so the process may be killed at any point.
+// Links are not filed by namespace or name, since an interface can change both and keep its program.
+package dataplane
+
+import (
+	"errors"
+	"net/netip"
+	"time"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/service/limit"
+	"github.com/baleen-xdp/baleen/internal/service/overlay"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// A Dataplane is the filters of the calling thread's network namespace.
+type Dataplane struct {
+	PinDir string
+	// Added holds the entries that were added to sets.
+	Added overlay.File
+	// Warn is told what the operator should know of an operation that goes on.
+	Warn func(format string, args ...any)
+}
+
+// A Hook is a place to attach a filter.
+type Hook string
+
+// The hooks. Auto keeps the hook that an interface has; on a new one it is Native if the driver allows, else Generic.
+const (
+	Auto    Hook = "auto"
+	Native  Hook = "xdp"
+	Generic Hook = "xdp-generic"
+	TC      Hook = "tc"
+)
+
+// A Filter is a compiled policy.
+type Filter struct {
+	// Generate returns the program for a kind of hook.
+	Generate func(bpfasm.Hook) (*ebpf.CollectionSpec, error)
+	// Loaded, if not nil, is called when the kernel has accepted the program, and before any packet meets it. An error stops the apply.
+	Loaded func() error
+	// Labels name the entries of the program's map of counters.
+	Labels []verdict.Label
+	// Patterns name the entries of its map of matches.
+	Patterns []verdict.PatternList
+	// Banners are the rules that ban.
+	Banners []limit.Banner
+	// Sets names the sets of the policy.
+	Sets []string
+	// Next is the path of a pinned XDP program that gets the packets that pass, or NoNext. If it is empty, each interface keeps what it has.
+	Next string
+	// Policy says where the policy came from.
+	Policy string
+	// ID is the caller's name for this apply. Monitor is set if the policy drops nothing.
+	ID      string
+	Monitor bool
+	// TestsVLAN is set if verdicts depend on tags, which a network card may strip.
+	TestsVLAN bool
+	// UsesCookies has them counted. Tune also sets their sysctls, until the namespace has no filter.
+	UsesCookies, Tune bool
+}
+
+// NoNext leaves the packets that pass to the kernel.
+const NoNext = "none"
+
+// ErrNoFilter says that the namespace has none.
+var ErrNoFilter = errors.New("no filter is attached")
+
+// An Outcome is what Apply did on one interface.
+type Outcome struct {
+	Interface string
+	Hook      Hook
+	// Replaced is set if the interface had a filter before.
+	Replaced bool
+	// Next is the path of the program that gets the packets that pass, if any does.
+	Next string
+}
+
+// An Attachment is a filter at work on an interface.
+type Attachment struct {
+	Interface string    `json:"name"`
+	Hook      Hook      `json:"hook"`
+	Policy    string    `json:"policy"`
+	Applied   time.Time `json:"applied"`
+	Monitor   bool      `json:"monitor,omitempty"`
+	// ID and UsesCookies are those of the Filter.
+	ID          string `json:"-"`
+	UsesCookies bool   `json:"-"`
+	Next        string `json:"next,omitempty"`
+}
+
+// LinkFacts change when an interface needs its filter loaded again.
+type LinkFacts struct {
+	index int
+	kind  bpfasm.Hook
+}
+
+// A Ban is a source that a rule drops for a time.
+type Ban struct {
+	verdict.Label
+	Source netip.Prefix
+	Left   time.Duration
+}
+
+// Status is the filters of a namespace, and their counters summed by label.
+type Status struct {
+	Attachments []Attachment
+	Labels      []verdict.Label
+	Tallies     []verdict.Tally
+	Matches     []Match
+	// Cookies is nil unless a policy has used them.
+	Cookies *CookieCounts
+}
+
+// A Match counts the scans of a list that ended at a pattern with this ID.
+type Match struct {
+	List, ID string
+	Scans    uint64
+}
+
+// CookieCounts are the final ACKs that the kernel has checked, whether the cookie came from it or from a filter.
+type CookieCounts struct {
+	Accepted uint64 `json:"accepted"`
+	Refused  uint64 `json:"refused"`
+}

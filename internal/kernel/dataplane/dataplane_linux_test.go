@@ -1,0 +1,171 @@
+package dataplane
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+)
+
+func TestOnOldKernel(t *testing.T) { testbed.OnOldKernel(t, "^TestKernel") }
+
+func ok(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// testFilter drops UDP to each of so many ports from 1, by a rule named after the port.
+func testFilter(t *testing.T, ports int) Filter {
+	text := "version: 1\nrules:\n"
+	for port := 1; port <= ports; port++ {
+		text += fmt.Sprintf("  - {name: p%d, match: udp dst port %[1]d, action: drop}\n", port)
+	}
+	p, err := policy.Parse("test", []byte(text), policy.Options{})
+	ok(t, err)
+	program, err := compiler.Policy(p)
+	ok(t, err)
+	return Filter{Generate: func(hook bpfasm.Hook) (*ebpf.CollectionSpec, error) { return program.EBPF(hook, compiler.Live) }, Labels: program.Labels}
+}
+
+func (f Filter) spec(t *testing.T) *ebpf.CollectionSpec {
+	spec, err := f.Generate(bpfasm.XDP)
+	ok(t, err)
+	return spec
+}
+
+// A command that is killed leaves the state after one of these steps, none of which may lose or repeat a count.
+func TestKernelCountsOnceWhereverApplyStops(t *testing.T) {
+	n, filter := testbed.NewNetwork(t), testFilter(t, 1)
+	d, interfaces := Dataplane{PinDir: n.PinDir, Warn: t.Errorf}, []string{testbed.Interface}
+	var loaded *ebpf.Collection
+	steps := []func(p *pins, links []pinnedLink) error{
+		func(p *pins, _ []pinnedLink) error { return pinJSON(filepath.Join(p.root, scratchName), "half made") },
+		func(p *pins, _ []pinnedLink) error {
+			return errors.Join(p.sweep(), p.addGeneration(loaded, filter, nil))
+		},
+		func(_ *pins, links []pinnedLink) error { return links[0].update(loaded.Programs[bpfasm.ProgramName]) },
+		func(p *pins, links []pinnedLink) error {
+			live, dead, err := generations(p.home, links)
+			return errors.Join(err, p.fold(p.home, live, dead))
+		},
+	}
+	sent := uint64(0)
+	countOneMore := func(when string) {
+		program, err := ebpf.NewProgramFromID(ebpf.ProgramID(n.Server.Link(testbed.Interface).Attrs().Xdp.ProgId))
+		ok(t, err)
+		defer release(program)
+		_, err = program.Run(&ebpf.RunOptions{Data: testbed.Layers{}.UDP(1, nil)})
+		ok(t, err)
+		sent++
+		if got := packets(t, d)["p1"]; got != sent {
+			t.Fatalf("%s: counted %d of %d", when, got, sent)
+		}
+	}
+	n.Server.Do(func() {
+		for last := range len(steps) + 1 {
+			_, err := d.Apply(filter, interfaces, Auto)
+			ok(t, err)
+			countOneMore("after a whole apply")
+			loaded, err = load(filter.spec(t), nil)
+			ok(t, err)
+			for i, step := range steps[:min(last+1, len(steps))] {
+				ok(t, d.withPins(pindir.Changing, func(p *pins) error {
+					links, err := p.links()
+					return errors.Join(err, step(p, links))
+				}))
+				countOneMore(fmt.Sprint("after step ", i))
+			}
+			loaded.Close()
+		}
+	})
+}
+
+func packets(t *testing.T, d Dataplane) map[string]uint64 {
+	status, err := d.Status()
+	ok(t, err)
+	byRule := map[string]uint64{}
+	for i, label := range status.Labels {
+		byRule[label.Rule] = status.Tallies[i].Packets
+	}
+	return byRule
+}
+
+func TestKernelReadsEveryCounter(t *testing.T) {
+	testbed.NeedRoot(t)
+	const ports = 300 // more than one batch
+	filter := testFilter(t, ports)
+	trial, err := NewTrial(filter.spec(t))
+	ok(t, err)
+	defer trial.Close()
+	for port := 1; port <= ports; port++ {
+		_, err := trial.Run(testbed.Layers{}.UDP(uint16(port), make([]byte, port)))
+		ok(t, err)
+	}
+	tallies, err := trial.Tallies()
+	ok(t, err)
+	for i, label := range filter.Labels {
+		if want := fmt.Sprint("p", tallies[i].Bytes-42); label.Rule[0] == 'p' && label.Rule != want {
+			t.Errorf("%s has %+v", label.Rule, tallies[i])
+		}
+	}
+}
+
+func TestKernelRefusalsNameTheirCause(t *testing.T) {
+	testbed.NeedRoot(t)
+	for want, code := range map[string]asm.Instructions{
+		"the helper bpf_skb_store_bytes":     {asm.FnSkbStoreBytes.Call(), asm.Return()},
+		"refused the filter (R0 !read_ok): ": {asm.Return()},
+	} {
+		_, err := load(&ebpf.CollectionSpec{Programs: map[string]*ebpf.ProgramSpec{
+			bpfasm.ProgramName: {Type: ebpf.XDP, License: "Dual MIT/GPL", Instructions: code},
+		}}, nil)
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestTooOld(t *testing.T) {
+	for release, want := range map[string]bool{"5.15.0-91-generic": true, "6.0.19": true, "6.1.0-18-amd64": false, "10.0": false, "odd": false} {
+		if tooOld(release) != want {
+			t.Errorf("tooOld(%q) is not %t", release, want)
+		}
+	}
+}
+
+func TestKernelMountsOnlyOverNothing(t *testing.T) {
+	host, filter, dir := testbed.NewHost(t), testFilter(t, 1), t.TempDir()
+	apply := func(pinDir string) (err error) {
+		host.Do(func() { _, err = Dataplane{PinDir: pinDir, Warn: t.Logf}.Apply(filter, []string{"lo"}, Generic) })
+		return err
+	}
+	ok(t, os.WriteFile(filepath.Join(dir, "precious"), nil, 0o600))
+	if err := apply(dir); err == nil || !strings.Contains(err.Error(), "would hide") || pindir.OnBPFFS(dir) {
+		t.Errorf("in a folder with files: %v", err)
+	}
+
+	pinDir := filepath.Join(dir, "new", "pins")
+	mount := pinDir
+	if testbed.InVM() { // whose system is the test's own
+		pinDir, mount = pindir.Default, filepath.Dir(pindir.Default)
+	}
+	ok(t, errors.Join(apply(pinDir), apply(pinDir)))
+	ok(t, unix.Unmount(mount, 0))
+	if pindir.OnBPFFS(pinDir) {
+		t.Error("two commands mounted twice")
+	}
+}

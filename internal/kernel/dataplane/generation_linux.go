@@ -1,0 +1,261 @@
+package dataplane
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/service/limit"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// A generation is the folder of what one apply loaded.
+type generation string
+
+// about is the pinned description of a generation.
+type about struct {
+	Policy  string          `json:"policy"`
+	Applied time.Time       `json:"applied"`
+	Labels  []verdict.Label `json:"labels"`
+	Banners []limit.Banner  `json:"banners,omitempty"`
+	ID      string          `json:"id,omitempty"`
+	Monitor bool            `json:"monitor,omitempty"`
+	Cookies bool            `json:"cookies,omitempty"`
+	Sets    []string        `json:"sets,omitempty"`
+	Next    *successor      `json:"next,omitempty"`
+
+	Patterns   []verdict.PatternList `json:"patterns,omitempty"`
+	TableBytes uint64                `json:"table_bytes,omitempty"`
+}
+
+// carried is the pinned sum of a namespace's past generations.
+type carried struct {
+	Counts []count `json:"counts"`
+	// Folded names the generations that are in Counts though they may still be pinned, so none is added twice.
+	Folded []string `json:"folded"`
+}
+
+type count struct {
+	verdict.Label
+	verdict.Tally
+}
+
+func generationName(program ebpf.ProgramID) string { return fmt.Sprint(generationPrefix, program) }
+
+func (g generation) name() string { return filepath.Base(string(g)) }
+
+func (g generation) pin(name string) string { return filepath.Join(string(g), name) }
+
+func (g generation) about() (about, error) {
+	var a about
+	err := readJSON(g.pin(aboutName), &a)
+	return a, err
+}
+
+func (g generation) tallies() ([]verdict.Tally, error) {
+	counters, err := ebpf.LoadPinnedMap(g.pin(countersName), nil)
+	if err != nil {
+		return nil, err
+	}
+	defer release(counters)
+	return readTallies(counters)
+}
+
+// addGeneration pins a loaded filter, which no link runs yet.
+func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, next *successor) error {
+	program := loaded.Programs[bpfasm.ProgramName]
+	info, err := program.Info()
+	if err != nil {
+		return err
+	}
+	id, _ := info.ID()
+	return p.publish(filepath.Join(p.home, generationName(id)), func(scratch string) error {
+		if err := os.Mkdir(scratch, 0o700); err != nil {
+			return err
+		}
+		g := generation(scratch)
+		if program.Type() != ebpf.SchedCLS || haveTCX() {
+			err = program.Pin(g.pin(programName))
+		}
+		if next != nil { // the kernel empties an array of programs that is neither open nor pinned
+			err = errors.Join(err, loaded.Maps[bpfasm.NextMap].Pin(g.pin(nextName)))
+		}
+		return errors.Join(err,
+			loaded.Maps[compiler.CountersMap].Pin(g.pin(countersName)),
+			g.pinMatches(loaded),
+			pinJSON(g.pin(aboutName), about{
+				Policy: filter.Policy, Applied: time.Now().UTC(), Labels: filter.Labels, Banners: filter.Banners, Sets: filter.Sets, Next: next,
+				Patterns: filter.Patterns, TableBytes: tableBytes(loaded), ID: filter.ID, Monitor: filter.Monitor, Cookies: filter.UsesCookies,
+			}))
+	})
+}
+
+// programOf opens a link's program by its pin where it has one, since to open it by its id takes CAP_SYS_ADMIN.
+func (p *pins) programOf(l pinnedLink) (*ebpf.Program, error) {
+	if g, err := p.generationOf(l); err == nil {
+		if program, err := ebpf.LoadPinnedProgram(g.pin(programName), nil); err == nil {
+			return program, nil
+		}
+	}
+	return ebpf.NewProgramFromID(l.program)
+}
+
+// generationOf finds the generation that a link runs. It is in another namespace's folder if the interface has moved.
+func (p *pins) generationOf(l pinnedLink) (generation, error) {
+	namespaces, err := list(p.root, namespacePrefix)
+	if err != nil {
+		return "", err
+	}
+	for _, namespace := range namespaces {
+		path := filepath.Join(namespace, generationName(l.program))
+		if _, err := os.Stat(path); err == nil {
+			return generation(path), nil
+		}
+	}
+	return "", fmt.Errorf("the pins of program %d are gone from %s: detach the filter and apply it again", l.program, p.root)
+}
+
+// generations sorts those of a namespace by whether a link runs them.
+func generations(namespace string, links []pinnedLink) (live, dead []generation, err error) {
+	paths, err := list(namespace, generationPrefix)
+	for _, path := range paths {
+		g := generation(path)
+		if slices.ContainsFunc(links, func(l pinnedLink) bool { return l.ifindex != 0 && generationName(l.program) == g.name() }) {
+			live = append(live, g)
+		} else {
+			dead = append(dead, g)
+		}
+	}
+	return live, dead, err
+}
+
+// totals returns the labels of the live generations, each with its carried count plus its counts in those summed.
+func totals(namespace string, live, summed []generation) ([]count, error) {
+	var counts []count
+	index := map[verdict.Label]int{}
+	for _, g := range live {
+		a, err := g.about()
+		if err != nil {
+			return nil, err
+		}
+		for _, label := range append(a.Labels, a.matchLabels()...) {
+			if _, seen := index[label]; !seen {
+				index[label] = len(counts)
+				counts = append(counts, count{Label: label})
+			}
+		}
+	}
+	add := func(label verdict.Label, tally verdict.Tally) {
+		if i, ok := index[label]; ok {
+			counts[i].Add(tally)
+		}
+	}
+
+	var past carried
+	if err := readJSON(filepath.Join(namespace, carriedName), &past); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, c := range past.Counts {
+		add(c.Label, c.Tally)
+	}
+	for _, g := range summed {
+		if slices.Contains(past.Folded, g.name()) {
+			continue
+		}
+		a, aboutErr := g.about()
+		tallies, talliesErr := g.tallies()
+		if err := errors.Join(aboutErr, talliesErr); err != nil {
+			return nil, err
+		}
+		for i, label := range a.Labels {
+			add(label, tallies[i])
+		}
+		if err := g.eachMatch(a, add); err != nil {
+			return nil, err
+		}
+	}
+	return counts, nil
+}
+
+// fold adds the counts of dead generations to the carried ones, in one step.
+func (p *pins) fold(namespace string, live, dead []generation) error {
+	// A packet may still be on its way through a program that was replaced.
+	if err := awaitRunningPrograms(); err != nil {
+		return err
+	}
+	counts, err := totals(namespace, live, dead)
+	if err != nil {
+		return err
+	}
+	next := carried{Counts: slices.DeleteFunc(counts, func(c count) bool { return c.Packets == 0 })}
+	for _, g := range dead {
+		next.Folded = append(next.Folded, g.name())
+	}
+	return p.publish(filepath.Join(namespace, carriedName), func(scratch string) error { return pinJSON(scratch, next) })
+}
+
+// sweep removes what is no longer in use, whatever left it: this command, one that was killed, or an interface
+// or namespace that is gone.
+func (p *pins) sweep() error {
+	if err := os.RemoveAll(filepath.Join(p.root, scratchName)); err != nil {
+		return err
+	}
+	links, err := p.links()
+	if err != nil {
+		return err
+	}
+	for _, l := range links {
+		if l.ifindex == 0 {
+			if err := os.Remove(l.path); err != nil {
+				return err
+			}
+		}
+	}
+	namespaces, err := list(p.root, namespacePrefix)
+	for _, namespace := range namespaces {
+		err = errors.Join(err, p.sweepNamespace(namespace, links))
+	}
+	return err
+}
+
+func (p *pins) sweepNamespace(namespace string, links []pinnedLink) error {
+	live, dead, err := generations(namespace, links)
+	switch {
+	case err != nil:
+		return err
+	case len(live) == 0 && namespace == p.home:
+		return errors.Join(p.untune(), p.discard(namespace))
+	case len(live) == 0:
+		return p.discard(namespace)
+	case len(dead) == 0:
+		return nil
+	}
+	if err := p.fold(namespace, live, dead); err != nil {
+		return err
+	}
+	for _, g := range dead {
+		if err := p.discard(string(g)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tidy ends a command that changes things. Its failure undoes nothing, and the next command tries again.
+func (d Dataplane) tidy(p *pins) {
+	if err := p.sweep(); err != nil {
+		d.Warn("unused pins remain in %s: %v", d.PinDir, err)
+	}
+	for _, dir := range []string{filepath.Join(p.root, linksName), p.root, d.PinDir} {
+		_ = unix.Rmdir(dir) // only if it is empty
+	}
+}

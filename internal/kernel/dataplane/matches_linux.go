@@ -1,0 +1,53 @@
+package dataplane
+
+import (
+	"errors"
+	"io/fs"
+	"strconv"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+const matchesName = "matches"
+
+// patternMatch marks the labels under which matches are summed and carried with the rules' counts.
+// Their profile is the list, and their rule the pattern's id.
+const patternMatch verdict.Verdict = "match"
+
+func (a about) matchLabels() (labels []verdict.Label) {
+	for _, list := range a.Patterns {
+		for _, id := range list.IDs {
+			labels = append(labels, verdict.Label{Profile: list.Name, Rule: strconv.FormatUint(uint64(id), 10), Verdict: patternMatch})
+		}
+	}
+	return labels
+}
+
+func (g generation) pinMatches(loaded *ebpf.Collection) error {
+	if counters := loaded.Maps[compiler.MatchesMap]; counters != nil {
+		return counters.Pin(g.pin(matchesName))
+	}
+	return nil
+}
+
+// eachMatch visits the counter of each pattern. There are none if the lists are empty.
+func (g generation) eachMatch(a about, visit func(verdict.Label, verdict.Tally)) error {
+	counters, err := ebpf.LoadPinnedMap(g.pin(matchesName), nil)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer release(counters)
+	tallies, err := readTallies(counters)
+	if err != nil {
+		return err
+	}
+	for i, label := range a.matchLabels() {
+		visit(label, tallies[i])
+	}
+	return nil
+}

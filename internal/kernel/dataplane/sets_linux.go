@@ -1,0 +1,141 @@
+package dataplane
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
+	"github.com/baleen-xdp/baleen/internal/service/overlay"
+)
+
+// SetNames lists the sets of the policies in force, in order. It returns ErrNoFilter if there is no such policy.
+func (d Dataplane) SetNames() (names []string, err error) {
+	err = d.withPins(pindir.Reading, func(p *pins) error {
+		if p == nil {
+			return ErrNoFilter
+		}
+		links, err := p.links()
+		if err != nil {
+			return err
+		}
+		live, _, err := generations(p.home, links)
+		if err == nil && len(live) == 0 {
+			return ErrNoFilter
+		}
+		for _, g := range live {
+			a, aboutErr := g.about()
+			names, err = append(names, a.Sets...), errors.Join(err, aboutErr)
+		}
+		return err
+	})
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
+// SyncAdded gives the filters, if there are any, the entries that the file now has.
+func (d Dataplane) SyncAdded() error {
+	return d.withPins(pindir.Changing, func(p *pins) error {
+		if p == nil {
+			return nil
+		}
+		return p.putAdded(d.Added)
+	})
+}
+
+// putAdded brings the kernel's copy up to date. An address that is in a set before and after never leaves it.
+func (p *pins) putAdded(file overlay.File) error {
+	trie, err := ebpf.LoadPinnedMap(filepath.Join(p.home, addedName), nil)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // no filter tests a set
+	}
+	if err != nil {
+		return fmt.Errorf("opening the added entries: %w", err)
+	}
+	defer release(trie)
+	entries, err := file.Read()
+	if err != nil {
+		return err
+	}
+	if err = fillTrie(trie, entries); err == nil {
+		err = p.flagSets(entries)
+	}
+	if err != nil {
+		return fmt.Errorf("giving the added entries to the kernel: %w", err)
+	}
+	return nil
+}
+
+func fillTrie(trie *ebpf.Map, entries overlay.Entries) error {
+	have, err := readTrie(trie)
+	if err != nil {
+		return err
+	}
+	var sinceBoot unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &sinceBoot); err != nil {
+		return err
+	}
+	want := entries.Trie(time.Now(), time.Duration(sinceBoot.Nano()))
+	// The two clocks are never read at quite the same moment, which is no reason to write every entry again.
+	const jitter = uint64(time.Millisecond)
+	for key, until := range want {
+		if old, there := have[key]; !there || max(old, until)-min(old, until) > jitter {
+			if err := trie.Put(key, until); err != nil {
+				return err
+			}
+		}
+	}
+	for key := range have {
+		if _, stays := want[key]; !stays {
+			if err := trie.Delete(key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func readTrie(trie *ebpf.Map) (map[overlay.Key]uint64, error) {
+	const batch = 1024
+	all, keys, values := map[overlay.Key]uint64{}, make([]overlay.Key, batch), make([]uint64, batch)
+	var cursor ebpf.MapBatchCursor
+	for {
+		count, err := trie.BatchLookup(&cursor, keys, values, nil)
+		for i, key := range keys[:count] {
+			all[key] = values[i]
+		}
+		if errors.Is(err, ebpf.ErrKeyNotExist) {
+			return all, nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (p *pins) flagSets(entries overlay.Entries) error {
+	array, err := ebpf.LoadPinnedMap(filepath.Join(p.home, flagsName), nil)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer release(array)
+	var flags [ir.Flags]uint32
+	if err := array.Lookup(uint32(0), &flags); err != nil {
+		return err
+	}
+	clear(flags[overlay.FirstFlag:])
+	for i, entry := range entries {
+		if i == 0 || entry.Set != entries[i-1].Set {
+			flags[overlay.IDOf(entry.Set).Flag()] = 1
+		}
+	}
+	return array.Put(uint32(0), &flags)
+}

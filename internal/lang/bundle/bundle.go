@@ -1,0 +1,145 @@
+// Package bundle freezes a policy with its files and its resolved names, so that it can be read again
+// later or elsewhere with no disk and no DNS.
+package bundle
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+)
+
+// Format is the version of the stored form. Later releases must go on reading it.
+const Format = 1
+
+// A Digest is the SHA-256 of some content, in hexadecimal.
+type Digest string
+
+// DigestOf returns the digest of content.
+func DigestOf(content []byte) Digest {
+	sum := sha256.Sum256(content)
+	return Digest(hex.EncodeToString(sum[:]))
+}
+
+// A Manifest is the small part of a bundle, which is stored as JSON. Contents are stored apart, by digest.
+type Manifest struct {
+	Format int `json:"format"`
+	// Name is the policy's path where it was read. Only messages use it.
+	Name   string `json:"name"`
+	Policy Digest `json:"policy"`
+	// Files are under the names that the policy gives them.
+	Files map[string]Digest       `json:"files,omitempty"`
+	Hosts map[string][]netip.Addr `json:"hosts,omitempty"`
+	// Revision is zero unless the bundle came from a fleet.
+	Revision Revision `json:"revision,omitzero"`
+}
+
+// A Revision identifies a bundle that was published to a fleet. The checksum differs between groups, and between
+// two lives of etcd that reach the same number.
+type Revision struct {
+	Number   int64  `json:"number"`
+	Checksum Digest `json:"checksum"`
+}
+
+// A Bundle is all that a policy was read from.
+type Bundle struct {
+	Manifest
+	Contents map[Digest][]byte
+}
+
+// Freeze reads a policy as policy.Parse does, and keeps what that took.
+func Freeze(name string, text []byte, options policy.Options) (*policy.Policy, *Bundle, error) {
+	b := &Bundle{
+		Manifest: Manifest{Format: Format, Name: name, Files: map[string]Digest{}, Hosts: map[string][]netip.Addr{}},
+		Contents: map[Digest][]byte{},
+	}
+	b.Policy = b.add(text)
+	resolve := options.Resolver
+	if resolve == nil {
+		resolve = expr.SystemResolver
+	}
+	readFile := options.ReadFile
+	if readFile == nil {
+		readFile = func(_, path string) ([]byte, error) { return os.ReadFile(path) }
+	}
+	// Each is fetched once, so that two mentions cannot differ.
+	options.Resolver = func(host string) (addresses []netip.Addr, err error) {
+		if b.Hosts[host] == nil {
+			b.Hosts[host], err = resolve(host)
+		}
+		return b.Hosts[host], err
+	}
+	options.ReadFile = func(name, path string) ([]byte, error) {
+		if _, read := b.Files[name]; !read {
+			content, err := readFile(name, path)
+			if err != nil {
+				return nil, err
+			}
+			b.Files[name] = b.add(content)
+		}
+		return b.Contents[b.Files[name]], nil
+	}
+	p, err := policy.Parse(name, text, options)
+	if err != nil {
+		return nil, nil, err
+	}
+	return p, b, nil
+}
+
+func (b *Bundle) add(content []byte) Digest {
+	digest := DigestOf(content)
+	b.Contents[digest] = content
+	return digest
+}
+
+// Assemble fetches a manifest's contents, and checks them.
+func Assemble(m Manifest, fetch func(Digest) ([]byte, error)) (*Bundle, error) {
+	if m.Format != Format {
+		return nil, fmt.Errorf("the stored policy has format %d, and this release of Baleen knows only %d", m.Format, Format)
+	}
+	b := &Bundle{m, map[Digest][]byte{}}
+	get := func(name string, digest Digest) error {
+		if raw, err := hex.DecodeString(string(digest)); err != nil || len(raw) != sha256.Size {
+			return fmt.Errorf("the stored copy of %s has no valid checksum", name)
+		}
+		content, err := fetch(digest)
+		if err != nil {
+			return fmt.Errorf("the stored copy of %s: %w", name, err)
+		}
+		if b.add(content) != digest {
+			return fmt.Errorf("the stored copy of %s does not match its checksum", name)
+		}
+		return nil
+	}
+	err := get(m.Name, m.Policy)
+	for name, digest := range m.Files {
+		err = errors.Join(err, get(name, digest))
+	}
+	return b, err
+}
+
+var errNotBundled = errors.New("it was not stored with the policy")
+
+// Thaw reads the policy again. It opens no file and looks up no name, whatever the policy says.
+func (b *Bundle) Thaw(options policy.Options) (*policy.Policy, error) {
+	options.Resolver = func(host string) ([]netip.Addr, error) {
+		if b.Hosts[host] == nil {
+			return nil, errNotBundled
+		}
+		return b.Hosts[host], nil
+	}
+	options.ReadFile = func(name, path string) ([]byte, error) {
+		digest, bundled := b.Files[name]
+		if !bundled {
+			return nil, &fs.PathError{Op: "open", Path: path, Err: errNotBundled}
+		}
+		return b.Contents[digest], nil
+	}
+	return policy.Parse(b.Name, b.Contents[b.Policy], options)
+}

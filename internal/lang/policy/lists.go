@@ -1,0 +1,223 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+	"go4.org/netipx"
+
+	"github.com/baleen-xdp/baleen/internal/lang/addrlist"
+	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/patternfile"
+	"github.com/baleen-xdp/baleen/internal/source"
+)
+
+var (
+	setSchema = schema{
+		what:    "a set",
+		keys:    []string{"file", "list", "except", "allow_empty"},
+		example: "192.0.2.0/24",
+	}
+	exceptSchema = schema{
+		what:    "`except`",
+		keys:    []string{"file", "list", "allow_empty"},
+		example: "192.0.2.1",
+	}
+	patternsSchema = schema{
+		what:    "a pattern list",
+		keys:    []string{"file", "list", "allow_empty"},
+		example: "'/foobar/i'",
+	}
+)
+
+// An origin says where the entries of a set or a pattern list are: in the policy, in a file, or both.
+type origin struct {
+	items      []*node
+	file       *source.File // nil if none, or if it cannot be read
+	path       source.Snippet
+	allowEmpty bool
+	except     pair
+}
+
+func (l *loader) origin(p pair, s *schema) origin {
+	var o origin
+	switch p.value.kind {
+	case yaml.SequenceNode:
+		o.items = p.value.items
+	case yaml.MappingNode:
+		f, good := l.fields(p.value, s)
+		o = origin{items: l.list(f["list"], s.example), allowEmpty: l.flag(f["allow_empty"]), except: f["except"]}
+		if file, given := f["file"]; given {
+			o.path, o.file = l.open(file)
+		} else if _, given := f["list"]; !given && good {
+			l.fail(faultAt(p.key.text, "add `file: PATH` or `list: [...]`", "%s needs a file or a list", s.what))
+		}
+	default:
+		at := p.value.text
+		if p.value.isNull() {
+			at = p.key.text
+		}
+		l.fail(faultAt(at, fmt.Sprintf("write [%s], {file: PATH}, or [] for none", s.example),
+			"%s must be a list or a file, but this is %s", s.what, p.value.describe()))
+	}
+	return o
+}
+
+func (l *loader) open(p pair) (source.Snippet, *source.File) {
+	name, ok := l.scalar(p, "give a path, relative to the policy")
+	if !ok || l.givenUp() || !l.isUTF8(name) {
+		return name, nil
+	}
+	path := name.Text
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(l.file.Name), path)
+	}
+	l.policy.Files = append(l.policy.Files, path)
+	file, err := l.read(name.Text, path)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		hint := ""
+		switch {
+		case strings.Contains(name.Text, "://"):
+			hint = "Baleen fetches nothing: download the list, and give its path"
+		case strings.HasPrefix(name.Text, "~") || strings.Contains(name.Text, "$"):
+			hint = "~ and variables are not expanded: write the path in full"
+		case errors.Is(err, fs.ErrNotExist) && !filepath.IsAbs(name.Text):
+			hint = "a path is relative to the folder of the policy"
+		}
+		l.fail(faultAt(name, hint, "cannot read %s: %v", path, failure.Err))
+	} else if err != nil {
+		l.fail(err)
+	}
+	return name, file
+}
+
+func (l *loader) read(name, path string) (*source.File, error) {
+	if l.opts.ReadFile == nil {
+		return source.Read(path)
+	}
+	content, err := l.opts.ReadFile(name, path)
+	if err != nil {
+		return nil, err
+	}
+	return source.Decode(path, string(content))
+}
+
+// checkFilled keeps a failed download from emptying a list unnoticed.
+func (l *loader) checkFilled(o origin, entries int) {
+	if entries == 0 && !o.allowEmpty {
+		l.fail(faultAt(o.path, "if that is expected, add `allow_empty: true`", "%s has no entries", o.file.Name))
+	}
+}
+
+// item returns the text of an entry in the policy.
+func (l *loader) item(n *node, s *schema) (source.Snippet, bool) {
+	switch {
+	case n.kind == yaml.MappingNode && len(n.pairs) == 1 && strings.EqualFold(n.pairs[0].key.text.Text, "file"):
+		l.fail(faultAt(n.pairs[0].key.text, "write {file: PATH, list: [...]}", "a file cannot be an item of a list"))
+	case n.kind == yaml.MappingNode && len(n.pairs) > 0:
+		value := intendedValue(l.restOfLine(n.pairs[0].key.text.Extent().Start), n.inFlow)
+		if n.inFlow && n.pairs[0].value.isNull() {
+			value = n.pairs[0].key.text.Text + ":"
+		}
+		l.fail(faultAt(n.pairs[0].key.text, "put the item in single quotes: "+singleQuoted(value), "YAML reads the colon after this as the end of a key"))
+	case n.kind != yaml.ScalarNode || n.isNull():
+		l.fail(faultAt(n.text, "for example: "+s.example, "an item of %s must be a single value, but this is %s", s.what, n.describe()))
+	default:
+		return n.text.Trim(), true
+	}
+	return source.Snippet{}, false
+}
+
+func (l *loader) set(p pair) *Set {
+	var addresses, except addrlist.Builder
+	if seen := l.opts.SeenEntry; seen != nil {
+		addresses.Seen = func(r netipx.IPRange, at source.Snippet) { seen(SetEntry{p.key.text.Text, r, at, false}) }
+		except.Seen = func(r netipx.IPRange, at source.Snippet) { seen(SetEntry{p.key.text.Text, r, at, true}) }
+	}
+	o := l.origin(p, &setSchema)
+	l.addAddresses(&addresses, o)
+	if o.except.value != nil && !o.except.value.isNull() {
+		l.addAddresses(&except, l.origin(o.except, &exceptSchema))
+	}
+	set, err := addresses.Without(&except)
+	if err != nil {
+		l.fail(err)
+	}
+	return &Set{Name: p.key.text, Addresses: set}
+}
+
+func (l *loader) addAddresses(into *addrlist.Builder, o origin) {
+	for n := range l.working("reading addresses", o.items) {
+		text, ok := l.item(n, &setSchema)
+		if !ok {
+			continue
+		}
+		addresses, warning, err := addrlist.ParseEntry(text)
+		if err != nil {
+			l.fail(err)
+			continue
+		}
+		if warning != nil {
+			l.policy.Warnings = append(l.policy.Warnings, warning)
+		}
+		into.AddEntry(addresses, text)
+	}
+	if o.file == nil {
+		return
+	}
+	summary, err := addrlist.Read(o.file, into, func(done, total int64) { l.opts.Progress("reading "+o.path.Text, done, total) })
+	if err != nil {
+		l.fail(err)
+		return
+	}
+	l.policy.Warnings = append(l.policy.Warnings, summary.Warnings...)
+	l.checkFilled(o, summary.Entries)
+}
+
+func (l *loader) patterns(p pair) *Patterns {
+	patterns := &Patterns{Name: p.key.text}
+	o := l.origin(p, &patternsSchema)
+	for n := range l.working("reading patterns", o.items) {
+		line, ok := l.item(n, &patternsSchema)
+		if !ok {
+			continue
+		}
+		if cause := l.cutShort(n); cause != nil {
+			l.fail(cause)
+			if n.inFlow {
+				break // the next items are the rest of this one
+			}
+		} else if n.quoting == source.Plain && strings.Contains(l.file.Slice(line.Extent()).Text, "\n") {
+			l.fail(faultAt(line, "start each pattern with a dash, lined up with the others", "YAML joins the next line to this pattern"))
+		} else if l.spelledRight(n, line) {
+			l.addPattern(patterns, line)
+		}
+	}
+	if o.file != nil {
+		l.checkFilled(o, l.addPatternFile(patterns, o.file))
+	}
+	return patterns
+}
+
+func (l *loader) addPattern(patterns *Patterns, line source.Snippet) {
+	pattern, warnings, err := regex.ParseLine(line.Text)
+	if l.relay(line, warnings, err) {
+		patterns.List = append(patterns.List, pattern)
+		patterns.Lines = append(patterns.Lines, line)
+	}
+}
+
+// addPatternFile returns how many patterns it read, good or bad.
+func (l *loader) addPatternFile(patterns *Patterns, file *source.File) int {
+	list := patternfile.Parse(file)
+	patterns.List, patterns.Lines = append(patterns.List, list.Patterns...), append(patterns.Lines, list.Lines...)
+	l.policy.Warnings = append(l.policy.Warnings, list.Warnings...)
+	for _, mistake := range list.Mistakes {
+		l.fail(mistake)
+	}
+	return len(list.Patterns) + len(list.Mistakes)
+}

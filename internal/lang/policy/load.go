@@ -1,0 +1,182 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/source"
+)
+
+// Options are the ways in which reading a policy reaches the world. The zero value is fine.
+type Options struct {
+	// Resolver looks up host names. If nil, the system does.
+	Resolver expr.Resolver
+	// ReadFile, if not nil, supplies a list or a pattern file, given its name in the policy and the path that this stands for.
+	ReadFile func(name, path string) ([]byte, error)
+	// SeenEntry, if not nil, is told of each entry of each set, since a Set does not keep them apart.
+	SeenEntry func(SetEntry)
+	// Progress, if not nil, is told now and then how far a piece of work is. Its last call for each has done == total.
+	Progress func(what string, done, total int64)
+}
+
+// Load reads a policy and the files that it names.
+// Mistakes in them come as one error that joins a *source.Diagnostic for each of the first few.
+func Load(path string, opts Options) (*Policy, error) {
+	file, err := source.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return load(file, opts)
+}
+
+// Parse is Load for a policy in memory. The paths in it are relative to the folder of name.
+func Parse(name string, data []byte, opts Options) (*Policy, error) {
+	file, err := source.Decode(name, string(data))
+	if err != nil {
+		return nil, err
+	}
+	return load(file, opts)
+}
+
+// maxErrors is about a screenful.
+const maxErrors = 10
+
+// A loader reads one policy. It goes on after a mistake, to report the others too.
+type loader struct {
+	file     *source.File
+	opts     Options
+	policy   *Policy
+	profiles map[string]*Profile
+	used     map[source.Snippet]bool // by the name in the definition
+	errs     []error
+}
+
+var policySchema = schema{
+	what:    "a policy",
+	keys:    []string{"version", "sets", "patterns", "malformed", "unwrap", "rules", "routes", "profiles", "default"},
+	example: "version: 1",
+}
+
+func load(file *source.File, opts Options) (*Policy, error) {
+	root, err := parseYAML(file)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Progress == nil {
+		opts.Progress = func(string, int64, int64) {}
+	}
+	p := &Policy{Sets: map[string]*Set{}, Patterns: map[string]*Patterns{}, Regexes: map[string]*Patterns{}}
+	l := &loader{file: file, opts: opts, policy: p, profiles: map[string]*Profile{}, used: map[source.Snippet]bool{}}
+	top, good := l.fields(root, &policySchema)
+	if version, given := top["version"]; given {
+		l.checkVersion(version)
+	} else if good {
+		l.fail(faultAt(root.text, "add the line `version: 1`", "the policy has no version"))
+	}
+	if len(l.errs) > 0 {
+		return nil, errors.Join(l.errs...) // whatever else is wrong may follow from these
+	}
+
+	sets := l.named(top["sets"], "set", "admins: [192.0.2.0/24]")
+	for _, set := range sets {
+		p.Sets[set.key.text.Text] = l.set(set)
+	}
+	patterns := l.named(top["patterns"], "pattern list", "floods: ['/foobar/']")
+	for _, list := range patterns {
+		p.Patterns[list.key.text.Text] = l.patterns(list)
+	}
+	profiles := l.named(top["profiles"], "profile", "web: "+profileSchema.example)
+	for _, profile := range profiles {
+		p.Profiles = append(p.Profiles, &Profile{Name: profile.key.text})
+		l.profiles[profile.key.text.Text] = p.Profiles[len(p.Profiles)-1]
+	}
+	p.JudgeMalformed = l.keyword(top["malformed"], "drop", "continue") == 1
+	p.Unwrap = l.tunnels(top["unwrap"])
+	p.Rules = l.rules(top["rules"])
+	p.Routes = l.routes(top["routes"])
+	for i, profile := range profiles {
+		l.profile(p.Profiles[i], profile.value)
+	}
+	p.Default = l.defaultVerdict(top["default"])
+	if len(l.errs) > 0 {
+		return nil, errors.Join(l.errs...)
+	}
+
+	l.warnUnused(sets, "no match uses the set %q", "test it with `src net @%s`, or remove it")
+	l.warnUnused(patterns, "no match uses the patterns %q", "test them with `payload ~ @%s`, or remove them")
+	l.warnUnused(profiles, "no route leads to the profile %q", "add a route with `profile: %s`, or remove it")
+	return p, nil
+}
+
+func (l *loader) checkVersion(p pair) {
+	const hint = "this version of Baleen reads `version: 1`"
+	if version, ok := l.scalar(p, hint); ok && version.Text != "1" && version.Text != "1.0" {
+		l.fail(faultAt(version, hint, "unknown policy version %q", source.Abbreviate(version.Text)))
+	}
+}
+
+func (l *loader) tunnels(p pair) (tunnels Tunnels) {
+	for _, item := range l.list(p, "gre") {
+		*[]*bool{&tunnels.GRE, &tunnels.IPIP, &tunnels.VXLAN}[l.keyword(pair{key: p.key, value: item}, "gre", "ipip", "vxlan")] = true
+	}
+	return tunnels
+}
+
+func (l *loader) warnUnused(definitions []pair, message, hint string) {
+	for _, definition := range definitions {
+		if name := definition.key.text; !l.used[name] {
+			l.warn(name, fmt.Sprintf(hint, name.Text), message, name.Text)
+		}
+	}
+}
+
+// undefined explains a reference to a name that is not in defined.
+func undefined[T any](reference source.Snippet, name, what, section string, defined map[string]T) error {
+	const mostListed = 8
+	known := slices.Sorted(maps.Keys(defined))
+	hint := fmt.Sprintf("define it under `%s`", section)
+	if closest := source.Closest(name, known); closest != "" {
+		hint = fmt.Sprintf("did you mean %q?", closest)
+	} else if len(known) > 0 && len(known) <= mostListed {
+		hint += ", which has " + strings.Join(known, ", ")
+	}
+	return faultAt(reference, hint, "no %s is named %q", what, source.Abbreviate(name))
+}
+
+// faultAt returns a diagnostic that marks the whole of a snippet.
+func faultAt(at source.Snippet, hint, format string, args ...any) *source.Diagnostic {
+	return at.Diagnose(&source.Fault{Span: at.Span(), Message: fmt.Sprintf(format, args...), Hint: hint})
+}
+
+func (l *loader) fail(err error) {
+	// An alias can lead to the same mistake again.
+	if !l.givenUp() && !slices.ContainsFunc(l.errs, func(earlier error) bool { return earlier.Error() == err.Error() }) {
+		l.errs = append(l.errs, err)
+	}
+}
+
+// givenUp reports whether there are so many mistakes that looking for more is wasted.
+func (l *loader) givenUp() bool { return len(l.errs) >= maxErrors }
+
+func (l *loader) warn(at source.Snippet, hint, format string, args ...any) {
+	warning := faultAt(at, hint, format, args...)
+	warning.Warning = true
+	l.policy.Warnings = append(l.policy.Warnings, warning)
+}
+
+// relay reports the warnings and the error of a parser that was given text.
+func (l *loader) relay(text source.Snippet, warnings []*source.Fault, err error) bool {
+	for _, warning := range warnings {
+		l.policy.Warnings = append(l.policy.Warnings, text.Warn(warning))
+	}
+	if fault, ok := errors.AsType[*source.Fault](err); ok {
+		l.fail(text.Diagnose(fault))
+	} else if err != nil {
+		l.fail(faultAt(text, "", "%v", err))
+	}
+	return err == nil
+}

@@ -1,0 +1,112 @@
+// Package policy reads a policy, with the lists and patterns that it names, and checks that it is whole.
+package policy
+
+import (
+	"go4.org/netipx"
+
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/source"
+)
+
+// A Policy is valid: every name in it refers to something, and every expression and pattern is parsed.
+type Policy struct {
+	Sets     map[string]*Set
+	Patterns map[string]*Patterns
+	// Regexes holds the pattern of each `payload ~ /regex/`, by expr.Regex.Literal.
+	Regexes map[string]*Patterns
+	// JudgeMalformed sends a malformed packet through the rules instead of dropping it.
+	JudgeMalformed bool
+	Unwrap         Tunnels
+	Rules          []*Rule
+	Routes         []*Route
+	Profiles       []*Profile // in the order of the file
+	Default        Default
+	// Monitor is set by MonitorOnly.
+	Monitor bool
+	// Files are the paths of the list and pattern files that were read.
+	Files []string
+	// Warnings are what reading alone shows to be doubtful.
+	Warnings []*source.Diagnostic
+}
+
+// Tunnels says in which tunnels the inner packet is judged, in place of the outer one.
+type Tunnels struct{ GRE, IPIP, VXLAN bool }
+
+// A Set is a named set of addresses, with its exceptions already taken out.
+type Set struct {
+	Name      source.Snippet
+	Addresses *netipx.IPSet
+}
+
+// A SetEntry is an entry of a set, or of its exceptions, where the policy or a list has it.
+type SetEntry struct {
+	Set       string
+	Addresses netipx.IPRange
+	Text      source.Snippet
+	Except    bool
+}
+
+// Patterns is a list of payload patterns, of which any may match. It may be empty.
+type Patterns struct {
+	Name source.Snippet // for an inline regex, its literal
+	List []regex.Pattern
+	// Lines holds the text that each pattern of List was parsed from.
+	Lines []source.Snippet
+}
+
+// An Action is what a rule does to a packet that it matches.
+type Action uint8
+
+// The actions.
+const (
+	Pass Action = iota
+	Drop
+	Count
+	SynCookie
+)
+
+// A Match is an expression and its text, to which the expression's spans refer.
+type Match struct {
+	Text source.Snippet
+	Expr expr.Expr // nil matches every packet
+}
+
+// A Rule acts on the packets that match.
+type Rule struct {
+	Name   source.Snippet
+	Match  Match
+	Action Action
+	// Monitor counts what the rule would have done, and goes on.
+	Monitor bool
+	// Shared keeps one counter, and the same buckets and bans, for all the routes that lead to the rule's profile.
+	Shared bool
+	// Limit and Ban may be nil.
+	Limit *Limit
+	Ban   *Ban
+}
+
+// Decides reports whether a packet that matches goes no further.
+func (r *Rule) Decides() bool {
+	return (r.Action == Pass || r.Action == Drop) && !r.Monitor && r.Limit == nil
+}
+
+// A Route leads the packets that match to a profile. Names are unique among routes.
+type Route struct {
+	Name    source.Snippet
+	Match   Match
+	Profile *Profile
+}
+
+// A Profile is the rules for the packets of one or more routes.
+type Profile struct {
+	Name    source.Snippet
+	Rules   []*Rule
+	Default Default
+}
+
+// A Default is the verdict on packets that no rule decides.
+type Default struct {
+	Action Action         // Pass or Drop
+	Text   source.Snippet // zero if the file gives none
+}

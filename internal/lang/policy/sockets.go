@@ -1,0 +1,36 @@
+package policy
+
+import (
+	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
+)
+
+func (p *Policy) anyRule(holds func(*Rule) bool) bool {
+	return slices.ContainsFunc(p.Rules, holds) ||
+		slices.ContainsFunc(p.Profiles, func(profile *Profile) bool { return slices.ContainsFunc(profile.Rules, holds) })
+}
+
+// AnswersSYNs reports whether any rule's action is SynCookie.
+func (p *Policy) AnswersSYNs() bool {
+	return p.anyRule(func(r *Rule) bool { return r.Action == SynCookie })
+}
+
+// AsksSockets reports whether any match has `unsolicited`.
+func (p *Policy) AsksSockets() bool {
+	return p.DecidesBySockets() || p.anyRule(func(r *Rule) bool { return r.Match.asksSockets() })
+}
+
+// DecidesBySockets is AsksSockets without the rules that only count.
+func (p *Policy) DecidesBySockets() bool {
+	return slices.ContainsFunc(p.Routes, func(route *Route) bool { return route.Match.asksSockets() }) ||
+		p.anyRule(func(r *Rule) bool { return r.Action != Count && !r.Monitor && r.Match.asksSockets() })
+}
+
+func (m Match) asksSockets() (found bool) {
+	expr.Walk(m.Expr, func(e expr.Expr) {
+		_, is := e.(*expr.Unsolicited)
+		found = found || is
+	})
+	return found
+}
