@@ -40,7 +40,7 @@ func must[T any](value T, err error) T {
 
 func TestNoWarnings(t *testing.T) {
 	for file := range examples {
-		p := must(policy.Load(file, policy.Options{}))
+		p := must(policy.Load(t.Context(), file, policy.Options{}))
 		for _, warning := range slices.Concat(p.Warnings, lint.Policy(p)) {
 			t.Error(warning)
 		}
@@ -51,7 +51,7 @@ type judge func(frame []byte) verdict.Decision
 
 func checkVerdicts(t *testing.T, newJudge func(*compiler.Program) judge) {
 	for file, traffic := range examples {
-		program := must(compiler.Policy(must(policy.Load(file, policy.Options{}))))
+		program := must(compiler.Policy(t.Context(), must(policy.Load(t.Context(), file, policy.Options{}))))
 		judge := newJudge(program)
 		for want, messages := range traffic {
 			for _, m := range messages {
@@ -73,7 +73,7 @@ func TestVerdicts(t *testing.T) {
 func TestVerdictsInKernel(t *testing.T) {
 	testbed.NeedRoot(t)
 	checkVerdicts(t, func(program *compiler.Program) judge {
-		trial := must(dataplane.NewTrial(must(program.XDP(compiler.Report))))
+		trial := must(dataplane.NewTrial(must(program.XDP(t.Context(), compiler.Report))))
 		t.Cleanup(trial.Close)
 		return func(frame []byte) verdict.Decision { return verdict.Decision(must(trial.Run(frame))) }
 	})

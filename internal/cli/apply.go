@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -74,7 +75,7 @@ func (a *app) apply(path string, change daemon.Change) (err error) {
 	}
 	warnings := slices.Concat(p.Warnings, lint.Policy(p), lint.OwnSubnets(p, subnets))
 	a.progress.show("compiling "+inputName(path), 0, 0)
-	program, err := compileWith(p, change.Options)
+	program, err := compileWith(a.ctx, p, change.Options)
 	if err != nil {
 		return err
 	}
@@ -117,18 +118,18 @@ func (a *app) freeze(path string) (*policy.Policy, *bundle.Bundle, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	p, b, err := bundle.Freeze(inputName(path), text, policy.Options{Resolver: a.Resolver, Progress: a.progress.show})
+	p, b, err := bundle.Freeze(a.ctx, inputName(path), text, policy.Options{Resolver: a.Resolver, Progress: a.progress.show})
 	if err == nil && path != stdio {
 		b.Name, err = filepath.Abs(path)
 	}
 	return p, b, err
 }
 
-func compileWith(p *policy.Policy, options state.Options) (*compiler.Program, error) {
+func compileWith(ctx context.Context, p *policy.Policy, options state.Options) (*compiler.Program, error) {
 	if options.Monitor {
 		p.MonitorOnly()
 	}
-	return compiler.Policy(p)
+	return compiler.Policy(ctx, p)
 }
 
 func (a *app) controller() *daemon.Controller {
@@ -137,11 +138,11 @@ func (a *app) controller() *daemon.Controller {
 
 // load puts a stored policy in the kernel.
 func (a *app) load(job daemon.Job) ([]dataplane.Outcome, error) {
-	p, err := job.Bundle.Thaw(policy.Options{})
+	p, err := job.Bundle.Thaw(a.ctx, policy.Options{})
 	if err != nil {
 		return nil, err
 	}
-	program, err := compileWith(p, job.Options)
+	program, err := compileWith(a.ctx, p, job.Options)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +154,7 @@ func (a *app) load(job daemon.Job) ([]dataplane.Outcome, error) {
 // attach is the way of every policy into the kernel. It runs under the lock of the state folder.
 func (a *app) attach(job daemon.Job, p *policy.Policy, program *compiler.Program) ([]dataplane.Outcome, error) {
 	filter := dataplane.Filter{
-		Generate: func(hook bpfasm.Hook) (*ebpf.CollectionSpec, error) { return program.EBPF(hook, compiler.Live) },
+		Generate: func(hook bpfasm.Hook) (*ebpf.CollectionSpec, error) { return program.EBPF(a.ctx, hook, compiler.Live) },
 		Labels:   program.Labels, Patterns: program.PatternLists(), Banners: program.Banners(), TestsVLAN: testsVLAN(p), Sets: program.SetNames(),
 		Policy: job.Bundle.Name, ID: job.ID, Monitor: job.Options.Monitor, Next: job.Options.Next, Loaded: job.Loaded,
 	}

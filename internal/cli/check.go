@@ -39,7 +39,7 @@ func (a *app) check(path string, allPatterns bool) error {
 	for _, loss := range losses {
 		a.warn("%s", loss)
 	}
-	if _, err := program.XDP(compiler.Live); err != nil {
+	if _, err := program.XDP(a.ctx, compiler.Live); err != nil {
 		return err
 	}
 	rules := len(p.Rules)
@@ -65,20 +65,20 @@ func (a *app) compile(path string) (*policy.Policy, *compiler.Program, error) {
 		return nil, nil, err
 	}
 	a.progress.show("compiling "+inputName(path), 0, 0)
-	program, err := compiler.Policy(p)
+	program, err := compiler.Policy(a.ctx, p)
 	return p, program, err
 }
 
 func (a *app) loadPolicy(path string) (*policy.Policy, error) {
 	options := policy.Options{Resolver: a.Resolver, Progress: a.progress.show}
 	if path != stdio {
-		return policy.Load(path, options)
+		return policy.Load(a.ctx, path, options)
 	}
 	text, err := io.ReadAll(a.Stdin)
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
 	}
-	return policy.Parse(stdinName, text, options)
+	return policy.Parse(a.ctx, stdinName, text, options)
 }
 
 func (a *app) printWarnings(warnings []*source.Diagnostic) {

@@ -3,6 +3,7 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -39,6 +40,7 @@ type Env struct {
 // An app is one run of a command.
 type app struct {
 	Env
+	ctx context.Context
 	// out holds on to its first error, so that only the last flush needs checking.
 	out      *bufio.Writer
 	progress *progress
@@ -49,7 +51,7 @@ type app struct {
 }
 
 func newApp(env Env) *app {
-	return &app{Env: env, out: bufio.NewWriterSize(env.Stdout, 64<<10), progress: newProgress(env.Stderr)}
+	return &app{Env: env, ctx: context.Background(), out: bufio.NewWriterSize(env.Stdout, 64<<10), progress: newProgress(env.Stderr)}
 }
 
 // Commands returns the tree of commands, from which the manual page and the completions are made.

@@ -92,12 +92,12 @@ func (j fleetJob) push(path string, o pushOptions) error {
 		return err
 	}
 	j.progress.show("compiling "+inputName(path), 0, 0)
-	program, err := compiler.Policy(p)
+	program, err := compiler.Policy(j.ctx, p)
 	if err != nil {
 		return err
 	}
 	j.printWarnings(slices.Concat(p.Warnings, lint.Policy(p)))
-	if _, err := program.XDP(compiler.Live); err != nil {
+	if _, err := program.XDP(j.ctx, compiler.Live); err != nil {
 		return err
 	}
 	j.warnOfLostEtcd(program)

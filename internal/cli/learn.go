@@ -145,7 +145,7 @@ func (j *learnJob) addTo(p *policy.Policy, result *learn.Result) error {
 	if bytes.Contains(old, []byte("\r\n")) || bytes.Contains(old, []byte("\r\x00\n")) {
 		text = strings.ReplaceAll(text, "\n", "\r\n")
 	}
-	if _, err := policy.Parse(j.into, []byte(text), policy.Options{Resolver: j.Resolver}); err != nil {
+	if _, err := policy.Parse(j.ctx, j.into, []byte(text), policy.Options{Resolver: j.Resolver}); err != nil {
 		return fmt.Errorf("%s is unchanged, as the rules do not fit its layout: learn without --into, and paste them", j.into)
 	}
 	path, err := filepath.EvalSymlinks(j.into)

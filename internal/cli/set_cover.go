@@ -38,7 +38,7 @@ func (a *app) listings(set string, about ...netipx.IPRange) ([]listing, error) {
 	var listings []listing
 	for _, b := range bundles {
 		l := listing{manifest: b.Manifest}
-		p, err := b.Thaw(policy.Options{SeenEntry: func(entry policy.SetEntry) {
+		p, err := b.Thaw(a.ctx, policy.Options{SeenEntry: func(entry policy.SetEntry) {
 			if entry.Set == set && asked.OverlapsRange(entry.Addresses) {
 				l.entries = append(l.entries, entry)
 			}

@@ -2,6 +2,7 @@
 package compiler
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/cilium/ebpf"
@@ -32,7 +33,10 @@ type Program struct {
 }
 
 // Policy compiles a policy.
-func Policy(p *policy.Policy) (*Program, error) {
+func Policy(ctx context.Context, p *policy.Policy) (*Program, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	code, labels, err := lower.Policy(p)
 	if err != nil {
 		return nil, err
@@ -107,10 +111,15 @@ const (
 const CountersMap = bpfgen.CountersMap
 
 // XDP is EBPF for the usual hook.
-func (p *Program) XDP(mode Mode) (*ebpf.CollectionSpec, error) { return p.EBPF(bpfasm.XDP, mode) }
+func (p *Program) XDP(ctx context.Context, mode Mode) (*ebpf.CollectionSpec, error) {
+	return p.EBPF(ctx, bpfasm.XDP, mode)
+}
 
 // EBPF returns the program for the kernel.
-func (p *Program) EBPF(hook bpfasm.Hook, mode Mode) (*ebpf.CollectionSpec, error) {
+func (p *Program) EBPF(ctx context.Context, hook bpfasm.Hook, mode Mode) (*ebpf.CollectionSpec, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	code, err := p.codeFor(hook)
 	if err != nil {
 		return nil, err

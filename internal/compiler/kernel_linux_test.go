@@ -22,15 +22,15 @@ func TestOnOldKernel(t *testing.T) { testbed.OnOldKernel(t, "^TestKernel") }
 
 func loadPolicy(tb testing.TB, text string, mode compiler.Mode) (*compiler.Program, *ebpf.Collection) {
 	tb.Helper()
-	parsed, err := policy.Parse("policy.yaml", []byte(text), policy.Options{})
+	parsed, err := policy.Parse(tb.Context(), "policy.yaml", []byte(text), policy.Options{})
 	if err != nil {
 		tb.Fatal(err)
 	}
-	program, err := compiler.Policy(parsed)
+	program, err := compiler.Policy(tb.Context(), parsed)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	spec, err := program.XDP(mode)
+	spec, err := program.XDP(tb.Context(), mode)
 	if err != nil {
 		tb.Fatalf("%v\n%.3000s", err, text)
 	}

@@ -27,15 +27,15 @@ import (
 func limitedSpec(tb testing.TB, yaml string, mode compiler.Mode) (*compiler.Program, *ebpf.CollectionSpec) {
 	tb.Helper()
 	testbed.NeedRoot(tb)
-	p, err := policy.Parse("policy.yaml", []byte("version: 1\n"+yaml), policy.Options{})
+	p, err := policy.Parse(tb.Context(), "policy.yaml", []byte("version: 1\n"+yaml), policy.Options{})
 	if err != nil {
 		tb.Fatal(err)
 	}
-	program, err := compiler.Policy(p)
+	program, err := compiler.Policy(tb.Context(), p)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	spec, err := program.XDP(mode)
+	spec, err := program.XDP(tb.Context(), mode)
 	if err != nil {
 		tb.Fatal(err)
 	}

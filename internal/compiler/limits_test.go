@@ -25,11 +25,11 @@ type meter struct {
 
 func newMeter(t *testing.T, yaml string) *meter {
 	t.Helper()
-	p, err := policy.Parse("policy.yaml", []byte("version: 1\n"+yaml), policy.Options{})
+	p, err := policy.Parse(t.Context(), "policy.yaml", []byte("version: 1\n"+yaml), policy.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	program, err := compiler.Policy(p)
+	program, err := compiler.Policy(t.Context(), p)
 	if err != nil {
 		t.Fatal(err)
 	}

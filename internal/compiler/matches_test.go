@@ -10,7 +10,7 @@ import (
 
 // An ordinary frame can have a tag at TC and not at XDP, so the two meet these lists in different orders.
 func TestListsHaveOneOrderOnEveryHook(t *testing.T) {
-	p, err := policy.Parse("p.yaml", []byte(`version: 1
+	p, err := policy.Parse(t.Context(), "p.yaml", []byte(`version: 1
 patterns: {tagged: ['1:/aaaa/', '2:/bbbb/']}
 rules:
   - {name: a, match: vlan and payload ~ @tagged, action: drop}
@@ -19,7 +19,7 @@ rules:
 	if err != nil {
 		t.Fatal(err)
 	}
-	program, err := Policy(p)
+	program, err := Policy(t.Context(), p)
 	if err != nil {
 		t.Fatal(err)
 	}

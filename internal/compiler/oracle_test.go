@@ -31,11 +31,11 @@ type subject struct {
 
 func newSubject(t *testing.T, yaml string) subject {
 	t.Helper()
-	p, err := policy.Parse("policy.yaml", []byte(yaml), policy.Options{})
+	p, err := policy.Parse(t.Context(), "policy.yaml", []byte(yaml), policy.Options{})
 	if err != nil {
 		t.Fatalf("%v\n%s", err, yaml)
 	}
-	program, err := compiler.Policy(p)
+	program, err := compiler.Policy(t.Context(), p)
 	if err != nil {
 		t.Fatalf("%v\n%s", err, yaml)
 	}

@@ -80,7 +80,7 @@ func TestAcceptsPolicies(t *testing.T) {
 	}
 	lowerings := []func(*policy.Policy) (*ir.Func, []verdict.Label, error){lower.Policy, lower.Policy, forTC}
 	accepts := func(round int, path, text string) {
-		p, err := policy.Parse(path, []byte(text), policy.Options{})
+		p, err := policy.Parse(t.Context(), path, []byte(text), policy.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -230,7 +230,7 @@ func TestAcceptedMutantsAreSafe(t *testing.T) {
 	for range 300 {
 		refused += runMutants(rng, irtest.Func(rng, 1+rng.IntN(8)), 20, irtest.Packet)
 	}
-	p, err := policy.Parse("policy.yaml", []byte(gen.Policy(rng, 30)), policy.Options{})
+	p, err := policy.Parse(t.Context(), "policy.yaml", []byte(gen.Policy(rng, 30)), policy.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -78,7 +79,7 @@ func (d *Daemon) read(path string, resolver expr.Resolver) (*bundle.Bundle, erro
 	if err != nil {
 		return nil, err
 	}
-	p, b, err := bundle.Freeze(path, text, policy.Options{Resolver: resolver, ReadFile: readFile})
+	p, b, err := bundle.Freeze(context.Background(), path, text, policy.Options{Resolver: resolver, ReadFile: readFile})
 	if err != nil {
 		return nil, err
 	}

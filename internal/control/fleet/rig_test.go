@@ -76,7 +76,7 @@ func (r rig) eventually(what string, holds func() bool) {
 func (r rig) draft(rule, list string) Draft {
 	r.Helper()
 	text := fmt.Sprintf("version: 1\nsets: {bad: {file: list, allow_empty: true}}\nrules: [{name: %s, match: src net @bad, action: drop}]\n", rule)
-	_, b, err := bundle.Freeze("/etc/policy.yaml", []byte(text), policy.Options{ReadFile: func(_, _ string) ([]byte, error) { return []byte(list), nil }})
+	_, b, err := bundle.Freeze(context.Background(), "/etc/policy.yaml", []byte(text), policy.Options{ReadFile: func(_, _ string) ([]byte, error) { return []byte(list), nil }})
 	r.ok(err)
 	return Draft{Bundle: b, Sets: []string{"bad"}, Keep: 10}
 }
@@ -238,7 +238,7 @@ func (h *paperHost) Contents(context.Context) map[bundle.Digest][]byte {
 }
 
 func (h *paperHost) Adopt(_ context.Context, b *bundle.Bundle, trial bool) error {
-	p, err := b.Thaw(policy.Options{})
+	p, err := b.Thaw(context.Background(), policy.Options{})
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 
 func save(t *testing.T, f *Folder, text string) bundle.Manifest {
 	t.Helper()
-	_, b, err := bundle.Freeze("policy.yaml", []byte(text), policy.Options{})
+	_, b, err := bundle.Freeze(t.Context(), "policy.yaml", []byte(text), policy.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

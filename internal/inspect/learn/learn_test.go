@@ -109,11 +109,11 @@ func floods(t *testing.T, w world, normal, later, flood maker) string {
 
 func dropShare(t *testing.T, text string, next maker) float64 {
 	t.Helper()
-	p, err := policy.Parse("learned", []byte(text), policy.Options{})
+	p, err := policy.Parse(t.Context(), "learned", []byte(text), policy.Options{})
 	if err != nil {
 		t.Fatalf("%v\n%s", err, text)
 	}
-	program, err := compiler.Policy(p)
+	program, err := compiler.Policy(t.Context(), p)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -347,7 +347,7 @@ func TestLongCapturesGiveTheSameBoundedSample(t *testing.T) {
 func TestIntoKeepsThePolicy(t *testing.T) {
 	result := &Result{Rules: []*Rule{{Name: "r", Match: "udp and payload ~ /a{1,2}/", Notes: []string{"score"}}}}
 	parse := func(text string) *policy.Policy {
-		p, err := policy.Parse("p", []byte(text), policy.Options{})
+		p, err := policy.Parse(t.Context(), "p", []byte(text), policy.Options{})
 		if err != nil {
 			t.Fatalf("%v\n%s", err, text)
 		}

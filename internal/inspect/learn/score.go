@@ -1,6 +1,7 @@
 package learn
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -11,12 +12,12 @@ import (
 
 // dropper compiles a result, and returns the test of whether it drops a packet.
 func (r *Result) dropper() (func(*packet) bool, error) {
-	p, err := policy.Parse("learned policy", []byte(r.Policy()), policy.Options{})
+	p, err := policy.Parse(context.Background(), "learned policy", []byte(r.Policy()), policy.Options{})
 	if err != nil {
 		return nil, fmt.Errorf("a fault in Baleen made an invalid policy: %v", err) //nolint:errorlint // it is not the user's diagnostic
 	}
 	p.Unwrap = r.Unwrap
-	program, err := compiler.Policy(p)
+	program, err := compiler.Policy(context.Background(), p)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/baleen-xdp/baleen/internal/compiler"
@@ -30,7 +31,7 @@ func newJudges(program *compiler.Program, engine Engine) (judges, error) {
 	if engine == User {
 		return j, nil
 	}
-	spec, err := program.XDP(compiler.Report)
+	spec, err := program.XDP(context.Background(), compiler.Report)
 	if err == nil {
 		j.kernel, err = dataplane.NewTrial(spec)
 	}

@@ -34,11 +34,13 @@ func testFilter(t *testing.T, ports int) Filter {
 	for port := 1; port <= ports; port++ {
 		text += fmt.Sprintf("  - {name: p%d, match: udp dst port %[1]d, action: drop}\n", port)
 	}
-	p, err := policy.Parse("test", []byte(text), policy.Options{})
+	p, err := policy.Parse(t.Context(), "test", []byte(text), policy.Options{})
 	ok(t, err)
-	program, err := compiler.Policy(p)
+	program, err := compiler.Policy(t.Context(), p)
 	ok(t, err)
-	return Filter{Generate: func(hook bpfasm.Hook) (*ebpf.CollectionSpec, error) { return program.EBPF(hook, compiler.Live) }, Labels: program.Labels}
+	return Filter{Generate: func(hook bpfasm.Hook) (*ebpf.CollectionSpec, error) {
+		return program.EBPF(t.Context(), hook, compiler.Live)
+	}, Labels: program.Labels}
 }
 
 func (f Filter) spec(t *testing.T) *ebpf.CollectionSpec {

@@ -3,6 +3,7 @@
 package bundle
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -54,7 +55,7 @@ type Bundle struct {
 }
 
 // Freeze reads a policy as policy.Parse does, and keeps what that took.
-func Freeze(name string, text []byte, options policy.Options) (*policy.Policy, *Bundle, error) {
+func Freeze(ctx context.Context, name string, text []byte, options policy.Options) (*policy.Policy, *Bundle, error) {
 	b := &Bundle{
 		Manifest: Manifest{Format: Format, Name: name, Files: map[string]Digest{}, Hosts: map[string][]netip.Addr{}},
 		Contents: map[Digest][]byte{},
@@ -85,7 +86,7 @@ func Freeze(name string, text []byte, options policy.Options) (*policy.Policy, *
 		}
 		return b.Contents[b.Files[name]], nil
 	}
-	p, err := policy.Parse(name, text, options)
+	p, err := policy.Parse(ctx, name, text, options)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -127,7 +128,7 @@ func Assemble(m Manifest, fetch func(Digest) ([]byte, error)) (*Bundle, error) {
 var errNotBundled = errors.New("it was not stored with the policy")
 
 // Thaw reads the policy again. It opens no file and looks up no name, whatever the policy says.
-func (b *Bundle) Thaw(options policy.Options) (*policy.Policy, error) {
+func (b *Bundle) Thaw(ctx context.Context, options policy.Options) (*policy.Policy, error) {
 	options.Resolver = func(host string) ([]netip.Addr, error) {
 		if b.Hosts[host] == nil {
 			return nil, errNotBundled
@@ -141,5 +142,5 @@ func (b *Bundle) Thaw(options policy.Options) (*policy.Policy, error) {
 		}
 		return b.Contents[digest], nil
 	}
-	return policy.Parse(b.Name, b.Contents[b.Policy], options)
+	return policy.Parse(ctx, b.Name, b.Contents[b.Policy], options)
 }

@@ -22,7 +22,7 @@ func frozen(t *testing.T) (b *Bundle, list string) {
 		t.Fatal(err)
 	}
 	resolve := func(string) ([]netip.Addr, error) { return []netip.Addr{netip.MustParseAddr("198.51.100.9")}, nil }
-	_, b, err := Freeze(filepath.Join(dir, "policy.yaml"), []byte(text), policy.Options{Resolver: resolve})
+	_, b, err := Freeze(t.Context(), filepath.Join(dir, "policy.yaml"), []byte(text), policy.Options{Resolver: resolve})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,7 +41,7 @@ func TestThawNeedsNoDiskOrDNS(t *testing.T) {
 	if b, err = Assemble(manifest, b.fetch); err != nil {
 		t.Fatal(err)
 	}
-	p, err := b.Thaw(policy.Options{})
+	p, err := b.Thaw(t.Context(), policy.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -53,7 +53,7 @@ func TestThawNeedsNoDiskOrDNS(t *testing.T) {
 func TestThawOpensNoFile(t *testing.T) {
 	b, _ := frozen(t)
 	b.Files, b.Hosts = nil, nil
-	if _, err := b.Thaw(policy.Options{}); err == nil || strings.Count(err.Error(), errNotBundled.Error()) != 2 {
+	if _, err := b.Thaw(t.Context(), policy.Options{}); err == nil || strings.Count(err.Error(), errNotBundled.Error()) != 2 {
 		t.Errorf("want the list and the name refused, got %v", err)
 	}
 }

@@ -20,7 +20,7 @@ func load(t testing.TB, yaml string) *policy.Policy {
 	if !strings.HasPrefix(yaml, "version") {
 		yaml = "version: 1\n" + yaml
 	}
-	p, err := policy.Parse("policy.yaml", []byte(yaml), policy.Options{})
+	p, err := policy.Parse(t.Context(), "policy.yaml", []byte(yaml), policy.Options{})
 	if err != nil {
 		t.Fatalf("%v\n%s", err, yaml)
 	}
@@ -179,7 +179,7 @@ func TestDeadStepsCountNothing(t *testing.T) {
 	for range 150 {
 		yaml := gen.Policy(rng, 16)
 		p := load(t, yaml)
-		program, err := compiler.Policy(p)
+		program, err := compiler.Policy(t.Context(), p)
 		if err != nil {
 			t.Fatal(err)
 		}

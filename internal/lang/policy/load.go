@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,21 +26,21 @@ type Options struct {
 
 // Load reads a policy and the files that it names.
 // Mistakes in them come as one error that joins a *source.Diagnostic for each of the first few.
-func Load(path string, opts Options) (*Policy, error) {
+func Load(ctx context.Context, path string, opts Options) (*Policy, error) {
 	file, err := source.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	return load(file, opts)
+	return load(ctx, file, opts)
 }
 
 // Parse is Load for a policy in memory. The paths in it are relative to the folder of name.
-func Parse(name string, data []byte, opts Options) (*Policy, error) {
+func Parse(ctx context.Context, name string, data []byte, opts Options) (*Policy, error) {
 	file, err := source.Decode(name, string(data))
 	if err != nil {
 		return nil, err
 	}
-	return load(file, opts)
+	return load(ctx, file, opts)
 }
 
 // maxErrors is about a screenful.
@@ -61,7 +62,10 @@ var policySchema = schema{
 	example: "version: 1",
 }
 
-func load(file *source.File, opts Options) (*Policy, error) {
+func load(ctx context.Context, file *source.File, opts Options) (*Policy, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	root, err := parseYAML(file)
 	if err != nil {
 		return nil, err

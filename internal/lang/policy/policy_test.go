@@ -30,7 +30,7 @@ func parse(t testing.TB, text string, files ...string) (*policy.Policy, error) {
 			t.Fatal(err)
 		}
 	}
-	return policy.Parse(filepath.Join(folder, "p.yaml"), []byte(text), offline)
+	return policy.Parse(t.Context(), filepath.Join(folder, "p.yaml"), []byte(text), offline)
 }
 
 func mustParse(t testing.TB, text string, files ...string) *policy.Policy {
@@ -368,7 +368,7 @@ func TestAliasesCannotExplode(t *testing.T) {
 
 func TestProgressEnds(t *testing.T) {
 	var done []int64
-	_, err := policy.Parse("p", []byte(manyRules(5000, "drop")), policy.Options{Progress: func(_ string, n, _ int64) { done = append(done, n) }})
+	_, err := policy.Parse(t.Context(), "p", []byte(manyRules(5000, "drop")), policy.Options{Progress: func(_ string, n, _ int64) { done = append(done, n) }})
 	if err != nil || !slices.Equal(done, []int64{4096, 5000}) {
 		t.Errorf("got %v, %v", done, err)
 	}

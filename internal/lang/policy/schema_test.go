@@ -88,7 +88,7 @@ func TestJSONSchemaHasTheLoadersKeywords(t *testing.T) {
 			words = append(words, fmt.Sprint(word))
 		}
 		want := "write " + strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
-		_, err := Parse("p.yaml", []byte("version: 1\n"+strings.Replace(text, "WORD", "zzzzzzzzzzzz", 1)), Options{})
+		_, err := Parse(t.Context(), "p.yaml", []byte("version: 1\n"+strings.Replace(text, "WORD", "zzzzzzzzzzzz", 1)), Options{})
 		if err == nil || !strings.Contains(err.Error()+"\n", want+"\n") {
 			t.Errorf("%s: the schema means %q, and the loader says: %v", text, want, err)
 		}
@@ -142,7 +142,7 @@ func TestJSONSchemaAgreesWithTheLoader(t *testing.T) {
 	}
 	for _, text := range texts {
 		text = "version: 1\n" + text
-		_, loaded := Parse("p.yaml", []byte(text), Options{})
+		_, loaded := Parse(t.Context(), "p.yaml", []byte(text), Options{})
 		if validated := validate(text); (loaded == nil) != (validated == nil) {
 			t.Errorf("%s\nloader: %v\nschema: %v", text, loaded, validated)
 		}

@@ -36,8 +36,8 @@ type filter struct {
 func load(tb testing.TB) filter {
 	testbed.NeedRoot(tb)
 	const text = "version: 1\nrules: [{name: echo, match: udp dst port 7, action: drop}]"
-	program := must(compiler.Policy(must(policy.Parse("policy.yaml", []byte(text), policy.Options{}))))
-	loaded := must(ebpf.NewCollection(must(program.XDP(compiler.Live))))
+	program := must(compiler.Policy(tb.Context(), must(policy.Parse(tb.Context(), "policy.yaml", []byte(text), policy.Options{}))))
+	loaded := must(ebpf.NewCollection(must(program.XDP(tb.Context(), compiler.Live))))
 	tb.Cleanup(loaded.Close)
 	maps := loaded.Maps
 	return filter{loaded.Programs[bpfasm.ProgramName], sample.Source{

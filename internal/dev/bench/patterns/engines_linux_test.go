@@ -65,11 +65,11 @@ func policyEngine(b *testing.B, lines []string) engine {
 		text = strings.Replace(text, ", action", " and payload ~ @bad, action", 1) + "\npatterns: {bad: {file: bad.txt}}"
 		must(b, os.WriteFile(filepath.Join(folder, "bad.txt"), []byte(strings.Join(lines, "\n")), 0o600))
 	}
-	parsed, err := policy.Parse(filepath.Join(folder, "policy.yaml"), []byte("version: 1\n"+text), policy.Options{})
+	parsed, err := policy.Parse(b.Context(), filepath.Join(folder, "policy.yaml"), []byte("version: 1\n"+text), policy.Options{})
 	must(b, err)
-	program, err := compiler.Policy(parsed)
+	program, err := compiler.Policy(b.Context(), parsed)
 	must(b, err)
-	spec, err := program.XDP(compiler.Live)
+	spec, err := program.XDP(b.Context(), compiler.Live)
 	must(b, err)
 	collection, err := ebpf.NewCollection(spec)
 	must(b, err)

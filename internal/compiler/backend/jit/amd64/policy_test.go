@@ -24,7 +24,7 @@ func TestPolicies(t *testing.T) {
 		if round%4 == 0 {
 			yaml = gen.KeyPolicy(rng, 60+5*round)
 		}
-		p, err := policy.Parse("policy.yaml", []byte(yaml), policy.Options{})
+		p, err := policy.Parse(t.Context(), "policy.yaml", []byte(yaml), policy.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
