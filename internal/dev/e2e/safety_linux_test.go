@@ -136,7 +136,9 @@ func TestApplyWarnsOfItsOwnSSH(t *testing.T) {
 		var stderr strings.Builder
 		env := l.env(io.Discard, &stderr)
 		getenv := env.Getenv
-		env.Getenv = func(name string) string { return getenv(name) + map[string]string{"SSH_CONNECTION": c.connection}[name] }
+		env.Getenv = func(name string) string {
+			return getenv(name) + map[string]string{"SSH_CONNECTION": c.connection}[name]
+		}
 		l.Server.Do(func() {
 			code := cli.Run(env, []string{"apply", l.policy("name: r, action: drop, match: '" + c.match + "'"), "-i", c.iface})
 			if got := stderr.String(); code != 0 || !strings.Contains(got, c.want) || c.want == "" && strings.Contains(got, "SSH connection") {
