@@ -17,7 +17,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
-	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/kernel/testrun"
 	"github.com/baleen-xdp/baleen/internal/lang/lint"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/verdict"
@@ -73,7 +73,7 @@ func TestVerdicts(t *testing.T) {
 func TestVerdictsInKernel(t *testing.T) {
 	testbed.NeedRoot(t)
 	checkVerdicts(t, func(program *compiler.Program) judge {
-		trial := must(dataplane.NewTrial(must(program.XDP(t.Context(), compiler.Report))))
+		trial := must(testrun.Load(must(program.XDP(t.Context(), compiler.Report))))
 		t.Cleanup(trial.Close)
 		return func(frame []byte) verdict.Decision { return verdict.Decision(must(trial.Run(frame))) }
 	})

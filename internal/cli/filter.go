@@ -13,7 +13,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/ir"
-	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/kernel/testrun"
 )
 
 type filterEngine string
@@ -42,7 +42,7 @@ type filterJob struct {
 type linkMatcher struct {
 	link   capture.LinkType
 	run    compiler.Runner
-	kernel *dataplane.Trial // nil with the other engines
+	kernel *testrun.Program // nil with the other engines
 }
 
 func (a *app) filterCommand() *cobra.Command {
@@ -247,7 +247,7 @@ func (j *filterJob) matcherFor(link capture.LinkType) (*linkMatcher, error) {
 		if err != nil {
 			return nil, err
 		}
-		if m.kernel, err = dataplane.NewTrial(spec); err != nil {
+		if m.kernel, err = testrun.Load(spec); err != nil {
 			return nil, err
 		}
 	}

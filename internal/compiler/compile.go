@@ -107,9 +107,6 @@ const (
 	Report             // the whole verdict.Decision, for test runs
 )
 
-// CountersMap names the per-CPU array of verdict.Tally in an XDP program's collection.
-const CountersMap = bpfgen.CountersMap
-
 // XDP is EBPF for the usual hook.
 func (p *Program) XDP(ctx context.Context, mode Mode) (*ebpf.CollectionSpec, error) {
 	return p.EBPF(ctx, bpfasm.XDP, mode)

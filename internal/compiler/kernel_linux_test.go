@@ -57,7 +57,7 @@ func kernelAgrees(t *testing.T, text string, frames [][]byte) int {
 	}
 	for i, want := range judge.Tallies() {
 		var perCPU []verdict.Tally
-		if err := collection.Maps[compiler.CountersMap].Lookup(uint32(i), &perCPU); err != nil {
+		if err := collection.Maps[bpfasm.CountersMap].Lookup(uint32(i), &perCPU); err != nil {
 			t.Fatal(err)
 		}
 		var got verdict.Tally

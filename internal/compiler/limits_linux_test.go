@@ -18,7 +18,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
-	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/kernel/testrun"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/verdict"
@@ -42,10 +42,10 @@ func limitedSpec(tb testing.TB, yaml string, mode compiler.Mode) (*compiler.Prog
 	return program, spec
 }
 
-func limitedTrial(t *testing.T, yaml string) (*compiler.Program, *dataplane.Trial) {
+func limitedTrial(t *testing.T, yaml string) (*compiler.Program, *testrun.Program) {
 	t.Helper()
 	program, spec := limitedSpec(t, yaml, compiler.Report)
-	trial, err := dataplane.NewTrial(spec)
+	trial, err := testrun.Load(spec)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -165,7 +165,7 @@ func TestKernelLosesNoUpdateOfABucket(t *testing.T) {
 	}
 	senders.Wait()
 	var perCPU []verdict.Tally
-	if err := collection.Maps[compiler.CountersMap].Lookup(uint32(len(program.Labels)-1), &perCPU); err != nil {
+	if err := collection.Maps[bpfasm.CountersMap].Lookup(uint32(len(program.Labels)-1), &perCPU); err != nil {
 		t.Fatal(err)
 	}
 	var passed verdict.Tally

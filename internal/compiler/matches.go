@@ -1,14 +1,8 @@
 package compiler
 
-import (
-	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen/scanner"
-	"github.com/baleen-xdp/baleen/internal/verdict"
-)
+import "github.com/baleen-xdp/baleen/internal/verdict"
 
-// MatchesMap names the per-CPU array of verdict.Tally in which a Live program counts the matches of its patterns.
-const MatchesMap = scanner.MatchesMap
-
-// PatternLists names the entries of MatchesMap, in their order.
+// PatternLists names the entries of bpfasm.MatchesMap, in their order.
 func (p *Program) PatternLists() []verdict.PatternList {
 	lists := make([]verdict.PatternList, len(p.code.Databases))
 	for i, db := range p.code.Databases {

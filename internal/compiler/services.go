@@ -44,7 +44,7 @@ func (s *kernelServices) provide(b *bpfasm.Builder, service ir.Service) *bpfasm.
 	case overlay.Service:
 		return service.Generate(b)
 	case sample.Service:
-		return sample.Generate(b, s.program.Labels, bpfgen.FlagsMap)
+		return sample.Generate(b, s.program.Labels, bpfasm.FlagsMap)
 	case lower.OuterTag:
 		return bpfgen.StrippedTag(b)
 	default:

@@ -22,7 +22,7 @@ func newLimits(p *policy.Policy, c *counters) *limit.Rules {
 			}
 			if !filed[counter] {
 				filed[counter] = true
-				limits.Add(counter, c.labels[counter], r)
+				limits.Add(counter, c.labels[counter], bucketSpec(r.Limit), banSpec(r.Ban))
 			}
 		}
 	}
@@ -31,6 +31,26 @@ func newLimits(p *policy.Policy, c *counters) *limit.Rules {
 		add(route.Profile.Rules, c.profiles[route.Profile], c.routes[i])
 	}
 	return limits
+}
+
+var bucketKinds = map[policy.Per]limit.Per{
+	policy.PerRule: limit.PerRule, policy.PerSource: limit.PerSource, policy.PerDestination: limit.PerDestination,
+}
+
+func bucketSpec(l *policy.Limit) *limit.BucketSpec {
+	if l == nil {
+		return nil
+	}
+	return &limit.BucketSpec{
+		Tokens: l.Tokens, Period: l.Period, Burst: l.Burst, Bytes: l.Bytes, Per: bucketKinds[l.Per], Prefixes: limit.Prefixes(l.Prefixes),
+	}
+}
+
+func banSpec(b *policy.Ban) *limit.BanSpec {
+	if b == nil {
+		return nil
+	}
+	return &limit.BanSpec{For: b.For, Prefixes: limit.Prefixes(b.Prefixes)}
 }
 
 // ownCounter is the counter of a segment's one rule, on the packet's route.

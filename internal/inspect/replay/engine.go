@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/baleen-xdp/baleen/internal/compiler"
-	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/kernel/testrun"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -21,7 +21,7 @@ const (
 // judges is the one in user space and, before it for the frames that it can take, the kernel.
 type judges struct {
 	user   *compiler.Judge
-	kernel *dataplane.Trial // nil with the User engine
+	kernel *testrun.Program // nil with the User engine
 	// unfit counts the frames that the kernel could not take.
 	unfit int64
 }
@@ -33,7 +33,7 @@ func newJudges(program *compiler.Program, engine Engine) (judges, error) {
 	}
 	spec, err := program.XDP(context.Background(), compiler.Report)
 	if err == nil {
-		j.kernel, err = dataplane.NewTrial(spec)
+		j.kernel, err = testrun.Load(spec)
 	}
 	if err == nil {
 		j.user.ShareState(j.kernel.Words)

@@ -9,6 +9,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/verdict"
@@ -56,16 +57,16 @@ func (d Dataplane) eachBan(how pindir.Access, visit func(Ban, limit.Ban)) error 
 		if err != nil {
 			return err
 		}
-		store, err := mapMemory(array)
+		store, err := bpfsys.Mmap(array)
 		if err != nil {
 			return err
 		}
-		defer store.unmap()
+		defer store.Unmap()
 		var now unix.Timespec
 		if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
 			return fmt.Errorf("reading the clock: %w", err)
 		}
-		for ban := range limit.Store(store.words()).Bans(uint64(now.Nano())) {
+		for ban := range limit.Store(store.Words()).Bans(uint64(now.Nano())) {
 			visit(Ban{labels[ban.Banner], ban.Source, ban.Left}, ban)
 		}
 		return nil

@@ -9,12 +9,12 @@ import (
 	"testing"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
@@ -82,7 +82,7 @@ func TestKernelCountsOnceWhereverApplyStops(t *testing.T) {
 			_, err := d.Apply(filter, interfaces, Auto)
 			ok(t, err)
 			countOneMore("after a whole apply")
-			loaded, err = load(filter.spec(t), nil)
+			loaded, err = bpfsys.Load(filter.spec(t), nil)
 			ok(t, err)
 			for i, step := range steps[:min(last+1, len(steps))] {
 				ok(t, d.withPins(pindir.Changing, func(p *pins) error {
@@ -104,49 +104,6 @@ func packets(t *testing.T, d Dataplane) map[string]uint64 {
 		byRule[label.Rule] = status.Tallies[i].Packets
 	}
 	return byRule
-}
-
-func TestKernelReadsEveryCounter(t *testing.T) {
-	testbed.NeedRoot(t)
-	const ports = 300 // more than one batch
-	filter := testFilter(t, ports)
-	trial, err := NewTrial(filter.spec(t))
-	ok(t, err)
-	defer trial.Close()
-	for port := 1; port <= ports; port++ {
-		_, err := trial.Run(testbed.Layers{}.UDP(uint16(port), make([]byte, port)))
-		ok(t, err)
-	}
-	tallies, err := trial.Tallies()
-	ok(t, err)
-	for i, label := range filter.Labels {
-		if want := fmt.Sprint("p", tallies[i].Bytes-42); label.Rule[0] == 'p' && label.Rule != want {
-			t.Errorf("%s has %+v", label.Rule, tallies[i])
-		}
-	}
-}
-
-func TestKernelRefusalsNameTheirCause(t *testing.T) {
-	testbed.NeedRoot(t)
-	for want, code := range map[string]asm.Instructions{
-		"the helper bpf_skb_store_bytes":     {asm.FnSkbStoreBytes.Call(), asm.Return()},
-		"refused the filter (R0 !read_ok): ": {asm.Return()},
-	} {
-		_, err := load(&ebpf.CollectionSpec{Programs: map[string]*ebpf.ProgramSpec{
-			bpfasm.ProgramName: {Type: ebpf.XDP, License: "Dual MIT/GPL", Instructions: code},
-		}}, nil)
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-}
-
-func TestTooOld(t *testing.T) {
-	for release, want := range map[string]bool{"5.15.0-91-generic": true, "6.0.19": true, "6.1.0-18-amd64": false, "10.0": false, "odd": false} {
-		if tooOld(release) != want {
-			t.Errorf("tooOld(%q) is not %t", release, want)
-		}
-	}
 }
 
 func TestKernelMountsOnlyOverNothing(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
-	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
@@ -67,7 +67,7 @@ func (g generation) tallies() ([]verdict.Tally, error) {
 		return nil, err
 	}
 	defer release(counters)
-	return readTallies(counters)
+	return bpfsys.ReadTallies(counters)
 }
 
 // addGeneration pins a loaded filter, which no link runs yet.
@@ -90,7 +90,7 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, next *succe
 			err = errors.Join(err, loaded.Maps[bpfasm.NextMap].Pin(g.pin(nextName)))
 		}
 		return errors.Join(err,
-			loaded.Maps[compiler.CountersMap].Pin(g.pin(countersName)),
+			loaded.Maps[bpfasm.CountersMap].Pin(g.pin(countersName)),
 			g.pinMatches(loaded),
 			pinJSON(g.pin(aboutName), about{
 				Policy: filter.Policy, Applied: time.Now().UTC(), Labels: filter.Labels, Banners: filter.Banners, Sets: filter.Sets, Next: next,

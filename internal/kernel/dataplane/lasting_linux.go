@@ -8,7 +8,8 @@ import (
 
 	"github.com/cilium/ebpf"
 
-	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen"
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 	"github.com/baleen-xdp/baleen/internal/service/sample"
@@ -16,7 +17,7 @@ import (
 
 // lastingPins names the maps that all the generations of a namespace share.
 var lastingPins = map[string]string{
-	limit.BucketsMap: bucketsName, limit.BansMap: bansName, overlay.TrieMap: addedName, bpfgen.FlagsMap: flagsName,
+	limit.BucketsMap: bucketsName, limit.BansMap: bansName, overlay.TrieMap: addedName, bpfasm.FlagsMap: flagsName,
 	sample.SlotsMap: slotsName, sample.RingsMap: ringsName, sample.SeenMap: seenName,
 }
 
@@ -36,7 +37,7 @@ func (p *pins) load(spec *ebpf.CollectionSpec) (*ebpf.Collection, error) {
 		defer release(array)
 		existing[name] = array
 	}
-	loaded, err := load(spec, existing)
+	loaded, err := bpfsys.Load(spec, existing)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,8 @@ import (
 
 	"github.com/cilium/ebpf"
 
-	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -27,7 +28,7 @@ func (a about) matchLabels() (labels []verdict.Label) {
 }
 
 func (g generation) pinMatches(loaded *ebpf.Collection) error {
-	if counters := loaded.Maps[compiler.MatchesMap]; counters != nil {
+	if counters := loaded.Maps[bpfasm.MatchesMap]; counters != nil {
 		return counters.Pin(g.pin(matchesName))
 	}
 	return nil
@@ -42,7 +43,7 @@ func (g generation) eachMatch(a about, visit func(verdict.Label, verdict.Tally))
 		return err
 	}
 	defer release(counters)
-	tallies, err := readTallies(counters)
+	tallies, err := bpfsys.ReadTallies(counters)
 	if err != nil {
 		return err
 	}

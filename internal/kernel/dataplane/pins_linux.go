@@ -12,6 +12,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 )
 
@@ -88,7 +89,7 @@ func namespaceCookie() (uint64, error) {
 	defer func() { _ = unix.Close(fd) }()
 	cookie, err := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
 	if err != nil {
-		return 0, fmt.Errorf("this kernel cannot identify network namespaces: use Linux %d.%d or later", oldestMajor, oldestMinor)
+		return 0, fmt.Errorf("this kernel cannot identify network namespaces: use Linux %d.%d or later", bpfsys.OldestMajor, bpfsys.OldestMinor)
 	}
 	return cookie, nil
 }

@@ -6,10 +6,7 @@ import (
 	"errors"
 	"net/netip"
 
-	"github.com/cilium/ebpf"
-
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
-	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 var errNotLinux = errors.New("eBPF filters run only on Linux")
@@ -64,27 +61,3 @@ func Forwarding([]string) (string, error) { return "", errNotLinux }
 
 // OwnSubnets needs Linux.
 func OwnSubnets() ([]netip.Prefix, error) { return nil, errNotLinux }
-
-// A Trial needs Linux.
-type Trial struct{}
-
-// NewTrial needs Linux.
-func NewTrial(*ebpf.CollectionSpec) (*Trial, error) { return nil, errNotLinux }
-
-// Words needs Linux.
-func (*Trial) Words(string) []uint64 { return nil }
-
-// SetTime needs Linux.
-func (*Trial) SetTime(uint64) {}
-
-// Fits needs Linux.
-func (*Trial) Fits([]byte) bool { return false }
-
-// Run needs Linux.
-func (*Trial) Run([]byte) (uint32, error) { return 0, errNotLinux }
-
-// Tallies needs Linux.
-func (*Trial) Tallies() ([]verdict.Tally, error) { return nil, errNotLinux }
-
-// Close needs Linux.
-func (*Trial) Close() {}

@@ -9,6 +9,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
@@ -54,16 +55,16 @@ func (p *pins) fill(pin string, capacity int, taken func(s limit.Store, now uint
 		return Fill{}, fmt.Errorf("opening the %s: %w", pin, err)
 	}
 	defer release(array)
-	store, err := mapMemory(array)
+	store, err := bpfsys.Mmap(array)
 	if err != nil {
 		return Fill{}, err
 	}
-	defer store.unmap()
+	defer store.Unmap()
 	var now unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
 		return Fill{}, fmt.Errorf("reading the clock: %w", err)
 	}
-	return Fill{taken(store.words(), uint64(now.Nano())), capacity}, nil
+	return Fill{taken(store.Words(), uint64(now.Nano())), capacity}, nil
 }
 
 // tableBytes is the size of the maps that a program only reads.

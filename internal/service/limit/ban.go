@@ -10,7 +10,6 @@ import (
 
 	"github.com/cilium/ebpf/asm"
 
-	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -41,7 +40,7 @@ type sentence struct {
 }
 
 // newSentence keeps the bans of a rule that only monitors apart, so that they do not come into force with the rule.
-func newSentence(label verdict.Label, b *policy.Ban) sentence {
+func newSentence(label verdict.Label, b *BanSpec) sentence {
 	var monitors uint64
 	if !label.Verdict.Final() {
 		monitors = 1

@@ -7,7 +7,6 @@ import (
 
 	"github.com/cilium/ebpf/asm"
 
-	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -47,13 +46,13 @@ type tariff struct {
 	masks    masks
 }
 
-func newTariff(label verdict.Label, l *policy.Limit) tariff {
+func newTariff(label verdict.Label, l *BucketSpec) tariff {
 	price, fraction := math.Modf(float64(l.Period) * (1 << tickShift) / l.Tokens)
 	t := tariff{price: uint64(price), burst: l.Burst, winners: 1, region: region{hallSets, lobbySets - 1}, masks: newMasks(l.Prefixes)}
 	if l.Bytes {
 		t.bytes, t.fraction = 1, uint32(fraction*(1<<32))
 	}
-	if l.Per == policy.PerRule {
+	if l.Per == PerRule {
 		t.winners, t.region = 0, region{hallSets + lobbySets, ruleSets - 1}
 	}
 	t.credit = t.cost(l.Burst)

@@ -9,7 +9,6 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -62,14 +61,14 @@ type row struct {
 	ban    sentence
 }
 
-// Add records the limit and the ban of a rule under its counter.
-func (r *Rules) Add(counter uint32, label verdict.Label, rule *policy.Rule) {
+// Add records the limit and the ban of a rule under its counter. Either may be nil.
+func (r *Rules) Add(counter uint32, label verdict.Label, bucket *BucketSpec, ban *BanSpec) {
 	var next row
-	if rule.Limit != nil {
-		next.bucket = newTariff(label, rule.Limit)
+	if bucket != nil {
+		next.bucket = newTariff(label, bucket)
 	}
-	if rule.Ban != nil {
-		next.ban = newSentence(label, rule.Ban)
+	if ban != nil {
+		next.ban = newSentence(label, ban)
 		r.Banners = append(r.Banners, Banner{label, next.ban.id})
 	}
 	r.rowOf = append(r.rowOf, make([]uint32, max(0, int(counter)+1-len(r.rowOf)))...)

@@ -6,8 +6,6 @@ import (
 	"unsafe"
 
 	"github.com/cilium/ebpf/asm"
-
-	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
 
 const (
@@ -27,7 +25,7 @@ type masks struct {
 	ip4 uint32
 }
 
-func newMasks(p policy.Prefixes) masks {
+func newMasks(p Prefixes) masks {
 	leading := func(bits int) uint32 { return ^(uint32(math.MaxUint32) >> max(bits, 0)) }
 	m := masks{ip4: leading(p.IPv4)}
 	for i := range m.ip6 {

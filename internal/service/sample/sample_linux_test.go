@@ -11,7 +11,6 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/compiler"
-	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service/sample"
@@ -41,7 +40,7 @@ func load(tb testing.TB) filter {
 	tb.Cleanup(loaded.Close)
 	maps := loaded.Maps
 	return filter{loaded.Programs[bpfasm.ProgramName], sample.Source{
-		Maps:   sample.Maps{Flags: maps[bpfgen.FlagsMap], Slots: maps[sample.SlotsMap], Rings: maps[sample.RingsMap], Seen: maps[sample.SeenMap]},
+		Maps:   sample.Maps{Flags: maps[bpfasm.FlagsMap], Slots: maps[sample.SlotsMap], Rings: maps[sample.RingsMap], Seen: maps[sample.SeenMap]},
 		Labels: func() ([]verdict.Label, error) { return program.Labels, nil },
 		Check:  func() error { return nil },
 	}}

@@ -15,19 +15,13 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 )
 
-// CountersMap names the per-CPU array of counters, each a count of packets and one of bytes.
-const CountersMap = "baleen_counters"
-
-// FlagsMap names the array whose one value is the words that ir.Flag reads.
-const FlagsMap = "baleen_flags"
-
 // Options adapts a program to its use.
 type Options struct {
 	Hook bpfasm.Hook
 	// ResultMask, unless it is 0, selects the bits of the function's result that are an XDP action, which the
 	// program returns as its hook spells it.
 	ResultMask uint32
-	// CountMatches adds scanner.MatchesMap.
+	// CountMatches adds bpfasm.MatchesMap.
 	CountMatches bool
 	// Service adds the function that provides a service. It gets the context and then the call's arguments, may use
 	// 288 bytes of stack in calls six deep, and may move the packet.
@@ -112,7 +106,7 @@ func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
 	}
 	if f.Counters > 0 {
 		g.counters = g.object.AddMap(&ebpf.MapSpec{
-			Name: CountersMap, Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: 16, MaxEntries: uint32(f.Counters),
+			Name: bpfasm.CountersMap, Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: 16, MaxEntries: uint32(f.Counters),
 		})
 	}
 	g.main()

@@ -87,8 +87,8 @@ func (f *function) apply(op asm.ALUOp, dst asm.Register, y *ir.Value) {
 
 func (f *function) readFlag(dst asm.Register, index uint32) {
 	const mappable = 1 << 10 // BPF_F_MMAPABLE, so that one flag can be written without the others
-	f.object.AddMap(&ebpf.MapSpec{Name: FlagsMap, Type: ebpf.Array, KeySize: 4, ValueSize: 4 * ir.Flags, MaxEntries: 1, Flags: mappable})
-	f.Emit(asm.LoadMapValue(dst, 0, 4*index).WithReference(FlagsMap), asm.LoadMem(dst, dst, 0, asm.Word))
+	f.object.AddMap(&ebpf.MapSpec{Name: bpfasm.FlagsMap, Type: ebpf.Array, KeySize: 4, ValueSize: 4 * ir.Flags, MaxEntries: 1, Flags: mappable})
+	f.Emit(asm.LoadMapValue(dst, 0, 4*index).WithReference(bpfasm.FlagsMap), asm.LoadMem(dst, dst, 0, asm.Word))
 }
 
 func (f *function) readTable(dst asm.Register, v *ir.Value) {

@@ -15,24 +15,20 @@ import (
 // A counting program credits each scan that matches to the pattern that ended it. The stage that finds the match notes
 // the pattern in the scan, from what it has at hand, so nothing is scanned twice.
 
-// MatchesMap names a per-CPU array of verdict.Tally, of which only the packets are used.
-// It has an entry for each pattern of each database, in their order.
-const MatchesMap = "baleen_matches"
-
 // scanCredit takes the place of what is spent, which is of no use after a match or in settling.
 var scanCredit = scanSpent
 
 // cellShift is where follow returns the offset of the cell that matched, above the 32 bits of its count of bytes.
 const cellShift = 48
 
-// NewCounting is New for a program that counts matches in MatchesMap. It has no such map if there are no patterns.
+// NewCounting is New for a program that counts matches in bpfasm.MatchesMap. It has no such map if there are no patterns.
 func NewCounting(b *bpfasm.Builder, dbs []*regex.Database) (*Set, error) {
 	return newSet(b, dbs, tunedAllowance, true)
 }
 
 func matchesSpec(patterns int) *ebpf.MapSpec {
 	return &ebpf.MapSpec{
-		Name: MatchesMap, Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: uint32(unsafe.Sizeof(verdict.Tally{})), MaxEntries: uint32(patterns),
+		Name: bpfasm.MatchesMap, Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: uint32(unsafe.Sizeof(verdict.Tally{})), MaxEntries: uint32(patterns),
 	}
 }
 

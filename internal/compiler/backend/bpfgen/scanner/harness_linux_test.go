@@ -71,7 +71,7 @@ func loadWithFlags(t testing.TB, flags uint32, tuning allowance, dbs ...*regex.D
 		t.Fatal(err)
 	}
 	t.Cleanup(collection.Close)
-	return &harness{t, collection.Programs[bpfasm.ProgramName], collection.Maps[MatchesMap]}
+	return &harness{t, collection.Programs[bpfasm.ProgramName], collection.Maps[bpfasm.MatchesMap]}
 }
 
 // dispatch returns xdpAborted unless the frame's database is in its range.

@@ -1,9 +1,8 @@
-package dataplane
+package bpfsys
 
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"unicode"
@@ -15,14 +14,11 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
-	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// The oldest kernel that Baleen is tested on.
-const oldestMajor, oldestMinor = 6, 1
-
-// load hands a program to the kernel, and puts a refusal in the operator's terms.
-func load(spec *ebpf.CollectionSpec, existing map[string]*ebpf.Map) (*ebpf.Collection, error) {
+// Load hands a program to the kernel, and puts a refusal in the operator's terms.
+// The program uses the existing maps in place of new ones of the same names.
+func Load(spec *ebpf.CollectionSpec, existing map[string]*ebpf.Map) (*ebpf.Collection, error) {
 	collection, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: existing})
 	if err == nil {
 		return collection, nil
@@ -38,10 +34,10 @@ func load(spec *ebpf.CollectionSpec, existing map[string]*ebpf.Map) (*ebpf.Colle
 	}
 	if helper, missing := missingHelper(spec.Programs[bpfasm.ProgramName]); missing {
 		return nil, fmt.Errorf("this kernel does not offer the helper %s: use Linux %d.%d or later",
-			helperName(helper), oldestMajor, oldestMinor)
+			helperName(helper), OldestMajor, OldestMinor)
 	}
 	if release := kernelRelease(); tooOld(release) {
-		return nil, fmt.Errorf("this kernel (%s) cannot load the filter: use Linux %d.%d or later", release, oldestMajor, oldestMinor)
+		return nil, fmt.Errorf("this kernel (%s) cannot load the filter: use Linux %d.%d or later", release, OldestMajor, OldestMinor)
 	}
 	switch {
 	case errors.Is(err, unix.ENOSYS):
@@ -95,48 +91,5 @@ func kernelRelease() string {
 func tooOld(release string) bool {
 	var major, minor int
 	_, err := fmt.Sscanf(release, "%d.%d", &major, &minor)
-	return err == nil && (major < oldestMajor || major == oldestMajor && minor < oldestMinor)
+	return err == nil && (major < OldestMajor || major == OldestMajor && minor < OldestMinor)
 }
-
-// readTallies sums a per-CPU array of counters over the CPUs.
-func readTallies(counters *ebpf.Map) ([]verdict.Tally, error) {
-	const batch = 256
-	cpus, err := ebpf.PossibleCPU()
-	if err != nil {
-		return nil, err
-	}
-	tallies := make([]verdict.Tally, counters.MaxEntries())
-	keys, values := make([]uint32, batch), make([]verdict.Tally, batch*cpus)
-	var cursor ebpf.MapBatchCursor
-	for {
-		count, err := counters.BatchLookup(&cursor, keys, values, nil)
-		for i, value := range values[:count*cpus] {
-			tallies[keys[i/cpus]].Add(value)
-		}
-		if errors.Is(err, ebpf.ErrKeyNotExist) {
-			return tallies, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("reading counters: %w", err)
-		}
-	}
-}
-
-// awaitRunningPrograms returns when every run of a program that began before the call has ended. The kernel
-// promises that of an update to a map of maps. membarrier(2) does too, but not on hosts with nohz_full.
-func awaitRunningPrograms() error {
-	spec := &ebpf.MapSpec{Type: ebpf.Array, KeySize: 4, ValueSize: 4, MaxEntries: 1}
-	inner, err := ebpf.NewMap(spec)
-	if err != nil {
-		return err
-	}
-	defer release(inner)
-	outer, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.ArrayOfMaps, KeySize: 4, ValueSize: 4, MaxEntries: 1, InnerMap: spec})
-	if err != nil {
-		return err
-	}
-	defer release(outer)
-	return outer.Put(uint32(0), inner)
-}
-
-// release closes a descriptor through which nothing is buffered, so that an error could not matter.
-func release(descriptor io.Closer) { _ = descriptor.Close() }

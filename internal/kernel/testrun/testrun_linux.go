@@ -1,4 +1,4 @@
-package dataplane
+package testrun
 
 import (
 	"fmt"
@@ -8,23 +8,23 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
-	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 const ethernetHeader = 14
 
-// A Trial runs a program in the kernel on frames from user space. It attaches and pins nothing.
-type Trial struct {
+// A Program is loaded in the kernel, and attached nowhere.
+type Program struct {
 	collection *ebpf.Collection
 	longest    int
-	memories   map[string]memory
+	memories   map[string]bpfsys.Memory
 }
 
-// NewTrial loads a program.
-func NewTrial(spec *ebpf.CollectionSpec) (*Trial, error) {
-	collection, err := load(spec, nil)
+// Load loads a program.
+func Load(spec *ebpf.CollectionSpec) (*Program, error) {
+	collection, err := bpfsys.Load(spec, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -33,24 +33,24 @@ func NewTrial(spec *ebpf.CollectionSpec) (*Trial, error) {
 		collection.Close()
 		return nil, fmt.Errorf("this kernel does not allow test runs of XDP programs: %w", err)
 	}
-	t := &Trial{collection, longest, map[string]memory{}}
+	p := &Program{collection, longest, map[string]bpfsys.Memory{}}
 	for _, name := range []string{limit.BucketsMap, limit.BansMap, limit.ClockMap} {
 		if array := collection.Maps[name]; array != nil {
-			if t.memories[name], err = mapMemory(array); err != nil {
-				t.Close()
+			if p.memories[name], err = bpfsys.Mmap(array); err != nil {
+				p.Close()
 				return nil, err
 			}
 		}
 	}
-	return t, nil
+	return p, nil
 }
 
 // Words returns the memory of one of package limit's maps, which lasts until Close, or nil if the program has no such map.
-func (t *Trial) Words(name string) []uint64 { return t.memories[name].words() }
+func (p *Program) Words(name string) []uint64 { return p.memories[name].Words() }
 
 // SetTime sets the clock of a program that was compiled to report, in nanoseconds.
-func (t *Trial) SetTime(nanoseconds uint64) {
-	if clock := t.Words(limit.ClockMap); clock != nil {
+func (p *Program) SetTime(nanoseconds uint64) {
+	if clock := p.Words(limit.ClockMap); clock != nil {
 		clock[0] = nanoseconds
 	}
 }
@@ -67,30 +67,30 @@ func firstBufferSize() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer release(probe)
+	defer func() { _ = probe.Close() }()
 	size, err := probe.Run(&ebpf.RunOptions{Data: make([]byte, os.Getpagesize())})
 	return int(size), err
 }
 
 // Fits reports whether the program would see the frame whole.
-func (t *Trial) Fits(frame []byte) bool {
-	return ethernetHeader <= len(frame) && len(frame) <= t.longest
+func (p *Program) Fits(frame []byte) bool {
+	return ethernetHeader <= len(frame) && len(frame) <= p.longest
 }
 
 // Run returns the program's result for a frame that fits.
-func (t *Trial) Run(frame []byte) (uint32, error) {
-	return t.collection.Programs[bpfasm.ProgramName].Run(&ebpf.RunOptions{Data: frame})
+func (p *Program) Run(frame []byte) (uint32, error) {
+	return p.collection.Programs[bpfasm.ProgramName].Run(&ebpf.RunOptions{Data: frame})
 }
 
 // Tallies returns the program's counters.
-func (t *Trial) Tallies() ([]verdict.Tally, error) {
-	return readTallies(t.collection.Maps[compiler.CountersMap])
+func (p *Program) Tallies() ([]verdict.Tally, error) {
+	return bpfsys.ReadTallies(p.collection.Maps[bpfasm.CountersMap])
 }
 
 // Close unloads the program.
-func (t *Trial) Close() {
-	for _, m := range t.memories {
-		m.unmap()
+func (p *Program) Close() {
+	for _, m := range p.memories {
+		m.Unmap()
 	}
-	t.collection.Close()
+	p.collection.Close()
 }

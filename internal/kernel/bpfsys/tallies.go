@@ -1,0 +1,33 @@
+package bpfsys
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// ReadTallies sums a per-CPU array of counters over the CPUs.
+func ReadTallies(counters *ebpf.Map) ([]verdict.Tally, error) {
+	const batch = 256
+	cpus, err := ebpf.PossibleCPU()
+	if err != nil {
+		return nil, err
+	}
+	tallies := make([]verdict.Tally, counters.MaxEntries())
+	keys, values := make([]uint32, batch), make([]verdict.Tally, batch*cpus)
+	var cursor ebpf.MapBatchCursor
+	for {
+		count, err := counters.BatchLookup(&cursor, keys, values, nil)
+		for i, value := range values[:count*cpus] {
+			tallies[keys[i/cpus]].Add(value)
+		}
+		if errors.Is(err, ebpf.ErrKeyNotExist) {
+			return tallies, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("reading counters: %w", err)
+		}
+	}
+}
