@@ -1,10 +1,9 @@
 package rexdb
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
-	"os/exec"
+	"slices"
 	"testing"
 
 	"github.com/cilium/ebpf"
@@ -14,32 +13,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen/scanner"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 )
-
-// printWorkloads turns the workloads of the acceptance checks into JSON.
-const printWorkloads = `
-import base64, json, random, sys
-from kit import workloads
-rng = random.Random(sys.argv[1])
-print(json.dumps([
-    {"Name": name, "Lines": lines, "Payloads": [base64.b64encode(make(rng, 1500)).decode() for make in makers * 3]}
-    for name, (lines, makers) in workloads.pattern_sets(rng).items()]))
-`
-
-type workload struct {
-	Name     string
-	Lines    []string
-	Payloads [][]byte
-}
-
-func workloads(b *testing.B) (all []workload) {
-	python := exec.Command(testbed.NeedTool(b, "python3"), "-B", "-c", printWorkloads, fmt.Sprint(testbed.Rand(b).Uint32()))
-	python.Dir = testbed.Shared(b, "acceptance")
-	output, err := python.Output()
-	ok(b, err)
-	ok(b, json.Unmarshal(output, &all))
-	return all
-}
 
 // generated returns a program that scans a UDP payload as a policy does, or with no database does nothing.
 func generated(b *testing.B, db *regex.Database) *ebpf.Program {
@@ -84,12 +59,17 @@ func race(b *testing.B, frame []byte, programs ...*ebpf.Program) (results []uint
 // x-generated leaves out what an empty program takes, and x-program does not. Run it with -benchtime 1x.
 func BenchmarkHeader(b *testing.B) {
 	c, empty := newCaller(b, currentCaller(b), "single_shot"), generated(b, nil)
-	for _, w := range workloads(b) {
+	rng := testbed.Rand(b)
+	for _, w := range regextest.Workloads(rng) {
+		var payloads [][]byte
+		for _, generate := range slices.Repeat(w.Traffic, 3) {
+			payloads = append(payloads, generate(rng, 1500))
+		}
 		peer := generated(b, c.load(w.Lines...))
 		for _, size := range []int{512, 1500} {
 			b.Run(fmt.Sprint(w.Name, "/", size), func(b *testing.B) {
 				var ours, theirs, overhead float64
-				for _, payload := range w.Payloads {
+				for _, payload := range payloads {
 					frame := append(make([]byte, udpHeaders), payload[:size-udpHeaders]...)
 					results, times := race(b, frame, c.Programs["single_shot"], peer, empty)
 					if results[0] > math.MaxInt32 || min(results[0], 1) != results[1] {
@@ -97,7 +77,7 @@ func BenchmarkHeader(b *testing.B) {
 					}
 					ours, theirs, overhead = ours+times[0], theirs+times[1], overhead+times[2]
 				}
-				b.ReportMetric((ours-overhead)/float64(len(w.Payloads)), "ns/op")
+				b.ReportMetric((ours-overhead)/float64(len(payloads)), "ns/op")
 				b.ReportMetric((ours-overhead)/(theirs-overhead), "x-generated")
 				b.ReportMetric(ours/theirs, "x-program")
 			})

@@ -23,7 +23,7 @@ func (r row) series(name string, dashed bool, of func(c cell, frameSize int) flo
 func kernelSeries(rows []row, of func(c cost, frameSize int) float64) []chart.Series {
 	all := []chart.Series{rows[0].series("no regex", false, func(c cell, size int) float64 { return of(c.noRegex, size) })}
 	for _, r := range rows {
-		all = append(all, r.series(r.name, false, func(c cell, size int) float64 { return of(c.kernel, size) }))
+		all = append(all, r.series(r.Name, false, func(c cell, size int) float64 { return of(c.kernel, size) }))
 	}
 	return all
 }
@@ -65,7 +65,7 @@ func drawCharts(b *testing.B, folder string, rows []row) {
 		draw(name, "A policy in the kernel, on "+where, rate,
 			kernelSeries(rows, func(c cost, _ int) float64 { return c.millionsASecond(allCores) }))
 		for _, r := range rows {
-			draw(name+" "+r.name, fmt.Sprintf("Patterns: %s, on %s", r.name, where), rate, engineSeries(r, allCores))
+			draw(name+" "+r.Name, fmt.Sprintf("Patterns: %s, on %s", r.Name, where), rate, engineSeries(r, allCores))
 		}
 	}
 	draw("100gbe", "Cores for 100 GbE: a projection from test runs, without the driver", "cores", kernelSeries(rows, cost.coresFor100GbE))

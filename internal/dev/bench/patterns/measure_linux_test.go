@@ -43,7 +43,7 @@ type cell struct {
 
 // A row is a workload's cells, by frameSizes.
 type row struct {
-	workload
+	regextest.Workload
 	cells []cell
 }
 
@@ -86,21 +86,21 @@ func mean(values []float64) (sum float64) {
 	return sum / float64(len(values))
 }
 
-func measureWorkload(b *testing.B, rng *rand.Rand, w workload, peers hyperscans, baseline []cell) row {
-	r := row{workload: w}
-	engines := []engine{peers.engine(b, w.lines), policyEngine(b, w.lines), rexEngine(b, w.lines), goEngine(b, w.lines)}
-	count := len(w.traffic) * payloadsPerKind
+func measureWorkload(b *testing.B, rng *rand.Rand, w regextest.Workload, peers hyperscans, baseline []cell) row {
+	r := row{Workload: w}
+	engines := []engine{peers.engine(b, w.Lines), policyEngine(b, w.Lines), rexEngine(b, w.Lines), goEngine(b, w.Lines)}
+	count := len(w.Traffic) * payloadsPerKind
 	for i, size := range frameSizes {
 		c := baseline[i]
 		for n := range count {
-			payload := w.traffic[n%len(w.traffic)](rng, size-headers)
+			payload := w.Traffic[n%len(w.Traffic)](rng, size-headers)
 			var want bool
 			for e, sum := range []*cost{&c.hyperscan, &c.kernel, &c.rex, &c.regexp} {
 				took, matched := measure(engines[e], payload)
 				if e == 0 {
 					want = matched
 				} else if matched != want {
-					b.Fatalf("%s: engine %d and Hyperscan differ on %q", w.name, e, payload)
+					b.Fatalf("%s: engine %d and Hyperscan differ on %q", w.Name, e, payload)
 				}
 				*sum = sum.plus(cost{took.alone / float64(count), took.together / float64(count)})
 			}
@@ -132,12 +132,12 @@ func BenchmarkPatterns(b *testing.B) {
 		baseline[i].noRegex, _ = measure(noRegex, payload)
 	}
 	var rows []row
-	for _, w := range workloads(rng) {
+	for _, w := range regextest.Workloads(rng) {
 		rows = append(rows, measureWorkload(b, rng, w, peers, baseline))
 	}
 	printTables(rows)
 
-	lines := signatures(rng, 1000)
+	lines := regextest.RandomSignatures(rng, 1000)
 	printCompileTimes(len(lines), bestTime(func() {
 		db, err := rex.Compile(lines...)
 		must(b, err)

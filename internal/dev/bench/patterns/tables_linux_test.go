@@ -79,7 +79,7 @@ func printRatios(title string, rows []row, ratio func(cell) float64) {
 	for _, r := range rows {
 		ratios := r.values(func(c cell, _ int) float64 { return ratio(c) })
 		all = append(all, ratios...)
-		printRow(r.name, append(ratios, geometricMean(ratios)))
+		printRow(r.Name, append(ratios, geometricMean(ratios)))
 	}
 	fmt.Printf("\nGeometric mean %s, from %s to %s.\n", figure(geometricMean(all)), figure(slices.Min(all)), figure(slices.Max(all)))
 }
@@ -88,7 +88,7 @@ func printKernel(title string, rows []row, of func(c cost, frameSize int) float6
 	printHead(title)
 	printRow("no regex", rows[0].values(func(c cell, size int) float64 { return of(c.noRegex, size) }))
 	for _, r := range rows {
-		printRow(r.name, r.values(func(c cell, size int) float64 { return of(c.kernel, size) }))
+		printRow(r.Name, r.values(func(c cell, size int) float64 { return of(c.kernel, size) }))
 	}
 }
 

@@ -1,27 +1,26 @@
-package patterns
+package regextest
 
 import (
 	"fmt"
 	"math/rand/v2"
-
-	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 )
 
-// A workload is a list of patterns, and the kinds of payload that it meets.
-type workload struct {
-	name    string
-	lines   []string
-	traffic []func(rng *rand.Rand, size int) []byte
+// A Workload is a list of patterns, and the kinds of payload that it meets.
+type Workload struct {
+	Name    string
+	Lines   []string
+	Traffic []func(rng *rand.Rand, size int) []byte
 }
 
-func workloads(rng *rand.Rand) []workload {
-	usual := []func(*rand.Rand, int) []byte{regextest.Noise, regextest.Prose}
-	return []workload{
+// Workloads returns those of docs/performance.md.
+func Workloads(rng *rand.Rand) []Workload {
+	usual := []func(*rand.Rand, int) []byte{Noise, Prose}
+	return []Workload{
 		{"two short", []string{`/botnet/`, `/o{3,12}/`}, usual},
 		{"allowlist", []string{
 			`/^\xff{4}(info|rules|players)\x00?\z/`, `/^\xff{4}[TW].{4,24}\z/s`, `/^\x05\x00\xff{2}.{12}/s`,
 			`/^\xfe\xfd[\x00\x09].{4}/s`, `/^TS3INIT1.{5}/s`, `/^[\xc0-\xcf]\x00{3}\x01[\x08-\x14]/`,
-		}, []func(*rand.Rand, int) []byte{regextest.Noise, handshake}},
+		}, []func(*rand.Rand, int) []byte{Noise, handshake}},
 		{"reflection", []string{
 			`/^NOTIFY \* HTTP.*ssdp:alive/si`, `/^.{4}\x00\x01\x00\x00END\r/s`, `/^[\x16\x1e]\x82.{2}\x00/s`,
 			`/urn:schemas-upnp-org:device/`, `/defaultNamingContext/`, `/<wsd:ProbeMatches>/`,
@@ -29,13 +28,13 @@ func workloads(rng *rand.Rand) []workload {
 		}, usual},
 		{"no literal", []string{`/[0-9a-f]{6}:[0-9a-f]{6}/`, `/[A-Z]{10}\d{8}/`}, usual},
 		{"30 with gaps", gapped(rng, 30), usual},
-		{"100 signatures", signatures(rng, 100), usual},
-		{"1,000 signatures", signatures(rng, 1000), usual},
+		{"100 signatures", RandomSignatures(rng, 100), usual},
+		{"1,000 signatures", RandomSignatures(rng, 1000), usual},
 	}
 }
 
 func word(rng *rand.Rand, shortest, longest int) []byte {
-	return regextest.Text(rng, "abcdefghijklmnopqrstuvwxyz", shortest+rng.IntN(longest-shortest+1))
+	return Text(rng, "abcdefghijklmnopqrstuvwxyz", shortest+rng.IntN(longest-shortest+1))
 }
 
 func gapped(rng *rand.Rand, count int) (lines []string) {
@@ -45,14 +44,14 @@ func gapped(rng *rand.Rand, count int) (lines []string) {
 	return lines
 }
 
-// signatures each begin with a literal of six bytes or more, which is binary in one of four.
-func signatures(rng *rand.Rand, count int) (lines []string) {
+// RandomSignatures returns patterns that each begin with a literal of six bytes or more, which is binary in one of four.
+func RandomSignatures(rng *rand.Rand, count int) (lines []string) {
 	endings := []string{`/`, `\d{1,5}/`, `:\w+;/i`, ` *=/`, `.{0,10}tail/s`, `(get|set)/`, `\x00\x01[^\x00]{3}/`}
 	for i := range count {
 		literal := word(rng, 6, 13)
 		if i%4 == 3 {
 			literal = nil
-			for _, b := range regextest.Noise(rng, 6+rng.IntN(4)) {
+			for _, b := range Noise(rng, 6+rng.IntN(4)) {
 				literal = fmt.Appendf(literal, `\x%02x`, b)
 			}
 		}
@@ -63,5 +62,5 @@ func signatures(rng *rand.Rand, count int) (lines []string) {
 
 // handshake is traffic that the allowlist takes.
 func handshake(rng *rand.Rand, size int) []byte {
-	return append([]byte{0xc3, 0, 0, 0, 1, 8}, regextest.Noise(rng, size)...)[:size]
+	return append([]byte{0xc3, 0, 0, 0, 1, 8}, Noise(rng, size)...)[:size]
 }
