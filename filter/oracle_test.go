@@ -251,7 +251,7 @@ func TestEnginesAgree(t *testing.T) {
 
 // table returns the rows of a file of libpcap's tests.
 func table(t *testing.T, name string) (rows [][]string) {
-	for line := range strings.Lines(string(must(os.ReadFile(testbed.Shared(t, "data/filters/"+name))))) {
+	for line := range strings.Lines(string(must(os.ReadFile(testbed.Data(t, "filters/"+name))))) {
 		rows = append(rows, strings.Split(strings.TrimSuffix(line, "\n"), "\t"))
 	}
 	return rows[1:]
@@ -259,7 +259,7 @@ func table(t *testing.T, name string) (rows [][]string) {
 
 func TestLibpcapVerdicts(t *testing.T) {
 	for _, row := range table(t, "apply.tsv") {
-		packets := readPackets(must(os.ReadFile(testbed.Shared(t, "data/filters/savefiles/"+row[0]))))
+		packets := readPackets(must(os.ReadFile(testbed.Data(t, "filters/savefiles/"+row[0]))))
 		var got string
 		for _, matched := range newSample(packets[0].Link, packets).verdicts(t, row[1]) {
 			got += map[bool]string{false: "0", true: "1"}[matched]

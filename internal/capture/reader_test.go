@@ -221,7 +221,7 @@ func TestLongestPacketAndLongerBlock(t *testing.T) {
 // publicCaptures returns the number of packets of each, as its index gives it.
 func publicCaptures(t *testing.T) map[string]int {
 	counts := map[string]int{}
-	for _, folder := range []string{testbed.Shared(t, "data/captures"), testbed.Shared(t, "data/pcapng")} {
+	for _, folder := range []string{testbed.Data(t, "captures"), testbed.Data(t, "pcapng")} {
 		index, err := os.ReadFile(filepath.Join(folder, "INDEX.tsv"))
 		if err != nil {
 			t.Fatal(err)

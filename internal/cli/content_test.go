@@ -10,7 +10,7 @@ import (
 
 func TestAFileThatShrinksIsAnError(t *testing.T) {
 	if runtime.GOOS != "linux" {
-		t.Skip("other systems read the file, or keep its pages")
+		t.Skip("needs Linux: other systems read the file, or keep its pages")
 	}
 	path := filepath.Join(t.TempDir(), "long")
 	if err := os.WriteFile(path, make([]byte, mappedFrom), 0o600); err != nil {

@@ -26,7 +26,7 @@ func loadXDPFilter(b *testing.B, features string, sources []netip.Addr) *ebpf.Pr
 	name := "xdpfilt_alw_" + features
 	paths, _ := filepath.Glob("/usr/lib/*/bpf/" + name + ".o")
 	if len(paths) == 0 {
-		testbed.Missing(b, "needs Debian's xdp-tools")
+		testbed.Missing(b, "Debian's xdp-tools")
 	}
 	spec, err := ebpf.LoadCollectionSpec(paths[0])
 	if err != nil {

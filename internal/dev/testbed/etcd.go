@@ -25,6 +25,7 @@ type Etcd struct {
 // NewEtcd starts a cluster of one on loopback.
 func NewEtcd(t testing.TB, flags ...string) *Etcd {
 	t.Helper()
+	NeedTool(t, "etcd")
 	var addresses [2]string
 	var listeners [2]net.Listener
 	for i := range listeners {

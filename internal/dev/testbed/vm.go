@@ -55,7 +55,7 @@ func OnOldKernel(t *testing.T, pattern string, files ...string) {
 	must(t, err)
 	kernelDir := filepath.Join(cache, "baleen", "linux-6.1")
 	if _, err := os.Stat(kernelDir); err != nil {
-		Missing(t, "this test needs Linux 6.1, which scripts/test downloads: %v", err)
+		Missing(t, "Linux 6.1 in %s, which scripts/test downloads", kernelDir)
 	}
 	initrd := filepath.Join(t.TempDir(), "initrd")
 	must(t, os.WriteFile(initrd, rootFileSystem(t, kernelDir, pattern, files), 0o600))
@@ -75,6 +75,8 @@ func OnOldKernel(t *testing.T, pattern string, files ...string) {
 		t.Fatalf("QEMU: %v", err)
 	case !strings.Contains(console, vmSuccess):
 		t.Fatal("tests failed on Linux 6.1")
+	case strings.Contains(console, "--- SKIP"):
+		t.Fatal("a test was skipped on Linux 6.1")
 	case strings.Count(console, "--- PASS") == strings.Count(console, "--- PASS: "+t.Name()+" "):
 		t.Fatalf("no test matches %q", pattern)
 	}
@@ -84,12 +86,12 @@ func rootFileSystem(t *testing.T, kernelDir, pattern string, files []string) []b
 	t.Helper()
 	busybox := NeedTool(t, "busybox")
 	if !isStatic(busybox) {
-		Missing(t, "this test needs busybox-static, which scripts/test installs")
+		Missing(t, "busybox-static, which scripts/test installs")
 	}
 	workDir, err := os.Getwd()
 	must(t, err)
 	script := fmt.Sprintf(initScript, strings.Join(kernelModules, " "),
-		"CI=true "+vmVariable+"=1 BALEEN_SEED="+shellQuote(os.Getenv("BALEEN_SEED")),
+		StrictVariable+"=1 "+vmVariable+"=1 BALEEN_SEED="+shellQuote(os.Getenv("BALEEN_SEED")),
 		shellQuote(workDir), "-test.v -test.run "+shellQuote(pattern))
 
 	root := archive{dirs: map[string]bool{"/": true}}

@@ -216,7 +216,7 @@ func TestFloodThatLiesAboutItsLength(t *testing.T) {
 
 func TestFloodsInRealTraffic(t *testing.T) {
 	w := world{testbed.Rand(t)}
-	paths, _ := filepath.Glob(testbed.Shared(t, "data/captures") + "/*.pcap*")
+	paths, _ := filepath.Glob(testbed.Data(t, "captures") + "/*.pcap*")
 	var frames [][]byte
 	for _, path := range paths {
 		data, err := os.ReadFile(path)

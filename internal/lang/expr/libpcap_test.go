@@ -18,7 +18,7 @@ var outsidePolicies = regexp.MustCompile(`not allowed in a policy|is for .* (lin
 
 // TestLibpcapSuite takes the rows of libpcap's own tests on which its versions agree.
 func TestLibpcapSuite(t *testing.T) {
-	table, err := os.ReadFile(testbed.Shared(t, "data/filters/expressions.tsv"))
+	table, err := os.ReadFile(testbed.Data(t, "filters/expressions.tsv"))
 	if err != nil {
 		t.Fatal(err)
 	}

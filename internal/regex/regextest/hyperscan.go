@@ -35,7 +35,7 @@ func NewHyperscan(t testing.TB) *Hyperscan {
 	build := exec.Command(testbed.NeedTool(t, "gcc"), "-O2", "-x", "c", "-", "-o", binary, "-lhs")
 	build.Stdin = strings.NewReader(oracleSource)
 	if output, err := build.CombinedOutput(); err != nil {
-		testbed.Missing(t, "the oracle needs libhyperscan-dev: %v\n%s", err, output)
+		testbed.Missing(t, "Hyperscan (Debian's libhyperscan-dev)\n%v\n%s", err, output)
 	}
 	oracle := exec.Command(binary)
 	requests, err := oracle.StdinPipe()

@@ -30,11 +30,11 @@ type Input struct {
 func Suite(t testing.TB) (cases []Case) {
 	t.Helper()
 	inputs, files := map[string][]Input{}, map[string][]string{}
-	for _, row := range linesOf(t, "data/regex", "hyperscan-5.4.0-results.tsv")[1:] {
+	for _, row := range linesOf(t, "regex", "hyperscan-5.4.0-results.tsv")[1:] {
 		fields := strings.Split(row, "\t")
 		id, file := fields[0], fields[1]
 		if files[file] == nil {
-			data, err := os.ReadFile(testbed.Shared(t, "data/regex/corpora/"+file))
+			data, err := os.ReadFile(testbed.Data(t, "regex/corpora/"+file))
 			check(t, err)
 			files[file] = strings.Split(string(data), "\n")
 		}
@@ -44,7 +44,7 @@ func Suite(t testing.TB) (cases []Case) {
 		}
 		inputs[id] = append(inputs[id], input)
 	}
-	for _, line := range linesOf(t, "data/regex/pcre", "*.txt") {
+	for _, line := range linesOf(t, "regex/pcre", "*.txt") {
 		id, _, _ := strings.Cut(line, ":")
 		closing := strings.LastIndexByte(line, '/')
 		options := strings.ReplaceAll(line[closing:], "O", "") // a flag of their test tool
@@ -73,7 +73,7 @@ func Ends(events []regex.Event, id uint32) (ends []int) {
 // Signatures returns the real patterns of "uap" or "recog", and real inputs for them.
 func Signatures(t testing.TB, name string) (lines []string, inputs [][]byte) {
 	t.Helper()
-	folder := "data/signatures/" + name
+	folder := "signatures/" + name
 	for _, agent := range linesOf(t, folder, "user-agents.txt") {
 		inputs = append(inputs, []byte(agent))
 	}
@@ -91,10 +91,10 @@ func number(t testing.TB, text string) int {
 	return n
 }
 
-// linesOf returns the lines of shared files, without blank ones and comments.
+// linesOf returns the lines of files of the public data, without blank ones and comments.
 func linesOf(t testing.TB, folder, glob string) (lines []string) {
 	t.Helper()
-	names, _ := filepath.Glob(filepath.Join(testbed.Shared(t, folder), glob))
+	names, _ := filepath.Glob(filepath.Join(testbed.Data(t, folder), glob))
 	for _, name := range names {
 		data, err := os.ReadFile(name)
 		if err != nil {
