@@ -10,3 +10,7 @@ const (
 	// FlagsMap is an array whose one value is the words that ir.Flag reads.
 	FlagsMap = "baleen_flags"
 )
+
+// Mappable is BPF_F_MMAPABLE, which package unix has only on Linux. It lets user space map an array's value,
+// and starts that value on a page.
+const Mappable = 1 << 10
