@@ -1,12 +1,14 @@
 package policy
 
 import (
+	"errors"
 	"math"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/duration"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
@@ -53,10 +55,9 @@ type Ban struct {
 const (
 	maxPacketRate = 1e9
 	maxByteRate   = 1e12 / 8
-	maxRefill     = 7 * day
-	maxBan        = 3650 * day
+	maxRefill     = 7 * duration.Day
+	maxBan        = 3650 * duration.Day
 
-	day = 24 * time.Hour
 	// fullFrame is the longest frame of an ordinary Ethernet.
 	fullFrame = 1514
 )
@@ -69,10 +70,8 @@ var (
 	}
 	banSchema = schema{what: "a ban", keys: []string{"for", "scope"}, example: "{for: 10m, scope: match}"}
 
-	rateForm     = regexp.MustCompile(`^(\d+(?:\.\d+)?) *([kmgt]?bit)? */ *([smh])$`)
-	durationForm = regexp.MustCompile(`^(?:(\d{1,6})d)?(\d.*)?$`)
-	bitsPerUnit  = map[string]float64{"bit": 1, "kbit": 1e3, "mbit": 1e6, "gbit": 1e9, "tbit": 1e12}
-	periods      = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour}
+	rateForm    = regexp.MustCompile(`^(\d+(?:\.\d+)?) *([kmgt]?bit)? */ *([smh])$`)
+	bitsPerUnit = map[string]float64{"bit": 1, "kbit": 1e3, "mbit": 1e6, "gbit": 1e9, "tbit": 1e12}
 )
 
 // limitAndBan reads the keys of a rule that give it a memory. It needs the rule's action, if that is valid.
@@ -130,7 +129,7 @@ func (l *loader) rate(p pair, limit *Limit) bool {
 		return false
 	}
 	limit.Tokens, _ = strconv.ParseFloat(parts[1], 64) // out of range, it is infinite
-	limit.Period = periods[parts[3]]
+	limit.Period, _ = duration.Parse("1" + parts[3])   // rateForm has checked the unit
 	highest := float64(maxPacketRate)
 	if limit.Bytes = parts[2] != ""; limit.Bytes {
 		limit.Tokens, highest = limit.Tokens*bitsPerUnit[parts[2]]/8, maxByteRate
@@ -160,7 +159,7 @@ func (l *loader) burst(p, rate pair, limit *Limit) {
 		at = p.value.text
 	}
 	if float64(limit.Burst)/limit.perSecond() > maxRefill.Seconds() {
-		l.fail(faultAt(at, "lower the burst, or raise the rate", "this bucket would take more than %d days to fill", maxRefill/day))
+		l.fail(faultAt(at, "lower the burst, or raise the rate", "this bucket would take more than %d days to fill", maxRefill/duration.Day))
 	} else if limit.Bytes && limit.Burst < fullFrame {
 		l.warn(at, "with a rate in bits, `burst` is in bytes: write `burst: 1514` or more",
 			"a frame longer than the burst of %d bytes always exceeds this limit", limit.Burst)
@@ -203,23 +202,18 @@ func (l *loader) ban(p pair) *Ban {
 }
 
 func (l *loader) banLength(p pair) time.Duration {
-	const hint = "write a time with its unit, as 30s, 10m, 1h30m or 7d"
+	hint := duration.ErrSyntax.Error()
 	text, ok := l.scalar(p, hint)
 	if !ok {
 		return 0
 	}
-	parts := durationForm.FindStringSubmatch(text.Text)
-	if parts != nil {
-		days, _ := strconv.Atoi(parts[1])
-		rest, err := time.ParseDuration("0s" + parts[2])
-		if days > int(maxBan/day) || rest > maxBan-time.Duration(days)*day {
-			l.fail(faultAt(text, "for a lasting block, use a set", "a ban can last at most %d days", maxBan/day))
-			return 0
-		}
-		if length := time.Duration(days)*day + rest; err == nil && length > 0 {
-			return length
-		}
+	switch length, err := duration.Parse(text.Text); {
+	case length > maxBan || errors.Is(err, duration.ErrTooLong):
+		l.fail(faultAt(text, "for a lasting block, use a set", "a ban can last at most %d days", maxBan/duration.Day))
+	case err != nil || length == 0:
+		l.fail(faultAt(text, hint, "a ban cannot last for %q", source.Abbreviate(text.Text)))
+	default:
+		return length
 	}
-	l.fail(faultAt(text, hint, "a ban cannot last for %q", source.Abbreviate(text.Text)))
 	return 0
 }

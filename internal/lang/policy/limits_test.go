@@ -23,7 +23,7 @@ func TestLimits(t *testing.T) {
 			t.Errorf("%s: got %+v, want %+v", text, got, want)
 		}
 	}
-	for text, want := range map[string]time.Duration{"250ms": time.Second / 4, "1h30m": 90 * time.Minute, "7d": 7 * 24 * time.Hour, "1d1.5h": 1530 * time.Minute} {
+	for text, want := range map[string]time.Duration{"250ms": time.Second / 4, "1h30m": 90 * time.Minute, "7d": 7 * 24 * time.Hour, "1d1.5h": 1530 * time.Minute, "600": 10 * time.Minute} {
 		if got := mustParse(t, rule+"ban: {scope: source, for: "+text+"}").Rules[0].Ban.For; got != want {
 			t.Errorf("%s: got %v", text, got)
 		}
@@ -49,7 +49,10 @@ func TestMistakesInLimits(t *testing.T) {
 		flow + "action: pass, ‸limit: {rate: 1/s}}":         "cannot have a limit",
 		flow + "action: count, ‸ban: {for: 1s}}":            "only a rule that drops",
 		rule + "‸ban: {scope: source}":                      "how long",
-		rule + "ban: {for: ‸600}":                           "with its unit",
+		rule + "ban: {for: ‸1h30}":                          "a number of seconds",
+		rule + "ban: {for: ‸-5}":                            "cannot last",
+		rule + "ban: {for: ‸.nan}":                          "cannot last",
+		rule + "ban: {for: ‸3651d}":                         "at most",
 		rule + "ban: {for: ‸0s}":                            "cannot last",
 		rule + "ban: {for: ‸999999d}":                       "at most",
 		rule + "ban: {for: 1m, scope: ‸all}":                "match or source",

@@ -135,7 +135,8 @@ func TestJSONSchemaAgreesWithTheLoader(t *testing.T) {
 		for _, keys := range []string{
 			"match: ''", "match: udp", "monitor: true", "monitor: 3", "limit: {}", "limit: {rate: 100}", "limit: {rate: 1.5mbit/s, burst: 2000}",
 			"limit: {rate: 1/d}", "limit: {rate: 1/s, burst: 0}", "limit: {rate: 1/s, per: src, prefix4: 33}", "limit: {rate: 1/h, per: dst, prefix6: 128}",
-			"ban: {}", "ban: {for: 10}", "ban: {for: 1d12h, scope: source}",
+			"ban: {}", "ban: {for: 10}", "ban: {for: 1d12h, scope: source}", "ban: {for: 0.5}", "ban: {for: '600'}", "ban: {for: 1.5d}",
+			"ban: {for: 0}", "ban: {for: -1}", "ban: {for: 1h30}", "ban: {for: 1w}", "ban: {for: .5µs}",
 		} {
 			texts = append(texts, fmt.Sprintf("rules: [{name: a, action: %s, %s}]", action, keys))
 		}
