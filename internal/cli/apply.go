@@ -16,6 +16,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/control/daemon"
 	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
@@ -55,7 +56,7 @@ func (a *app) applyCommand() *cobra.Command {
 	flags.StringVar(&change.Options.Next, "next", "", "hand the packets that pass to the XDP program pinned at `PATH`; none ends that")
 	flags.BoolVar(&change.Options.Monitor, "monitor", false, "drop nothing, and count what the policy would do")
 	flags.BoolVar(&change.Force, "force", false, "let --monitor replace a policy that enforces")
-	flags.DurationVar(&change.ConfirmWithin, "confirm", 0, "go back to the previous policy unless baleen confirm follows within `TIME`")
+	flags.Var(aTime(&change.ConfirmWithin, 0), "confirm", "go back to the previous policy unless baleen confirm follows within `TIME`")
 	return command
 }
 
@@ -96,9 +97,9 @@ func (a *app) apply(path string, change daemon.Change) (err error) {
 			notes += ", to monitor only"
 		}
 		if outcome.Next != "" {
-			notes += ", then " + printable(outcome.Next)
+			notes += ", then " + escape.Line(outcome.Next)
 		}
-		a.printf("%s: %s (%s)%s\n", printable(outcome.Interface), done, outcome.Hook, notes)
+		a.printf("%s: %s (%s)%s\n", escape.Line(outcome.Interface), done, outcome.Hook, notes)
 	}
 	if err == nil && change.ConfirmWithin > 0 {
 		a.printf("run `baleen confirm` within %s, from a new connection, or this is taken back\n", change.ConfirmWithin)

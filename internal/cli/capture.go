@@ -35,7 +35,7 @@ func (f *selectionFlags) add(command *cobra.Command) {
 
 func verdictWords() string {
 	var words []string
-	for _, v := range sample.Verdicts {
+	for _, v := range verdict.All {
 		words = append(words, string(v))
 	}
 	return strings.Join(words, ", ")
@@ -45,7 +45,7 @@ func (f *selectionFlags) request(rate, snapshot int) (sample.Request, error) {
 	request := sample.Request{Selection: sample.Selection{Routes: f.routes, Rules: f.rules}, Rate: rate, Snapshot: snapshot}
 	for _, word := range f.verdicts {
 		v := verdict.Verdict(strings.ToLower(word))
-		if !slices.Contains(sample.Verdicts, v) {
+		if !slices.Contains(verdict.All, v) {
 			return request, usagef("there is no verdict %q: choose from %s", word, verdictWords())
 		}
 		request.Verdicts = append(request.Verdicts, v)
@@ -121,7 +121,7 @@ func (a *app) captureCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVarP(&j.output, "write", "w", stdio, "write to `FILE`")
 	flags.Int64VarP(&j.count, "count", "c", 0, "end after `N` packets")
-	flags.DurationVar(&j.duration, "duration", 0, "end after this `TIME`, such as 30s")
+	flags.Var(aTime(&j.duration, 0), "duration", "end after this `TIME`, such as 30s")
 	flags.IntVar(&j.rate, "rate", 1000, "sample about `N` packets a second at most")
 	flags.IntVarP(&j.snapshot, "snaplen", "s", sample.MaxSnapshot, "keep the first `N` bytes of each packet")
 	return command
@@ -135,8 +135,8 @@ func (j *captureJob) capture(words []string) error {
 	switch {
 	case err != nil:
 		return err
-	case j.count < 0 || j.duration < 0:
-		return usagef("--count and --duration cannot be negative")
+	case j.count < 0:
+		return usagef("--count cannot be negative")
 	case j.output == stdio && isTerminal(j.Stdout):
 		return usagef("a capture is not for a terminal: give -w FILE, or pipe it to `tcpdump -nr -`")
 	}

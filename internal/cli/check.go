@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/lang/lint"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/source"
@@ -46,7 +47,7 @@ func (a *app) check(path string, allPatterns bool) error {
 	for _, profile := range p.Profiles {
 		rules += len(profile.Rules)
 	}
-	a.printf("%s is valid: %s, %s, %s\n", printable(inputName(path)),
+	a.printf("%s is valid: %s, %s, %s\n", escape.Line(inputName(path)),
 		counted(rules, "rule"), counted(len(p.Routes), "route"), counted(len(warnings)+len(losses), "warning"))
 	a.printEngines(program.Databases(), allPatterns)
 	return nil

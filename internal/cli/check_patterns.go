@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/regex"
 )
 
@@ -64,5 +65,5 @@ func (a *app) printEngine(pattern regex.Explanation, line string) {
 	if pattern.Fallback {
 		engine += fmt.Sprintf("; a sender can force a pass of its own (weight %d)", pattern.Weight)
 	}
-	a.printf("  %s  %s\n", printable(line), engine)
+	a.printf("  %s  %s\n", escape.Line(line), engine)
 }

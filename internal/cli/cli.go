@@ -14,6 +14,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/control/daemon"
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
@@ -159,7 +160,7 @@ func (a *app) printf(format string, args ...any) {
 func (a *app) say(format string, args ...any) {
 	a.progress.clear()
 	_ = a.out.Flush() // keeps the order on a terminal
-	_, _ = fmt.Fprintln(a.Stderr, escape(fmt.Sprintf(format, args...), "\n\t"))
+	_, _ = fmt.Fprintln(a.Stderr, escape.Except(fmt.Sprintf(format, args...), "\n\t"))
 }
 
 func (a *app) warn(format string, args ...any) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/control/daemon"
 	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 )
 
@@ -29,7 +30,7 @@ func (a *app) confirmCommand() *cobra.Command {
 		RunE: a.run(func([]string) error {
 			result, err := a.controller().Submit(request)
 			for _, name := range result.Changed {
-				a.printf("%s: confirmed\n", printable(name))
+				a.printf("%s: confirmed\n", escape.Line(name))
 			}
 			if errors.Is(err, os.ErrPermission) {
 				return fmt.Errorf("%w: %w", pindir.NeedRoot("confirming a policy"), err)
@@ -91,7 +92,7 @@ func (a *app) printWaiting() {
 	record, _ := state.Open(state.Named(a.Getenv)).Read() // the counters are worth having without it
 	for _, name := range record.Names() {
 		if pending := record.Interfaces[name].Pending; pending != nil {
-			a.printf("%s: taken back in %s, unless `baleen confirm` follows\n", printable(name), pending.Left().Round(time.Second))
+			a.printf("%s: taken back in %s, unless `baleen confirm` follows\n", escape.Line(name), pending.Left().Round(time.Second))
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/baleen-xdp/baleen/internal/control/state"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
-	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // cookieLosses says what this host's sysctls take from a policy's cookies.
@@ -58,17 +57,12 @@ type cookieRow struct {
 }
 
 // newCookieRow adds the hook's counts to the kernel's. It is nil if no policy has used cookies.
-func newCookieRow(status dataplane.Status, counters report) *cookieRow {
+func newCookieRow(status dataplane.Status) *cookieRow {
 	if status.Cookies == nil {
 		return nil
 	}
-	row := &cookieRow{counters.Answered.Packets, status.Cookies.Accepted, status.Cookies.Refused}
-	for i, label := range status.Labels {
-		if label == verdict.BadCookies {
-			row.Refused += status.Tallies[i].Packets
-		}
-	}
-	return row
+	sent, refused := status.CookieCounts()
+	return &cookieRow{sent, status.Cookies.Accepted, status.Cookies.Refused + refused}
 }
 
 func (r cookieRow) String() string {

@@ -24,12 +24,8 @@ type diffJob struct {
 
 // A diffReport is what the diff command prints.
 type diffReport struct {
-	Version int           `json:"version"`
-	Packets int64         `json:"packets"`
-	Changed verdict.Tally `json:"changed"`
-	// Newly splits Changed by the new verdict.
-	Newly   outcome           `json:"newly"`
-	Changes []*explain.Change `json:"changes"`
+	Version int `json:"version"`
+	explain.Comparison
 }
 
 func (a *app) diffCommand() *cobra.Command {
@@ -83,11 +79,7 @@ func (j *diffJob) run(args []string) error {
 }
 
 func (j *diffJob) conclude(diff *explain.Diff) error {
-	r := diffReport{Version: jsonVersion, Packets: diff.Packets(), Changes: diff.Changes()}
-	for _, change := range r.Changes {
-		r.Changed.Add(change.Tally)
-		r.Newly.add(change.New.Verdict, change.Tally)
-	}
+	r := diffReport{jsonVersion, diff.Comparison()}
 	var err error
 	if j.json {
 		err = j.printJSON(r)

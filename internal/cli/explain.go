@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/inspect/explain"
 )
 
@@ -48,7 +49,7 @@ func (a *app) explain(policyPath, path string, number int64, all bool) error {
 		return fmt.Errorf("%s: %w", inputName(path), err)
 	}
 	for _, line := range explanation.Lines(all) {
-		a.printf("%s\n", escape(line, "\n"))
+		a.printf("%s\n", escape.Except(line, "\n"))
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
 	"github.com/baleen-xdp/baleen/internal/lang/lint"
+	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -23,7 +24,7 @@ const longestMessage = 500
 
 type pushOptions struct {
 	draft           fleet.Draft
-	trial           fleet.Trial
+	rollout         fleet.CanaryOptions
 	canary, maxDrop string
 	waitOptions
 }
@@ -39,7 +40,7 @@ func (a *app) pushCommand() *cobra.Command {
 	flags.StringVarP(&o.draft.Message, "message", "m", "", "keep `TEXT` in the history")
 	flags.IntVar(&o.draft.Keep, "keep", 10, "prune all but the last `N` revisions")
 	flags.StringVar(&o.canary, "canary", "", "try it first on a `SHARE` of the nodes, such as 5%, or on a number of them")
-	flags.DurationVar(&o.trial.Soak, "soak", 30*time.Second, "release it when the canaries have run it for `TIME`")
+	flags.Var(aTime(&o.rollout.Soak, 30*time.Second), "soak", "release it when the canaries have run it for `TIME`")
 	flags.StringVar(&o.maxDrop, "max-drop-share", "", "go back if the canaries drop more than this `SHARE` of their packets, such as 20%")
 	o.addFlags(flags)
 	return a.onFleet(command, func(j fleetJob, args []string) error {
@@ -51,23 +52,23 @@ func (a *app) pushCommand() *cobra.Command {
 }
 
 func (o *pushOptions) check(flags *pflag.FlagSet) error {
-	o.trial.LoadTime, o.trial.MaxDropShare = o.timeout, 1
+	o.rollout.LoadTime, o.rollout.MaxDropShare = o.timeout, 1
 	var valid bool
 	if flags.Changed("canary") {
-		o.trial.Count, _ = strconv.Atoi(o.canary) // 0 for a share
-		if o.trial.Share, _ = parseShare(o.canary); o.trial.Count <= 0 && o.trial.Share == 0 {
+		o.rollout.Count, _ = strconv.Atoi(o.canary) // 0 for a share
+		if o.rollout.Share, _ = parseShare(o.canary); o.rollout.Count <= 0 && o.rollout.Share == 0 {
 			return errors.New("--canary takes a share of the nodes, above 0% and up to 100%, or a number of them")
 		}
 	} else if flags.Changed("soak") || flags.Changed("max-drop-share") {
 		return errors.New("--soak and --max-drop-share need --canary")
 	}
 	if flags.Changed("max-drop-share") {
-		if o.trial.MaxDropShare, valid = parseShare(o.maxDrop); !valid {
+		if o.rollout.MaxDropShare, valid = parseShare(o.maxDrop); !valid {
 			return errors.New("--max-drop-share takes a share from 0% to 100%, with the sign")
 		}
 	}
 	switch {
-	case o.trial.Soak < 0 || o.trial.Soak > longestWait:
+	case o.rollout.Soak > longestWait:
 		return errors.New("--soak takes a time of up to 24h, such as 30s")
 	case o.draft.Keep < fleet.MinKeep || o.draft.Keep > fleet.MaxKeep:
 		return fmt.Errorf("--keep takes a number from %d to %d", fleet.MinKeep, fleet.MaxKeep)
@@ -115,11 +116,11 @@ func (j fleetJob) publish(ctx context.Context, g *fleet.Group, o pushOptions) (r
 	if o.canary == "" {
 		receipt, err = g.Push(ctx, o.draft)
 	} else {
-		o.trial.Started = func(receipt fleet.Receipt, nodes []string) {
+		o.rollout.Started = func(receipt fleet.Receipt, nodes []string) {
 			j.printf("revision %d goes first to %s (%s)\n", receipt.Number, someOf(nodes), sent(receipt))
 			_ = j.out.Flush() // the last flush reports it
 		}
-		receipt, err = g.PushCanary(ctx, o.draft, o.trial)
+		receipt, err = g.PushCanary(ctx, o.draft, o.rollout)
 	}
 	switch {
 	case err != nil:
@@ -139,7 +140,7 @@ func sent(r fleet.Receipt) string {
 
 // warnOfLostEtcd runs a bare ACK from each member through the program. A node that drops it can be sent no rollback.
 func (j fleetJob) warnOfLostEtcd(program *compiler.Program) {
-	const ack, clientPort = 0x10, 40000
+	const clientPort = 40000
 	judge := program.NewJudge()
 	for _, endpoint := range j.Endpoints {
 		_, host, _ := strings.Cut(strings.TrimSuffix(endpoint, "/"), "//")
@@ -148,7 +149,7 @@ func (j fleetJob) warnOfLostEtcd(program *compiler.Program) {
 			continue
 		}
 		// The nodes' addresses are not known, so the member's own stands in.
-		frame := tcpFrame(member, netip.AddrPortFrom(member.Addr(), clientPort), ack, "")
+		frame := packet.TCPFrame(member, netip.AddrPortFrom(member.Addr(), clientPort), packet.ACK, "")
 		if label := program.Labels[judge.Judge(frame).Counter()]; label.Verdict == verdict.Drop {
 			j.warn("%s drops packets from etcd at %s: a node that reaches it through a filtered interface would get no later revision, "+
 				"and no rollback; with --canary such a node goes back by itself", label.Decider(), member)

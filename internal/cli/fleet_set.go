@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
+	"github.com/baleen-xdp/baleen/internal/escape"
 )
 
 func (a *app) fleetSetCommand() *cobra.Command {
@@ -62,7 +63,7 @@ func (j fleetJob) changeSet(args []string, done string, change func(context.Cont
 	if errors.As(err, &fleet.UnknownSetError{}) {
 		return usageError{err}
 	} else if err == nil {
-		j.printf(done, countedEntries(len(prefixes)), printable(set))
+		j.printf(done, countedEntries(len(prefixes)), escape.Line(set))
 	}
 	return err
 }

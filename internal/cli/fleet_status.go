@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
+	"github.com/baleen-xdp/baleen/internal/escape"
 )
 
 // The states of a node that are not a fleet.Mode.
@@ -91,7 +92,7 @@ func (j fleetJob) printOverview(o fleet.Overview, asJSON bool) error {
 	}
 	for _, text := range slices.Sorted(maps.Keys(complaining)) {
 		// The indent keeps one node from writing a line in the name of another.
-		j.printf("%s: %s\n", someOf(complaining[text]), strings.ReplaceAll(escape(text, "\n"), "\n", "\n  "))
+		j.printf("%s: %s\n", someOf(complaining[text]), strings.ReplaceAll(escape.Except(text, "\n"), "\n", "\n  "))
 	}
 	summary := fmt.Sprintf("%s is at revision %d", j.group, o.Current.Number)
 	if o.Current.Number == 0 {
@@ -103,7 +104,7 @@ func (j fleetJob) printOverview(o fleet.Overview, asJSON bool) error {
 	for _, state := range slices.Sorted(maps.Keys(states)) {
 		summary += fmt.Sprintf(", %d %s", states[state], state)
 	}
-	j.printf("%s\n", printable(summary))
+	j.printf("%s\n", escape.Line(summary))
 	return nil
 }
 
@@ -120,7 +121,7 @@ type revisionRow struct {
 }
 
 func newRevisionRow(r fleet.Revision, current int64) revisionRow {
-	row := revisionRow{r.Number, string(r.Fate), r.Reason, string(r.Checksum), r.Pushed, r.Author, r.Manifest.Name, r.Message, r.Size}
+	row := revisionRow{r.Number, string(r.Phase), r.Reason, string(r.Checksum), r.Pushed, r.Author, r.Manifest.Name, r.Message, r.Size}
 	if err := r.Damage(); err != nil {
 		row.State, row.Reason = "damaged", err.Error()
 	} else if r.Number == current {

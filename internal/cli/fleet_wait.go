@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
+	"github.com/baleen-xdp/baleen/internal/escape"
 )
 
 // mostNamed keeps a message about a thousand nodes on one screen.
@@ -24,11 +25,11 @@ type waitOptions struct {
 
 func (o *waitOptions) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.wait, "wait", false, "show progress until the live nodes run it, and fail if one does not")
-	flags.DurationVar(&o.timeout, "timeout", 2*time.Minute, "give the nodes `TIME` to load it")
+	flags.Var(aTime(&o.timeout, 2*time.Minute), "timeout", "give the nodes `TIME` to load it")
 }
 
 func (o waitOptions) check() error {
-	if o.timeout <= 0 || o.timeout > longestWait {
+	if o.timeout == 0 || o.timeout > longestWait {
 		return errors.New("--timeout takes a time of up to 24h, such as 5m")
 	}
 	return nil
@@ -96,7 +97,7 @@ func byValue[V comparable](byName map[string]V) map[V][]string {
 }
 
 func someOf(names []string) string {
-	text := printable(strings.Join(names[:min(len(names), mostNamed)], ", "))
+	text := escape.Line(strings.Join(names[:min(len(names), mostNamed)], ", "))
 	if len(names) > mostNamed {
 		text += fmt.Sprintf(" and %d more", len(names)-mostNamed)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/inspect/learn"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/source"
@@ -139,7 +140,7 @@ func (j *learnJob) addTo(p *policy.Policy, result *learn.Result) error {
 		j.say("%s", note)
 	}
 	if added == nil {
-		j.printf("%s: no rule to add\n", printable(j.into))
+		j.printf("%s: no rule to add\n", escape.Line(j.into))
 		return nil
 	}
 	if bytes.Contains(old, []byte("\r\n")) || bytes.Contains(old, []byte("\r\x00\n")) {
@@ -153,7 +154,7 @@ func (j *learnJob) addTo(p *policy.Policy, result *learn.Result) error {
 		err = atomic.WriteFile(path, strings.NewReader(text))
 	}
 	if err == nil {
-		j.printf("%s: added %s, to monitor only\n", printable(j.into), strings.Join(added, ", "))
+		j.printf("%s: added %s, to monitor only\n", escape.Line(j.into), strings.Join(added, ", "))
 	}
 	return err
 }

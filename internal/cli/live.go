@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/control/daemon"
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
@@ -63,9 +64,9 @@ func (a *app) detach(interfaces []string) error {
 	result, err := a.controller().Submit(daemon.Request{Detach: true, Interfaces: interfaces})
 	for _, name := range interfaces {
 		if slices.Contains(result.Changed, name) {
-			a.printf("%s: detached\n", printable(name))
+			a.printf("%s: detached\n", escape.Line(name))
 		} else if err == nil {
-			a.printf("%s: nothing to detach\n", printable(name))
+			a.printf("%s: nothing to detach\n", escape.Line(name))
 		}
 	}
 	return err
@@ -88,8 +89,8 @@ func (a *app) status(asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	counters := newReport(status.Labels, status.Tallies)
-	cookies := newCookieRow(status, counters)
+	counters := newReport(status.Reading)
+	cookies := newCookieRow(status)
 	if asJSON {
 		return a.printJSON(struct {
 			report
@@ -111,7 +112,7 @@ func (a *app) status(asJSON bool) error {
 	a.printf("%s", interfaces)
 	for _, at := range status.Attachments {
 		if at.Next != "" {
-			a.printf("%s hands the packets that pass to %s\n", printable(at.Interface), printable(at.Next))
+			a.printf("%s hands the packets that pass to %s\n", escape.Line(at.Interface), escape.Line(at.Next))
 		}
 	}
 	a.printf("\n%s\n", counters)

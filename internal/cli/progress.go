@@ -5,6 +5,8 @@ import (
 	"io"
 	"sync"
 	"time"
+
+	"github.com/baleen-xdp/baleen/internal/escape"
 )
 
 const (
@@ -36,7 +38,7 @@ func (p *progress) show(what string, done, total int64) {
 		return
 	}
 	const longest = 70 // a line that wraps cannot be erased
-	text := fmt.Sprintf("%.*s", longest, printable(what))
+	text := fmt.Sprintf("%.*s", longest, escape.Line(what))
 	if total > 0 {
 		text += fmt.Sprintf(" %d%%", min(100, 100*done/total))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
@@ -84,7 +85,7 @@ func (j *replayJob) run(args []string) error {
 	defer j.replay.Close()
 	if j.verdicts {
 		for _, label := range program.Labels {
-			j.lineEnds = append(j.lineEnds, fmt.Sprintf("\t%s\t%s\n", label.Verdict, printable(label.Decider())))
+			j.lineEnds = append(j.lineEnds, fmt.Sprintf("\t%s\t%s\n", label.Verdict, escape.Line(label.Decider())))
 		}
 	}
 
@@ -191,7 +192,7 @@ func (j *replayJob) printCounters(labels []verdict.Label) error {
 	if err != nil {
 		return err
 	}
-	switch counters := newReport(labels, tallies); {
+	switch counters := newReport(verdict.Reading{Labels: labels, Tallies: tallies}); {
 	case j.json:
 		return j.printJSON(counters)
 	case j.capturesToStdout() || j.pagePath == stdio:

@@ -47,7 +47,8 @@ func (j *replayJob) writePage(args []string, labels []verdict.Label, faults []er
 	if j.page == nil {
 		return nil
 	}
-	about := html.About{Policy: inputName(args[0]), Notes: approximations(j.replay), Labels: labels, Visible: printable}
+	about := html.About{Policy: inputName(args[0]), Notes: approximations(j.replay)}
+	about.Counters.Labels = labels
 	for _, path := range args[1:] {
 		about.Captures = append(about.Captures, inputName(path))
 	}
@@ -59,7 +60,7 @@ func (j *replayJob) writePage(args []string, labels []verdict.Label, faults []er
 		out = bufio.NewWriter(j.page.file)
 	}
 	var err error
-	if about.Tallies, err = j.replay.Tallies(); err == nil {
+	if about.Counters.Tallies, err = j.replay.Tallies(); err == nil {
 		err = j.page.Write(out, about)
 	}
 	if err == nil {

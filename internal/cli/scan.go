@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen/scanner"
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/regex"
 )
@@ -62,7 +63,7 @@ func (j *scanJob) run(args []string) error {
 	for _, path := range args[1:] {
 		j.progress.show("scanning "+inputName(path), 0, 0)
 		var failure error
-		if err := j.withContent(path, func(data []byte) { failure = j.scan(printable(path), data) }); err != nil {
+		if err := j.withContent(path, func(data []byte) { failure = j.scan(escape.Line(path), data) }); err != nil {
 			unreadable = append(unreadable, err)
 		}
 		if failure != nil {

@@ -21,6 +21,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
 	"github.com/baleen-xdp/baleen/internal/control/metrics"
 	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 )
 
@@ -167,7 +168,7 @@ func processMetrics(d *daemon.Daemon) func() metrics.Process {
 func healthCheck(d *daemon.Daemon) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		if problems := d.Stats().Problems; len(problems) > 0 {
-			http.Error(w, escape(strings.Join(problems, "\n"), "\n"), http.StatusServiceUnavailable)
+			http.Error(w, escape.Except(strings.Join(problems, "\n"), "\n"), http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = fmt.Fprintln(w, "ok")

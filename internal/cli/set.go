@@ -13,6 +13,7 @@ import (
 	"go4.org/netipx"
 
 	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/lang/addrlist"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 	"github.com/baleen-xdp/baleen/internal/source"
@@ -53,9 +54,10 @@ func (a *app) setAddCommand() *cobra.Command {
 }
 
 func addTTLFlag(command *cobra.Command) *time.Duration {
-	ttl := command.Flags().Duration("ttl", 0, "let the entries expire after `TIME`, such as 90s, 10m or 48h")
+	ttl := new(time.Duration)
+	command.Flags().Var(aTime(ttl, 0), "ttl", "let the entries expire after `TIME`, such as 90s, 10m or 90d")
 	command.PreRunE = func(*cobra.Command, []string) error {
-		if command.Flags().Changed("ttl") && *ttl <= 0 {
+		if command.Flags().Changed("ttl") && *ttl == 0 {
 			return usagef("--ttl must be more than 0: leave it out for an entry that stays")
 		}
 		return nil
@@ -132,7 +134,7 @@ func (a *app) addToSet(set string, operands []string, ttl time.Duration) error {
 		return entries.With(added...)
 	}, a.dataplane().SyncAdded)
 	if err == nil {
-		a.printf("added %s to %s\n", countedEntries(len(prefixes)), printable(set))
+		a.printf("added %s to %s\n", countedEntries(len(prefixes)), escape.Line(set))
 	}
 	return err
 }
@@ -161,7 +163,7 @@ func (a *app) deleteFromSet(set string, operands []string) error {
 	} else if err != nil {
 		return err
 	}
-	a.printf("deleted %s from %s\n", countedEntries(len(prefixes)), printable(set))
+	a.printf("deleted %s from %s\n", countedEntries(len(prefixes)), escape.Line(set))
 	a.warnStillCovered(set, prefixes, left.Of(set))
 	return nil
 }

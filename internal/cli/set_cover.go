@@ -8,6 +8,7 @@ import (
 
 	"go4.org/netipx"
 
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
@@ -183,7 +184,7 @@ func (a *app) testSet(set string, operands []string) error {
 	allIn := true
 	for _, l := range listings {
 		if len(listings) > 1 {
-			a.printf("under %s:\n", printable(l.manifest.Name))
+			a.printf("under %s:\n", escape.Line(l.manifest.Name))
 		}
 		for _, r := range ranges {
 			allIn = a.printCovers(set, r, l, added.Of(set)) && allIn
@@ -227,9 +228,9 @@ func (a *app) printCovers(set string, r netipx.IPRange, l listing, added overlay
 	} else if whole.OverlapsRange(r) {
 		answer = "partly in"
 	}
-	a.printf("%s is %s %s\n", spellRange(r), answer, printable(set))
+	a.printf("%s is %s %s\n", spellRange(r), answer, escape.Line(set))
 	for _, line := range lines {
-		a.printf("  %s\n", printable(line))
+		a.printf("  %s\n", escape.Line(line))
 	}
 	return whole.ContainsRange(r)
 }

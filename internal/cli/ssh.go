@@ -1,17 +1,16 @@
 package cli
 
 import (
-	"encoding/binary"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/control/daemon"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -23,11 +22,10 @@ func (a *app) warnOfOwnSSH(program *compiler.Program, change daemon.Change) {
 	if !found || !dataplane.MayCarry(change.Interfaces, client.Addr()) {
 		return
 	}
-	const syn, push, ack = 0x02, 0x08, 0x10
 	const keystroke = "\x9c\x41\xe7\x0b\x5d\xf2\x86\x3a\xc9\x17\x6e\xb4\x28\xdb\x73\x05\xaf\x52" // as if encrypted, twice over
 	judge := program.NewJudge()
 	dropper := func(flags byte, payload string) string {
-		if label := program.Labels[judge.Judge(tcpFrame(client, server, flags, payload)).Counter()]; label.Verdict == verdict.Drop {
+		if label := program.Labels[judge.Judge(packet.TCPFrame(client, server, flags, payload)).Counter()]; label.Verdict == verdict.Drop {
 			return label.Decider()
 		}
 		return ""
@@ -36,13 +34,13 @@ func (a *app) warnOfOwnSSH(program *compiler.Program, change daemon.Change) {
 	if change.ConfirmWithin > 0 {
 		advice = fmt.Sprintf("it is taken back in %s", change.ConfirmWithin)
 	}
-	for _, rule := range []string{dropper(push|ack, keystroke+keystroke), dropper(ack, "")} {
+	for _, rule := range []string{dropper(packet.PSH|packet.ACK, keystroke+keystroke), dropper(packet.ACK, "")} {
 		if rule != "" {
 			a.warn("this cuts off the SSH connection that you are using: %s drops its packets, from %s to %s; %s", rule, client, server, advice)
 			return
 		}
 	}
-	if rule := dropper(syn, ""); rule != "" {
+	if rule := dropper(packet.SYN, ""); rule != "" {
 		a.warn("your SSH connection stays, but you cannot make another: %s drops a SYN from %s to %s; %s", rule, client.Addr(), server, advice)
 	}
 }
@@ -83,22 +81,4 @@ func parseSSHConnection(text string) (client, server netip.AddrPort, ok bool) {
 	}
 	client, server = parse(words[0], words[1]), parse(words[2], words[3])
 	return client, server, client.IsValid() && client.Addr().BitLen() == server.Addr().BitLen()
-}
-
-// tcpFrame has the usual options, and no checksums, which no policy verifies.
-func tcpFrame(from, to netip.AddrPort, flags byte, payload string) []byte {
-	const tcp, hops, dontFragment, syn = 6, 57, 0x40, 0x02
-	word := func(n int) []byte { return binary.BigEndian.AppendUint16(nil, uint16(n)) }
-	timestamps := []byte{8, 10, 1, 2, 3, 4, 0, 0, 0, 0}
-	options, acknowledged := append([]byte{1, 1}, timestamps...), []byte{5, 6, 7, 8}
-	if flags == syn {
-		options, acknowledged = slices.Concat([]byte{2, 4}, word(1460), []byte{4, 2}, timestamps, []byte{1, 3, 3, 7}), make([]byte, 4)
-	}
-	segment := slices.Concat(word(int(from.Port())), word(int(to.Port())), []byte{1, 2, 3, 4}, acknowledged,
-		[]byte{byte(5+len(options)/4) << 4, flags}, word(64240), make([]byte, 4), options, []byte(payload))
-	header := slices.Concat(word(0x86dd), []byte{0x60, 0, 0, 0}, word(len(segment)), []byte{tcp, hops})
-	if from.Addr().Is4() {
-		header = slices.Concat(word(0x0800), []byte{0x45, 0}, word(20+len(segment)), []byte{0x12, 0x34, dontFragment, 0, hops, tcp, 0, 0})
-	}
-	return slices.Concat([]byte{2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1}, header, from.Addr().AsSlice(), to.Addr().AsSlice(), segment)
 }

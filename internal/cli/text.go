@@ -3,31 +3,13 @@ package cli
 import (
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/term"
+
+	"github.com/baleen-xdp/baleen/internal/escape"
 )
-
-// escape spells out whatever could steer a terminal, but for the characters in keep.
-func escape(text, keep string) string {
-	var b strings.Builder
-	for text != "" {
-		r, size := utf8.DecodeRuneInString(text)
-		if (r != utf8.RuneError || size > 1) && (unicode.IsGraphic(r) || strings.ContainsRune(keep, r)) {
-			b.WriteString(text[:size])
-		} else {
-			b.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
-		}
-		text = text[size:]
-	}
-	return b.String()
-}
-
-// printable makes a name safe for one line of a terminal.
-func printable(name string) string { return escape(name, "") }
 
 // counted returns "1 packet" or "2 packets".
 func counted[N int | int64](n N, noun string) string {
@@ -53,7 +35,7 @@ func newTable(numbers int, heading ...string) *table { return &table{numbers, []
 func (t *table) add(cells ...any) {
 	row := make([]string, len(cells))
 	for i, cell := range cells {
-		if row[i] = printable(fmt.Sprint(cell)); row[i] == "" {
+		if row[i] = escape.Line(fmt.Sprint(cell)); row[i] == "" {
 			row[i] = "-"
 		}
 	}

@@ -47,7 +47,7 @@ func (a *app) topCommand() *cobra.Command {
 		RunE:  a.run(func([]string) error { return j.top() }),
 	}
 	j.selection.add(command)
-	command.Flags().DurationVar(&j.interval, "interval", time.Second, "`TIME` between updates")
+	command.Flags().Var(aTime(&j.interval, time.Second), "interval", "`TIME` between updates")
 	command.Flags().IntVarP(&j.count, "count", "n", 0, "print `N` updates as plain text, and end; the default, off a terminal, is 1")
 	return command
 }
@@ -104,7 +104,7 @@ func (j *topJob) update() error {
 	if err != nil {
 		return err
 	}
-	j.board.Update(time.Now(), status.Labels, status.Tallies)
+	j.board.Update(time.Now(), status.Reading)
 	var interfaces []string
 	for _, attachment := range status.Attachments {
 		interfaces = append(interfaces, fmt.Sprintf("%s (%s)", attachment.Interface, attachment.Hook))

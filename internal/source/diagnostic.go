@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/width"
+
+	"github.com/baleen-xdp/baleen/internal/escape"
 )
 
 // A Position is a place in a file. Lines and columns count from 1, and a column is a character.
@@ -42,25 +44,25 @@ const (
 func (d *Diagnostic) Error() string {
 	var out strings.Builder
 	if d.Line > 0 {
-		out.WriteString(printable(d.Position.String()) + ": ")
+		out.WriteString(escape.Source(d.Position.String()) + ": ")
 	}
 	if d.Warning {
 		out.WriteString("warning: ")
 	}
-	out.WriteString(printable(d.Message))
+	out.WriteString(escape.Source(d.Message))
 	if strings.TrimSpace(d.line) != "" {
-		before := printable(lastRunes(d.line[:d.marked.Start], windowBefore))
+		before := escape.Source(lastRunes(d.line[:d.marked.Start], windowBefore))
 		marked, after := d.line[d.marked.Start:d.marked.End], firstRunes(d.line[d.marked.End:], windowAfter)
 		if short := firstRunes(marked, windowMarked); short != marked {
 			marked, after = short, ""
 		}
-		marked = printable(marked)
+		marked = escape.Source(marked)
 		number := strconv.Itoa(d.Line)
-		fmt.Fprintf(&out, "\n  %s | %s", number, strings.TrimRight(before+marked+printable(after), " "))
+		fmt.Fprintf(&out, "\n  %s | %s", number, strings.TrimRight(before+marked+escape.Source(after), " "))
 		fmt.Fprintf(&out, "\n  %*s | %*s%s", len(number), "", cells(before), "", strings.Repeat("^", max(cells(marked), 1)))
 	}
 	if d.Hint != "" {
-		out.WriteString("\n  hint: " + printable(d.Hint))
+		out.WriteString("\n  hint: " + escape.Source(d.Hint))
 	}
 	return out.String()
 }
@@ -91,26 +93,6 @@ func lastRunes(text string, count int) string {
 
 // Abbreviate shortens text that a message quotes.
 func Abbreviate(text string) string { return firstRunes(text, windowMarked) }
-
-// printable spells out whatever a terminal would obey, or would not show.
-func printable(text string) string {
-	var out strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		switch {
-		case r == '\t':
-			out.WriteString("    ")
-		case size == 1 && (r == utf8.RuneError || !unicode.IsPrint(r)):
-			fmt.Fprintf(&out, "<%02X>", text[0])
-		case !unicode.IsPrint(r):
-			fmt.Fprintf(&out, "<%U>", r)
-		default:
-			out.WriteRune(r)
-		}
-		text = text[size:]
-	}
-	return out.String()
-}
 
 // cells is the width of printable text on a terminal.
 func cells(text string) int {

@@ -1,10 +1,12 @@
 // Package verdict names what a policy does to packets, for the compiler and for those who report on it.
 package verdict
 
+import "strings"
+
 // A Verdict is what became of a packet, or would have. It is a label in output, so its text is stable.
 type Verdict string
 
-// The verdicts. Only Pass, Drop and SynCookie end a packet's way through the policy.
+// The verdicts. One that starts with "would-" is from a rule that only monitors.
 const (
 	Pass      Verdict = "pass"
 	Drop      Verdict = "drop"
@@ -16,58 +18,42 @@ const (
 	WouldSynCookie Verdict = "would-syncookie"
 )
 
-// Final reports whether the verdict decides the packet.
-func (v Verdict) Final() bool { return v == Pass || v == Drop || v == SynCookie }
+// All lists the verdicts. A loaded filter knows them by their positions, so a new one goes at the end.
+var All = []Verdict{Pass, Drop, SynCookie, Count, WouldPass, WouldDrop, WouldSynCookie}
 
-// The rules that no policy spells out, whose names are reserved.
+// An Outcome is where a verdict sends a packet. Totals go by outcome, so that they need not know each verdict.
+type Outcome uint8
+
+// The outcomes.
 const (
-	DefaultRule   = "default"
-	MalformedRule = "malformed"
-	EssentialRule = "essential"
-	// MonitorRule passes what a policy that only monitors would drop.
-	MonitorRule = "(monitor)"
+	Passed Outcome = iota
+	Dropped
+	// Answered packets get a reply from the filter, and do not reach the host.
+	Answered
+	// Undecided packets go on to the next rule. It comes last, so it is also the number of final outcomes.
+	Undecided
 )
 
-// A Label names a counter. It is the counter's identity from one version of a policy to the next.
-//
-// Route and Profile are empty at the top level. A shared rule has a Profile and no Route. So that the
-// totals of a route are still whole, the packets that shared rules decide on it are counted a second time
-// under a label with no Rule, which is no row of the table by rule.
-type Label struct {
-	Route   string  `json:"route"`
-	Profile string  `json:"profile"`
-	Rule    string  `json:"rule"`
-	Verdict Verdict `json:"verdict"`
-}
+func (o Outcome) String() string { return [...]string{"passed", "dropped", "answered", "undecided"}[o] }
 
-// BadCookies counts again the ACKs that are dropped with no valid cookie. It is no row of any table.
-var BadCookies = Label{Verdict: Drop}
-
-// Decider is the name under which the label's rule is reported: RULE or PROFILE/RULE.
-func (l Label) Decider() string {
-	if l.Profile == "" || l.Rule == EssentialRule {
-		return l.Rule
+// Outcome says where the verdict sends a packet.
+func (v Verdict) Outcome() Outcome {
+	switch v {
+	case Pass:
+		return Passed
+	case Drop:
+		return Dropped
+	case SynCookie:
+		return Answered
 	}
-	return l.Profile + "/" + l.Rule
+	return Undecided
 }
 
-// A PatternList names the counters of a list's patterns. The name of a regex in an expression is its text.
-type PatternList struct {
-	Name string   `json:"name"`
-	IDs  []uint32 `json:"ids"`
-}
+// Final reports whether the verdict ends a packet's way through the policy.
+func (v Verdict) Final() bool { return v.Outcome() != Undecided }
 
-// A Tally is the value of a counter, laid out as the kernel's maps hold it.
-type Tally struct {
-	Packets uint64 `json:"packets"`
-	Bytes   uint64 `json:"bytes"`
-}
-
-// Add adds other to t.
-func (t *Tally) Add(other Tally) {
-	t.Packets += other.Packets
-	t.Bytes += other.Bytes
-}
+// Enforced returns the verdict that the rule would give if it did not only monitor.
+func (v Verdict) Enforced() Verdict { return Verdict(strings.TrimPrefix(string(v), "would-")) }
 
 // A Decision is the result of a policy's program: the deciding counter's index above an XDP action.
 type Decision uint32
@@ -84,10 +70,10 @@ const (
 // Decide returns the decision for a final verdict.
 func Decide(v Verdict, counter int) Decision {
 	action := xdpPass
-	switch v {
-	case Drop:
+	switch v.Outcome() {
+	case Dropped:
 		action = xdpDrop
-	case SynCookie:
+	case Answered:
 		action = xdpTx
 	}
 	return Decision(counter<<CounterShift | action)

@@ -88,7 +88,7 @@ func newCounters(p *policy.Policy) (*counters, error) {
 	}
 	c.topLevel.fallback = c.addDefault(verdict.Label{}, p.Default)
 	if p.AsksSockets() {
-		c.badCookies = c.add(verdict.BadCookies)
+		c.badCookies = c.add(verdict.BadCookiesLabel())
 	}
 	if p.Monitor {
 		c.monitorOnly()
@@ -143,7 +143,7 @@ func (c *counters) addRoute(route *policy.Route) {
 		}
 		for _, v := range ruleVerdicts(r) {
 			if _, counted := layout.decidedByShared[v]; v.Final() && !counted {
-				layout.decidedByShared[v] = c.addRule(where, "", v) - start
+				layout.decidedByShared[v] = c.add(verdict.SharedRulesLabel(where.Route, where.Profile, v)) - start
 			}
 		}
 	}

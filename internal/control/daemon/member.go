@@ -8,7 +8,6 @@ import (
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
-	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // A member is the daemon as a fleet.Host. Its changes wait their turn among the daemon's other events.
@@ -34,7 +33,7 @@ func (d *Daemon) follow(ctx context.Context, tasks chan<- func()) (stop func()) 
 	}
 }
 
-// do returns when Standing shows the outcome.
+// do returns when State shows the outcome.
 func (m member) do(ctx context.Context, task func() error) error {
 	outcome := make(chan error, 1)
 	select {
@@ -49,23 +48,14 @@ func (m member) do(ctx context.Context, task func() error) error {
 	}
 }
 
-func (m member) Standing() fleet.Standing {
+func (m member) State() fleet.HostState {
 	s := m.daemon.Stats()
-	return fleet.Standing{Revision: s.Revision, Trial: s.trial, Mode: s.mode, Problems: s.Problems}
+	return fleet.HostState{Revision: s.Revision, Canary: s.trial, Mode: s.mode, Problems: s.Problems}
 }
 
-func (m member) Traffic() (traffic fleet.Traffic, err error) {
+func (m member) Traffic() (fleet.Traffic, error) {
 	status, err := dataplane.Dataplane{PinDir: m.daemon.controller.PinDir, Warn: func(string, ...any) {}}.Status()
-	for i, label := range status.Labels {
-		switch {
-		case label.Rule == "": // counted under a rule too
-		case label.Verdict == verdict.Drop:
-			traffic.Dropped += status.Tallies[i].Packets
-		case label.Verdict.Final():
-			traffic.Passed += status.Tallies[i].Packets
-		}
-	}
-	return traffic, err
+	return fleet.TrafficOf(status.Totals()), err
 }
 
 func (m member) Contents(ctx context.Context) map[bundle.Digest][]byte {
@@ -94,7 +84,7 @@ func (m member) Adopt(ctx context.Context, b *bundle.Bundle, trial bool) error {
 	return m.do(ctx, func() error { return m.daemon.adopt(b, trial, why) })
 }
 
-func (m member) EndTrial(ctx context.Context) error { return m.do(ctx, m.daemon.endTrial) }
+func (m member) EndCanary(ctx context.Context) error { return m.do(ctx, m.daemon.endTrial) }
 
 func (m member) SetEntries(ctx context.Context, entries overlay.Entries) error {
 	return m.do(ctx, func() error { return m.daemon.setEntries(entries) })

@@ -21,8 +21,8 @@ type canary struct {
 	Nodes    []string `json:"nodes"`
 }
 
-// A Trial says how a revision is tried before it is released.
-type Trial struct {
+// A CanaryOptions says how a revision is tried before it is released.
+type CanaryOptions struct {
 	// Count nodes try it or, if that is 0, this Share of them, rounded up.
 	Count int
 	Share float64
@@ -38,7 +38,7 @@ type Trial struct {
 const fewestPackets = 1000
 
 // PushCanary publishes a revision for a few nodes, and releases it if they bear it. Whatever else happens, they go back.
-func (g *Group) PushCanary(ctx context.Context, draft Draft, trial Trial) (receipt Receipt, err error) {
+func (g *Group) PushCanary(ctx context.Context, draft Draft, trial CanaryOptions) (receipt Receipt, err error) {
 	lease, err := g.hold(ctx)
 	if err != nil {
 		return Receipt{}, err
@@ -49,7 +49,7 @@ func (g *Group) PushCanary(ctx context.Context, draft Draft, trial Trial) (recei
 		receipt, err = c.push(ctx, draft, func(number int64) ([]etcd.Op, error) {
 			chosen, err = c.chooseCanaries(ctx, trial)
 			return []etcd.Op{
-				g.putMark(number, OnTrial, ""),
+				g.putMark(number, InCanary, ""),
 				etcd.OpPut(g.key(canaryKey), encode(canary{thisFormat, number, chosen}), etcd.WithLease(lease.Lease())),
 			}, err
 		})
@@ -64,7 +64,7 @@ func (g *Group) PushCanary(ctx context.Context, draft Draft, trial Trial) (recei
 }
 
 // chooseCanaries takes nodes at random, but one of each kernel before a second of any: verifiers differ.
-func (c *change) chooseCanaries(ctx context.Context, trial Trial) ([]string, error) {
+func (c *change) chooseCanaries(ctx context.Context, trial CanaryOptions) ([]string, error) {
 	if c.plan.current() == 0 {
 		return nil, fmt.Errorf("the group %s has no revision for canaries to go back to: push the first without --canary", c.name)
 	}
@@ -90,7 +90,7 @@ func (c *change) chooseCanaries(ctx context.Context, trial Trial) ([]string, err
 }
 
 // judge returns nil if the canaries have borne the revision.
-func (g *Group) judge(ctx context.Context, number int64, chosen []string, trial Trial) error {
+func (g *Group) judge(ctx context.Context, number int64, chosen []string, trial CanaryOptions) error {
 	var p *plan
 	var soak soak
 	seen := map[string]bool{}
@@ -110,7 +110,7 @@ func (g *Group) judge(ctx context.Context, number int64, chosen []string, trial 
 		}
 		nodes = slices.DeleteFunc(nodes, func(node Status) bool { return !seen[node.Name] })
 		s := spreadOf(p.revisions[number], nodes, seen)
-		traffic := trafficOf(nodes, s.Running)
+		traffic := sumTraffic(nodes, s.Running)
 		over := traffic.DropShare() > trial.MaxDropShare
 		ended := len(s.Behind) == 0 && soak.ended(nodes, trial.Soak)
 		switch {
@@ -140,7 +140,7 @@ func (g *Group) judge(ctx context.Context, number int64, chosen []string, trial 
 	}
 }
 
-func trafficOf(nodes []Status, names []string) (sum Traffic) {
+func sumTraffic(nodes []Status, names []string) (sum Traffic) {
 	for _, node := range nodes {
 		if _, among := slices.BinarySearch(names, node.Name); among {
 			sum = sum.plus(node.Total)
@@ -196,6 +196,6 @@ func (g *Group) conclude(ctx context.Context, number int64, objection error) err
 	return nil
 }
 
-func (g *Group) endCanary(number int64, fate Fate, reason string) []etcd.Op {
+func (g *Group) endCanary(number int64, fate Phase, reason string) []etcd.Op {
 	return []etcd.Op{g.putMark(number, fate, reason), etcd.OpDelete(g.key(canaryKey))}
 }

@@ -22,7 +22,7 @@ func (r rig) herd(count int) map[string]*paperHost {
 }
 
 // try calls meanwhile when the revision has gone to the canaries, and returns them.
-func (r rig) try(ctx context.Context, rule string, trial Trial, meanwhile func(chosen []string)) (chosen []string, err error) {
+func (r rig) try(ctx context.Context, rule string, trial CanaryOptions, meanwhile func(chosen []string)) (chosen []string, err error) {
 	trial.LoadTime = patience
 	trial.Started = func(_ Receipt, nodes []string) {
 		if chosen = nodes; meanwhile != nil {
@@ -35,7 +35,7 @@ func (r rig) try(ctx context.Context, rule string, trial Trial, meanwhile func(c
 
 func TestCanary(t *testing.T) {
 	r := newRig(t)
-	fifth := Trial{Share: 0.2, MaxDropShare: 0.5}
+	fifth := CanaryOptions{Share: 0.2, MaxDropShare: 0.5}
 	_, err := r.try(t.Context(), "a", fifth, nil)
 	r.fails(err, "push the first without --canary")
 	r.push("a")
@@ -63,7 +63,7 @@ func TestCanary(t *testing.T) {
 	}
 
 	// A good mitigation drops much too, so with no bound that is no objection.
-	_, err = r.try(t.Context(), "harsh", Trial{Count: 1, MaxDropShare: 1}, nil)
+	_, err = r.try(t.Context(), "harsh", CanaryOptions{Count: 1, MaxDropShare: 1}, nil)
 	r.ok(err)
 	if spread := r.wait(4); len(spread.Running) != len(nodes) {
 		t.Errorf("after the release: %+v", spread)
@@ -74,7 +74,7 @@ func TestCanary(t *testing.T) {
 func TestCanaryIsEndedFromOutside(t *testing.T) {
 	r := newRig(t)
 	nodes := r.herd(2)
-	long := Trial{Count: 1, Soak: time.Hour, MaxDropShare: 1}
+	long := CanaryOptions{Count: 1, Soak: time.Hour, MaxDropShare: 1}
 	for _, c := range []struct {
 		want string
 		end  func(canary *paperHost, interrupt func())
@@ -104,7 +104,7 @@ func TestCanaryIsEndedFromOutside(t *testing.T) {
 func TestCanaryOutlastsNoCommand(t *testing.T) {
 	r := newRig(t)
 	node, doomed := r.herd(1)["n0"], r.in(DefaultGroup)
-	_, err := doomed.try(t.Context(), "b", Trial{Count: 1, MaxDropShare: 1}, func([]string) {
+	_, err := doomed.try(t.Context(), "b", CanaryOptions{Count: 1, MaxDropShare: 1}, func([]string) {
 		r.runs("b", node)
 		doomed.Close() // renews the lease no more, as if it were killed
 		r.runs("a", node)

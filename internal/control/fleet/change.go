@@ -72,7 +72,7 @@ func (c *change) publish(ctx context.Context, ops ...etcd.Op) error {
 	return nil
 }
 
-func (g *Group) putMark(number int64, fate Fate, reason string) etcd.Op {
+func (g *Group) putMark(number int64, fate Phase, reason string) etcd.Op {
 	return etcd.OpPut(g.numberKey(marksPrefix, number), encode(mark{thisFormat, fate, reason}))
 }
 

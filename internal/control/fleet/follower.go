@@ -12,17 +12,17 @@ import (
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 )
 
-// A Host is the server that a Follower steers. Standing and Traffic are called while the other methods run.
+// A Host is the server on which a Follower puts revisions in force. State and Traffic are called while the other methods run.
 type Host interface {
-	Standing() Standing
+	State() HostState
 	// Traffic counts from any start, and may fall when the policy changes.
 	Traffic() (Traffic, error)
-	// Contents are the files of the revisions that it has.
+	// Contents are the files of the revisions that it has, which need not be fetched.
 	Contents(context.Context) map[bundle.Digest][]byte
-	// Adopt puts a revision in force. Unless it is on trial, it becomes the last good one.
-	Adopt(ctx context.Context, b *bundle.Bundle, trial bool) error
-	// EndTrial goes back to the last good revision.
-	EndTrial(context.Context) error
+	// Adopt puts a revision in force. Unless the host runs it as a canary, it becomes the last good one.
+	Adopt(ctx context.Context, b *bundle.Bundle, canary bool) error
+	// EndCanary goes back to the last good revision.
+	EndCanary(context.Context) error
 	// SetEntries replaces all that the fleet has added to sets.
 	SetEntries(context.Context, overlay.Entries) error
 }
@@ -30,11 +30,12 @@ type Host interface {
 // ErrNotNow is from a Host that cannot take any revision at present.
 var ErrNotNow = errors.New("no interface can take a revision now")
 
-// Standing is how a Host stands.
-type Standing struct {
+// HostState is what a Host runs now.
+type HostState struct {
 	// Revision is the last that it has adopted, or zero.
 	Revision bundle.Revision
-	Trial    bool
+	// Canary is set if it adopted that revision as a canary.
+	Canary   bool
 	Mode     Mode
 	Problems []string
 }

@@ -93,8 +93,8 @@ func (p *plan) history() []Revision {
 	list := slices.AppendSeq(make([]Revision, 0, len(p.revisions)), maps.Values(p.revisions))
 	slices.SortFunc(list, func(a, b Revision) int { return cmp.Compare(b.Number, a.Number) })
 	for i, r := range list {
-		if r.Fate == OnTrial && (p.canary == nil || p.canary.Revision != r.Number) {
-			list[i].Fate, list[i].Reason = Rejected, "the command that judged its canary went away"
+		if r.Phase == InCanary && (p.canary == nil || p.canary.Revision != r.Number) {
+			list[i].Phase, list[i].Reason = Rejected, "the command that judged its canary went away"
 		}
 	}
 	return list

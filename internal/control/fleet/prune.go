@@ -22,7 +22,7 @@ func (c *change) prune(ctx context.Context, keep int) error {
 		if errors.Is(r.Damage(), errLaterFormat) {
 			return fmt.Errorf("revision %d: %w", r.Number, r.Damage())
 		}
-		usable := r.Fate == Released && r.Damage() == nil
+		usable := r.Phase == Released && r.Damage() == nil
 		if usable {
 			releases++
 		}

@@ -58,13 +58,13 @@ func (r *reporter) run(connection, process context.Context) {
 
 // status also says when the next is due.
 func (r *reporter) status() (Status, time.Duration) {
-	standing := r.host.Standing()
+	state := r.host.State()
 	status := Status{
 		versioned: thisFormat, Instance: r.instance, Reported: time.Now().UTC(), Kernel: r.Kernel, Release: r.Release,
-		Revision: standing.Revision, Mode: standing.Mode,
+		Revision: state.Revision, Mode: state.Mode,
 	}
 	r.locked(func() { status.Failures, status.Problems = r.failures, slices.Clone(r.problems) })
-	for _, problem := range standing.Problems {
+	for _, problem := range state.Problems {
 		status.Problems = append(status.Problems, abridge(problem))
 	}
 	if r.contested {
@@ -73,11 +73,11 @@ func (r *reporter) status() (Status, time.Duration) {
 	pause := reportInterval
 	if traffic, err := r.host.Traffic(); err != nil {
 		status.Problems = append(status.Problems, abridge("reading the counters: "+err.Error()))
-	} else if r.meter.take(standing.Revision, traffic, time.Now()); !r.meter.hasRates {
+	} else if r.meter.take(state.Revision, traffic, time.Now()); !r.meter.hasRates {
 		pause = firstReportInterval
 	}
 	status.PerSecond, status.Total = r.meter.perSecond, r.meter.total
-	if standing.Trial {
+	if state.Canary {
 		pause = canaryReportInterval
 	}
 	return status, pause

@@ -36,20 +36,20 @@ func (r Record) seal() sealedRecord {
 	return sealedRecord{thisFormat, bundle.DigestOf(text), text}
 }
 
-// A Fate is what became of a revision.
-type Fate string
+// A Phase is what became of a revision.
+type Phase string
 
-// The fates. Nodes run the highest revision that is Released, and only canaries one that is OnTrial.
+// The fates. Nodes run the highest revision that is Released, and only canaries one that is InCanary.
 const (
-	Released   Fate = "released"
-	OnTrial    Fate = "canary"
-	Rejected   Fate = "rejected"
-	RolledBack Fate = "rolled-back"
+	Released   Phase = "released"
+	InCanary   Phase = "canary"
+	Rejected   Phase = "rejected"
+	RolledBack Phase = "rolled-back"
 )
 
 type mark struct {
 	versioned
-	Fate   Fate   `json:"fate"`
+	Phase  Phase  `json:"fate"`
 	Reason string `json:"reason,omitempty"`
 }
 
@@ -57,7 +57,7 @@ type mark struct {
 type Revision struct {
 	Record
 	Checksum bundle.Digest
-	Fate     Fate
+	Phase    Phase
 	// Reason says why it was rejected or rolled back.
 	Reason string
 
@@ -88,7 +88,7 @@ func (r *Revision) Damage() error {
 }
 
 // meantForAll counts a revision whose fate is lost, since nodes may be running it.
-func (r *Revision) meantForAll() bool { return r.Fate == Released || r.markDamage != nil }
+func (r *Revision) meantForAll() bool { return r.Phase == Released || r.markDamage != nil }
 
 // takeRecord is given nil for one that was deleted, as is takeMark.
 func (r *Revision) takeRecord(group string, it *item) {
@@ -110,7 +110,7 @@ func (r *Revision) takeRecord(group string, it *item) {
 }
 
 func (r *Revision) takeMark(it *item) {
-	r.Fate, r.Reason, r.marked, r.markDamage = "", "", 0, errMissing
+	r.Phase, r.Reason, r.marked, r.markDamage = "", "", 0, errMissing
 	if it == nil {
 		return
 	}
@@ -118,9 +118,9 @@ func (r *Revision) takeMark(it *item) {
 	if r.marked, r.markDamage = it.written, decode(it.value, &m); r.markDamage != nil {
 		return
 	}
-	switch m.Fate {
-	case Released, OnTrial, Rejected, RolledBack:
-		r.Fate, r.Reason = m.Fate, m.Reason
+	switch m.Phase {
+	case Released, InCanary, Rejected, RolledBack:
+		r.Phase, r.Reason = m.Phase, m.Reason
 	default:
 		r.markDamage = errors.New("it names no fate")
 	}

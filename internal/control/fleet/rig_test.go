@@ -111,7 +111,7 @@ func (r rig) wantHistory(want string) {
 	r.ok(err)
 	var got []string
 	for _, revision := range revisions {
-		got = append(got, fmt.Sprint(revision.Number, ":", revision.Fate))
+		got = append(got, fmt.Sprint(revision.Number, ":", revision.Phase))
 	}
 	if strings.Join(got, " ") != want {
 		r.Fatalf("the history is %v, want %s", got, want)
@@ -204,16 +204,16 @@ func (h *paperHost) past() string {
 	return strings.Join(h.rules, " ")
 }
 
-func (h *paperHost) Standing() Standing {
+func (h *paperHost) State() HostState {
 	h.lock.Lock()
 	defer h.lock.Unlock()
 	switch h.runs {
 	case nil:
-		return Standing{Mode: Following}
+		return HostState{Mode: Following}
 	case h.good:
-		return Standing{Revision: h.runs.Revision, Mode: Following}
+		return HostState{Revision: h.runs.Revision, Mode: Following}
 	}
-	return Standing{Revision: h.runs.Revision, Trial: true, Mode: Canary}
+	return HostState{Revision: h.runs.Revision, Canary: true, Mode: Canary}
 }
 
 func (h *paperHost) Traffic() (Traffic, error) {
@@ -237,7 +237,7 @@ func (h *paperHost) Contents(context.Context) map[bundle.Digest][]byte {
 	return h.runs.Contents
 }
 
-func (h *paperHost) Adopt(_ context.Context, b *bundle.Bundle, trial bool) error {
+func (h *paperHost) Adopt(_ context.Context, b *bundle.Bundle, canary bool) error {
 	p, err := b.Thaw(context.Background(), policy.Options{})
 	if err != nil {
 		return err
@@ -251,13 +251,13 @@ func (h *paperHost) Adopt(_ context.Context, b *bundle.Bundle, trial bool) error
 	if h.runs == nil || h.runs.Revision != b.Revision {
 		h.rules = append(h.rules, rule)
 	}
-	if h.runs = b; !trial {
+	if h.runs = b; !canary {
 		h.good = b
 	}
 	return nil
 }
 
-func (h *paperHost) EndTrial(ctx context.Context) error { return h.Adopt(ctx, h.good, false) }
+func (h *paperHost) EndCanary(ctx context.Context) error { return h.Adopt(ctx, h.good, false) }
 
 func (h *paperHost) SetEntries(_ context.Context, entries overlay.Entries) error {
 	h.lock.Lock()

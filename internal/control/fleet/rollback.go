@@ -47,7 +47,7 @@ func (c *change) wayBack(ctx context.Context, to int64) (int64, error) {
 		return to, c.verify(ctx, r)
 	}
 	for _, r := range c.plan.releases()[1:] {
-		if r.Fate != Released {
+		if r.Phase != Released {
 			continue
 		}
 		err := c.verify(ctx, r)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
+	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // A Mode says whether the revision that a node has taken is what its interfaces run.
@@ -26,10 +27,15 @@ const (
 	Detached Mode = "detached"
 )
 
-// Traffic counts packets. A SYN that got a cookie has passed.
+// Traffic counts packets.
 type Traffic struct {
 	Passed  uint64 `json:"passed"`
 	Dropped uint64 `json:"dropped"`
+}
+
+// TrafficOf counts answered packets as passed.
+func TrafficOf(t verdict.Totals) Traffic {
+	return Traffic{Passed: t.Passed.Packets + t.Answered.Packets, Dropped: t.Dropped.Packets}
 }
 
 func (t Traffic) plus(more Traffic) Traffic {

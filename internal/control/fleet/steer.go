@@ -45,7 +45,7 @@ type setback struct {
 }
 
 func (s *steering) run(ctx context.Context) {
-	var last Standing
+	var last HostState
 	for ticks := time.Tick(steerInterval); ctx.Err() == nil; {
 		var candidates []Revision
 		var g *Group
@@ -58,7 +58,7 @@ func (s *steering) run(ctx context.Context) {
 		s.steerTrial(ctx, candidates, heard)
 		failures := s.steerRevision(ctx, g, candidates)
 
-		now := s.host.Standing()
+		now := s.host.State()
 		changed := now.Revision != last.Revision || now.Mode != last.Mode || !slices.Equal(now.Problems, last.Problems)
 		s.locked(func() {
 			changed = changed || !slices.Equal(s.failures, failures) || !slices.Equal(s.problems, s.entryProblems)
@@ -81,7 +81,7 @@ func (f *Follower) candidates() []Revision {
 		return nil
 	}
 	candidates := f.plan.releases()
-	if c := f.plan.canary; c != nil && f.plan.revisions[c.Revision].Fate == OnTrial && slices.Contains(c.Nodes, f.Node) {
+	if c := f.plan.canary; c != nil && f.plan.revisions[c.Revision].Phase == InCanary && slices.Contains(c.Nodes, f.Node) {
 		return slices.Insert(candidates, 0, f.plan.revisions[c.Revision])
 	}
 	return candidates
@@ -113,19 +113,19 @@ func (s *steering) steerEntries(ctx context.Context) {
 
 // steerTrial goes back from a revision that nobody vouches for. That needs no etcd, from which it may have cut the node off.
 func (s *steering) steerTrial(ctx context.Context, candidates []Revision, heard time.Time) {
-	standing := s.host.Standing()
-	if !standing.Trial || time.Now().Before(s.retryTheEnd) {
+	state := s.host.State()
+	if !state.Canary || time.Now().Before(s.retryTheEnd) {
 		return
 	}
-	if i := slices.IndexFunc(candidates, func(r Revision) bool { return r.id() == standing.Revision && r.Damage() == nil }); i >= 0 {
+	if i := slices.IndexFunc(candidates, func(r Revision) bool { return r.id() == state.Revision && r.Damage() == nil }); i >= 0 {
 		tried := candidates[i]
-		if tried.Fate == Released || time.Since(heard) < leaseTime {
+		if tried.Phase == Released || time.Since(heard) < leaseTime {
 			return
 		}
 		s.setbacks[attempt{tried.id(), tried.marked}] = setback{text: "it lost etcd during the trial", retry: time.Now().Add(longestRetry)}
 		s.Log.Warn("lost etcd while trying a revision", "revision", tried.Number)
 	}
-	err := s.host.EndTrial(ctx)
+	err := s.host.EndCanary(ctx)
 	if s.stuckOnCanary.note(s.Log, "cannot go back from the canary", err); err != nil {
 		s.retryTheEnd = time.Now().Add(firstRetry)
 	}
@@ -137,10 +137,10 @@ func (s *steering) steerRevision(ctx context.Context, g *Group, candidates []Rev
 		return !slices.ContainsFunc(candidates, func(r Revision) bool { return a == attempt{r.id(), r.marked} })
 	})
 	for _, r := range candidates {
-		standing, key := s.host.Standing(), attempt{r.id(), r.marked}
-		if r.Damage() != nil && r.Number == standing.Revision.Number && !standing.Trial {
+		state, key := s.host.State(), attempt{r.id(), r.marked}
+		if r.Damage() != nil && r.Number == state.Revision.Number && !state.Canary {
 			break // its own copy is whole
-		} else if r.id() == standing.Revision && standing.Trial == (r.Fate == OnTrial) {
+		} else if r.id() == state.Revision && state.Canary == (r.Phase == InCanary) {
 			break
 		}
 		before, failed := s.setbacks[key]
@@ -183,7 +183,7 @@ func (s *steering) adopt(ctx context.Context, g *Group, r Revision) error {
 			return err
 		}
 	}
-	err := s.host.Adopt(ctx, b, r.Fate == OnTrial)
+	err := s.host.Adopt(ctx, b, r.Phase == InCanary)
 	if errors.Is(err, ErrNotNow) {
 		s.fetched = b
 	}

@@ -39,7 +39,7 @@ func spreadOf(r Revision, nodes []Status, seen map[string]bool) Spread {
 			s.Failed[node.Name] = text
 		case node.Mode == Detached || node.Mode == Unconfirmed || taken && node.Mode == Local:
 			s.Held[node.Name] = node.Mode
-		case taken && (node.Mode == Canary) == (r.Fate == OnTrial):
+		case taken && (node.Mode == Canary) == (r.Phase == InCanary):
 			s.Running = append(s.Running, node.Name)
 		default:
 			s.Behind = append(s.Behind, node.Name)

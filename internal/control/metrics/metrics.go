@@ -4,14 +4,12 @@ package metrics
 import (
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
@@ -96,7 +94,7 @@ type scrape chan<- prometheus.Metric
 func (s scrape) add(m metric, value float64, labels ...string) {
 	values := make([]string, len(labels))
 	for i, label := range labels {
-		values[i] = asText(label)
+		values[i] = escape.Quoted(label) // paths and interfaces may have bytes that Prometheus would refuse
 	}
 	s <- prometheus.MustNewConstMetric(m.desc, m.kind, value, values...)
 }
@@ -116,7 +114,7 @@ func (s scrape) filters(source Source) error {
 		return err
 	}
 	s.attachments(status.Attachments)
-	s.traffic(status)
+	s.traffic(status.Reading)
 	s.matches(status.Matches)
 	s.cookies(status)
 	s.tables(usage)
@@ -136,22 +134,14 @@ func (s scrape) attachments(attachments []dataplane.Attachment) {
 	}
 }
 
-func (s scrape) traffic(status dataplane.Status) {
-	routes := map[verdict.Label]verdict.Tally{}
-	for i, l := range status.Labels {
-		tally := status.Tallies[i]
-		if l.Rule != "" {
-			s.add(rulePackets, float64(tally.Packets), l.Route, l.Profile, l.Rule, string(l.Verdict))
-			s.add(ruleBytes, float64(tally.Bytes), l.Route, l.Profile, l.Rule, string(l.Verdict))
-		}
-		if l.Rule = ""; l.Route != "" && l.Verdict.Final() {
-			tally.Add(routes[l])
-			routes[l] = tally
-		}
+func (s scrape) traffic(counters verdict.Reading) {
+	for _, c := range counters.Rules() {
+		s.add(rulePackets, float64(c.Packets), c.Route, c.Profile, c.Rule, string(c.Verdict))
+		s.add(ruleBytes, float64(c.Bytes), c.Route, c.Profile, c.Rule, string(c.Verdict))
 	}
-	for l, tally := range routes {
-		s.add(routePackets, float64(tally.Packets), l.Route, l.Profile, string(l.Verdict))
-		s.add(routeBytes, float64(tally.Bytes), l.Route, l.Profile, string(l.Verdict))
+	for _, c := range counters.ByRoute() {
+		s.add(routePackets, float64(c.Packets), c.Route, c.Profile, string(c.Verdict))
+		s.add(routeBytes, float64(c.Bytes), c.Route, c.Profile, string(c.Verdict))
 	}
 }
 
@@ -168,17 +158,10 @@ func (s scrape) cookies(status dataplane.Status) {
 	if status.Cookies == nil {
 		return
 	}
-	sent, refused := uint64(0), status.Cookies.Refused
-	for i, l := range status.Labels {
-		if l == verdict.BadCookies {
-			refused += status.Tallies[i].Packets
-		} else if l.Verdict == verdict.SynCookie && l.Rule != "" {
-			sent += status.Tallies[i].Packets
-		}
-	}
+	sent, refused := status.CookieCounts()
 	s.add(cookies, float64(sent), "sent")
 	s.add(cookies, float64(status.Cookies.Accepted), "accepted")
-	s.add(cookies, float64(refused), "refused")
+	s.add(cookies, float64(status.Cookies.Refused+refused), "refused")
 }
 
 func (s scrape) tables(usage dataplane.Usage) {
@@ -199,14 +182,6 @@ func (s scrape) bans(banned []dataplane.Ban) {
 	for l, count := range counts {
 		s.add(bans, float64(count), l.Route, l.Profile, l.Rule, string(l.Verdict))
 	}
-}
-
-// asText quotes a name that Prometheus would refuse, or a terminal would obey. Paths and interfaces may have any bytes.
-func asText(name string) string {
-	if utf8.ValidString(name) && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }) {
-		return name
-	}
-	return strconv.QuoteToGraphic(name)
 }
 
 func truth(b bool) float64 {

@@ -67,11 +67,25 @@ func (d *Diff) note(oldCounter int, is *replay.Judged) {
 	}
 }
 
-// Changes lists the largest first.
-func (d *Diff) Changes() []*Change {
-	changes := slices.AppendSeq([]*Change{}, maps.Values(d.changes))
-	slices.SortFunc(changes, func(a, b *Change) int {
+// A Comparison is what a Diff has found. Its JSON is stable.
+type Comparison struct {
+	Packets int64         `json:"packets"`
+	Changed verdict.Tally `json:"changed"`
+	// Newly splits Changed by the new verdict.
+	Newly verdict.Totals `json:"newly"`
+	// Changes lists the largest first.
+	Changes []*Change `json:"changes"`
+}
+
+// Comparison sums up the captures so far.
+func (d *Diff) Comparison() Comparison {
+	c := Comparison{Packets: d.Packets(), Changes: slices.AppendSeq([]*Change{}, maps.Values(d.changes))}
+	slices.SortFunc(c.Changes, func(a, b *Change) int {
 		return cmp.Or(cmp.Compare(b.Packets, a.Packets), cmp.Compare(a.Examples[0], b.Examples[0]))
 	})
-	return changes
+	for _, change := range c.Changes {
+		c.Changed.Add(change.Tally)
+		c.Newly.Add(change.New.Verdict, change.Tally)
+	}
+	return c
 }

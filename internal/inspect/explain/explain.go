@@ -71,7 +71,7 @@ func Packet(p *policy.Policy, program *compiler.Program, file io.Reader, number 
 			return err
 		}
 		for i, label := range program.Labels {
-			if tallies[i] != before[i] {
+			if label.Kind() == verdict.OfRule && tallies[i] != before[i] {
 				e.acted[verdict.Label{Profile: label.Profile, Rule: label.Rule}] = label.Verdict
 			}
 		}
@@ -151,7 +151,7 @@ func (e *Explanation) outcome(s step) string {
 		return "matches, but is within the limit"
 	case !matches:
 		return s.did + ", as the source is banned"
-	case s.rule.Limit == nil || s.did == string(verdict.SynCookie) || s.did == string(verdict.WouldSynCookie):
+	case s.rule.Limit == nil || verdict.Verdict(s.did).Enforced().Outcome() == verdict.Answered:
 		return s.did
 	case s.rule.Ban != nil:
 		return s.did + ", as it is over the limit or the source is banned"

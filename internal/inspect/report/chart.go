@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 	"time"
+
+	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // The plot of a chart, in the units of its SVG. The template leaves margins around it for the labels.
@@ -14,8 +16,6 @@ const (
 	yTicks     = 4
 	maxXTicks  = 8
 )
-
-var outcomeNames = [outcomes]string{"passed", "dropped", "answered"}
 
 type chart struct {
 	Title   string
@@ -64,8 +64,8 @@ func (r *Report) chart(title string, scale float64, value func(slot) split) char
 			if n > 0 {
 				height := plotHeight * float64(n) * scale / (ticks * step)
 				y -= height
-				col.Blocks = append(col.Blocks, block{outcomeNames[o], rounded(float64(i) * width), rounded(y), rounded(width), rounded(height)})
-				col.Tip += fmt.Sprintf(", %s %s", metric(float64(n)*scale), outcomeNames[o])
+				col.Blocks = append(col.Blocks, block{verdict.Outcome(o).String(), rounded(float64(i) * width), rounded(y), rounded(width), rounded(height)})
+				col.Tip += fmt.Sprintf(", %s %s", metric(float64(n)*scale), verdict.Outcome(o).String())
 			}
 		}
 		if col.Blocks != nil {
@@ -81,7 +81,7 @@ func bar(packets split, largest uint64) (blocks []block) {
 	for o, n := range packets {
 		if n > 0 {
 			width := 100 * float64(n) / float64(largest)
-			blocks, x = append(blocks, block{Outcome: outcomeNames[o], X: rounded(x), Width: rounded(width)}), x+width
+			blocks, x = append(blocks, block{Outcome: verdict.Outcome(o).String(), X: rounded(x), Width: rounded(width)}), x+width
 		}
 	}
 	return blocks

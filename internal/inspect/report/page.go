@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -30,11 +31,8 @@ type About struct {
 	Policy   string
 	Captures []string
 	// Notes are the warnings and faults of the replay.
-	Notes   []string
-	Labels  []verdict.Label
-	Tallies []verdict.Tally
-	// Visible spells out the characters of a name that would hide or reorder text.
-	Visible func(string) string
+	Notes    []string
+	Counters verdict.Reading
 }
 
 type page struct {
@@ -55,8 +53,7 @@ type total struct {
 }
 
 type ruleRow struct {
-	verdict.Label
-	verdict.Tally
+	verdict.Counter
 	Bar     []block
 	Samples []sampleView
 }
@@ -86,9 +83,9 @@ func (r *Report) Write(w io.Writer, about About) error {
 		all.packets.add(s.packets)
 		all.bytes.add(s.bytes)
 	}
-	for o := range outcomes {
-		if o != answered || all.packets[o] > 0 {
-			p.Totals = append(p.Totals, total{outcomeNames[o], all.packets[o], all.bytes[o]})
+	for o := range verdict.Undecided {
+		if o != verdict.Answered || all.packets[o] > 0 {
+			p.Totals = append(p.Totals, total{o.String(), all.packets[o], all.bytes[o]})
 		}
 	}
 	if p.Packets = all.packets.total(); p.Packets > 0 {
@@ -103,7 +100,7 @@ func (r *Report) Write(w io.Writer, about About) error {
 		}
 	}
 	p.addRules(r.rules)
-	layout, err := template.New("page").Funcs(template.FuncMap{"grouped": grouped, "percent": percent, "visible": about.Visible}).Parse(pageText)
+	layout, err := template.New("page").Funcs(template.FuncMap{"grouped": grouped, "percent": percent, "visible": escape.Line}).Parse(pageText)
 	if err != nil {
 		return err
 	}
@@ -115,22 +112,21 @@ func (p port) String() string { return fmt.Sprint(headers.ProtocolName(p.protoco
 // addRules lists the rules that counted anything, the busiest first.
 func (p *page) addRules(sampled map[int]*ruleSamples) {
 	var busy []int
-	for i, label := range p.Labels {
-		switch {
-		case label.Rule == "":
-		case p.Tallies[i].Packets == 0:
+	for i, rule := range p.Counters.Rules() {
+		if rule.Packets == 0 {
 			p.IdleRules++
-		default:
+		} else {
 			busy = append(busy, i)
 		}
 	}
-	slices.SortStableFunc(busy, func(a, b int) int { return cmp.Compare(p.Tallies[b].Packets, p.Tallies[a].Packets) })
+	labels, tallies := p.Counters.Labels, p.Counters.Tallies
+	slices.SortStableFunc(busy, func(a, b int) int { return cmp.Compare(tallies[b].Packets, tallies[a].Packets) })
 	for _, i := range busy[:min(len(busy), maxRuleRows)] {
-		rule := ruleRow{Label: p.Labels[i], Tally: p.Tallies[i]}
-		var packets split
-		packets[outcomeOf(rule.Verdict)] = rule.Packets
-		if rule.Bar = bar(packets, p.Packets); !rule.Verdict.Final() {
-			rule.Bar[0].Outcome = "counted"
+		rule := ruleRow{Counter: verdict.Counter{Label: labels[i], Tally: tallies[i]}}
+		rule.Bar = bar(split{rule.Packets}, p.Packets)
+		rule.Bar[0].Outcome = "counted"
+		if rule.Verdict.Final() {
+			rule.Bar[0].Outcome = rule.Verdict.Outcome().String()
 		}
 		if sampled[i] != nil && len(p.Samples) < maxRulesInView {
 			for _, s := range sampled[i].samples {
@@ -192,7 +188,7 @@ func (t table) withBars() table {
 		largest = max(largest, r.split.total())
 	}
 	for i, r := range t.Rows {
-		t.Rows[i] = row{r.Name, r.split.total(), r.split[dropped], bar(r.split, largest), r.split}
+		t.Rows[i] = row{r.Name, r.split.total(), r.split[verdict.Dropped], bar(r.split, largest), r.split}
 	}
 	return t
 }

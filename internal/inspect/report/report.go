@@ -27,30 +27,10 @@ const (
 	maxSampledRules = 1 << 13
 )
 
-// An outcome is one of the final verdicts, in the order in which charts stack them.
-type outcome int
+// A split is a count by final outcome, in the order in which charts stack them.
+type split [verdict.Undecided]uint64
 
-const (
-	passed outcome = iota
-	dropped
-	answered
-	outcomes
-)
-
-func outcomeOf(v verdict.Verdict) outcome {
-	switch v {
-	case verdict.Drop:
-		return dropped
-	case verdict.SynCookie:
-		return answered
-	}
-	return passed
-}
-
-// A split is a count by outcome.
-type split [outcomes]uint64
-
-func (s split) total() uint64 { return s[passed] + s[dropped] + s[answered] }
+func (s split) total() uint64 { return s[verdict.Passed] + s[verdict.Dropped] + s[verdict.Answered] }
 
 func (s *split) add(other split) {
 	for o, n := range other {
@@ -105,7 +85,7 @@ func (r *Report) Add(judged replay.Judged, elapsed uint64) {
 	if r.slots == nil {
 		r.start = judged.Packet.Time
 	}
-	o, size := outcomeOf(judged.Verdict), len(judged.Frame)
+	o, size := judged.Verdict.Outcome(), len(judged.Frame)
 	r.elapsed = max(r.elapsed, time.Duration(min(elapsed, 1<<62)))
 	now := r.slot()
 	now.packets[o]++

@@ -20,7 +20,7 @@ func TestTopKeepsItsBounds(t *testing.T) {
 		if i%10 == 0 { // of the heavy keys, some begin late
 			key = random.IntN(1 + 10*i/packets)
 		}
-		top.add(key, dropped)
+		top.add(key, verdict.Dropped)
 		exact[key]++
 	}
 	heaviest := top.heaviest(10)
@@ -46,7 +46,7 @@ func TestAnyCaptureGivesASmallPage(t *testing.T) {
 		}
 		var page strings.Builder
 		err := r.Write(&page, About{
-			Labels: []verdict.Label{{Rule: "all", Verdict: verdict.Drop}}, Tallies: []verdict.Tally{{Packets: packets}}, Visible: strings.Clone,
+			Counters: verdict.Reading{Labels: []verdict.Label{{Rule: "all", Verdict: verdict.Drop}}, Tallies: []verdict.Tally{{Packets: packets}}},
 		})
 		text := page.String()
 		if err != nil || len(text) > 100<<10 || len(r.slots) > maxSlots || strings.Contains(text, "NaN") || strings.Contains(text, "Inf") {

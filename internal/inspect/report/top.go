@@ -3,6 +3,8 @@ package report
 import (
 	"cmp"
 	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // topRoom is how many keys a top holds. No key with more than 2/topRoom of the packets is ever missing.
@@ -26,7 +28,7 @@ type entry[K comparable] struct {
 
 func newTop[K comparable]() *top[K] { return &top[K]{index: map[K]int{}} }
 
-func (t *top[K]) add(key K, o outcome) {
+func (t *top[K]) add(key K, o verdict.Outcome) {
 	i, known := t.index[key]
 	if !known {
 		if len(t.entries) == topRoom {

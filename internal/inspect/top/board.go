@@ -28,7 +28,7 @@ type Board struct {
 	updated        time.Time
 	counts         map[verdict.Label]verdict.Tally
 	rules          map[verdict.Label]*series
-	totals         map[verdict.Verdict]*series
+	totals         map[verdict.Outcome]*series
 	windows        []window
 	sources, ports []talker
 }
@@ -52,44 +52,41 @@ func (s *series) push(now rate) {
 func NewBoard(selection sample.Selection) *Board {
 	return &Board{
 		selection: selection, dissector: headers.NewDissector(&policy.Policy{JudgeMalformed: true}),
-		pending: newWindow(), totals: map[verdict.Verdict]*series{},
+		pending: newWindow(), totals: map[verdict.Outcome]*series{},
 	}
 }
 
 // Update takes a reading of the counters. The first gives no rates.
-func (b *Board) Update(now time.Time, labels []verdict.Label, tallies []verdict.Tally) {
+func (b *Board) Update(now time.Time, counters verdict.Reading) {
 	seconds, before := now.Sub(b.updated).Seconds(), b.counts
 	b.updated, b.counts = now, map[verdict.Label]verdict.Tally{}
-	rules, totals := map[verdict.Label]*series{}, map[verdict.Verdict]rate{}
-	for i, label := range labels {
-		tally := tallies[i]
+	rules, totals := map[verdict.Label]*series{}, map[verdict.Outcome]rate{}
+	for _, c := range counters.Rules() {
 		var r rate
-		if last := before[label]; before != nil && tally.Packets >= last.Packets && tally.Bytes >= last.Bytes {
-			r = rate{float64(tally.Packets-last.Packets) / seconds, float64(tally.Bytes-last.Bytes) / seconds}
+		if last := before[c.Label]; before != nil && c.Packets >= last.Packets && c.Bytes >= last.Bytes {
+			r = rate{float64(c.Packets-last.Packets) / seconds, float64(c.Bytes-last.Bytes) / seconds}
 		}
-		if label.Rule == "" {
+		if o := c.Verdict.Outcome(); o != verdict.Undecided {
+			totals[o] = rate{totals[o].packets + r.packets, totals[o].bytes + r.bytes}
+		}
+		if c.Packets == 0 { // of a million rules, most cost nothing
 			continue
 		}
-		if sum := totals[label.Verdict]; label.Verdict.Final() {
-			totals[label.Verdict] = rate{sum.packets + r.packets, sum.bytes + r.bytes}
-		}
-		if tally.Packets == 0 { // of a million rules, most cost nothing
-			continue
-		}
-		if b.counts[label] = tally; b.selection.Holds(label) {
-			s := cmp.Or(b.rules[label], &series{Label: label})
-			s.total, rules[label] = tally.Packets, s
+		b.counts[c.Label] = c.Tally
+		if b.selection.Holds(c.Label) {
+			s := cmp.Or(b.rules[c.Label], &series{Label: c.Label})
+			s.total, rules[c.Label] = c.Packets, s
 			s.push(r)
 		}
 	}
 	b.rules = rules
-	for v, r := range totals {
-		b.totals[v] = cmp.Or(b.totals[v], &series{Label: verdict.Label{Verdict: v}})
-		b.totals[v].push(r)
+	for o, r := range totals {
+		b.totals[o] = cmp.Or(b.totals[o], &series{})
+		b.totals[o].push(r)
 	}
-	for v := range b.totals {
-		if _, possible := totals[v]; !possible {
-			delete(b.totals, v)
+	for o := range b.totals {
+		if _, possible := totals[o]; !possible {
+			delete(b.totals, o)
 		}
 	}
 	if finished := b.turnWindow(); before != nil {

@@ -5,6 +5,8 @@ import (
 	"unicode"
 
 	"golang.org/x/text/width"
+
+	"github.com/baleen-xdp/baleen/internal/escape"
 )
 
 // A style is the parameter of a terminal's SGR sequence.
@@ -47,14 +49,9 @@ func cells(text string) (n int) {
 	return n
 }
 
-// fit replaces what could steer a terminal, and cuts text that is too wide.
+// fit makes text safe for a terminal, and cuts it if it is too wide.
 func fit(text string, room int) string {
-	text = strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
+	text = escape.Masked(text)
 	if cells(text) <= room {
 		return text
 	}

@@ -26,11 +26,11 @@ func from(source netip.Addr, port uint16, label verdict.Label, weight uint64) sa
 
 func TestView(t *testing.T) {
 	b, labels := NewBoard(sample.Selection{}), []verdict.Label{normal, flood, {Rule: "idle", Verdict: verdict.Drop}}
-	b.Update(second(0), labels, []verdict.Tally{{Packets: 500, Bytes: 500}, {}, {}})
-	b.Update(second(2), labels, []verdict.Tally{{Packets: 520, Bytes: 2500}, {Packets: 1000, Bytes: 60_000}, {}})
+	b.Update(second(0), verdict.Reading{Labels: labels, Tallies: []verdict.Tally{{Packets: 500, Bytes: 500}, {}, {}}})
+	b.Update(second(2), verdict.Reading{Labels: labels, Tallies: []verdict.Tally{{Packets: 520, Bytes: 2500}, {Packets: 1000, Bytes: 60_000}, {}}})
 	b.Take(from(netip.MustParseAddr("2001:db8::1"), 27015, flood, 4096))
 	b.Take(from(netip.MustParseAddr("192.0.2.1"), 53, normal, 8))
-	b.Update(second(4), labels, []verdict.Tally{{Packets: 540, Bytes: 4500}, {Packets: 5000, Bytes: 300_000}, {}})
+	b.Update(second(4), verdict.Reading{Labels: labels, Tallies: []verdict.Tally{{Packets: 540, Bytes: 4500}, {Packets: 5000, Bytes: 300_000}, {}}})
 	var got []string
 	for _, line := range b.View(Screen{Width: 80, Title: "title"}) {
 		got = append(got, strings.Join(strings.Fields(line), " "))
@@ -55,7 +55,7 @@ func TestViewFitsAnyScreenAndStaysText(t *testing.T) {
 	for i := range 200 {
 		tallies[random.IntN(len(tallies))].Add(verdict.Tally{Packets: random.Uint64N(1 << 50), Bytes: 1})
 		b.Take(sample.Packet{Frame: testbed.Layers{}.UDP(uint16(i), nil)[:random.IntN(43)], Weight: 1})
-		b.Update(second(i), labels, tallies)
+		b.Update(second(i), verdict.Reading{Labels: labels, Tallies: tallies})
 		screen := Screen{Width: 1 + i, Height: 1 + random.IntN(50), Title: "\a"}
 		lines := b.View(screen)
 		if len(lines) > screen.Height || slices.ContainsFunc(lines, func(line string) bool {
@@ -68,13 +68,13 @@ func TestViewFitsAnyScreenAndStaysText(t *testing.T) {
 
 func TestLateHeavySourceShowsAmongForgedOnes(t *testing.T) {
 	b, heavy := NewBoard(sample.Selection{}), netip.MustParseAddr("192.0.2.1")
-	b.Update(second(0), nil, nil)
+	b.Update(second(0), verdict.Reading{})
 	for i := range 5 * maxKeys {
 		if b.Take(from(netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), 1, flood, 1)); i > 2*maxKeys && i%100 == 0 {
 			b.Take(from(heavy, 1, flood, 1))
 		}
 	}
-	if b.Update(second(1), nil, nil); len(b.sources) > maxKeys || b.sources[0].name != heavy.String() {
+	if b.Update(second(1), verdict.Reading{}); len(b.sources) > maxKeys || b.sources[0].name != heavy.String() {
 		t.Errorf("%d sources, led by %+v", len(b.sources), b.sources[0])
 	}
 }

@@ -26,9 +26,13 @@ const (
 	wideScreen   = 72
 )
 
-var verdictStyles = map[verdict.Verdict]style{
-	verdict.Pass: green, verdict.Drop: red, verdict.SynCookie: cyan,
-	verdict.WouldPass: yellow, verdict.WouldDrop: yellow, verdict.WouldSynCookie: yellow,
+var outcomeStyles = map[verdict.Outcome]style{verdict.Passed: green, verdict.Dropped: red, verdict.Answered: cyan}
+
+func verdictStyle(v verdict.Verdict) style {
+	if v != v.Enforced() {
+		return yellow
+	}
+	return outcomeStyles[v.Outcome()]
 }
 
 // View returns the lines of a screen.
@@ -58,13 +62,10 @@ func (b *Board) View(screen Screen) []string {
 }
 
 func (b *Board) totalLines(width int) (lines []line) {
-	for _, total := range []struct {
-		verdict verdict.Verdict
-		name    string
-	}{{verdict.Pass, "passed"}, {verdict.Drop, "dropped"}, {verdict.SynCookie, "answered"}} {
-		if s := b.totals[total.verdict]; s != nil {
-			color := verdictStyles[s.Verdict]
-			l := line{left(total.name, 9, color), right(short(s.now.packets)+" pkt/s", 12, bold), right(short(8*s.now.bytes)+" bit/s", 14, plain)}
+	for o := range verdict.Undecided {
+		if s := b.totals[o]; s != nil {
+			color := outcomeStyles[o]
+			l := line{left(o.String(), 9, color), right(short(s.now.packets)+" pkt/s", 12, bold), right(short(8*s.now.bytes)+" bit/s", 14, plain)}
 			lines = append(lines, l.withSparkline(s.history, width, color))
 		}
 	}
@@ -94,7 +95,7 @@ func ruleLines(rules []*series, rows, width int) []line {
 	heading := row("ROUTE", "RULE", "VERDICT", "PKT/S", "BIT/S", "PACKETS", inverse, inverse)
 	lines := []line{append(heading, left("", width-heading.width(), inverse))}
 	for _, s := range shown {
-		color := verdictStyles[s.Verdict]
+		color := verdictStyle(s.Verdict)
 		l := row(cmp.Or(s.Route, "-"), s.Decider(), string(s.Verdict), short(s.now.packets), short(8*s.now.bytes), short(float64(s.total)), plain, color)
 		lines = append(lines, l.withSparkline(s.history, width, color))
 	}

@@ -123,9 +123,8 @@ type Ban struct {
 // Status is the filters of a namespace, and their counters summed by label.
 type Status struct {
 	Attachments []Attachment
-	Labels      []verdict.Label
-	Tallies     []verdict.Tally
-	Matches     []Match
+	verdict.Reading
+	Matches []Match
 	// Cookies is nil unless a policy has used them.
 	Cookies *CookieCounts
 }

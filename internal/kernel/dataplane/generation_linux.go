@@ -39,14 +39,9 @@ type about struct {
 
 // carried is the pinned sum of a namespace's past generations.
 type carried struct {
-	Counts []count `json:"counts"`
+	Counts []verdict.Counter `json:"counts"`
 	// Folded names the generations that are in Counts though they may still be pinned, so none is added twice.
 	Folded []string `json:"folded"`
-}
-
-type count struct {
-	verdict.Label
-	verdict.Tally
 }
 
 func generationName(program ebpf.ProgramID) string { return fmt.Sprint(generationPrefix, program) }
@@ -139,8 +134,8 @@ func generations(namespace string, links []pinnedLink) (live, dead []generation,
 }
 
 // totals returns the labels of the live generations, each with its carried count plus its counts in those summed.
-func totals(namespace string, live, summed []generation) ([]count, error) {
-	var counts []count
+func totals(namespace string, live, summed []generation) ([]verdict.Counter, error) {
+	var counts []verdict.Counter
 	index := map[verdict.Label]int{}
 	for _, g := range live {
 		a, err := g.about()
@@ -150,7 +145,7 @@ func totals(namespace string, live, summed []generation) ([]count, error) {
 		for _, label := range append(a.Labels, a.matchLabels()...) {
 			if _, seen := index[label]; !seen {
 				index[label] = len(counts)
-				counts = append(counts, count{Label: label})
+				counts = append(counts, verdict.Counter{Label: label})
 			}
 		}
 	}
@@ -196,7 +191,7 @@ func (p *pins) fold(namespace string, live, dead []generation) error {
 	if err != nil {
 		return err
 	}
-	next := carried{Counts: slices.DeleteFunc(counts, func(c count) bool { return c.Packets == 0 })}
+	next := carried{Counts: slices.DeleteFunc(counts, func(c verdict.Counter) bool { return c.Packets == 0 })}
 	for _, g := range dead {
 		next.Folded = append(next.Folded, g.name())
 	}

@@ -3,7 +3,6 @@ package dataplane
 import (
 	"errors"
 	"io/fs"
-	"strconv"
 
 	"github.com/cilium/ebpf"
 
@@ -14,14 +13,11 @@ import (
 
 const matchesName = "matches"
 
-// patternMatch marks the labels under which matches are summed and carried with the rules' counts.
-// Their profile is the list, and their rule the pattern's id.
-const patternMatch verdict.Verdict = "match"
-
+// matchLabels lets the counts of patterns be summed and carried with those of rules.
 func (a about) matchLabels() (labels []verdict.Label) {
 	for _, list := range a.Patterns {
 		for _, id := range list.IDs {
-			labels = append(labels, verdict.Label{Profile: list.Name, Rule: strconv.FormatUint(uint64(id), 10), Verdict: patternMatch})
+			labels = append(labels, verdict.PatternLabel(list.Name, id))
 		}
 	}
 	return labels

@@ -7,6 +7,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
+	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // Status reads the filters and their counters. It changes nothing.
@@ -38,8 +39,9 @@ func (s *Status) readCounters(namespace string, links []pinnedLink) error {
 	}
 	counts, err := totals(namespace, live, slices.Concat(live, dead))
 	for _, c := range counts {
-		if c.Verdict == patternMatch {
-			s.Matches = append(s.Matches, Match{c.Profile, c.Rule, c.Packets})
+		if c.Kind() == verdict.OfPattern {
+			list, id := c.Pattern()
+			s.Matches = append(s.Matches, Match{list, id, c.Packets})
 		} else {
 			s.Labels, s.Tallies = append(s.Labels, c.Label), append(s.Tallies, c.Tally)
 		}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
+
+	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 const (
@@ -77,7 +79,7 @@ func (l *lease) unmap() {
 func newTerms(r Request) terms {
 	t := terms{cost: uint64(time.Second) / uint64(r.Rate), snapshot: uint32(r.Snapshot)}
 	t.step = max(t.cost, uint64(freeDebt)/(maxHalvings+1))
-	for bit, v := range Verdicts {
+	for bit, v := range verdict.All {
 		if r.allows(v) {
 			t.verdicts |= 1 << bit
 		}

@@ -42,11 +42,6 @@ type Service struct{}
 
 func (Service) String() string { return "sample" }
 
-// Verdicts has every verdict, in the order of their bits.
-var Verdicts = []verdict.Verdict{
-	verdict.Pass, verdict.Drop, verdict.SynCookie, verdict.Count, verdict.WouldPass, verdict.WouldDrop, verdict.WouldSynCookie,
-}
-
 // A Selection holds the labels that have one of each of its lists. An empty list allows anything, but unless a verdict or
 // a rule is named, a packet is sampled only where it is decided, and so once.
 type Selection struct {
@@ -125,8 +120,8 @@ const (
 )
 
 func newRow(l verdict.Label) row {
-	r := row{labelID(l), nameID(l.Route), nameID(l.Rule), nameID(l.Decider()), 1 << slices.Index(Verdicts, l.Verdict)}
-	if l.Route == "" && l.Profile != "" {
+	r := row{labelID(l), nameID(l.Route), nameID(l.Rule), nameID(l.Decider()), 1 << slices.Index(verdict.All, l.Verdict)}
+	if l.Shared() {
 		r.bits |= sharedBit
 	}
 	return r
