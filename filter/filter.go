@@ -15,8 +15,7 @@ import (
 	"golang.org/x/net/bpf"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/compiler"
-	"github.com/baleen-xdp/baleen/internal/compiler/backend/cbpf"
+	"github.com/baleen-xdp/baleen/internal/compiler/tcpdump"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
@@ -65,8 +64,8 @@ func public(err error) error {
 
 // A Filter matches packets. It is safe for use by many goroutines, and needs no closing.
 type Filter struct {
-	run     compiler.Runner
-	classic func() ([]bpf.RawInstruction, error)
+	run     tcpdump.Runner
+	classic func() (tcpdump.Classic, error)
 }
 
 // Compile compiles an expression for packets of a link type. The empty expression matches every packet.
@@ -80,7 +79,7 @@ func Compile(expression string, link LinkType, options *Options) (*Filter, error
 	if err != nil {
 		return nil, public(err)
 	}
-	lowered, err := compiler.Expression(tree, capture.LinkType(link))
+	lowered, err := tcpdump.FromExpression(tree, capture.LinkType(link))
 	if err != nil {
 		return nil, public(err)
 	}
@@ -90,7 +89,7 @@ func Compile(expression string, link LinkType, options *Options) (*Filter, error
 // FromBPF verifies a classic BPF program, and compiles it. It matches the packets for which the program returns
 // anything but 0.
 func FromBPF(program []bpf.RawInstruction, options *Options) (*Filter, error) {
-	lifted, err := compiler.Classic(program)
+	lifted, err := tcpdump.FromClassic(program)
 	if err != nil {
 		return nil, public(err)
 	}
@@ -100,20 +99,20 @@ func FromBPF(program []bpf.RawInstruction, options *Options) (*Filter, error) {
 // ParseBPF reads a classic BPF program as `tcpdump -ddd` prints it, or with commas for line breaks, as iptables takes
 // it. A mistake in the text is an [*Error].
 func ParseBPF(text string) ([]bpf.RawInstruction, error) {
-	program, err := cbpf.Parse(text)
+	program, err := tcpdump.ParseClassic(text)
 	if err != nil {
 		return nil, public(err)
 	}
 	return program, nil
 }
 
-func finish(f *compiler.Filter, options *Options) (*Filter, error) {
+func finish(f *tcpdump.Filter, options *Options) (*Filter, error) {
 	f.Unoptimized = options != nil && options.NoOptimize
-	code, err := f.Code()
+	program, err := f.Compile()
 	if err != nil {
 		return nil, public(err)
 	}
-	return &Filter{run: compiler.Native(code), classic: sync.OnceValues(f.Classic)}, nil
+	return &Filter{run: program.Native(), classic: sync.OnceValues(f.Classic)}, nil
 }
 
 // Match reports whether a packet matches. The packet is the bytes that were captured, and wireLength, which `len`
@@ -127,10 +126,10 @@ func (f *Filter) Match(packet []byte, wireLength int) bool {
 func (f *Filter) BPF() ([]bpf.RawInstruction, error) {
 	program, err := f.classic()
 	if err == nil {
-		err = cbpf.FitsSocket(program)
+		err = program.FitsSocket()
 	}
 	if err != nil {
 		return nil, public(err)
 	}
-	return slices.Clone(program), nil
+	return slices.Clone(program.Instructions), nil
 }

@@ -16,10 +16,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/filter"
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/compiler"
-	"github.com/baleen-xdp/baleen/internal/compiler/lower"
-	"github.com/baleen-xdp/baleen/internal/compiler/opt"
-	"github.com/baleen-xdp/baleen/internal/compiler/verify"
+	"github.com/baleen-xdp/baleen/internal/compiler/tcpdump"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed/gen"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
@@ -86,13 +83,9 @@ func (s sample) verdicts(t *testing.T, text string) []bool {
 		t.Fatalf("%s: %s: %v", s.link, text, err)
 	}
 	tree, _, _ := expr.Parse(text, expr.Options{})
-	lowered := must(lower.Filter(tree, s.link))
-	for _, options := range []opt.Options{{}, {Classic: true}} {
-		if err := verify.Func(opt.Optimize(lowered, options)); err != nil {
-			t.Errorf("%s: %s: the optimized code would not be used: %v", s.link, text, err)
-		}
-	}
-	plain := compiler.Interpreted(opt.Tidy(lowered))
+	lowered := must(tcpdump.FromExpression(tree, s.link))
+	lowered.Unoptimized = true
+	plain := must(lowered.Compile()).Interpreted()
 	engines := map[string]*filter.Filter{
 		"optimized":   native,
 		"unoptimized": must(filter.Compile(text, filter.LinkType(s.link), &filter.Options{NoOptimize: true})),

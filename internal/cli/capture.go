@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/compiler/tcpdump"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/service/sample"
 	"github.com/baleen-xdp/baleen/internal/verdict"
@@ -103,7 +103,7 @@ type captureJob struct {
 	count          int64
 	duration       time.Duration
 
-	matches          compiler.Runner // nil without an expression
+	matches          tcpdump.Runner // nil without an expression
 	writer           *capture.Writer
 	announce         func()
 	sampled, written int64
@@ -160,20 +160,16 @@ func (j *captureJob) capture(words []string) error {
 	return errors.Join(j.stream(request, file), file.Close())
 }
 
-func (j *captureJob) compileExpression(words []string) (compiler.Runner, error) {
+func (j *captureJob) compileExpression(words []string) (tcpdump.Runner, error) {
 	var source filterSource
 	if err := source.read(j.app, words); err != nil {
 		return nil, err
 	}
-	filter, err := source.forLink(capture.Ethernet)
+	program, err := source.compile(j.app, capture.Ethernet)
 	if err != nil {
 		return nil, err
 	}
-	code, err := filter.Code()
-	if err != nil {
-		return nil, source.blame(err)
-	}
-	return compiler.Native(code), nil
+	return program.Native(), nil
 }
 
 var errEnough = errors.New("enough packets")

@@ -37,6 +37,9 @@ func (a *app) check(path string, allPatterns bool) error {
 	warnings := slices.Concat(p.Warnings, lint.Policy(p))
 	a.printWarnings(warnings)
 	losses := cookieLosses(p)
+	if program.Fallback != nil {
+		losses = append(losses, program.Fallback.Error())
+	}
 	for _, loss := range losses {
 		a.warn("%s", loss)
 	}

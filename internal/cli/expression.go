@@ -9,8 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/compiler"
-	"github.com/baleen-xdp/baleen/internal/compiler/backend/cbpf"
+	"github.com/baleen-xdp/baleen/internal/compiler/tcpdump"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
@@ -22,7 +21,7 @@ type filterSource struct {
 
 	text    source.Snippet
 	expr    expr.Expr
-	classic *compiler.Filter
+	classic *tcpdump.Filter
 }
 
 func (s *filterSource) addFlags(flags *pflag.FlagSet) {
@@ -69,11 +68,11 @@ func (a *app) readFilterFile(path string) (*source.File, error) {
 }
 
 func (s *filterSource) readClassic() error {
-	program, err := cbpf.Parse(s.text.Text)
+	program, err := tcpdump.ParseClassic(s.text.Text)
 	if err != nil {
 		return s.place(err)
 	}
-	s.classic, err = compiler.Classic(program)
+	s.classic, err = tcpdump.FromClassic(program)
 	return s.blame(err)
 }
 
@@ -93,14 +92,32 @@ func (s *filterSource) blame(err error) error {
 	return &source.Diagnostic{Message: s.text.Position().File + ": " + err.Error()}
 }
 
-func (s *filterSource) forLink(link capture.LinkType) (*compiler.Filter, error) {
+func (s *filterSource) forLink(link capture.LinkType) (*tcpdump.Filter, error) {
 	filter := s.classic
 	if filter == nil {
 		var err error
-		if filter, err = compiler.Expression(s.expr, link); err != nil {
+		if filter, err = tcpdump.FromExpression(s.expr, link); err != nil {
 			return nil, s.place(err)
 		}
 	}
 	filter.Unoptimized = s.unoptimized
 	return filter, nil
+}
+
+// compile returns the filter for one link type, ready to run.
+func (s *filterSource) compile(a *app, link capture.LinkType) (tcpdump.Program, error) {
+	filter, err := s.forLink(link)
+	if err != nil {
+		return tcpdump.Program{}, err
+	}
+	program, err := filter.Compile()
+	a.warnOfFallback(program.Fallback)
+	return program, s.blame(err)
+}
+
+// warnOfFallback takes the reason why code is not optimized, or nil.
+func (a *app) warnOfFallback(reason error) {
+	if reason != nil {
+		a.warn("%v", reason)
+	}
 }

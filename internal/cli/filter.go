@@ -12,7 +12,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler"
-	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/compiler/tcpdump"
 	"github.com/baleen-xdp/baleen/internal/kernel/testrun"
 )
 
@@ -41,7 +41,7 @@ type filterJob struct {
 // A linkMatcher is the filter for one link type.
 type linkMatcher struct {
 	link   capture.LinkType
-	run    compiler.Runner
+	run    tcpdump.Runner
 	kernel *testrun.Program // nil with the other engines
 }
 
@@ -227,23 +227,19 @@ func (j *filterJob) matcherFor(link capture.LinkType) (*linkMatcher, error) {
 	if m := j.matchers[link]; m != nil {
 		return m, nil
 	}
-	filter, err := j.source.forLink(link)
+	program, err := j.source.compile(j.app, link)
 	if err != nil {
 		return nil, err
 	}
-	code, err := filter.Code()
-	if err != nil {
-		return nil, j.source.blame(err)
-	}
-	if entry := code.Blocks[0]; entry.Exit == ir.Return && entry.X.Is(0) {
+	if program.MatchesNothing() {
 		j.warn("the filter matches no packet of link type %s", link)
 	}
-	m := &linkMatcher{link: link, run: compiler.Interpreted(code)}
+	m := &linkMatcher{link: link, run: program.Interpreted()}
 	switch j.engine {
 	case jitEngine:
-		m.run = compiler.Native(code)
+		m.run = program.Native()
 	case kernelEngine:
-		spec, err := compiler.FilterXDP(code)
+		spec, err := compiler.FilterXDP(program)
 		if err != nil {
 			return nil, err
 		}

@@ -1,4 +1,4 @@
-// Package compiler is the pipeline from a policy to something that runs: lower, optimize, then a back end.
+// Package compiler is the pipeline from a policy to something that runs: lower, optimize, verify, then a back end.
 package compiler
 
 import (
@@ -9,8 +9,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen"
-	"github.com/baleen-xdp/baleen/internal/compiler/backend/interp"
-	"github.com/baleen-xdp/baleen/internal/compiler/backend/jit/amd64"
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/jit"
 	"github.com/baleen-xdp/baleen/internal/compiler/lower"
 	"github.com/baleen-xdp/baleen/internal/compiler/opt"
 	"github.com/baleen-xdp/baleen/internal/compiler/verify"
@@ -27,76 +26,64 @@ type Program struct {
 	Labels []verdict.Label
 	// Host is the machine whose SYNs a Live program answers.
 	Host cookie.Host
+	// Fallback, if not nil, says why the policy runs unoptimized. It is a warning: the verdicts are still right.
+	// TC has code of its own, which EBPF compiles. So EBPF can set Fallback too, and it is best read afterwards.
+	Fallback error
 
 	policy *policy.Policy
-	code   *ir.Func
+	code   verify.Safe
 }
 
-// Policy compiles a policy.
+// Policy compiles a policy. Soon after ctx ends, it returns the context's error.
 func Policy(ctx context.Context, p *policy.Policy) (*Program, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	code, labels, err := lower.Policy(p)
+	return compile(ctx, p, opt.Options{})
+}
+
+// Unoptimized is Policy for a program that will see so few packets that optimizing would not pay.
+func Unoptimized(ctx context.Context, p *policy.Policy) (*Program, error) {
+	return compile(ctx, p, opt.Options{Off: true})
+}
+
+func compile(ctx context.Context, p *policy.Policy, options opt.Options) (*Program, error) {
+	lowered, labels, err := lower.Policy(ctx, p)
 	if err != nil {
 		return nil, err
 	}
-	if code, err = optimizeSafely(code); err != nil {
+	result, err := opt.Verified(ctx, lowered, options)
+	if err != nil {
 		return nil, err
 	}
-	return &Program{Labels: labels, policy: p, code: code}, nil
-}
-
-// optimizeSafely is a policy's only way to a back end. Should the verifier fail to follow what the optimizer has proved,
-// the policy runs as it was written.
-func optimizeSafely(lowered *ir.Func) (*ir.Func, error) {
-	if code := opt.Optimize(lowered, opt.Options{}); verify.Func(code) == nil {
-		return code, nil
-	}
-	code := opt.Tidy(lowered)
-	if err := verify.Func(code); err != nil {
-		return nil, fmt.Errorf("the policy cannot be proved safe: %w", err)
-	}
-	return code, nil
+	return &Program{Labels: labels, Fallback: result.Fallback, policy: p, code: result.Code}, nil
 }
 
 // Databases returns the compiled lists of patterns that the rules use.
-func (p *Program) Databases() []*regex.Database { return p.code.Databases }
+func (p *Program) Databases() []*regex.Database { return p.code.Func().Databases }
 
 // A Judge runs a program in user space, on one goroutine at a time.
 type Judge struct {
-	run     func(frame []byte, wireLength uint32) uint32
-	tallies []verdict.Tally
+	machine jit.Machine
 	hostState
 }
 
 // NewJudge returns a judge whose counters are 0. It runs native code where the system allows that.
-func (p *Program) NewJudge() *Judge {
-	native, err := amd64.Compile(p.code)
-	if err != nil {
-		return p.NewInterpretingJudge()
-	}
-	machine := native.NewMachine()
-	j := &Judge{run: machine.Run, tallies: machine.Tallies}
-	machine.Host = j.serve
-	return j
-}
+func (p *Program) NewJudge() *Judge { return newJudge(jit.Compile(p.code)) }
 
 // NewInterpretingJudge returns a judge that is slower, and is the reference for the other engines.
-func (p *Program) NewInterpretingJudge() *Judge {
-	machine := interp.New(p.code)
-	j := &Judge{run: machine.Run, tallies: machine.Tallies}
-	machine.Host = j.serve
+func (p *Program) NewInterpretingJudge() *Judge { return newJudge(jit.Interpret(p.code)) }
+
+func newJudge(program jit.Program) *Judge {
+	j := &Judge{}
+	j.machine = program.NewMachine(j.serve)
 	return j
 }
 
 // Judge decides and counts an Ethernet frame.
 func (j *Judge) Judge(frame []byte) verdict.Decision {
-	return verdict.Decision(j.run(frame, uint32(len(frame))))
+	return verdict.Decision(j.machine.Run(frame, uint32(len(frame))))
 }
 
 // Tallies returns the counters, indexed as the program's labels.
-func (j *Judge) Tallies() []verdict.Tally { return j.tallies }
+func (j *Judge) Tallies() []verdict.Tally { return j.machine.Tallies }
 
 // A Mode says what an eBPF program returns.
 type Mode uint8
@@ -114,14 +101,15 @@ func (p *Program) XDP(ctx context.Context, mode Mode) (*ebpf.CollectionSpec, err
 
 // EBPF returns the program for the kernel.
 func (p *Program) EBPF(ctx context.Context, hook bpfasm.Hook, mode Mode) (*ebpf.CollectionSpec, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	code, err := p.codeFor(hook)
+	code, err := p.codeFor(ctx, hook)
 	if err != nil {
 		return nil, err
 	}
-	options := bpfgen.Options{Hook: hook, Service: p.newKernelServices(mode).provide}
+	return generate(code, hook, mode, p.newKernelServices(mode))
+}
+
+func generate(code verify.Safe, hook bpfasm.Hook, mode Mode, services *kernelServices) (*ebpf.CollectionSpec, error) {
+	options := bpfgen.Options{Hook: hook, Service: services.provide}
 	if mode == Live {
 		options.ResultMask = 1<<verdict.CounterShift - 1
 		options.CountMatches = true
@@ -129,13 +117,27 @@ func (p *Program) EBPF(ctx context.Context, hook bpfasm.Hook, mode Mode) (*ebpf.
 	return bpfgen.Generate(code, options)
 }
 
-func (p *Program) codeFor(hook bpfasm.Hook) (*ir.Func, error) {
+func (p *Program) codeFor(ctx context.Context, hook bpfasm.Hook) (verify.Safe, error) {
 	if hook != bpfasm.TC {
-		return p.code, nil
+		return p.code, ctx.Err()
 	}
-	lowered, _, err := lower.PolicyWithOuterTagApart(p.policy, p.code.DatabaseNames)
+	lowered, err := p.lowerFor(ctx, hook)
 	if err != nil {
-		return nil, err
+		return verify.Safe{}, err
 	}
-	return optimizeSafely(lowered)
+	result, err := opt.Verified(ctx, lowered, opt.Options{})
+	if p.Fallback == nil && result.Fallback != nil {
+		p.Fallback = fmt.Errorf("at TC, %w", result.Fallback)
+	}
+	return result.Code, err
+}
+
+// lowerFor lowers the policy again. At TC the code differs, because the kernel has taken a frame's outer tag off.
+func (p *Program) lowerFor(ctx context.Context, hook bpfasm.Hook) (lowered *ir.Func, err error) {
+	if hook == bpfasm.TC {
+		lowered, _, err = lower.PolicyWithOuterTagApart(ctx, p.policy, p.code.Func().DatabaseNames)
+	} else {
+		lowered, _, err = lower.Policy(ctx, p.policy)
+	}
+	return lowered, err
 }

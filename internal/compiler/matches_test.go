@@ -23,11 +23,11 @@ rules:
 	if err != nil {
 		t.Fatal(err)
 	}
-	code, err := program.codeFor(bpfasm.TC)
+	code, err := program.codeFor(t.Context(), bpfasm.TC)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if want := program.code.DatabaseNames; len(want) != 2 || !slices.Equal(code.DatabaseNames, want) {
-		t.Errorf("TC has %q, and XDP %q", code.DatabaseNames, want)
+	if want := program.code.Func().DatabaseNames; len(want) != 2 || !slices.Equal(code.Func().DatabaseNames, want) {
+		t.Errorf("TC has %q, and XDP %q", code.Func().DatabaseNames, want)
 	}
 }

@@ -86,7 +86,7 @@ func (p *Program) SetNames() []string { return slices.Sorted(maps.Keys(p.policy.
 
 // Banners lists the rules that can ban.
 func (p *Program) Banners() []limit.Banner {
-	for _, service := range p.code.Services {
+	for _, service := range p.code.Func().Services {
 		if service, ok := service.(limit.Service); ok {
 			return service.Rules.Banners
 		}

@@ -13,6 +13,7 @@
 package regex
 
 import (
+	"context"
 	"fmt"
 	"math"
 
@@ -84,13 +85,21 @@ func (e *PatternError) Unwrap() error { return e.Fault }
 
 // Compile plans the scan for patterns from ParseLine. An error is a *PatternError.
 func Compile(patterns []Pattern) (*Database, error) {
+	return CompileContext(context.Background(), patterns)
+}
+
+// CompileContext is Compile, but returns the context's error soon after the context ends.
+func CompileContext(ctx context.Context, patterns []Pattern) (*Database, error) {
 	if len(patterns) > MaxPatterns {
 		return nil, &PatternError{MaxPatterns, source.Faultf(patterns[MaxPatterns].span,
 			"there are %d patterns in the list, and the limit is %d", len(patterns), MaxPatterns).WithHint("split the list")}
 	}
-	p := &planner{db: &Database{MinLength: math.MaxInt32}}
+	p := &planner{ctx: ctx, db: &Database{MinLength: math.MaxInt32}}
 	room := maxExpansion
 	for i, pattern := range patterns {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		size, err := p.add(pattern)
 		if err != nil {
 			hint := "use * or + in place of a large repeat, or split it into several patterns"
@@ -106,5 +115,8 @@ func Compile(patterns []Pattern) (*Database, error) {
 		}
 	}
 	p.plan()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	return p.db, nil
 }

@@ -1,6 +1,7 @@
 package regex
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -22,6 +23,8 @@ const (
 )
 
 type planner struct {
+	// Once ctx has ended, no more automata are built, and the database is thrown away.
+	ctx      context.Context
 	db       *Database
 	patterns []prefilter.Pattern
 	bounded  []bool // by pattern: it has conditions that only its machine knows
@@ -105,6 +108,9 @@ func (p *planner) searches(patterns []int) []Search {
 	cells := share(len(patterns))
 	var whole, partial []Search
 	for _, i := range patterns {
+		if p.ctx.Err() != nil {
+			return nil
+		}
 		search := p.search([]int{i}, cells)
 		if p.bounded[i] {
 			search.Table.Doubt()
@@ -131,7 +137,7 @@ func (p *planner) search(patterns []int, cells int) Search {
 
 // join makes of searches for one pattern each as few as halving the list finds.
 func (p *planner) join(singles []Search, cellsEach int) []Search {
-	if len(singles) < 2 {
+	if len(singles) < 2 || p.ctx.Err() != nil {
 		return singles
 	}
 	var patterns []int
@@ -162,6 +168,9 @@ func (p *planner) filter(patterns []int) (left []int) {
 	p.db.Filters, sites = prefilter.Choose(candidates)
 	cells, spare := share(2*len(sites)), spareCells
 	for n, i := range patterns {
+		if p.ctx.Err() != nil {
+			return nil
+		}
 		if len(sites) == 0 || sites[0].Pattern != n {
 			left = append(left, i)
 			continue

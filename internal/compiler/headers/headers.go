@@ -2,10 +2,10 @@
 package headers
 
 import (
+	"context"
 	"net/netip"
 
-	"github.com/baleen-xdp/baleen/internal/compiler/backend/interp"
-	"github.com/baleen-xdp/baleen/internal/compiler/backend/jit/amd64"
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/jit"
 	"github.com/baleen-xdp/baleen/internal/compiler/lower"
 	"github.com/baleen-xdp/baleen/internal/compiler/opt"
 	"github.com/baleen-xdp/baleen/internal/ir"
@@ -20,24 +20,21 @@ type Packet struct {
 
 // A Dissector serves one goroutine at a time.
 type Dissector struct {
-	run   func(frame []byte, wireLength uint32) uint32
+	run   jit.Func
 	found [lower.Findings]uint32
 }
 
 // NewDissector returns the dissector of a policy, of which it heeds only `malformed` and `unwrap`.
 func NewDissector(p *policy.Policy) *Dissector {
-	d, f := &Dissector{}, opt.Optimize(lower.Dissection(p), opt.Options{})
-	note := func(service ir.Service, args []uint32, _ []byte) uint32 {
+	result, err := opt.Verified(context.Background(), lower.Dissection(p), opt.Options{})
+	if err != nil {
+		panic(err) // there are only a few dissectors, and a test verifies each
+	}
+	d := &Dissector{}
+	d.run = jit.Compile(result.Code).NewMachine(func(service ir.Service, args []uint32, _ []byte) uint32 {
 		copy(d.found[service.(lower.Report):], args)
 		return 0
-	}
-	if native, err := amd64.Compile(f); err == nil {
-		machine := native.NewMachine()
-		d.run, machine.Host = machine.Run, note
-	} else {
-		machine := interp.New(f)
-		d.run, machine.Host = machine.Run, note
-	}
+	}).Run
 	return d
 }
 

@@ -38,6 +38,9 @@ func (l *ruleList) nodes() (nodes int) {
 
 func (p pipeline) runRules(l *ruleList, decided *ir.Label) {
 	for _, s := range l.segments {
+		if p.ctx.Err() != nil {
+			return
+		}
 		if a := (ruleActor{p, s, decided}); asksService(s.rules[0]) {
 			a.serviceRule()
 		} else {
@@ -106,7 +109,7 @@ func (a ruleActor) actOn(rule *ir.Value, ends bool) {
 	if a.list.anyShared {
 		var counted ir.Label
 		also := a.Value(ir.Table, a.list.alsoCounts, rule)
-		a.needTrue(also, &counted)
+		a.NeedTrue(also, &counted)
 		a.count(a.Value(ir.Add, 0, run, a.WithConst(ir.Sub, also, 1)))
 		a.Bind(&counted)
 		run = a.Value(ir.And, 0, run, a.Value(ir.Table, a.list.inRun, rule))

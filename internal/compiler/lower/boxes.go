@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir/table"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 )
@@ -69,7 +70,7 @@ func (r region) intersection(other region) (both region) {
 func classes(width keyWidth, low, high uint32) (r region) {
 	var box table.Box
 	box.Words[classWord] = table.Range{Low: low, High: high}
-	box.Words[portWord+src].High, box.Words[portWord+dst].High = noPort, noPort
+	box.Words[portWord+dialect.Src].High, box.Words[portWord+dialect.Dst].High = noPort, noPort
 	for w := addressWord; w < [...]int{narrowWords, wideWords}[width]; w++ {
 		box.Words[w].High = math.MaxUint32
 	}
@@ -125,9 +126,9 @@ func split(e expr.Expr) (keys region, rest []expr.Expr) {
 func primitiveKeys(e expr.Expr) (keys region, exact bool) {
 	switch e := e.(type) {
 	case *expr.Protocol:
-		switch above, isTransport := transports[e.Proto]; {
+		switch above, isTransport := dialect.Transports[e.Proto]; {
 		case isTransport:
-			return protocolKeys(above.over, above.number)
+			return protocolKeys(above.Over, above.Number)
 		case e.Proto == expr.IP:
 			return classes(narrow, classBrokenIP, classARP-1), true
 		case e.Proto == expr.IP6:
@@ -140,15 +141,15 @@ func primitiveKeys(e expr.Expr) (keys region, exact bool) {
 	case *expr.Ports:
 		carriers := everyKey()
 		if e.Proto != expr.Unspecified {
-			carriers, _ = protocolKeys(expr.Unspecified, transports[e.Proto].number)
+			carriers, _ = protocolKeys(expr.Unspecified, dialect.Transports[e.Proto].Number)
 		}
-		return atEnds(e.Dir, func(at end) region { return carriers.with(portWord+at, uint32(e.Low), uint32(e.High)) }), true
+		return atEnds(e.Dir, func(at dialect.End) region { return carriers.with(portWord+at, uint32(e.Low), uint32(e.High)) }), true
 	case *expr.Address:
 		for _, net := range e.Nets {
 			if !isPrefix(net) {
 				return keys, false
 			}
-			keys = keys.union(atEnds(e.Dir, func(at end) region { return addressKeys(e.Proto, at, net) }))
+			keys = keys.union(atEnds(e.Dir, func(at dialect.End) region { return addressKeys(e.Proto, at, net) }))
 		}
 		return keys, true
 	}
@@ -165,16 +166,16 @@ func protocolKeys(over expr.Proto, number uint32) (keys region, exact bool) {
 	return keys, number < noProtocol && (over == expr.IP || extensionBits[number] == 0)
 }
 
-func atEnds(dir expr.Direction, keys func(end) region) region {
+func atEnds(dir expr.Direction, keys func(dialect.End) region) region {
 	switch dir {
 	case expr.Src:
-		return keys(src)
+		return keys(dialect.Src)
 	case expr.Dst:
-		return keys(dst)
+		return keys(dialect.Dst)
 	case expr.SrcAndDst:
-		return keys(src).intersection(keys(dst))
+		return keys(dialect.Src).intersection(keys(dialect.Dst))
 	default:
-		return keys(src).union(keys(dst))
+		return keys(dialect.Src).union(keys(dialect.Dst))
 	}
 }
 
@@ -193,7 +194,7 @@ var addressClasses = map[expr.Proto]table.Range{
 	expr.ARP: {Low: classARP, High: classARP}, expr.RARP: {Low: classRARP, High: classRARP},
 }
 
-func addressKeys(qualifier expr.Proto, at end, net expr.Net) region {
+func addressKeys(qualifier expr.Proto, at dialect.End, net expr.Net) region {
 	keys := classes(wide, 0, 255)
 	if net.Addr.Is4() {
 		keys = classes(narrow, addressClasses[qualifier].Low, addressClasses[qualifier].High)

@@ -1,8 +1,10 @@
 package lower
 
 import (
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/ir/table"
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 // An actor writes what the items of a stage do when they match. For one that ends the stage, it must not go on.
@@ -15,8 +17,11 @@ type actor interface {
 // runStage goes on if no item ends the stage.
 func (p pipeline) runStage(s *stage, a actor) {
 	for i, it := range s.items[:s.lead] {
+		if p.ctx.Err() != nil {
+			return
+		}
 		var next ir.Label
-		p.expressions().need(it.match, &next)
+		p.expressions().Need(it.match, &next)
 		a.act(i)
 		p.Bind(&next)
 	}
@@ -33,7 +38,7 @@ func (p pipeline) runStage(s *stage, a actor) {
 		}
 	})
 	var none ir.Label
-	p.needAtMost(p.Get(p.ending), p.Const(uint32(len(s.items)-1)), &none)
+	p.NeedAtMost(p.Get(p.ending), p.Const(uint32(len(s.items)-1)), &none)
 	a.actOn(p.Get(p.ending), true)
 	p.Bind(&none)
 }
@@ -46,7 +51,7 @@ func (p pipeline) findMatches(s *stage, ends bool, found func(item *ir.Value)) {
 		}
 		var none ir.Label
 		item := p.classify(l.classifiers)
-		p.needAtMost(item, p.Const(uint32(len(s.items)-1)), &none)
+		p.NeedAtMost(item, p.Const(uint32(len(s.items)-1)), &none)
 		p.Branch(ir.IfGreater, p.Get(p.ending), item, nil, &none)
 		p.needRest(l, item, &none)
 		found(item)
@@ -54,12 +59,12 @@ func (p pipeline) findMatches(s *stage, ends bool, found func(item *ir.Value)) {
 	}
 	var done ir.Label
 	for _, i := range s.linear {
-		if s.items[i].ends != ends {
+		if s.items[i].ends != ends || p.ctx.Err() != nil {
 			continue
 		}
 		var next ir.Label
 		p.Branch(ir.IfGreater, p.Get(p.ending), p.Const(uint32(i)), nil, &done)
-		p.expressions().need(s.items[i].match, &next)
+		p.expressions().Need(s.items[i].match, &next)
 		if found(p.Const(uint32(i))); ends {
 			p.Jump(&done)
 		}
@@ -70,29 +75,29 @@ func (p pipeline) findMatches(s *stage, ends bool, found func(item *ir.Value)) {
 
 func (p pipeline) needRest(l *lookup, item *ir.Value, no *ir.Label) {
 	if len(l.rests) == 1 {
-		p.expressions().need(l.rests[0], no)
+		p.expressions().Need(l.rests[0], no)
 		return
 	}
 	var holds ir.Label
 	p.choose(p.Value(ir.Table, l.restOf, item), 0, len(l.rests), func(i int) {
-		p.expressions().need(l.rests[i], no)
+		p.expressions().Need(l.rests[i], no)
 		p.Jump(&holds)
 	})
 	p.Bind(&holds)
 }
 
 // choose writes a binary search for x among the numbers from low up to high. A case must not go on.
-func (c code) choose(x *ir.Value, low, high int, write func(i int)) {
+func (p pipeline) choose(x *ir.Value, low, high int, write func(i int)) {
 	if high-low == 1 {
 		write(low)
 		return
 	}
 	var upper ir.Label
 	middle := (low + high) / 2
-	c.needAtMost(x, c.Const(uint32(middle-1)), &upper)
-	c.choose(x, low, middle, write)
-	c.Bind(&upper)
-	c.choose(x, middle, high, write)
+	p.NeedAtMost(x, p.Const(uint32(middle-1)), &upper)
+	p.choose(x, low, middle, write)
+	p.Bind(&upper)
+	p.choose(x, middle, high, write)
 }
 
 // classify builds the packet's key, as boxes.go describes it, and returns the first item that holds it.
@@ -101,13 +106,13 @@ func (p pipeline) classify(classifiers [2]uint32) *ir.Value {
 	lookUp := func(width keyWidth, class *ir.Value, addresses ...*ir.Value) {
 		p.Set(p.scratch, p.Const(table.NoRule))
 		if len(p.names.data.Classifiers[classifiers[width]].Trees) > 0 {
-			key := append([]*ir.Value{class, p.Get(p.port[src]), p.Get(p.port[dst])}, addresses...)
+			key := append([]*ir.Value{class, p.Get(p.port[dialect.Src]), p.Get(p.port[dialect.Dst])}, addresses...)
 			p.Set(p.scratch, p.Value(ir.Classify, classifiers[width], key...))
 		}
 	}
 	p.needFound(foundIP6, &isNarrow)
-	p.needRoom(p.Get(p.network), ip6Size, p.Length(), &isNarrow) // always so, but the verifier cannot know
-	lookUp(wide, p.Get(p.protocol), p.plus(p.Get(p.network), ip6AddressAt[src]))
+	p.NeedRoom(p.Get(p.network), packet.IPv6Size, p.Length(), &isNarrow) // always so, but the verifier cannot know
+	lookUp(wide, p.Get(p.protocol), p.Plus(p.Get(p.network), dialect.IPv6AddressAt[dialect.Src]))
 	p.Jump(&done)
 
 	p.Bind(&isNarrow)
@@ -115,14 +120,14 @@ func (p pipeline) classify(classifiers [2]uint32) *ir.Value {
 		p.Set(p.scratch, class)
 		p.Branch(test, p.Get(x), p.Const(c), &classed, nil)
 	}
-	classIf(ir.IfAnyBit, p.found, foundIP, p.plus(p.Get(p.protocol), classIP))
+	classIf(ir.IfAnyBit, p.found, foundIP, p.Plus(p.Get(p.protocol), classIP))
 	classIf(ir.IfAnyBit, p.found, foundARP, p.Const(classARP))
 	classIf(ir.IfAnyBit, p.found, foundRARP, p.Const(classRARP))
-	classIf(ir.IfEqual, p.etherType, etherIP, p.Const(classBrokenIP))
-	classIf(ir.IfEqual, p.etherType, etherIP6, p.Const(classBrokenIP6))
+	classIf(ir.IfEqual, p.etherType, packet.EtherIPv4, p.Const(classBrokenIP))
+	classIf(ir.IfEqual, p.etherType, packet.EtherIPv6, p.Const(classBrokenIP6))
 	p.Set(p.scratch, p.Const(classOther))
 	p.Bind(&classed)
-	lookUp(narrow, p.Get(p.scratch), p.Get(p.address[src]), p.Get(p.address[dst]))
+	lookUp(narrow, p.Get(p.scratch), p.Get(p.address[dialect.Src]), p.Get(p.address[dialect.Dst]))
 	p.Bind(&done)
 	return p.Get(p.scratch)
 }

@@ -2,19 +2,17 @@ package lower
 
 import (
 	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-const (
-	tcpFlagsAt = 13
-	// A bare SYN has no other of the six original flags. It may have those of ECN.
-	tcpSYN, tcpOriginalFlags = 0x02, 0x3f
-)
+// A bare SYN has no other of the six original flags. It may have those of ECN.
+const tcpOriginalFlags = packet.FIN | packet.SYN | packet.RST | packet.PSH | packet.ACK | packet.URG
 
 func (d dissected) needBareSYN(no *ir.Label) {
-	d.showRoom(d.Get(d.transport), tcpSize, no)
-	d.needMasked(d.read(d.Get(d.transport), tcpFlagsAt, 1), tcpOriginalFlags, tcpSYN, no)
+	d.showRoom(d.Get(d.transport), packet.TCPSize, no)
+	d.NeedMasked(d.Read(d.Get(d.transport), packet.TCPFlagsAt, 1), tcpOriginalFlags, packet.SYN, no)
 }
 
 // byFamily writes body for each version of IP, in a packet that has one of them.
@@ -34,27 +32,27 @@ func (a ruleActor) cookieRule() {
 	var next, within ir.Label
 	a.needFound(foundTCPPorts, &next)
 	a.needFound(foundPayload, &next)
-	a.needNoBit(a.Get(a.found), foundFragment|foundTunnel, &next)
+	a.NeedNoBit(a.Get(a.found), foundFragment|foundTunnel, &next)
 	a.needBareSYN(&next)
-	a.needAtMost(a.Get(a.payloadEnd), a.Get(a.payload), &next)
-	a.expressions().need(r.Match.Expr, &next)
+	a.NeedAtMost(a.Get(a.payloadEnd), a.Get(a.payload), &next)
+	a.expressions().Need(r.Match.Expr, &next)
 	a.byFamily(func(family cookie.Family) {
-		network, transport, size, lengthAt := a.Get(a.network), a.Get(a.transport), uint32(ipSize), uint32(ipLengthAt)
+		network, transport, size, lengthAt := a.Get(a.network), a.Get(a.transport), uint32(packet.IPv4Size), uint32(packet.IPv4LengthAt)
 		if family == cookie.IPv6 {
-			size, lengthAt = ip6Size, ip6LengthAt
+			size, lengthAt = packet.IPv6Size, packet.IPv6LengthAt
 		}
-		a.Branch(ir.IfEqual, transport, a.plus(network, size), nil, &next)
+		a.Branch(ir.IfEqual, transport, a.Plus(network, size), nil, &next)
 		a.showRoom(network, size, &next)
 		if a.policy.JudgeMalformed { // or else the dissector has cut no length short
-			a.needAtMost(a.Value(ir.Add, 0, a.lengthStart(family), a.read(network, lengthAt, 2)), a.Length(), &next)
+			a.NeedAtMost(a.Value(ir.Add, 0, a.lengthStart(family), a.Read(network, lengthAt, 2)), a.Length(), &next)
 		}
-		a.needTrue(a.read(network, lengthAt, 2), &next)
-		a.needTrue(a.call(cookie.Offer{Family: family}, network, a.Value(ir.Sub, 0, a.Get(a.payload), transport)), &next)
+		a.NeedTrue(a.Read(network, lengthAt, 2), &next)
+		a.NeedTrue(a.call(cookie.Offer{Family: family}, network, a.Value(ir.Sub, 0, a.Get(a.payload), transport)), &next)
 	})
 
 	if r.Limit != nil {
 		a.needOverLimit(&within)
-		v, counter := excessVerdict(r), a.plus(a.ownCounter(), 1)
+		v, counter := excessVerdict(r), a.Plus(a.ownCounter(), 1)
 		if a.countOnRoute(v); v.Final() {
 			a.decide(v, counter, a.decided)
 		} else {
@@ -90,7 +88,7 @@ func (a ruleActor) reply() {
 	counter := a.ownCounter()
 	a.countOnRoute(verdict.SynCookie)
 	decision := func(v verdict.Verdict) *ir.Value {
-		return a.plus(a.WithConst(ir.Shl, counter, verdict.CounterShift), uint32(verdict.Decide(v, 0)))
+		return a.Plus(a.WithConst(ir.Shl, counter, verdict.CounterShift), uint32(verdict.Decide(v, 0)))
 	}
 	a.countDeciding(decision(verdict.SynCookie))
 	a.byFamily(func(family cookie.Family) {
@@ -107,14 +105,14 @@ func (d dissected) needUnsolicited(no *ir.Label) {
 		})
 		d.Jump(&known)
 	}
-	d.needEqual(d.Get(d.standing), 0, &known)
+	d.NeedEqual(d.Get(d.standing), 0, &known)
 	d.needFound(foundUDPPorts, &notUDP)
 	lookUp(true)
 
 	var notSYN ir.Label
 	d.Bind(&notUDP)
 	d.needFound(foundTCPPorts, no)
-	d.needRoom(d.Get(d.transport), tcpSize, d.Get(d.networkEnd), no)
+	d.NeedRoom(d.Get(d.transport), packet.TCPSize, d.Get(d.networkEnd), no)
 	d.needBareSYN(&notSYN)
 	d.Jump(no)
 	d.Bind(&notSYN)
@@ -127,8 +125,8 @@ func (d dissected) needUnsolicited(no *ir.Label) {
 // countBadCookie counts those that are dropped. The kernel counts the ones that reach it.
 func (p pipeline) countBadCookie() {
 	var done ir.Label
-	p.needEqual(p.Get(p.standing), uint32(cookie.BadCookie), &done)
-	p.needMasked(p.Get(p.decision), 1<<verdict.CounterShift-1, uint32(verdict.Decide(verdict.Drop, 0)), &done)
+	p.NeedEqual(p.Get(p.standing), uint32(cookie.BadCookie), &done)
+	p.NeedMasked(p.Get(p.decision), 1<<verdict.CounterShift-1, uint32(verdict.Decide(verdict.Drop, 0)), &done)
 	p.count(p.Const(p.counters.badCookies))
 	p.Bind(&done)
 }

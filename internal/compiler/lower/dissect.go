@@ -1,8 +1,10 @@
 package lower
 
 import (
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 // How deep the dissector looks. A packet that goes deeper is malformed.
@@ -12,7 +14,7 @@ const (
 )
 
 // maxHeaderOffset exceeds the offset of any header or payload that the dissector finds, in a tunnel too.
-const maxHeaderOffset = 2 * (etherSize + maxTags*tagSize + ip6Size + maxExtensions*2048 + 64)
+const maxHeaderOffset = 2 * (packet.EtherSize + maxTags*packet.VLANSize + packet.IPv6Size + maxExtensions*2048 + 64)
 
 // Bits of headers.found.
 const (
@@ -36,7 +38,7 @@ const (
 )
 
 // extensionBits gives the IPv6 extension headers that the dissector passes, each with its bit in headers.extensions.
-var extensionBits = map[uint32]uint32{protoHopByHop: 1, protoRouting: 2, protoDestOptions: 4, protoFragment: 8, protoAH: 16}
+var extensionBits = map[uint32]uint32{packet.ProtoHopByHop: 1, packet.ProtoRouting: 2, packet.ProtoDestOptions: 4, packet.ProtoFragment: 8, packet.ProtoAH: 16}
 
 // headers is what the dissector learns of a frame. The offsets are in order, and none is past the frame's end.
 // What a policy does not use, the optimizer removes.
@@ -60,11 +62,11 @@ type headers struct {
 	outerTagApart bool
 }
 
-func declareHeaders(c code) *headers {
+func declareHeaders(c dialect.Code) *headers {
 	zero := func() ir.Var { return c.NewVar(c.Const(0)) }
 	return &headers{
-		frame: zero(), tagsEnd: c.NewVar(c.Const(etherSize)), frameEnd: c.NewVar(c.Length()), length: c.NewVar(c.WireLength()),
-		found: zero(), etherType: zero(), network: c.NewVar(c.Const(etherSize)), networkEnd: zero(),
+		frame: zero(), tagsEnd: c.NewVar(c.Const(packet.EtherSize)), frameEnd: c.NewVar(c.Length()), length: c.NewVar(c.WireLength()),
+		found: zero(), etherType: zero(), network: c.NewVar(c.Const(packet.EtherSize)), networkEnd: zero(),
 		address: [2]ir.Var{zero(), zero()}, extensions: zero(), protocol: c.NewVar(c.Const(noProtocol)),
 		transport: zero(), port: [2]ir.Var{c.NewVar(c.Const(noPort)), c.NewVar(c.Const(noPort))}, payload: zero(), payloadEnd: zero(),
 		standing: zero(),
@@ -74,7 +76,7 @@ func declareHeaders(c code) *headers {
 // A dissector writes the code that finds a frame's headers. It jumps to bad when the frame is malformed,
 // with what it has found until then.
 type dissector struct {
-	code
+	dialect.Code
 	*headers
 	bad *ir.Label
 	// lenient cuts a length that is too long to what there is, and goes on.
@@ -91,7 +93,7 @@ func (d dissector) setConst(v ir.Var, value uint32) { d.Set(v, d.Const(value)) }
 // when runs body if x is the given constant, and then jumps to done.
 func (d dissector) when(x *ir.Value, is uint32, done *ir.Label, body func()) {
 	var other ir.Label
-	d.needEqual(x, is, &other)
+	d.NeedEqual(x, is, &other)
 	body()
 	d.Jump(done)
 	d.Bind(&other)
@@ -109,22 +111,28 @@ func (d dissector) anyFrame() {
 func (d dissector) networkLayer() {
 	var done, ip ir.Label
 	etherType := d.Get(d.etherType)
-	d.when(etherType, etherIP, &ip, func() { d.ip(&done) })
-	d.when(etherType, etherIP6, &ip, func() { d.ip6(&done) })
-	d.when(etherType, etherARP, &done, func() { d.arp(foundARP, &done) })
-	d.when(etherType, etherRARP, &done, func() { d.arp(foundRARP, &done) })
+	d.when(etherType, packet.EtherIPv4, &ip, func() { d.ip(&done) })
+	d.when(etherType, packet.EtherIPv6, &ip, func() { d.ip6(&done) })
+	d.when(etherType, packet.EtherARP, &done, func() { d.arp(foundARP, &done) })
+	d.when(etherType, packet.EtherRARP, &done, func() { d.arp(foundRARP, &done) })
 	d.Jump(&done)
 
 	d.Bind(&ip)
 	d.mark(foundTransport)
 	protocol := d.Get(d.protocol)
-	d.when(protocol, protoTCP, &done, d.tcp)
-	d.when(protocol, protoUDP, &done, d.udp)
-	d.when(protocol, protoSCTP, &done, d.sctp)
-	d.needEither(&done,
-		func(no *ir.Label) { d.needEqual(protocol, protoICMP, no); d.needAnyBit(d.Get(d.found), foundIP, no) },
-		func(no *ir.Label) { d.needEqual(protocol, protoICMP6, no); d.needAnyBit(d.Get(d.found), foundIP6, no) })
-	d.fixedHeader(icmpSize)
+	d.when(protocol, packet.ProtoTCP, &done, d.tcp)
+	d.when(protocol, packet.ProtoUDP, &done, d.udp)
+	d.when(protocol, packet.ProtoSCTP, &done, d.sctp)
+	d.NeedEither(&done,
+		func(no *ir.Label) {
+			d.NeedEqual(protocol, packet.ProtoICMP, no)
+			d.NeedAnyBit(d.Get(d.found), foundIP, no)
+		},
+		func(no *ir.Label) {
+			d.NeedEqual(protocol, packet.ProtoICMP6, no)
+			d.NeedAnyBit(d.Get(d.found), foundIP6, no)
+		})
+	d.fixedHeader(packet.ICMPSize)
 	d.Bind(&done)
 }
 
@@ -133,12 +141,12 @@ func (d dissector) ethernet() {
 	start := d.Get(d.frame)
 	d.setConst(d.etherType, 0)
 	for tags := range uint32(maxTags + 1) {
-		at := etherTypeAt + tags*tagSize
-		d.needRoom(start, at+2, d.Get(d.networkEnd), d.bad)
-		d.Set(d.network, d.plus(start, at+2))
+		at := packet.EtherTypeAt + tags*packet.VLANSize
+		d.NeedRoom(start, at+2, d.Get(d.networkEnd), d.bad)
+		d.Set(d.network, d.Plus(start, at+2))
 		d.Set(d.tagsEnd, d.Get(d.network))
-		d.Set(d.etherType, d.read(start, at, 2))
-		d.needOneOf(d.Get(d.etherType), tagTypes, &untagged)
+		d.Set(d.etherType, d.Read(start, at, 2))
+		d.NeedOneOf(d.Get(d.etherType), dialect.TagTypes, &untagged)
 		if d.outerTagApart && start.Is(0) && tags == maxTags-1 {
 			d.needNoOuterTag(d.bad)
 		}
@@ -148,37 +156,37 @@ func (d dissector) ethernet() {
 }
 
 func (d dissector) arp(kind uint32, short *ir.Label) {
-	d.needRoom(d.Get(d.network), arpSize, d.Get(d.networkEnd), short)
-	d.addresses(arpAddressAt)
+	d.NeedRoom(d.Get(d.network), packet.ARPSize, d.Get(d.networkEnd), short)
+	d.addresses(dialect.ARPAddressAt)
 	d.mark(kind)
 }
 
 func (d dissector) addresses(at [2]uint32) {
-	for _, e := range []end{dst, src} {
-		d.Set(d.address[e], d.read(d.Get(d.network), at[e], 4))
+	for _, e := range []dialect.End{dialect.Dst, dialect.Src} {
+		d.Set(d.address[e], d.Read(d.Get(d.network), at[e], 4))
 	}
 }
 
 // ip goes on with the transport's offset, or jumps to laterFragment.
 func (d dissector) ip(laterFragment *ir.Label) {
 	start := d.Get(d.network)
-	d.needRoom(start, ipSize, d.Get(d.networkEnd), d.bad)
-	d.addresses(ipAddressAt)
-	first := d.read(start, 0, 1)
-	d.needBetween(first, 0x45, 0x4f, d.bad)
+	d.NeedRoom(start, packet.IPv4Size, d.Get(d.networkEnd), d.bad)
+	d.addresses(dialect.IPv4AddressAt)
+	first := d.Read(start, 0, 1)
+	d.NeedBetween(first, 0x45, 0x4f, d.bad)
 	d.mark(foundIP)
-	d.Set(d.protocol, d.read(start, ipProtocolAt, 1))
+	d.Set(d.protocol, d.Read(start, packet.IPv4ProtocolAt, 1))
 
 	var whole ir.Label
-	fragment := d.read(start, ipFragmentAt, 2)
-	d.needAnyBit(fragment, ipMoreFragments|ipFragmentOffset, &whole)
+	fragment := d.Read(start, packet.IPv4FragmentAt, 2)
+	d.NeedAnyBit(fragment, packet.IPv4MoreFragments|packet.IPv4FragmentOffset, &whole)
 	d.mark(foundFragment)
 	d.Bind(&whole)
 
-	d.ipLength(start, d.read(start, ipLengthAt, 2))
-	transport := d.Value(ir.Add, 0, start, d.ipHeaderSize(first))
-	d.needAtMost(transport, d.Get(d.networkEnd), d.bad)
-	d.needNoBit(fragment, ipFragmentOffset, laterFragment)
+	d.ipLength(start, d.Read(start, packet.IPv4LengthAt, 2))
+	transport := d.Value(ir.Add, 0, start, d.IPHeaderSize(first))
+	d.NeedAtMost(transport, d.Get(d.networkEnd), d.bad)
+	d.NeedNoBit(fragment, packet.IPv4FragmentOffset, laterFragment)
 	d.Set(d.transport, transport)
 }
 
@@ -192,7 +200,7 @@ func (d dissector) ipLength(from, length *ir.Value) {
 	d.Set(d.lengthField, length)
 	d.Branch(ir.IfEqual, length, d.Const(0), &done, nil)
 	packetEnd := d.Value(ir.Add, 0, from, length)
-	d.needAtMost(packetEnd, d.Get(d.networkEnd), tooLong)
+	d.NeedAtMost(packetEnd, d.Get(d.networkEnd), tooLong)
 	d.Set(d.networkEnd, packetEnd)
 	d.Bind(&done)
 }
@@ -200,20 +208,20 @@ func (d dissector) ipLength(from, length *ir.Value) {
 // ip6 goes on with the transport's offset, or jumps to laterFragment.
 func (d dissector) ip6(laterFragment *ir.Label) {
 	start := d.Get(d.network)
-	d.needRoom(start, ip6Size, d.Get(d.networkEnd), d.bad)
-	d.Set(d.lengthField, d.read(start, ip6LengthAt, 2))
-	next := d.read(start, ip6NextAt, 1)
-	d.needBetween(d.read(start, 0, 1), 0x60, 0x6f, d.bad)
+	d.NeedRoom(start, packet.IPv6Size, d.Get(d.networkEnd), d.bad)
+	d.Set(d.lengthField, d.Read(start, packet.IPv6LengthAt, 2))
+	next := d.Read(start, packet.IPv6NextAt, 1)
+	d.NeedBetween(d.Read(start, 0, 1), 0x60, 0x6f, d.bad)
 	d.mark(foundIP6)
 	d.Set(d.protocol, next)
-	d.Set(d.transport, d.plus(start, ip6Size))
+	d.Set(d.transport, d.Plus(start, packet.IPv6Size))
 	d.ipLength(d.Get(d.transport), d.Get(d.lengthField))
 
 	var done ir.Label
 	for range maxExtensions {
 		d.extension(&done, laterFragment)
 	}
-	d.needOneOf(d.Get(d.protocol), []uint32{protoHopByHop, protoRouting, protoDestOptions, protoFragment, protoAH}, &done)
+	d.NeedOneOf(d.Get(d.protocol), []uint32{packet.ProtoHopByHop, packet.ProtoRouting, packet.ProtoDestOptions, packet.ProtoFragment, packet.ProtoAH}, &done)
 	d.Jump(d.bad)
 	d.Bind(&done)
 }
@@ -227,20 +235,20 @@ func (d dissector) extension(none, laterFragment *ir.Label) {
 	}
 	// sized passes a header whose second byte, plus extra, counts units of 1<<shift bytes.
 	sized := func(extra, shift uint32) {
-		d.needRoom(start, extensionSize, d.Get(d.networkEnd), d.bad)
-		next := d.Value(ir.Add, 0, start, d.WithConst(ir.Shl, d.plus(d.read(start, 1, 1), extra), shift))
-		d.needAtMost(next, d.Get(d.networkEnd), d.bad)
-		d.Set(d.protocol, d.read(start, 0, 1))
+		d.NeedRoom(start, packet.IPv6ExtensionSize, d.Get(d.networkEnd), d.bad)
+		next := d.Value(ir.Add, 0, start, d.WithConst(ir.Shl, d.Plus(d.Read(start, 1, 1), extra), shift))
+		d.NeedAtMost(next, d.Get(d.networkEnd), d.bad)
+		d.Set(d.protocol, d.Read(start, 0, 1))
 		d.Set(d.transport, next)
 	}
 
-	d.Branch(ir.IfEqual, kind, d.Const(protoUDP), none, nil)
-	d.Branch(ir.IfEqual, kind, d.Const(protoTCP), none, nil)
-	for _, option := range []uint32{protoHopByHop, protoRouting, protoDestOptions} {
+	d.Branch(ir.IfEqual, kind, d.Const(packet.ProtoUDP), none, nil)
+	d.Branch(ir.IfEqual, kind, d.Const(packet.ProtoTCP), none, nil)
+	for _, option := range []uint32{packet.ProtoHopByHop, packet.ProtoRouting, packet.ProtoDestOptions} {
 		d.when(kind, option, &options, func() { meet(option) })
 	}
-	d.when(kind, protoAH, &passed, func() { meet(protoAH); sized(2, 2) })
-	d.when(kind, protoFragment, &passed, func() { meet(protoFragment); d.fragmentHeader(start, laterFragment) })
+	d.when(kind, packet.ProtoAH, &passed, func() { meet(packet.ProtoAH); sized(2, 2) })
+	d.when(kind, packet.ProtoFragment, &passed, func() { meet(packet.ProtoFragment); d.fragmentHeader(start, laterFragment) })
 	d.Jump(none)
 	d.Bind(&options)
 	sized(1, 3)
@@ -249,13 +257,13 @@ func (d dissector) extension(none, laterFragment *ir.Label) {
 
 func (d dissector) fragmentHeader(start *ir.Value, laterFragment *ir.Label) {
 	var atomic ir.Label
-	d.needRoom(start, extensionSize, d.Get(d.networkEnd), d.bad)
-	field := d.read(start, 2, 2)
-	d.Set(d.protocol, d.read(start, 0, 1))
-	d.Set(d.transport, d.plus(start, extensionSize))
-	d.needAnyBit(field, ip6FragmentOffset|ip6MoreFragments, &atomic)
+	d.NeedRoom(start, packet.IPv6ExtensionSize, d.Get(d.networkEnd), d.bad)
+	field := d.Read(start, 2, 2)
+	d.Set(d.protocol, d.Read(start, 0, 1))
+	d.Set(d.transport, d.Plus(start, packet.IPv6ExtensionSize))
+	d.NeedAnyBit(field, packet.IPv6FragmentOffset|packet.IPv6MoreFragments, &atomic)
 	d.mark(foundFragment)
-	d.needNoBit(field, ip6FragmentOffset, laterFragment)
+	d.NeedNoBit(field, packet.IPv6FragmentOffset, laterFragment)
 	d.Bind(&atomic)
 }
 
@@ -265,13 +273,13 @@ func (d dissector) ports(kind, headerSize uint32) {
 	if d.lenient {
 		room = 4
 	}
-	d.needRoom(start, room, d.Get(d.networkEnd), d.bad)
-	for _, e := range []end{dst, src} {
-		d.Set(d.port[e], d.read(start, portAt[e], 2))
+	d.NeedRoom(start, room, d.Get(d.networkEnd), d.bad)
+	for _, e := range []dialect.End{dialect.Dst, dialect.Src} {
+		d.Set(d.port[e], d.Read(start, dialect.PortAt[e], 2))
 	}
 	d.mark(kind)
 	if d.lenient {
-		d.needRoom(start, headerSize, d.Get(d.networkEnd), d.bad)
+		d.NeedRoom(start, headerSize, d.Get(d.networkEnd), d.bad)
 	}
 }
 
@@ -282,20 +290,20 @@ func (d dissector) setPayload(start, stop *ir.Value) {
 }
 
 func (d dissector) fixedHeader(size uint32) {
-	payload := d.plus(d.Get(d.transport), size)
-	d.needAtMost(payload, d.Get(d.networkEnd), d.bad)
+	payload := d.Plus(d.Get(d.transport), size)
+	d.NeedAtMost(payload, d.Get(d.networkEnd), d.bad)
 	d.setPayload(payload, d.Get(d.networkEnd))
 }
 
-func (d dissector) sctp() { d.ports(foundSCTPPorts, sctpSize) }
+func (d dissector) sctp() { d.ports(foundSCTPPorts, packet.SCTPSize) }
 
 func (d dissector) tcp() {
 	start := d.Get(d.transport)
-	d.ports(foundTCPPorts, tcpSize)
-	size := d.tcpHeaderSize(d.read(start, tcpOffsetAt, 1))
-	d.needAtMost(d.Const(tcpSize), size, d.bad)
+	d.ports(foundTCPPorts, packet.TCPSize)
+	size := d.TCPHeaderSize(d.Read(start, packet.TCPDataOffsetAt, 1))
+	d.NeedAtMost(d.Const(packet.TCPSize), size, d.bad)
 	payload := d.Value(ir.Add, 0, start, size)
-	d.needAtMost(payload, d.Get(d.networkEnd), d.bad)
+	d.NeedAtMost(payload, d.Get(d.networkEnd), d.bad)
 	d.setPayload(payload, d.Get(d.networkEnd))
 }
 
@@ -305,26 +313,26 @@ func (d dissector) udp() {
 	d.Jump(&done)
 
 	d.Bind(&short)
-	d.needEqual(d.Get(d.lengthField), 0, d.bad)
-	d.needEqual(d.read(d.Get(d.transport), udpLengthAt, 2), 0, d.bad)
+	d.NeedEqual(d.Get(d.lengthField), 0, d.bad)
+	d.NeedEqual(d.Read(d.Get(d.transport), packet.UDPLengthAt, 2), 0, d.bad)
 	d.Jump(&toTheEnd)
 
 	d.Bind(&long)
 	if !d.lenient {
-		d.needAnyBit(d.Get(d.found), foundFragment, d.bad)
+		d.NeedAnyBit(d.Get(d.found), foundFragment, d.bad)
 	}
 	d.Bind(&toTheEnd)
-	d.setPayload(d.plus(d.Get(d.transport), udpSize), d.Get(d.networkEnd))
+	d.setPayload(d.Plus(d.Get(d.transport), packet.UDPSize), d.Get(d.networkEnd))
 	d.Bind(&done)
 }
 
 // udpWithin goes on if the UDP length covers the header and stays inside the IP packet.
 func (d dissector) udpWithin(short, long *ir.Label) {
 	start := d.Get(d.transport)
-	d.ports(foundUDPPorts, udpSize)
-	length := d.read(start, udpLengthAt, 2)
-	d.needAtMost(d.Const(udpSize), length, short)
+	d.ports(foundUDPPorts, packet.UDPSize)
+	length := d.Read(start, packet.UDPLengthAt, 2)
+	d.NeedAtMost(d.Const(packet.UDPSize), length, short)
 	payloadEnd := d.Value(ir.Add, 0, start, length)
-	d.needAtMost(payloadEnd, d.Get(d.networkEnd), long)
-	d.setPayload(d.plus(start, udpSize), payloadEnd)
+	d.NeedAtMost(payloadEnd, d.Get(d.networkEnd), long)
+	d.setPayload(d.Plus(start, packet.UDPSize), payloadEnd)
 }

@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
@@ -68,7 +69,7 @@ func (a ruleActor) limitedRule() {
 	if r.Ban != nil && r.Ban.WholeSource {
 		a.needUnbanned(&act)
 	}
-	a.expressions().need(r.Match.Expr, &next)
+	a.expressions().Need(r.Match.Expr, &next)
 	if r.Ban != nil && !r.Ban.WholeSource {
 		a.needUnbanned(&act)
 	}
@@ -77,7 +78,7 @@ func (a ruleActor) limitedRule() {
 	}
 	if r.Ban != nil {
 		a.needFound(foundIP|foundIP6, &act)
-		a.askAbout(src, limit.Impose)
+		a.askAbout(dialect.Src, limit.Impose)
 	}
 	a.Bind(&act)
 	a.act(0)
@@ -91,23 +92,23 @@ func (a ruleActor) needOverLimit(within *ir.Label) {
 	case l == nil:
 		a.Jump(within)
 	case l.Per == policy.PerSource:
-		a.needTrue(a.askAbout(src, limit.Exceeds), within)
+		a.NeedTrue(a.askAbout(dialect.Src, limit.Exceeds), within)
 	case l.Per == policy.PerDestination:
-		a.needTrue(a.askAbout(dst, limit.Exceeds), within)
+		a.NeedTrue(a.askAbout(dialect.Dst, limit.Exceeds), within)
 	default:
-		a.needTrue(a.ask(limit.Exceeds, a.Const(uint32(limit.NoAddress)), a.Const(0)), within)
+		a.NeedTrue(a.ask(limit.Exceeds, a.Const(uint32(limit.NoAddress)), a.Const(0)), within)
 	}
 }
 
 func (a ruleActor) needUnbanned(banned *ir.Label) {
 	var anonymous ir.Label
 	a.needFound(foundIP|foundIP6, &anonymous)
-	a.needEqual(a.askAbout(src, limit.Banned), 0, banned)
+	a.NeedEqual(a.askAbout(dialect.Src, limit.Banned), 0, banned)
 	a.Bind(&anonymous)
 }
 
 // askAbout calls a service on one of the packet's IP addresses.
-func (a ruleActor) askAbout(at end, op limit.Op) *ir.Value {
+func (a ruleActor) askAbout(at dialect.End, op limit.Op) *ir.Value {
 	var notIP, known ir.Label
 	before := a.Vars()
 	family, address := a.NewVar(a.Const(uint32(limit.NoAddress))), a.NewVar(a.Const(0))
@@ -118,7 +119,7 @@ func (a ruleActor) askAbout(at end, op limit.Op) *ir.Value {
 	a.Bind(&notIP)
 	a.needFound(foundIP6, &known)
 	a.Set(family, a.Const(uint32(limit.IPv6)))
-	a.Set(address, a.plus(a.Get(a.network), ip6AddressAt[at]))
+	a.Set(address, a.Plus(a.Get(a.network), dialect.IPv6AddressAt[at]))
 	a.Bind(&known)
 	answer := a.ask(op, a.Get(family), a.Get(address))
 	a.Restore(before)

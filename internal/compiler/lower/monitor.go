@@ -18,8 +18,8 @@ func (c *counters) monitorOnly() {
 // spare turns a drop that has been counted into a pass.
 func (p pipeline) spare() {
 	var done ir.Label
-	p.needMasked(p.Get(p.decision), 1<<verdict.CounterShift-1, uint32(verdict.Decide(verdict.Drop, 0)), &done)
+	p.NeedMasked(p.Get(p.decision), 1<<verdict.CounterShift-1, uint32(verdict.Decide(verdict.Drop, 0)), &done)
 	p.count(p.Const(p.counters.spared))
-	p.Set(p.decision, p.plus(p.Get(p.decision), uint32(verdict.Decide(verdict.Pass, 0)-verdict.Decide(verdict.Drop, 0))))
+	p.Set(p.decision, p.Plus(p.Get(p.decision), uint32(verdict.Decide(verdict.Pass, 0)-verdict.Decide(verdict.Drop, 0))))
 	p.Bind(&done)
 }

@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/netip"
@@ -11,7 +12,6 @@ import (
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/regex"
-	"github.com/baleen-xdp/baleen/internal/source"
 )
 
 // maxInlinePrefixes is the most prefixes that are cheaper to compare one by one than to look up.
@@ -100,9 +100,9 @@ func (n *names) reserveDatabases(lists []string) {
 	}
 }
 
-func (n *names) compileDatabases() error {
+func (n *names) compileDatabases(ctx context.Context) error {
 	for _, patterns := range n.patterns {
-		db, err := regex.Compile(patterns.List)
+		db, err := regex.CompileContext(ctx, patterns.List)
 		if err != nil {
 			return locate(err, patterns)
 		}
@@ -111,10 +111,10 @@ func (n *names) compileDatabases() error {
 	return nil
 }
 
-// locate points an error of the regex compiler at the pattern that caused it, or else at its list.
+// locate points an error of the regex compiler at the pattern that caused it.
 func locate(err error, patterns *policy.Patterns) error {
 	if bad, ok := errors.AsType[*regex.PatternError](err); ok {
 		return patterns.Lines[bad.Index].Diagnose(bad.Fault)
 	}
-	return patterns.Name.Diagnose(source.Faultf(patterns.Name.Span(), "%v", err))
+	return err
 }

@@ -3,6 +3,7 @@ package lower
 import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 // OuterTag is the service that returns the four bytes of a tag that was taken off the frame.
@@ -10,16 +11,18 @@ type OuterTag struct{}
 
 func (OuterTag) String() string { return "outer tag" }
 
-func (c code) needNoOuterTag(no *ir.Label) { c.Branch(ir.IfEqual, c.WireLength(), c.Length(), nil, no) }
+func (d dissector) needNoOuterTag(no *ir.Label) {
+	d.Branch(ir.IfEqual, d.WireLength(), d.Length(), nil, no)
+}
 
 func (d dissected) needOuterTag(e *expr.VLAN, no *ir.Label) {
 	if !d.outerTagApart {
 		d.Jump(no)
 		return
 	}
-	d.needEqual(d.Get(d.frame), 0, no)
+	d.NeedEqual(d.Get(d.frame), 0, no)
 	if d.Branch(ir.IfEqual, d.WireLength(), d.Length(), no, nil); e.HasID {
-		d.needMasked(d.call(OuterTag{}), vlanID, uint32(e.ID), no)
+		d.NeedMasked(d.call(OuterTag{}), packet.VLANIDMask, uint32(e.ID), no)
 	}
 }
 
@@ -31,15 +34,15 @@ func (d dissected) loadAroundTag(offset *ir.Value, size uint32, outside *ir.Labe
 		d.Set(result, d.loadWithin(d.Get(d.frame), d.Get(d.frameEnd), offset, size, outside))
 		d.Jump(&done)
 	}
-	d.needEqual(d.Get(d.frame), 0, &before)
+	d.NeedEqual(d.Get(d.frame), 0, &before)
 	d.Branch(ir.IfEqual, d.WireLength(), d.Length(), &before, nil)
-	d.needAtMost(d.Const(etherTypeAt-size+1), offset, &before)
-	d.needAtMost(offset, d.Const(etherTypeAt+tagSize-1), &behind)
+	d.NeedAtMost(d.Const(packet.EtherTypeAt-size+1), offset, &before)
+	d.NeedAtMost(offset, d.Const(packet.EtherTypeAt+packet.VLANSize-1), &behind)
 
 	// The load overlaps the tag, so it lies within these three words. The kernel drops a tagged frame too short for them.
-	d.needRoom(d.Const(etherTypeAt), 4, d.Length(), outside)
-	words := [...]*ir.Value{d.read(d.Const(etherTypeAt-4), 0, 4), d.call(OuterTag{}), d.read(d.Const(etherTypeAt), 0, 4)}
-	skipped := d.WithConst(ir.Shl, d.WithConst(ir.Sub, offset, etherTypeAt-4), 3)
+	d.NeedRoom(d.Const(packet.EtherTypeAt), 4, d.Length(), outside)
+	words := [...]*ir.Value{d.Read(d.Const(packet.EtherTypeAt-4), 0, 4), d.call(OuterTag{}), d.Read(d.Const(packet.EtherTypeAt), 0, 4)}
+	skipped := d.WithConst(ir.Shl, d.WithConst(ir.Sub, offset, packet.EtherTypeAt-4), 3)
 	window := d.Const(0)
 	for i, word := range words {
 		// A shift by a negative count is one by more than 31, which gives 0.
@@ -51,7 +54,7 @@ func (d dissected) loadAroundTag(offset *ir.Value, size uint32, outside *ir.Labe
 	d.Jump(&done)
 
 	d.Bind(&behind)
-	direct(d.WithConst(ir.Sub, offset, tagSize))
+	direct(d.WithConst(ir.Sub, offset, packet.VLANSize))
 	d.Bind(&before)
 	direct(offset)
 	d.Bind(&done)

@@ -1,8 +1,11 @@
+// Package lower turns a policy into IR: a dissector that finds the headers, and then the rules and routes.
 package lower
 
 import (
+	"context"
 	"sync"
 
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
@@ -32,6 +35,8 @@ var essential = sync.OnceValue(func() expr.Expr {
 // A pipeline writes the four stages of a policy.
 type pipeline struct {
 	dissected
+	// Once ctx has ended, the remaining rules are left out, and the function is thrown away.
+	ctx      context.Context
 	policy   *policy.Policy
 	counters *counters
 	limits   *limit.Rules
@@ -48,15 +53,17 @@ type pipeline struct {
 }
 
 // Policy returns a function that counts an Ethernet frame and returns its verdict.Decision, and the labels of its counters.
-func Policy(p *policy.Policy) (*ir.Func, []verdict.Label, error) { return lowerPolicy(p, false, nil) }
+func Policy(ctx context.Context, p *policy.Policy) (*ir.Func, []verdict.Label, error) {
+	return lowerPolicy(ctx, p, false, nil)
+}
 
 // PolicyWithOuterTagApart is Policy for TC, where a frame has lost its outer tag, though its wire length still counts it.
 // Its databases are in the order of lists, so that the counters of matches mean the same on every hook.
-func PolicyWithOuterTagApart(p *policy.Policy, lists []string) (*ir.Func, []verdict.Label, error) {
-	return lowerPolicy(p, true, lists)
+func PolicyWithOuterTagApart(ctx context.Context, p *policy.Policy, lists []string) (*ir.Func, []verdict.Label, error) {
+	return lowerPolicy(ctx, p, true, lists)
 }
 
-func lowerPolicy(p *policy.Policy, outerTagApart bool, lists []string) (*ir.Func, []verdict.Label, error) {
+func lowerPolicy(ctx context.Context, p *policy.Policy, outerTagApart bool, lists []string) (*ir.Func, []verdict.Label, error) {
 	counters, err := newCounters(p)
 	if err != nil {
 		return nil, nil, err
@@ -64,19 +71,25 @@ func lowerPolicy(p *policy.Policy, outerTagApart bool, lists []string) (*ir.Func
 	names := newNames(p)
 	names.reserveDatabases(lists)
 	names.data.Counters = len(counters.labels)
-	c := code{ir.NewBuilder(names.data)}
+	c := dialect.Code{Builder: ir.NewBuilder(names.data)}
 	zero := func() ir.Var { return c.NewVar(c.Const(0)) }
 	stages := pipeline{
-		dissected: dissected{c, declareHeaders(c), names}, policy: p, counters: counters, limits: newLimits(p, counters),
+		dissected: dissected{c, declareHeaders(c), names}, ctx: ctx, policy: p, counters: counters, limits: newLimits(p, counters),
 		topLevel: newRuleList(p.Rules, counters.topLevel, names.data), routes: newRouteList(p, counters.routes, names.data),
 		run: zero(), ending: zero(), scratch: zero(), decision: zero(),
 	}
 	stages.outerTagApart, stages.sharesRules = outerTagApart, anyShared(stages.routes.profiles)
 	for _, profile := range stages.routes.profiles {
+		if err := ctx.Err(); err != nil {
+			return nil, nil, err
+		}
 		stages.profiles = append(stages.profiles, newRuleList(profile.Rules, counters.profiles[profile], names.data))
 	}
-	stages.write(dissector{code: c, tunnels: p.Unwrap, headers: stages.headers, lengthField: zero()})
-	return c.Finish(), counters.labels, names.compileDatabases()
+	stages.write(dissector{Code: c, tunnels: p.Unwrap, headers: stages.headers, lengthField: zero()})
+	if err := ctx.Err(); err != nil {
+		return nil, nil, err
+	}
+	return c.Finish(), counters.labels, names.compileDatabases(ctx)
 }
 
 func (p pipeline) write(d dissector) {
@@ -131,7 +144,7 @@ func (p pipeline) judge(decided *ir.Label) {
 
 	var unneeded ir.Label
 	p.Bind(&defaultDrop)
-	p.expressions().need(essential(), &unneeded)
+	p.expressions().Need(essential(), &unneeded)
 	p.decide(verdict.Pass, p.inRun(1), decided)
 	p.Bind(&unneeded)
 	p.decide(verdict.Drop, p.inRun(0), decided)
@@ -145,12 +158,12 @@ func (p pipeline) judge(decided *ir.Label) {
 	p.Return(p.Get(p.decision))
 }
 
-func (p pipeline) inRun(offset uint32) *ir.Value { return p.plus(p.Get(p.run), offset) }
+func (p pipeline) inRun(offset uint32) *ir.Value { return p.Plus(p.Get(p.run), offset) }
 
 // count tests a counter that is always in range, for the verifier, which cannot match a route's run with its profile.
 func (p pipeline) count(counter *ir.Value) {
 	var done ir.Label
-	p.needAtMost(counter, p.Const(uint32(len(p.counters.labels)-1)), &done)
+	p.NeedAtMost(counter, p.Const(uint32(len(p.counters.labels)-1)), &done)
 	p.Value(ir.Count, 0, counter)
 	p.Bind(&done)
 }

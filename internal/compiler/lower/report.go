@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
@@ -35,11 +36,11 @@ func (Report) String() string { return "report" }
 
 // Dissection returns a function that only dissects a frame as the policy would, and reports what it finds.
 func Dissection(p *policy.Policy) *ir.Func {
-	c := code{ir.NewBuilder(&ir.Data{})}
-	d := dissected{code: c, headers: declareHeaders(c), names: &names{data: c.Finish().Data}}
+	c := dialect.Code{Builder: ir.NewBuilder(&ir.Data{})}
+	d := dissected{Code: c, headers: declareHeaders(c), names: &names{data: c.Finish().Data}}
 	var done ir.Label
 	malformed := c.NewVar(c.Const(1))
-	dissector{code: c, headers: d.headers, bad: &done, lenient: p.JudgeMalformed, tunnels: p.Unwrap, lengthField: c.NewVar(c.Const(0))}.anyFrame()
+	dissector{Code: c, headers: d.headers, bad: &done, lenient: p.JudgeMalformed, tunnels: p.Unwrap, lengthField: c.NewVar(c.Const(0))}.anyFrame()
 	c.Set(malformed, c.Const(0))
 	c.Bind(&done)
 
@@ -50,7 +51,7 @@ func Dissection(p *policy.Policy) *ir.Func {
 		NetworkAt: c.Get(d.network), NetworkEnd: c.Get(d.networkEnd),
 		IPVersion: c.Value(ir.Add, 0, c.WithConst(ir.Mul, has(foundIP), 4), c.WithConst(ir.Mul, has(foundIP6), 6)),
 		Protocol:  c.Get(d.protocol), IsFragment: has(foundFragment), TransportAt: ifFound(foundTransport, d.transport),
-		SourcePort: c.Get(d.port[src]), DestinationPort: c.Get(d.port[dst]), InTunnel: has(foundTunnel),
+		SourcePort: c.Get(d.port[dialect.Src]), DestinationPort: c.Get(d.port[dialect.Dst]), InTunnel: has(foundTunnel),
 		PayloadAt: ifFound(foundPayload, d.payload), PayloadEnd: ifFound(foundPayload, d.payloadEnd), IsMalformed: c.Get(malformed),
 	}
 	for first := 0; first < len(findings); first += ir.MaxCallArgs {

@@ -25,7 +25,7 @@ func (p pipeline) countOnTheWay(counter *ir.Value) {
 // The call is not marked rare, for in eBPF that makes a function of it, whose frame every packet would have to clear.
 func (p pipeline) offer(decision *ir.Value) {
 	var done ir.Label
-	p.needTrue(p.Value(ir.Flag, sample.Flag, p.Const(0)), &done)
+	p.NeedTrue(p.Value(ir.Flag, sample.Flag, p.Const(0)), &done)
 	// Only a shared rule's counter does not tell the route, and the run takes a register for as long as it is needed.
 	route := p.Const(0)
 	if p.sharesRules {

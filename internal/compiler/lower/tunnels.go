@@ -3,22 +3,18 @@ package lower
 import (
 	"math/bits"
 
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 const (
-	protoIPInIP  = 4
-	protoIP6InIP = 41
-	protoGRE     = 47
-
 	greSize = 4
 	// Each of these flags adds a word to the header: checksum, key, sequence number.
 	greOptions = 0x8000 | 0x2000 | 0x1000
 	// greUnusual is the routing flag and the version, which change the header's form.
 	greUnusual = 0x4000 | 0x0007
-
-	vxlanHasID = 0x08
 )
 
 // A tunnelEntry is where the inner packet's dissection starts. Both find the packet at network, and ending at networkEnd.
@@ -32,18 +28,18 @@ func (d dissector) unwrap() {
 	}
 	var done ir.Label
 	var entry tunnelEntry
-	d.needAnyBit(d.Get(d.found), foundTransport, &done)
-	d.needNoBit(d.Get(d.found), foundFragment, &done)
+	d.NeedAnyBit(d.Get(d.found), foundTransport, &done)
+	d.NeedNoBit(d.Get(d.found), foundFragment, &done)
 	protocol := d.Get(d.protocol)
 	if d.tunnels.IPIP {
-		d.when(protocol, protoIPInIP, &entry.ip, func() { d.enterTunnel(d.Get(d.transport), d.Const(etherIP)) })
-		d.when(protocol, protoIP6InIP, &entry.ip, func() { d.enterTunnel(d.Get(d.transport), d.Const(etherIP6)) })
+		d.when(protocol, packet.ProtoIPv4, &entry.ip, func() { d.enterTunnel(d.Get(d.transport), d.Const(packet.EtherIPv4)) })
+		d.when(protocol, packet.ProtoIPv6, &entry.ip, func() { d.enterTunnel(d.Get(d.transport), d.Const(packet.EtherIPv6)) })
 	}
 	if d.tunnels.GRE {
-		d.when(protocol, protoGRE, &done, func() { d.gre(&entry) })
+		d.when(protocol, packet.ProtoGRE, &done, func() { d.gre(&entry) })
 	}
 	if d.tunnels.VXLAN {
-		d.when(protocol, protoUDP, &done, func() { d.vxlan(&entry) })
+		d.when(protocol, packet.ProtoUDP, &done, func() { d.vxlan(&entry) })
 	}
 	d.Jump(&done)
 
@@ -56,7 +52,7 @@ func (d dissector) unwrap() {
 	d.ethernet()
 	d.Jump(&inner)
 	d.Bind(&entry.ip)
-	d.forgetOuter(etherSize)
+	d.forgetOuter(packet.EtherSize)
 	d.Bind(&inner)
 	d.networkLayer()
 	d.Bind(&done)
@@ -69,30 +65,30 @@ func (d dissector) enterTunnel(start, etherType *ir.Value) {
 
 // forgetOuter makes the frame's length what it would be bare, given the size of the link header that the inner packet lacks.
 func (d dissector) forgetOuter(missing uint32) {
-	d.Set(d.length, d.plus(d.Value(ir.Sub, 0, d.Get(d.networkEnd), d.Get(d.network)), missing))
+	d.Set(d.length, d.Plus(d.Value(ir.Sub, 0, d.Get(d.networkEnd), d.Get(d.network)), missing))
 	d.setConst(d.found, foundTunnel)
 	d.setConst(d.protocol, noProtocol)
 	d.setConst(d.extensions, 0)
-	d.setConst(d.port[src], noPort)
-	d.setConst(d.port[dst], noPort)
+	d.setConst(d.port[dialect.Src], noPort)
+	d.setConst(d.port[dialect.Dst], noPort)
 }
 
 // gre goes on if the packet is not one that it can open.
 func (d dissector) gre(entry *tunnelEntry) {
 	var closed ir.Label
 	start, stop := d.Get(d.transport), d.Get(d.networkEnd)
-	d.needRoom(start, greSize, stop, d.bad)
-	etherType, flags := d.read(start, 2, 2), d.read(start, 0, 2)
-	d.needNoBit(flags, greUnusual, &closed)
-	d.needOneOf(etherType, []uint32{etherIP, etherIP6, etherBridged}, &closed)
-	inner := d.plus(start, greSize)
+	d.NeedRoom(start, greSize, stop, d.bad)
+	etherType, flags := d.Read(start, 2, 2), d.Read(start, 0, 2)
+	d.NeedNoBit(flags, greUnusual, &closed)
+	d.NeedOneOf(etherType, []uint32{packet.EtherIPv4, packet.EtherIPv6, packet.EtherBridged}, &closed)
+	inner := d.Plus(start, greSize)
 	for options := uint32(greOptions); options != 0; options &= options - 1 {
 		word := d.WithConst(ir.And, d.WithConst(ir.Shr, flags, uint32(bits.TrailingZeros32(options))-2), 4)
 		inner = d.Value(ir.Add, 0, inner, word)
 	}
-	d.needAtMost(inner, stop, d.bad)
+	d.NeedAtMost(inner, stop, d.bad)
 	d.enterTunnel(inner, etherType)
-	d.Branch(ir.IfEqual, etherType, d.Const(etherBridged), &entry.ethernet, &entry.ip)
+	d.Branch(ir.IfEqual, etherType, d.Const(packet.EtherBridged), &entry.ethernet, &entry.ip)
 	d.Bind(&closed)
 }
 
@@ -100,10 +96,10 @@ func (d dissector) gre(entry *tunnelEntry) {
 func (d dissector) vxlan(entry *tunnelEntry) {
 	var closed ir.Label
 	start, stop := d.Get(d.payload), d.Get(d.payloadEnd)
-	d.needEqual(d.Get(d.port[dst]), vxlanPort, &closed)
-	d.needRoom(start, tunnelSize, stop, d.bad)
-	d.needAnyBit(d.read(start, 0, 1), vxlanHasID, &closed)
-	d.enterTunnel(d.plus(start, tunnelSize), d.Const(0))
+	d.NeedEqual(d.Get(d.port[dialect.Dst]), packet.VXLANPort, &closed)
+	d.NeedRoom(start, packet.VXLANSize, stop, d.bad)
+	d.NeedAnyBit(d.Read(start, 0, 1), packet.VXLANHasID, &closed)
+	d.enterTunnel(d.Plus(start, packet.VXLANSize), d.Const(0))
 	d.Set(d.networkEnd, stop)
 	d.Jump(&entry.ethernet)
 	d.Bind(&closed)

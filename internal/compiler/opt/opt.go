@@ -5,6 +5,7 @@
 package opt
 
 import (
+	"context"
 	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/ir"
@@ -55,6 +56,8 @@ const largeFunc = 2000
 type Options struct {
 	// Classic is for classic BPF, which has no tables and pays the same for every instruction.
 	Classic bool
+	// Off makes Verified leave out every pass but folding.
+	Off bool
 	// After, if set, is shown the function after each run of a pass.
 	After func(pass string, f *ir.Func)
 }
@@ -70,10 +73,18 @@ func Passes() []string {
 	return names
 }
 
-// Optimize returns a function that does what f does.
+// Optimize returns a function that does what f does. A back end needs the result of Verified instead.
 func Optimize(f *ir.Func, options Options) *ir.Func {
+	return optimize(context.Background(), f, options)
+}
+
+// optimize runs no further pass once ctx has ended.
+func optimize(ctx context.Context, f *ir.Func, options Options) *ir.Func {
 	run := func(passes []pass) (progress bool) {
 		for _, p := range passes {
+			if ctx.Err() != nil {
+				return false
+			}
 			var changed bool
 			f, changed = p.run(f, options)
 			progress = progress || changed
@@ -92,6 +103,21 @@ func Optimize(f *ir.Func, options Options) *ir.Func {
 	}
 	run(final)
 	return f
+}
+
+// Around returns f before and after the first run of one of the Passes.
+func Around(f *ir.Func, pass string) (before, after *ir.Func) {
+	before = f
+	Optimize(f, Options{After: func(name string, code *ir.Func) {
+		switch {
+		case after != nil:
+		case name == pass:
+			after = code
+		default:
+			before = code
+		}
+	}})
+	return before, after
 }
 
 // Tidy only folds. It is the least that a back end needs: few values are then alive at once.

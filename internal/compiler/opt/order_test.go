@@ -73,7 +73,7 @@ func TestAGuardStaysBehindTheTestThatMakesItSafe(t *testing.T) {
 	b.Return(b.Const(1))
 	b.Bind(&rejected)
 	b.Return(b.Const(0))
-	if err := verify.Func(Optimize(b.Finish(), Options{Classic: true})); err != nil {
+	if _, err := verify.Func(Optimize(b.Finish(), Options{Classic: true})); err != nil {
 		t.Error(err)
 	}
 }

@@ -1,6 +1,7 @@
 package verify_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler/lower"
 	"github.com/baleen-xdp/baleen/internal/compiler/opt"
+	"github.com/baleen-xdp/baleen/internal/compiler/tcpdump"
 	"github.com/baleen-xdp/baleen/internal/compiler/verify"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed/gen"
@@ -27,7 +29,7 @@ func acceptsEveryForm(t *testing.T, f *ir.Func, origin string, targets ...opt.Op
 		forms = append(forms, opt.Optimize(f, options))
 	}
 	for i, form := range forms {
-		if err := verify.Func(form); err != nil {
+		if _, err := verify.Func(form); err != nil {
 			t.Errorf("form %d: %v\n%s\n%.8000s", i, err, origin, form)
 			return
 		}
@@ -48,7 +50,7 @@ func lowerFilter(text string) (*ir.Func, error) {
 	if err != nil {
 		return nil, err
 	}
-	return lower.Filter(e, capture.Ethernet)
+	return tcpdump.Lower(e, capture.Ethernet)
 }
 
 func TestAcceptsExpressions(t *testing.T) {
@@ -75,16 +77,16 @@ rules:
 
 func TestAcceptsPolicies(t *testing.T) {
 	rng := testbed.Rand(t)
-	forTC := func(p *policy.Policy) (*ir.Func, []verdict.Label, error) {
-		return lower.PolicyWithOuterTagApart(p, nil)
+	forTC := func(ctx context.Context, p *policy.Policy) (*ir.Func, []verdict.Label, error) {
+		return lower.PolicyWithOuterTagApart(ctx, p, nil)
 	}
-	lowerings := []func(*policy.Policy) (*ir.Func, []verdict.Label, error){lower.Policy, lower.Policy, forTC}
+	lowerings := []func(context.Context, *policy.Policy) (*ir.Func, []verdict.Label, error){lower.Policy, lower.Policy, forTC}
 	accepts := func(round int, path, text string) {
 		p, err := policy.Parse(t.Context(), path, []byte(text), policy.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		f, _, err := lowerings[round%len(lowerings)](p)
+		f, _, err := lowerings[round%len(lowerings)](t.Context(), p)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -126,7 +128,7 @@ func BenchmarkLongFilter(b *testing.B) {
 		}
 		b.Run(fmt.Sprint(len(f.Blocks), " blocks"), func(b *testing.B) {
 			for b.Loop() {
-				if err := verify.Func(f); err != nil {
+				if _, err := verify.Func(f); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -11,14 +11,23 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 )
 
-// Func returns nil if f ends on every packet, reads nothing out of bounds and never divides by zero.
+// Safe is a function that has been proved safe. Only Func makes one, and every back end that generates code demands one.
+type Safe struct{ f *ir.Func }
+
+// Func returns the function, which must not be changed.
+func (s Safe) Func() *ir.Func { return s.f }
+
+// Func proves that f ends on every packet, reads nothing out of bounds and never divides by zero.
 // It trusts the insides of sets, classifiers and databases, and leaves a service to check its own arguments.
-func Func(f *ir.Func) error {
+func Func(f *ir.Func) (Safe, error) {
 	tree, err := checkForm(f)
 	if err != nil {
-		return err
+		return Safe{}, err
 	}
-	return checkSafety(f, tree)
+	if err := checkSafety(f, tree); err != nil {
+		return Safe{}, err
+	}
+	return Safe{f}, nil
 }
 
 func blockError(b *ir.Block, format string, args ...any) error {

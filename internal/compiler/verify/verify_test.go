@@ -121,10 +121,10 @@ func TestRefusesWhatIsOffByOne(t *testing.T) {
 			s.Value(ir.InSet128-ir.Op(off), 0, s.Const(0))
 		}},
 	} {
-		if err := verify.Func(build(func(s sketch) { c.body(s, 0) })); err != nil {
+		if _, err := verify.Func(build(func(s sketch) { c.body(s, 0) })); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
-		if err := verify.Func(build(func(s sketch) { c.body(s, 1) })); err == nil || !strings.Contains(err.Error(), c.reason) {
+		if _, err := verify.Func(build(func(s sketch) { c.body(s, 1) })); err == nil || !strings.Contains(err.Error(), c.reason) {
 			t.Errorf("%s, off by one: got %v, want %q", name, err, c.reason)
 		}
 	}
@@ -151,7 +151,7 @@ func TestRefusesBrokenForms(t *testing.T) {
 			s.either(func() *ir.Value { return s.plus(s.byteAt(0), 1) }, func() *ir.Value { return s.byteAt(1) })
 		})
 		damage(f.Blocks)
-		if err := verify.Func(f); err == nil || !strings.Contains(err.Error(), reason) {
+		if _, err := verify.Func(f); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("got %v, want %q", err, reason)
 		}
 	}
@@ -210,7 +210,7 @@ func runMutants(rng *rand.Rand, f *ir.Func, count int, packet func(*rand.Rand) [
 	}
 	for range count {
 		undo := mutate(rng, f)
-		if verify.Func(f) != nil {
+		if _, err := verify.Func(f); err != nil {
 			refused++
 		} else {
 			machine := interp.New(f)
@@ -234,7 +234,7 @@ func TestAcceptedMutantsAreSafe(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f, _, err := lower.Policy(p)
+	f, _, err := lower.Policy(t.Context(), p)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,12 +1,11 @@
 package explain
 
 import (
-	"github.com/baleen-xdp/baleen/internal/compiler/backend/interp"
-	"github.com/baleen-xdp/baleen/internal/compiler/lower"
-	"github.com/baleen-xdp/baleen/internal/ir"
+	"context"
+
+	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
-	"github.com/baleen-xdp/baleen/internal/service/cookie"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
@@ -14,7 +13,6 @@ import (
 type truths map[expr.Expr]bool
 
 // probe asks the compiler about every condition in some matches, through a policy that has a count rule for each.
-// That policy runs once, so it is not worth optimizing.
 func probe(p *policy.Policy, matches []policy.Match, frame []byte) (truths, error) {
 	derived := *p
 	derived.Rules, derived.Routes, derived.Profiles, derived.Default = nil, nil, nil, policy.Default{}
@@ -29,22 +27,16 @@ func probe(p *policy.Policy, matches []policy.Match, frame []byte) (truths, erro
 			}
 		})
 	}
-	code, labels, err := lower.Policy(&derived)
+	program, err := compiler.Unoptimized(context.Background(), &derived)
 	if err != nil {
 		return nil, err
 	}
-	machine := interp.New(code)
-	machine.Host = func(service ir.Service, args []uint32, packet []byte) uint32 {
-		if sockets, ok := service.(cookie.Service); ok {
-			return sockets.Model(args, packet)
-		}
-		return 0 // no other service bears on a condition
-	}
-	machine.Run(frame, uint32(len(frame)))
+	judge := program.NewInterpretingJudge()
+	judge.Judge(frame)
 
 	counted := map[string]bool{}
-	for i, label := range labels {
-		counted[label.Rule] = machine.Tallies[i].Packets > 0
+	for i, label := range program.Labels {
+		counted[label.Rule] = judge.Tallies()[i].Packets > 0
 	}
 	holds := truths{nil: true}
 	for e, rule := range ruleOf {

@@ -12,6 +12,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen/scanner"
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/byteorder"
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/regalloc"
+	"github.com/baleen-xdp/baleen/internal/compiler/verify"
 	"github.com/baleen-xdp/baleen/internal/ir"
 )
 
@@ -73,7 +74,8 @@ type generator struct {
 }
 
 // Generate returns the program, under bpfasm.ProgramName, and its maps.
-func Generate(f *ir.Func, options Options) (*ebpf.CollectionSpec, error) {
+func Generate(safe verify.Safe, options Options) (*ebpf.CollectionSpec, error) {
+	f := safe.Func()
 	g := &generator{f: f, options: options, object: bpfasm.New(), layout: cut(f, options.Hook.Linear()), checked: make([]checked, len(f.Blocks))}
 	g.object.Hook, g.data, g.dataEnd = options.Hook, asm.R7, asm.R8
 	if g.leaf = g.callsNothing(); g.leaf {

@@ -10,6 +10,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/interp"
 	"github.com/baleen-xdp/baleen/internal/compiler/opt"
+	"github.com/baleen-xdp/baleen/internal/compiler/verify/verifytest"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed/sets"
 	"github.com/baleen-xdp/baleen/internal/ir"
@@ -21,7 +22,7 @@ func TestOnOldKernel(t *testing.T) { testbed.OnOldKernel(t, "^TestKernel") }
 
 func agree(t *testing.T, f *ir.Func, hook bpfasm.Hook, packets [][]byte) {
 	t.Helper()
-	spec, err := Generate(f, Options{Hook: hook})
+	spec, err := Generate(verifytest.Prove(t, f), Options{Hook: hook})
 	if err != nil {
 		t.Fatalf("%v\n%s", err, f)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/net/bpf"
 
+	"github.com/baleen-xdp/baleen/internal/compiler/verify"
 	"github.com/baleen-xdp/baleen/internal/ir"
 )
 
@@ -21,7 +22,8 @@ const (
 //
 // Classic BPF knows only the length on the wire. That stands in for the captured length wherever the function
 // does more with it than reject a packet that is too short.
-func Generate(f *ir.Func) ([]bpf.RawInstruction, error) {
+func Generate(safe verify.Safe) ([]bpf.RawInstruction, error) {
+	f := safe.Func()
 	ts, err := newTerms(f)
 	if err != nil {
 		return nil, err

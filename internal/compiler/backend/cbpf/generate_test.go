@@ -7,6 +7,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/cbpf"
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/interp"
+	"github.com/baleen-xdp/baleen/internal/compiler/verify/verifytest"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed/gen"
 	"github.com/baleen-xdp/baleen/internal/ir"
@@ -98,7 +99,7 @@ func TestCostsNoMoreThanItMust(t *testing.T) {
 }
 
 func TestNamesWhatDoesNotFit(t *testing.T) {
-	if _, err := cbpf.Generate(mustLower(t, "payload ~ /a/")); err == nil || !strings.Contains(err.Error(), "regex") {
+	if _, err := cbpf.Generate(verifytest.Prove(t, mustLower(t, "payload ~ /a/"))); err == nil || !strings.Contains(err.Error(), "regex") {
 		t.Errorf("a regex: got %v", err)
 	}
 	if err := cbpf.FitsSocket(generated(t, mustLower(t, longFilter(1100)))[0]); err == nil || !strings.Contains(err.Error(), "4096") {

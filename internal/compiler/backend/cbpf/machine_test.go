@@ -8,9 +8,9 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/cbpf"
-	"github.com/baleen-xdp/baleen/internal/compiler/lower"
 	"github.com/baleen-xdp/baleen/internal/compiler/opt"
-	"github.com/baleen-xdp/baleen/internal/compiler/verify"
+	"github.com/baleen-xdp/baleen/internal/compiler/tcpdump"
+	"github.com/baleen-xdp/baleen/internal/compiler/verify/verifytest"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed/gen"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
@@ -107,7 +107,7 @@ func lowered(text string) (*ir.Func, error) {
 	if err != nil {
 		return nil, err
 	}
-	return lower.Filter(e, capture.Ethernet)
+	return tcpdump.Lower(e, capture.Ethernet)
 }
 
 // randomFilter returns an expression that has no regex, and its code.
@@ -128,12 +128,9 @@ func randomFilter(t *testing.T, rng *rand.Rand) (string, *ir.Func) {
 // generated returns the programs for a function with the optimizer off and on.
 func generated(t *testing.T, f *ir.Func) (programs [2][]bpf.RawInstruction) {
 	t.Helper()
-	if err := verify.Func(opt.Tidy(f)); err != nil {
-		t.Fatalf("%v\n%s", err, opt.Tidy(f))
-	}
 	for i, code := range []*ir.Func{opt.Tidy(f), opt.Optimize(f, opt.Options{Classic: true})} {
 		var err error
-		if programs[i], err = cbpf.Generate(code); err == nil {
+		if programs[i], err = cbpf.Generate(verifytest.Prove(t, code)); err == nil {
 			_, err = cbpf.Lift(programs[i])
 		}
 		if err != nil {

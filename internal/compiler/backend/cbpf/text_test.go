@@ -93,7 +93,7 @@ func FuzzPrograms(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if err := verify.Func(code); err != nil {
+		if _, err := verify.Func(code); err != nil {
 			t.Fatal(err)
 		}
 		if want, _ := execute(program, packet, 99); interp.New(code).Run(packet, 99) != want {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen"
+	"github.com/baleen-xdp/baleen/internal/compiler/verify"
 	"github.com/baleen-xdp/baleen/internal/ir"
 )
 
@@ -40,7 +41,11 @@ func loadCbpfc(classic []bpf.Instruction) (*ebpf.Program, error) {
 
 // measureKernel records the mean, over the first frames, of the time that the kernel reports. That includes its own loop.
 func (r *row) measureKernel(f *ir.Func, classic []bpf.Instruction, frames int) error {
-	spec, err := bpfgen.Generate(f, bpfgen.Options{})
+	code, err := verify.Func(f)
+	if err != nil {
+		return err
+	}
+	spec, err := bpfgen.Generate(code, bpfgen.Options{})
 	if err != nil {
 		return err
 	}

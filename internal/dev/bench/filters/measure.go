@@ -12,8 +12,9 @@ import (
 	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/interp"
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/jit/amd64"
-	"github.com/baleen-xdp/baleen/internal/compiler/lower"
 	"github.com/baleen-xdp/baleen/internal/compiler/opt"
+	"github.com/baleen-xdp/baleen/internal/compiler/tcpdump"
+	"github.com/baleen-xdp/baleen/internal/compiler/verify"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 )
@@ -72,7 +73,7 @@ func compile(expression string) (stages, error) {
 	if err != nil {
 		return stages{}, err
 	}
-	f, err := lower.Filter(tree, capture.Ethernet)
+	f, err := tcpdump.Lower(tree, capture.Ethernet)
 	if err != nil {
 		return stages{}, err
 	}
@@ -99,7 +100,11 @@ func goEngines(s stages, classic []bpf.Instruction) (map[engine]runFunc, error) 
 		},
 	}
 	for e, f := range map[engine]*ir.Func{jit: s.optimized, jitLinear: s.linear, jitUnoptimized: s.unoptimized} {
-		program, err := amd64.Compile(f)
+		code, err := verify.Func(f)
+		if err != nil {
+			return nil, err
+		}
+		program, err := amd64.Compile(code)
 		if err != nil {
 			return nil, err
 		}

@@ -6,12 +6,12 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
-	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/compiler/verify"
 )
 
 // Listing returns a function's code in Intel's syntax, a line for each instruction. It works on any system.
-func Listing(f *ir.Func) (string, error) {
-	o, err := generate(f)
+func Listing(safe verify.Safe) (string, error) {
+	o, err := generate(safe.Func())
 	if err != nil {
 		return "", err
 	}

@@ -28,7 +28,7 @@ func TestPolicies(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		f, _, err := lower.Policy(p)
+		f, _, err := lower.Policy(t.Context(), p)
 		if err != nil {
 			t.Fatal(err)
 		}

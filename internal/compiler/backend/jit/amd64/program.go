@@ -1,4 +1,4 @@
-// Package amd64 turns IR into machine code and runs it. The IR must be safe: the code checks nothing again.
+// Package amd64 turns IR into machine code and runs it. The code checks nothing, and relies on the verifier.
 //
 // Go calls the code as it calls any function value, with the arguments in registers. The code calls nothing, moves
 // no stack pointer and keeps no Go pointer past its return. The runtime neither preempts nor scans a goroutine at an
@@ -14,6 +14,7 @@ import (
 	"unsafe"
 
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/jit/amd64/x86"
+	"github.com/baleen-xdp/baleen/internal/compiler/verify"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/verdict"
@@ -36,11 +37,11 @@ type Program struct {
 type framedCode = func(packet []byte, wireLength uint32, frame *frameHeader) uint32
 
 // Compile fails where native code is not Supported, or the system refuses executable memory. The interpreter is then left.
-func Compile(f *ir.Func) (*Program, error) {
+func Compile(safe verify.Safe) (*Program, error) {
 	if err := checkConvention(); err != nil {
 		return nil, err
 	}
-	o, err := generate(f)
+	o, err := generate(safe.Func())
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +49,7 @@ func Compile(f *ir.Func) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Program{start: funcAt[framedCode](code, 0), requests: o.requests, data: f.Data, talliesAt: o.talliesAt}
+	p := &Program{start: funcAt[framedCode](code, 0), requests: o.requests, data: safe.Func().Data, talliesAt: o.talliesAt}
 	for _, r := range o.requests {
 		p.resume = append(p.resume, funcAt[framedCode](code, o.Offset(r.resume)))
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/interp"
 	"github.com/baleen-xdp/baleen/internal/compiler/opt"
+	"github.com/baleen-xdp/baleen/internal/compiler/verify/verifytest"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed/sets"
 	"github.com/baleen-xdp/baleen/internal/ir"
@@ -25,7 +26,7 @@ import (
 
 func compile(t *testing.T, f *ir.Func) *Program {
 	t.Helper()
-	p, err := Compile(f)
+	p, err := Compile(verifytest.Prove(t, f))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -71,7 +72,7 @@ func agree(t *testing.T, f *ir.Func, packets [][]byte) {
 		copy(packet, bytes)
 		got, want := native.Run(packet, wireLength), reference.Run(packet, wireLength)
 		if got != want || len(f.Services) == 0 && p.Run(packet, wireLength) != want {
-			listing, err := Listing(f)
+			listing, err := Listing(verifytest.Prove(t, f))
 			t.Fatalf("packet %x gives %d, want %d\n%s\n%s%v", packet, got, want, f, listing, err)
 		}
 	}
@@ -98,7 +99,7 @@ func TestRandomFunctions(t *testing.T) {
 			f = opt.Optimize(f, opt.Options{})
 		}
 		agree(t, f, randomPackets(rng, 60))
-		if _, err := Listing(f); err != nil {
+		if _, err := Listing(verifytest.Prove(t, f)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -184,7 +185,7 @@ func TestFinalTestsNeverReadPastAFailedGuard(t *testing.T) {
 	b.Bind(&no)
 	b.Return(b.Const(0))
 	f := b.Finish()
-	if listing, err := Listing(f); err != nil || strings.Count(listing, "  j") != 1 {
+	if listing, err := Listing(verifytest.Prove(t, f)); err != nil || strings.Count(listing, "  j") != 1 {
 		t.Errorf("want only the first guard to jump (%v) in\n%s", err, listing)
 	}
 	agree(t, f, randomPackets(testbed.Rand(t), 500))
@@ -196,15 +197,21 @@ func TestPrefixes(t *testing.T) {
 		set, probes := sets.Random(rng, round%2 == 0, 1<<(round%13))
 		prefixes := table.NewPrefixes(set.Prefixes())
 		b := ir.NewBuilder(&ir.Data{Sets: []*table.Prefixes{prefixes}})
+		var short ir.Label
+		size := uint32(probes[0].BitLen() / 8)
+		b.Branch(ir.IfGreater, b.Length(), b.Const(size), nil, &short)
 		at := b.Const(1)
 		if round%4 < 2 {
 			at = b.Value(ir.Load8, 0, b.Const(0))
+			b.Branch(ir.IfGreater, b.WithConst(ir.Add, at, size), b.Length(), &short, nil)
 		}
 		if prefixes.Wide {
 			b.Return(b.Value(ir.InSet128, 0, at))
 		} else {
 			b.Return(b.Value(ir.InSet32, 0, b.Value(ir.Load32, 0, at)))
 		}
+		b.Bind(&short)
+		b.Return(b.Const(2))
 		var packets [][]byte
 		for _, probe := range probes {
 			packets = append(packets, append([]byte{1}, probe.AsSlice()...))
@@ -218,6 +225,7 @@ func TestHugeFunction(t *testing.T) {
 	b := ir.NewBuilder(&ir.Data{})
 	var hit ir.Label
 	rule := b.NewVar(b.Const(0))
+	b.Branch(ir.IfGreater, b.Length(), b.Const(3), nil, &hit)
 	for i := range uint32(300_000) {
 		b.Set(rule, b.Const(i))
 		b.Branch(ir.IfEqual, b.Value(ir.Load32, 0, b.Const(0)), b.Const(i<<13), &hit, nil)

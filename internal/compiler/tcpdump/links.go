@@ -1,4 +1,4 @@
-package lower
+package tcpdump
 
 import (
 	"encoding/binary"
@@ -6,33 +6,27 @@ import (
 	"math/bits"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
-// Ether types, and the LLC addresses that `ether proto` takes in their place.
+// The LLC addresses that `ether proto` takes in place of an Ether type, and the numbers of ISO.
 const (
-	etherAppleTalk = 0x809b
-	etherAARP      = 0x80f3
-	etherDECnet    = 0x6003
-	etherIPX       = 0x8137
-	etherMPLS      = 0x8847
-	etherPPPoE     = 0x8864
-
-	maxFrameLength = 1500 // up to which Ethernet's type field is a length
-	sapIP          = 0x06
-	sapSTP         = 0x42
-	sapIPX         = 0xe0
-	sapNetBEUI     = 0xf0
-	sapISO         = 0xfe
-	novellRaw      = 0xffff // where the LLC addresses would be
+	sapIP      = 0x06
+	sapSTP     = 0x42
+	sapIPX     = 0xe0
+	sapNetBEUI = 0xf0
+	sapISO     = 0xfe
+	novellRaw  = 0xffff // where the LLC addresses would be
 
 	isoISIS    = 0x83
 	isisTypeAt = 4
 )
 
 var otherStacks = map[expr.Proto]uint32{
-	expr.AppleTalk: etherAppleTalk, expr.DECnet: etherDECnet,
+	expr.AppleTalk: packet.EtherAppleTalk, expr.DECnet: packet.EtherDECnet,
 	expr.MOPDL: 0x6001, expr.MOPRC: 0x6002, expr.LAT: 0x6004, expr.SCA: 0x6007,
 }
 
@@ -52,7 +46,7 @@ type linkLayer struct {
 type field struct{ at, size uint32 }
 
 var (
-	ethernetLayer = linkLayer{carries: (*fixed).ethernetCarries, typeAt: etherTypeAt, size: etherSize, llcSize: 3, ethernet: true, mpls: true}
+	ethernetLayer = linkLayer{carries: (*fixed).ethernetCarries, typeAt: packet.EtherTypeAt, size: packet.EtherSize, llcSize: 3, ethernet: true, mpls: true}
 	pppLayer      = linkLayer{carries: (*fixed).pppCarries, size: 2, mpls: true}
 
 	linkLayers = map[capture.LinkType]linkLayer{
@@ -60,8 +54,8 @@ var (
 		capture.LinuxSLL:  {carries: (*fixed).cookedCarries, typeAt: 14, size: 16, packetType: field{0, 2}},
 		capture.LinuxSLL2: {carries: (*fixed).typeIs, size: 20, packetType: field{10, 1}, ifindex: field{4, 4}},
 		capture.Raw:       {carries: (*fixed).versionIs},
-		capture.IPv4:      {carries: always(etherIP)},
-		capture.IPv6:      {carries: always(etherIP6)},
+		capture.IPv4:      {carries: always(packet.EtherIPv4)},
+		capture.IPv6:      {carries: always(packet.EtherIPv6)},
 		capture.Null:      {carries: familyIs(true), size: 4},
 		capture.Loop:      {carries: familyIs(false), size: 4},
 	}
@@ -78,26 +72,26 @@ func (f *fixed) needType(etherType uint32, no *ir.Label) {
 		f.refuseOnLink("a known link header")
 	case f.labels == 0:
 		f.link.carries(f, etherType, no)
-	case etherType != etherIP && etherType != etherIP6:
+	case etherType != packet.EtherIPv4 && etherType != packet.EtherIPv6:
 		f.refuse("cannot follow `mpls`, after which only IPv4 and IPv6 can be told apart")
 	default:
-		f.needAnyBit(f.lastLabelFlags(), bottomOfStack, no)
+		f.NeedAnyBit(f.lastLabelFlags(), bottomOfStack, no)
 		f.versionIs(etherType, no)
 	}
 }
 
 func (f *fixed) linkType() *ir.Value {
-	return f.usually(f.load(f.locate(f.typeAt, f.varying.typeAt), 0, 2), etherIP, etherIP, etherIP, etherIP6)
+	return f.usually(f.load(f.locate(f.typeAt, f.varying.typeAt), 0, 2), packet.EtherIPv4, packet.EtherIPv4, packet.EtherIPv4, packet.EtherIPv6)
 }
 
-func (f *fixed) typeIs(number uint32, no *ir.Label) { f.needEqual(f.linkType(), number, no) }
+func (f *fixed) typeIs(number uint32, no *ir.Label) { f.NeedEqual(f.linkType(), number, no) }
 
 func (f *fixed) versionIs(etherType uint32, no *ir.Label) {
-	version, isIP := map[uint32]uint32{etherIP: 0x40, etherIP6: 0x60}[etherType]
+	version, isIP := map[uint32]uint32{packet.EtherIPv4: 0x40, packet.EtherIPv6: 0x60}[etherType]
 	if !isIP {
 		f.Jump(no)
 	}
-	f.needMasked(f.load(f.network(), 0, 1), 0xf0, version, no)
+	f.NeedMasked(f.load(f.network(), 0, 1), 0xf0, version, no)
 }
 
 func always(carried uint32) func(*fixed, uint32, *ir.Label) {
@@ -113,19 +107,19 @@ func always(carried uint32) func(*fixed, uint32, *ir.Label) {
 func familyIs(eitherOrder bool) func(*fixed, uint32, *ir.Label) {
 	return func(f *fixed, etherType uint32, no *ir.Label) {
 		var words []uint32
-		for _, family := range map[uint32][]uint32{etherIP: {2}, etherIP6: {30, 28, 24}}[etherType] {
+		for _, family := range map[uint32][]uint32{packet.EtherIPv4: {2}, packet.EtherIPv6: {30, 28, 24}}[etherType] {
 			if eitherOrder {
 				words = append(words, bits.ReverseBytes32(family))
 			}
 			words = append(words, family)
 		}
-		f.needAny(len(words), no, func(i int, no *ir.Label) { f.needEqual(f.load(offset{}, 0, 4), words[i], no) })
+		f.NeedAny(len(words), no, func(i int, no *ir.Label) { f.NeedEqual(f.load(offset{}, 0, 4), words[i], no) })
 	}
 }
 
 var pppProtocols = map[uint32]uint32{
-	etherIP: 0x21, sapISO: 0x23, 0x0600: 0x25, etherDECnet: 0x27, etherAppleTalk: 0x29, sapIPX: 0x2b, sapSTP: 0x31,
-	etherIP6: 0x57, etherMPLS: 0x281,
+	packet.EtherIPv4: 0x21, sapISO: 0x23, 0x0600: 0x25, packet.EtherDECnet: 0x27, packet.EtherAppleTalk: 0x29, sapIPX: 0x2b, sapSTP: 0x31,
+	packet.EtherIPv6: 0x57, packet.EtherMPLS: 0x281,
 }
 
 func (f *fixed) pppCarries(etherType uint32, no *ir.Label) {
@@ -136,7 +130,7 @@ func (f *fixed) pppCarries(etherType uint32, no *ir.Label) {
 }
 
 func (f *fixed) needFrameLength(no *ir.Label) {
-	f.needAtMost(f.linkType(), f.Const(maxFrameLength), no)
+	f.NeedAtMost(f.linkType(), f.Const(packet.Max8023Length), no)
 }
 
 func (f *fixed) ethernetCarries(etherType uint32, no *ir.Label) {
@@ -144,14 +138,14 @@ func (f *fixed) ethernetCarries(etherType uint32, no *ir.Label) {
 		f.needTypeOrLLC(etherType, f.needFrameLength, no)
 		return
 	}
-	f.needEither(no,
-		func(no *ir.Label) { f.typeIs(etherIPX, no) },
+	f.NeedEither(no,
+		func(no *ir.Label) { f.typeIs(packet.EtherIPX, no) },
 		func(no *ir.Label) {
 			f.needFrameLength(no)
-			f.needEither(no,
-				func(no *ir.Label) { f.needSNAP(0, etherIPX, no) },
-				func(no *ir.Label) { f.needEqual(f.load(f.linkPayload(), 0, 1), sapIPX, no) },
-				func(no *ir.Label) { f.needEqual(f.load(f.linkPayload(), 0, 2), novellRaw, no) })
+			f.NeedEither(no,
+				func(no *ir.Label) { f.needSNAP(0, packet.EtherIPX, no) },
+				func(no *ir.Label) { f.NeedEqual(f.load(f.linkPayload(), 0, 1), sapIPX, no) },
+				func(no *ir.Label) { f.NeedEqual(f.load(f.linkPayload(), 0, 2), novellRaw, no) })
 		})
 }
 
@@ -161,43 +155,43 @@ func (f *fixed) cookedCarries(etherType uint32, no *ir.Label) {
 		f.needTypeOrLLC(etherType, func(no *ir.Label) { f.typeIs(llc, no) }, no)
 		return
 	}
-	f.needEither(no,
-		func(no *ir.Label) { f.needOneOf(f.linkType(), []uint32{etherIPX, novell}, no) },
+	f.NeedEither(no,
+		func(no *ir.Label) { f.NeedOneOf(f.linkType(), []uint32{packet.EtherIPX, novell}, no) },
 		func(no *ir.Label) {
 			f.typeIs(llc, no)
-			f.needEither(no,
-				func(no *ir.Label) { f.needEqual(f.load(f.linkPayload(), 0, 1), sapIPX, no) },
-				func(no *ir.Label) { f.needSNAP(0, etherIPX, no) })
+			f.NeedEither(no,
+				func(no *ir.Label) { f.NeedEqual(f.load(f.linkPayload(), 0, 1), sapIPX, no) },
+				func(no *ir.Label) { f.needSNAP(0, packet.EtherIPX, no) })
 		})
 }
 
 // snapVendors holds the protocols that come under SNAP as well as under their Ether type.
-var snapVendors = map[uint32]uint32{etherAppleTalk: 0x080007, etherAARP: 0}
+var snapVendors = map[uint32]uint32{packet.EtherAppleTalk: 0x080007, packet.EtherAARP: 0}
 
-func (f *fixed) needTypeOrLLC(number uint32, isLLC condition, no *ir.Label) {
+func (f *fixed) needTypeOrLLC(number uint32, isLLC dialect.Condition, no *ir.Label) {
 	switch vendor, underSNAP := snapVendors[number]; {
 	case underSNAP:
-		f.needEither(no,
+		f.NeedEither(no,
 			func(no *ir.Label) { f.typeIs(number, no) },
 			func(no *ir.Label) {
 				isLLC(no)
 				f.needSNAP(vendor, number, no)
 			})
-	case number > maxFrameLength:
+	case number > packet.Max8023Length:
 		f.typeIs(number, no)
 	case number == sapIP || number == sapISO || number == sapNetBEUI: // libpcap wants these at both ends
 		isLLC(no)
-		f.needEqual(f.load(f.linkPayload(), 0, 2), number<<8|number, no)
+		f.NeedEqual(f.load(f.linkPayload(), 0, 2), number<<8|number, no)
 	default:
 		isLLC(no)
-		f.needEqual(f.load(f.linkPayload(), 0, 1), number, no)
+		f.NeedEqual(f.load(f.linkPayload(), 0, 1), number, no)
 	}
 }
 
 func (f *fixed) needSNAP(vendor, etherType uint32, no *ir.Label) {
 	const snap = 0xaaaa0300
-	f.needEqual(f.load(f.linkPayload(), 4, 4), vendor<<16|etherType, no)
-	f.needEqual(f.load(f.linkPayload(), 0, 4), snap|vendor>>16, no)
+	f.NeedEqual(f.load(f.linkPayload(), 4, 4), vendor<<16|etherType, no)
+	f.NeedEqual(f.load(f.linkPayload(), 0, 4), snap|vendor>>16, no)
 }
 
 func (f *fixed) needLLC(e *expr.LLC, no *ir.Label) {
@@ -206,9 +200,9 @@ func (f *fixed) needLLC(e *expr.LLC, no *ir.Label) {
 		f.refuseOnLink("an Ethernet header")
 	}
 	f.needFrameLength(no)
-	f.needRelation(expr.NotEqual, f.load(f.linkPayload(), 0, 2), f.Const(novellRaw), no)
+	f.NeedRelation(expr.NotEqual, f.load(f.linkPayload(), 0, 2), f.Const(novellRaw), no)
 	if e.Mask != 0 {
-		f.needMasked(f.load(f.linkPayload(), controlAt, 1), uint32(e.Mask), uint32(e.Control), no)
+		f.NeedMasked(f.load(f.linkPayload(), controlAt, 1), uint32(e.Mask), uint32(e.Control), no)
 	}
 }
 
@@ -218,16 +212,16 @@ func (f *fixed) ethernetHeader(no *ir.Label) offset {
 		f.refuseOnLink("an Ethernet header")
 	}
 	if f.inTunnel {
-		f.needRelation(expr.NotEqual, f.Get(f.varying.header), f.Get(f.varying.payload), no)
+		f.NeedRelation(expr.NotEqual, f.Get(f.varying.header), f.Get(f.varying.payload), no)
 	}
 	return f.locate(f.header, f.varying.header)
 }
 
 func (f *fixed) needMAC(dir expr.Direction, mac [6]byte, no *ir.Label) {
 	header := f.ethernetHeader(no)
-	f.needEnds(dir, no, func(at end, no *ir.Label) {
-		f.needEqual(f.load(header, macAt[at]+2, 4), binary.BigEndian.Uint32(mac[2:]), no)
-		f.needEqual(f.load(header, macAt[at], 2), uint32(binary.BigEndian.Uint16(mac[:])), no)
+	f.NeedEnds(dir, no, func(at dialect.End, no *ir.Label) {
+		f.NeedEqual(f.load(header, dialect.MACAt[at]+2, 4), binary.BigEndian.Uint32(mac[2:]), no)
+		f.NeedEqual(f.load(header, dialect.MACAt[at], 2), uint32(binary.BigEndian.Uint16(mac[:])), no)
 	})
 }
 
@@ -245,7 +239,7 @@ func (f *fixed) needHeading(outbound bool, no *ir.Label) {
 	if outbound {
 		relation = expr.Equal
 	}
-	f.needRelation(relation, f.loadField(f.link.packetType, "the direction of a packet"), f.Const(outgoing), no)
+	f.NeedRelation(relation, f.loadField(f.link.packetType, "the direction of a packet"), f.Const(outgoing), no)
 }
 
 // needDECnetHost tries the short and the long routing header, each with and without a byte of padding before it.
@@ -255,13 +249,13 @@ func (f *fixed) needDECnetHost(e *expr.DECnetHost, no *ir.Label) {
 		flags     uint32
 		addressAt [2]uint32
 	}{{2, [2]uint32{3, 1}}, {6, [2]uint32{15, 7}}}
-	f.needType(etherDECnet, no)
-	f.needEnds(e.Dir, no, func(at end, no *ir.Label) {
-		f.needAny(2*len(formats), no, func(i int, no *ir.Label) {
+	f.needType(packet.EtherDECnet, no)
+	f.NeedEnds(e.Dir, no, func(at dialect.End, no *ir.Label) {
+		f.NeedAny(2*len(formats), no, func(i int, no *ir.Label) {
 			format, padding := formats[i/2], uint32(i%2)
 			found := f.load(f.network(), flagsAt, 1+padding)
-			f.needMasked(found, padding*0xff00|formatMask, padding*onePad<<8|format.flags, no)
-			f.needEqual(f.load(f.network(), flagsAt+padding+format.addressAt[at], 2), uint32(bits.ReverseBytes16(e.Address)), no)
+			f.NeedMasked(found, padding*0xff00|formatMask, padding*onePad<<8|format.flags, no)
+			f.NeedEqual(f.load(f.network(), flagsAt+padding+format.addressAt[at], 2), uint32(bits.ReverseBytes16(e.Address)), no)
 		})
 	})
 }

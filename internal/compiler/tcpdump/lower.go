@@ -1,21 +1,23 @@
-package lower
+package tcpdump
 
 import (
 	"github.com/baleen-xdp/baleen/internal/capture"
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
 // Accepted is what a filter returns for a packet that matches: as with tcpdump, the most bytes to keep.
 const Accepted = capture.MaxPacket
 
-// Filter lowers an expression with tcpdump's meaning, for packets of one link type. The error is a *source.Fault.
-func Filter(e expr.Expr, link capture.LinkType) (*ir.Func, error) {
+// Lower turns an expression into IR with tcpdump's meaning, for packets of one link type. The error is a *source.Fault.
+func Lower(e expr.Expr, link capture.LinkType) (*ir.Func, error) {
 	data := &ir.Data{Usual: map[ir.Field][]uint32{}}
-	f := &fixed{code: code{ir.NewBuilder(data)}, data: data, databases: map[string]uint32{}}
+	f := &fixed{Code: dialect.Code{Builder: ir.NewBuilder(data)}, data: data, databases: map[string]uint32{}}
 	f.view, f.varying = outermost(link), f.newVarying()
-	f.needLogic(gatherLists(e), &f.reject, f.primitive)
+	f.NeedLogic(gatherLists(e), &f.reject, f.Primitive)
 	f.Return(f.Const(Accepted))
 	f.Bind(&f.reject)
 	f.Return(f.Const(0))
@@ -30,7 +32,7 @@ func Filter(e expr.Expr, link capture.LinkType) (*ir.Func, error) {
 // A load past the end rejects the whole packet, so the order of loads is part of the meaning. They keep the order of
 // libpcap's unoptimized code, except where a change cannot show.
 type fixed struct {
-	code
+	dialect.Code
 	view
 	varying varying
 	reject  ir.Label
@@ -44,6 +46,10 @@ type fixed struct {
 	fault     *source.Fault     // the first
 }
 
+func (f *fixed) expressions() dialect.Expressions {
+	return dialect.Expressions{Code: f.Code, Primitives: f}
+}
+
 func (f *fixed) fail(fault *source.Fault) {
 	if f.fault == nil {
 		f.fault = fault
@@ -55,15 +61,15 @@ func (f *fixed) refuse(why string) {
 	f.fail(source.Faultf(f.leaf.Where(), "`%s` %s", source.Abbreviate(expr.Format(f.leaf)), why))
 }
 
-// primitive also runs for code that nothing reaches, since a word shifts offsets wherever it stands.
-func (f *fixed) primitive(e expr.Expr, no *ir.Label) {
+// Primitive also runs for code that nothing reaches, since a word shifts offsets wherever it stands.
+func (f *fixed) Primitive(e expr.Expr, no *ir.Label) {
 	f.leaf = e
 	switch e := e.(type) {
 	case *expr.Compare:
 		f.payload, f.no = nil, no
 		f.needIndexed(e.Left, no)
 		f.needIndexed(e.Right, no)
-		expressions{f.code, f}.needComparison(e, no, &f.reject)
+		f.expressions().NeedComparison(e, no, &f.reject)
 	case *expr.Protocol:
 		f.needProtocol(e.Proto, no)
 	case *expr.Carries:
@@ -89,13 +95,13 @@ func (f *fixed) primitive(e expr.Expr, no *ir.Label) {
 	case *expr.Heading:
 		f.needHeading(e.Outbound, no)
 	case *expr.Interface:
-		f.needEqual(f.loadField(f.link.ifindex, "the number of an interface"), e.Index, no)
+		f.NeedEqual(f.loadField(f.link.ifindex, "the number of an interface"), e.Index, no)
 	case *expr.VLAN:
 		f.enterVLAN(e, no)
 	case *expr.Encapsulation:
 		f.enter(e, no)
 	default:
-		panic(unknownNode(e))
+		panic(dialect.UnknownNode(e))
 	}
 }
 
@@ -109,7 +115,7 @@ func (f *fixed) value(at offset) *ir.Value {
 	if at.base == nil {
 		return f.Const(at.plus)
 	}
-	return f.plus(at.base, at.plus)
+	return f.Plus(at.base, at.plus)
 }
 
 // past returns the offset that is a number of bytes further on.
@@ -125,14 +131,14 @@ func (f *fixed) load(header offset, field, size uint32) *ir.Value {
 	if header.base == nil {
 		header.base = f.Const(0)
 	}
-	f.needRoom(header.base, header.plus+field+size, f.Length(), &f.reject)
-	return f.read(header.base, header.plus+field, size)
+	f.NeedRoom(header.base, header.plus+field+size, f.Length(), &f.reject)
+	return f.Read(header.base, header.plus+field, size)
 }
 
 func (f *fixed) needProtocol(proto expr.Proto, no *ir.Label) {
-	if above, isTransport := transports[proto]; isTransport {
-		f.needCarried(above.over, above.number, no)
-	} else if etherType, isNetwork := etherTypes[proto]; isNetwork {
+	if above, isTransport := dialect.Transports[proto]; isTransport {
+		f.needCarried(above.Over, above.Number, no)
+	} else if etherType, isNetwork := dialect.EtherTypes[proto]; isNetwork {
 		f.needType(etherType, no)
 	} else {
 		f.needType(otherStacks[proto], no)
@@ -145,30 +151,30 @@ func (f *fixed) needCarried(by expr.Proto, number uint32, no *ir.Label) {
 		f.needType(number, no)
 	case expr.ISO:
 		f.needType(sapISO, no)
-		f.needEqual(f.load(f.network(), f.link.llcSize, 1), number, no)
+		f.NeedEqual(f.load(f.network(), f.link.llcSize, 1), number, no)
 	case expr.ISIS:
 		f.needCarried(expr.ISO, isoISIS, no)
-		f.needEqual(f.load(f.network(), f.link.llcSize+isisTypeAt, 1), number, no)
+		f.NeedEqual(f.load(f.network(), f.link.llcSize+isisTypeAt, 1), number, no)
 	default:
 		f.needIP(by, no,
-			func(no *ir.Label) { f.needEqual(f.ipProtocol(), number, no) },
+			func(no *ir.Label) { f.NeedEqual(f.ipProtocol(), number, no) },
 			func(no *ir.Label) {
 				var found ir.Label
 				next := f.ip6Next()
 				f.Branch(ir.IfEqual, next, f.Const(number), &found, nil)
-				f.needEqual(next, protoFragment, no)
-				f.needEqual(f.load(f.network(), ip6Size, 1), number, no)
+				f.NeedEqual(next, packet.ProtoFragment, no)
+				f.NeedEqual(f.load(f.network(), packet.IPv6Size, 1), number, no)
 				f.Bind(&found)
 			})
 	}
 }
 
 // needIP needs a packet of a version that the qualifier allows, and the condition for that version.
-func (f *fixed) needIP(qualifier expr.Proto, no *ir.Label, ip, ip6 condition) {
+func (f *fixed) needIP(qualifier expr.Proto, no *ir.Label, ip, ip6 dialect.Condition) {
 	var yes ir.Label
 	for _, version := range []struct {
 		proto expr.Proto
-		holds condition
+		holds dialect.Condition
 	}{{expr.IP, ip}, {expr.IP6, ip6}} {
 		if qualifier == expr.Unspecified || qualifier == version.proto {
 			var other ir.Label
@@ -191,56 +197,58 @@ func (f *fixed) usually(field *ir.Value, values ...uint32) *ir.Value {
 }
 
 func (f *fixed) ipProtocol() *ir.Value {
-	return f.usually(f.load(f.network(), ipProtocolAt, 1), protoTCP, protoTCP, protoUDP)
+	return f.usually(f.load(f.network(), packet.IPv4ProtocolAt, 1), packet.ProtoTCP, packet.ProtoTCP, packet.ProtoUDP)
 }
 
 func (f *fixed) ip6Next() *ir.Value {
-	return f.usually(f.load(f.network(), ip6NextAt, 1), protoTCP, protoTCP, protoUDP)
+	return f.usually(f.load(f.network(), packet.IPv6NextAt, 1), packet.ProtoTCP, packet.ProtoTCP, packet.ProtoUDP)
 }
 
 func (f *fixed) needFirstFragment(no *ir.Label) {
-	f.needNoBit(f.usually(f.load(f.network(), ipFragmentAt, 2), 0), ipFragmentOffset, no)
+	f.NeedNoBit(f.usually(f.load(f.network(), packet.IPv4FragmentAt, 2), 0), packet.IPv4FragmentOffset, no)
 }
 
 func (f *fixed) afterIP() offset {
-	return f.past(f.network(), f.ipHeaderSize(f.load(f.network(), 0, 1)))
+	return f.past(f.network(), f.IPHeaderSize(f.load(f.network(), 0, 1)))
 }
 
 func (f *fixed) afterIP6() offset {
 	at := f.network()
-	return offset{at.base, at.plus + ip6Size}
+	return offset{at.base, at.plus + packet.IPv6Size}
 }
 
 // needTransport needs one of some protocols straight after an IP header, and a condition on its header.
 func (f *fixed) needTransport(numbers []uint32, no *ir.Label, holds func(header offset, no *ir.Label)) {
 	f.needIP(expr.Unspecified, no,
 		func(no *ir.Label) {
-			f.needOneOf(f.ipProtocol(), numbers, no)
+			f.NeedOneOf(f.ipProtocol(), numbers, no)
 			f.needFirstFragment(no)
 			holds(f.afterIP(), no)
 		},
 		func(no *ir.Label) {
-			f.needOneOf(f.ip6Next(), numbers, no)
+			f.NeedOneOf(f.ip6Next(), numbers, no)
 			holds(f.afterIP6(), no)
 		})
 }
 
 func (f *fixed) needMulticast(proto expr.Proto, no *ir.Label) {
 	if proto == expr.Ether {
-		f.needAnyBit(f.load(f.ethernetHeader(no), macAt[dst], 1), 1, no)
+		f.NeedAnyBit(f.load(f.ethernetHeader(no), dialect.MACAt[dialect.Dst], 1), 1, no)
 		return
 	}
 	f.needIP(proto, no,
-		func(no *ir.Label) { f.needAtMost(f.Const(224), f.load(f.network(), ipAddressAt[dst], 1), no) },
-		func(no *ir.Label) { f.needEqual(f.load(f.network(), ip6AddressAt[dst], 1), 0xff, no) })
+		func(no *ir.Label) {
+			f.NeedAtMost(f.Const(224), f.load(f.network(), dialect.IPv4AddressAt[dialect.Dst], 1), no)
+		},
+		func(no *ir.Label) { f.NeedEqual(f.load(f.network(), dialect.IPv6AddressAt[dialect.Dst], 1), 0xff, no) })
 }
 
 func (f *fixed) needFragment(no *ir.Label) {
 	f.needIP(expr.Unspecified, no,
 		func(no *ir.Label) {
-			f.needAnyBit(f.load(f.network(), ipFragmentAt, 2), ipMoreFragments|ipFragmentOffset, no)
+			f.NeedAnyBit(f.load(f.network(), packet.IPv4FragmentAt, 2), packet.IPv4MoreFragments|packet.IPv4FragmentOffset, no)
 		},
-		func(no *ir.Label) { f.needEqual(f.ip6Next(), protoFragment, no) })
+		func(no *ir.Label) { f.NeedEqual(f.ip6Next(), packet.ProtoFragment, no) })
 }
 
 // maxChain is how many headers `protochain` looks past. libpcap loops instead, which no kernel accepts.
@@ -256,22 +264,22 @@ func (f *fixed) needInChain(e *expr.Protochain, no *ir.Label) {
 		for range maxChain {
 			f.Branch(ir.IfEqual, next, f.Const(e.Number), &found, nil)
 			var other, sized ir.Label
-			f.needEqual(next, protoAH, &other)
-			f.Set(f.varying.start, f.WithConst(ir.Shl, f.plus(f.load(header, 1, 1), 2), 2))
+			f.NeedEqual(next, packet.ProtoAH, &other)
+			f.Set(f.varying.start, f.WithConst(ir.Shl, f.Plus(f.load(header, 1, 1), 2), 2))
 			f.Jump(&sized)
 			f.Bind(&other)
-			f.needOneOf(next, extensions, no)
-			f.Set(f.varying.start, f.WithConst(ir.Shl, f.plus(f.load(header, 1, 1), 1), 3))
+			f.NeedOneOf(next, extensions, no)
+			f.Set(f.varying.start, f.WithConst(ir.Shl, f.Plus(f.load(header, 1, 1), 1), 3))
 			f.Bind(&sized)
 			size := f.take(f.varying.start)
 			next, header = f.load(header, 0, 1), f.past(header, size)
 		}
-		f.needEqual(next, e.Number, no)
+		f.NeedEqual(next, e.Number, no)
 		f.Bind(&found)
 	}
 	f.needIP(e.Proto, no,
 		func(no *ir.Label) { follow(f.ipProtocol(), f.afterIP(), nil, no) },
 		func(no *ir.Label) {
-			follow(f.ip6Next(), f.afterIP6(), []uint32{protoHopByHop, protoDestOptions, protoRouting, protoFragment}, no)
+			follow(f.ip6Next(), f.afterIP6(), []uint32{packet.ProtoHopByHop, packet.ProtoDestOptions, packet.ProtoRouting, packet.ProtoFragment}, no)
 		})
 }

@@ -1,10 +1,12 @@
-package lower
+package tcpdump
 
 import (
 	"errors"
 
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
@@ -22,7 +24,7 @@ func (f *fixed) needIndexed(a expr.Arith, no *ir.Label) {
 	case *expr.Binary:
 		f.needIndexed(a.Left, no)
 	case *expr.Load:
-		above, isTransport := transports[a.Proto]
+		above, isTransport := dialect.Transports[a.Proto]
 		if isTransport && a.Proto != expr.ICMP6 {
 			f.needProtocol(expr.IP, no)
 		}
@@ -30,9 +32,9 @@ func (f *fixed) needIndexed(a expr.Arith, no *ir.Label) {
 		switch {
 		case a.Proto == expr.ICMP6:
 			f.needProtocol(expr.IP6, no)
-			f.needEqual(f.ip6Next(), protoICMP6, no)
+			f.NeedEqual(f.ip6Next(), packet.ProtoICMP6, no)
 		case isTransport:
-			f.needEqual(f.ipProtocol(), above.number, no)
+			f.NeedEqual(f.ipProtocol(), above.Number, no)
 			f.needFirstFragment(no)
 		case a.Proto != expr.Ether && a.Proto != expr.Payload:
 			f.needProtocol(a.Proto, no)
@@ -40,7 +42,7 @@ func (f *fixed) needIndexed(a expr.Arith, no *ir.Label) {
 	}
 }
 
-func (f *fixed) operand(a expr.Arith, reject *ir.Label) *ir.Value {
+func (f *fixed) Operand(a expr.Arith, reject *ir.Label) *ir.Value {
 	switch a := a.(type) {
 	case *expr.Length:
 		return f.WireLength()
@@ -48,21 +50,21 @@ func (f *fixed) operand(a expr.Arith, reject *ir.Label) *ir.Value {
 		payload := f.comparedPayload()
 		return f.Value(ir.Sub, 0, payload.stop, payload.start)
 	case *expr.Load:
-		index, size := expressions{f.code, f}.number(a.Offset, reject), uint32(a.Size)
+		index, size := f.expressions().Number(a.Offset, reject), uint32(a.Size)
 		if a.Proto != expr.Payload {
 			return f.loadIndexed(f.headerOf(a.Proto), index, size)
 		}
 		payload := f.comparedPayload()
-		f.needAtMost(index, f.Const(maxIndex), reject)
-		f.needRoom(f.Value(ir.Add, 0, payload.start, index), size, payload.stop, reject)
+		f.NeedAtMost(index, f.Const(maxIndex), reject)
+		f.NeedRoom(f.Value(ir.Add, 0, payload.start, index), size, payload.stop, reject)
 		return f.loadIndexed(offset{base: payload.start}, index, size)
 	default:
-		panic(unknownNode(a))
+		panic(dialect.UnknownNode(a))
 	}
 }
 
 func (f *fixed) headerOf(proto expr.Proto) offset {
-	switch _, isTransport := transports[proto]; {
+	switch _, isTransport := dialect.Transports[proto]; {
 	case proto == expr.Ether:
 		return f.locate(f.header, f.varying.header)
 	case proto == expr.ICMP6:
@@ -83,7 +85,7 @@ func (f *fixed) loadIndexed(header offset, index *ir.Value, size uint32) *ir.Val
 		return f.load(header, index.Imm, size)
 	}
 	at := f.past(header, index)
-	f.needAtMost(at.base, f.Const(maxIndex), &f.reject)
+	f.NeedAtMost(at.base, f.Const(maxIndex), &f.reject)
 	return f.load(at, 0, size)
 }
 
@@ -104,46 +106,46 @@ func (f *fixed) findPayload(no *ir.Label) *extent {
 	ends := func(length *ir.Value, from offset) {
 		var given ir.Label
 		f.Set(stop, f.value(f.past(from, length)))
-		f.needEqual(length, 0, &given)
+		f.NeedEqual(length, 0, &given)
 		f.Set(stop, f.WireLength())
 		f.Bind(&given)
 	}
 	above := func(protocol *ir.Value, icmp uint32, header offset, no *ir.Label) {
-		f.needEither(no,
+		f.NeedEither(no,
 			func(other *ir.Label) {
-				f.needEqual(protocol, protoTCP, other)
-				size := f.tcpHeaderSize(f.load(header, tcpOffsetAt, 1))
-				f.needAtMost(f.Const(tcpSize), size, no)
+				f.NeedEqual(protocol, packet.ProtoTCP, other)
+				size := f.TCPHeaderSize(f.load(header, packet.TCPDataOffsetAt, 1))
+				f.NeedAtMost(f.Const(packet.TCPSize), size, no)
 				f.Set(start, f.value(f.past(header, size)))
 			},
 			func(other *ir.Label) {
-				f.needEqual(protocol, protoUDP, other)
-				f.Set(start, f.plus(f.value(header), udpSize))
-				length := f.load(header, udpLengthAt, 2)
+				f.NeedEqual(protocol, packet.ProtoUDP, other)
+				f.Set(start, f.Plus(f.value(header), packet.UDPSize))
+				length := f.load(header, packet.UDPLengthAt, 2)
 				var kept ir.Label
-				f.needTrue(length, &kept)
+				f.NeedTrue(length, &kept)
 				f.lowerTo(stop, f.value(f.past(header, length)))
 				f.Bind(&kept)
 			},
 			func(other *ir.Label) {
-				f.needEqual(protocol, icmp, other)
-				f.Set(start, f.plus(f.value(header), icmpSize))
+				f.NeedEqual(protocol, icmp, other)
+				f.Set(start, f.Plus(f.value(header), packet.ICMPSize))
 			})
 	}
 	f.needIP(expr.Unspecified, no,
 		func(no *ir.Label) {
 			protocol := f.ipProtocol()
 			f.needFirstFragment(no)
-			ends(f.load(f.network(), ipLengthAt, 2), f.network())
-			above(protocol, protoICMP, f.afterIP(), no)
+			ends(f.load(f.network(), packet.IPv4LengthAt, 2), f.network())
+			above(protocol, packet.ProtoICMP, f.afterIP(), no)
 		},
 		func(no *ir.Label) {
 			protocol := f.ip6Next()
-			ends(f.load(f.network(), ip6LengthAt, 2), f.afterIP6())
-			above(protocol, protoICMP6, f.afterIP6(), no)
+			ends(f.load(f.network(), packet.IPv6LengthAt, 2), f.afterIP6())
+			above(protocol, packet.ProtoICMP6, f.afterIP6(), no)
 		})
 	found := &extent{f.take(start), f.take(stop)}
-	f.needAtMost(found.start, found.stop, no)
+	f.NeedAtMost(found.start, found.stop, no)
 	return found
 }
 
@@ -157,13 +159,13 @@ func (f *fixed) lowerTo(v ir.Var, limit *ir.Value) {
 // needMatch scans as much of the payload as was captured.
 func (f *fixed) needMatch(e *expr.Regex, no *ir.Label) {
 	database, payload := f.database(e), f.findPayload(no)
-	f.needAtMost(payload.start, f.Length(), &f.reject)
+	f.NeedAtMost(payload.start, f.Length(), &f.reject)
 	var cut, yes ir.Label
-	f.needAtMost(payload.stop, f.Length(), &cut)
-	f.needTrue(f.Value(ir.Scan, database, payload.start, payload.stop), no)
+	f.NeedAtMost(payload.stop, f.Length(), &cut)
+	f.NeedTrue(f.Value(ir.Scan, database, payload.start, payload.stop), no)
 	f.Jump(&yes)
 	f.Bind(&cut)
-	f.needTrue(f.Value(ir.Scan, database, payload.start, f.Length()), no)
+	f.NeedTrue(f.Value(ir.Scan, database, payload.start, f.Length()), no)
 	f.Bind(&yes)
 }
 

@@ -1,10 +1,12 @@
-package lower
+package tcpdump
 
 import (
 	"encoding/binary"
 
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 // A list is alternatives that differ only in their addresses or ports. It finds their header once, so that the code
@@ -95,45 +97,45 @@ func (f *fixed) needListed(l *list, no *ir.Label) {
 }
 
 // needEntry needs an entry of a list to fit the ends of the packet.
-func (f *fixed) needEntry(l *list, no *ir.Label, fits func(entry int, at end, no *ir.Label)) {
+func (f *fixed) needEntry(l *list, no *ir.Label, fits func(entry int, at dialect.End, no *ir.Label)) {
 	count := len(l.nets) + len(l.ports)
 	if l.kind.dir != expr.SrcOrDst || l.kind.ip6 {
-		f.needAny(count, no, func(i int, no *ir.Label) {
-			f.needEnds(l.kind.dir, no, func(at end, no *ir.Label) { fits(i, at, no) })
+		f.NeedAny(count, no, func(i int, no *ir.Label) {
+			f.NeedEnds(l.kind.dir, no, func(at dialect.End, no *ir.Label) { fits(i, at, no) })
 		})
 		return
 	}
 	// Once the first entry has failed, both ends have been loaded whole. The order of the rest cannot show, and one
 	// end at a time makes two searches.
-	f.needEither(no,
-		func(no *ir.Label) { fits(0, src, no) },
-		func(no *ir.Label) { f.needAny(count, no, func(i int, no *ir.Label) { fits(i, dst, no) }) },
-		func(no *ir.Label) { f.needAny(count-1, no, func(i int, no *ir.Label) { fits(i+1, src, no) }) })
+	f.NeedEither(no,
+		func(no *ir.Label) { fits(0, dialect.Src, no) },
+		func(no *ir.Label) { f.NeedAny(count, no, func(i int, no *ir.Label) { fits(i, dialect.Dst, no) }) },
+		func(no *ir.Label) { f.NeedAny(count-1, no, func(i int, no *ir.Label) { fits(i+1, dialect.Src, no) }) })
 }
 
 func (f *fixed) needPorts(l *list, no *ir.Label) {
-	numbers := []uint32{protoTCP, protoUDP, protoSCTP}
+	numbers := []uint32{packet.ProtoTCP, packet.ProtoUDP, packet.ProtoSCTP}
 	if l.kind.proto != expr.Unspecified {
-		numbers = []uint32{transports[l.kind.proto].number}
+		numbers = []uint32{dialect.Transports[l.kind.proto].Number}
 	}
 	f.needTransport(numbers, no, func(header offset, no *ir.Label) {
 		var loaded [2]*ir.Value
-		f.needEntry(l, no, func(i int, at end, no *ir.Label) {
-			f.needBetween(f.loadEnd(l, &loaded[at], at, header, portAt[at], 2), uint32(l.ports[i].Low), uint32(l.ports[i].High), no)
+		f.needEntry(l, no, func(i int, at dialect.End, no *ir.Label) {
+			f.NeedBetween(f.loadEnd(l, &loaded[at], at, header, dialect.PortAt[at], 2), uint32(l.ports[i].Low), uint32(l.ports[i].High), no)
 		})
 	})
 }
 
 // loadEnd loads a port or an IPv4 address once for a whole list, unless only some entries get as far as to load it.
-func (f *fixed) loadEnd(l *list, loaded **ir.Value, at end, header offset, field, size uint32) *ir.Value {
-	if *loaded == nil || l.kind.ip6 || l.kind.dir == expr.SrcAndDst && at == dst {
+func (f *fixed) loadEnd(l *list, loaded **ir.Value, at dialect.End, header offset, field, size uint32) *ir.Value {
+	if *loaded == nil || l.kind.ip6 || l.kind.dir == expr.SrcAndDst && at == dialect.Dst {
 		*loaded = f.load(header, field, size)
 	}
 	return *loaded
 }
 
 var addressesAt = map[expr.Proto][2]uint32{
-	expr.IP: ipAddressAt, expr.IP6: ip6AddressAt, expr.ARP: arpAddressAt, expr.RARP: arpAddressAt,
+	expr.IP: dialect.IPv4AddressAt, expr.IP6: dialect.IPv6AddressAt, expr.ARP: dialect.ARPAddressAt, expr.RARP: dialect.ARPAddressAt,
 }
 
 func (f *fixed) needAddress(l *list, no *ir.Label) {
@@ -146,15 +148,15 @@ func (f *fixed) needAddress(l *list, no *ir.Label) {
 	case f.labels > 0:
 		protos = protos[:1]
 	}
-	f.needAny(len(protos), no, func(i int, other *ir.Label) {
+	f.NeedAny(len(protos), no, func(i int, other *ir.Label) {
 		f.needProtocol(protos[i], other)
 		var loaded [2]*ir.Value
-		f.needEntry(l, no, func(entry int, at end, no *ir.Label) {
+		f.needEntry(l, no, func(entry int, at dialect.End, no *ir.Label) {
 			address, mask := l.nets[entry].Addr.AsSlice(), l.nets[entry].Mask.AsSlice()
 			for word := 0; word < len(address); word += 4 {
 				if bits := binary.BigEndian.Uint32(mask[word:]); bits != 0 {
 					found := f.loadEnd(l, &loaded[at], at, f.network(), addressesAt[protos[i]][at]+uint32(word), 4)
-					f.needMasked(found, bits, binary.BigEndian.Uint32(address[word:]), no)
+					f.NeedMasked(found, bits, binary.BigEndian.Uint32(address[word:]), no)
 				}
 			}
 		})

@@ -1,18 +1,17 @@
-package lower
+package tcpdump
 
 import (
 	"github.com/baleen-xdp/baleen/internal/capture"
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 const (
 	labelSize     = 4
 	bottomOfStack = 1
 	pppoeSize     = 6
-	tunnelSize    = 8 // of a VXLAN header, and of a Geneve header with no options
-	genevePort    = 6081
-	vxlanPort     = 4789
 )
 
 // A view is where the headers are for the words still to come. `vlan` and its like change it for all that is written
@@ -68,12 +67,12 @@ func (f *fixed) enterVLAN(e *expr.VLAN, no *ir.Label) {
 	} else if !f.link.ethernet {
 		f.refuseOnLink("an Ethernet header")
 	}
-	f.needOneOf(f.linkType(), tagTypes, no)
+	f.NeedOneOf(f.linkType(), dialect.TagTypes, no)
 	if e.HasID {
-		f.needMasked(f.load(f.linkPayload(), 0, 2), vlanID, uint32(e.ID), no)
+		f.NeedMasked(f.load(f.linkPayload(), 0, 2), packet.VLANIDMask, uint32(e.ID), no)
 	}
-	f.typeAt += tagSize
-	f.payloadAt += tagSize
+	f.typeAt += packet.VLANSize
+	f.payloadAt += packet.VLANSize
 }
 
 func (f *fixed) enter(e *expr.Encapsulation, no *ir.Label) {
@@ -93,23 +92,23 @@ func (f *fixed) enterMPLS(e *expr.Encapsulation, no *ir.Label) {
 	const labelShift = 12
 	switch {
 	case f.labels > 0:
-		f.needNoBit(f.lastLabelFlags(), bottomOfStack, no)
+		f.NeedNoBit(f.lastLabelFlags(), bottomOfStack, no)
 	case f.link.mpls:
-		f.needType(etherMPLS, no)
+		f.needType(packet.EtherMPLS, no)
 	default:
 		f.refuseOnLink("an Ethernet or PPP header")
 	}
 	if e.HasID {
-		f.needMasked(f.load(f.network(), 0, 4), 1<<32-1<<labelShift, e.ID<<labelShift, no)
+		f.NeedMasked(f.load(f.network(), 0, 4), 1<<32-1<<labelShift, e.ID<<labelShift, no)
 	}
 	f.labels++
 }
 
 func (f *fixed) enterPPPoE(e *expr.Encapsulation, no *ir.Label) {
 	const sessionAt = 2
-	f.needType(etherPPPoE, no)
+	f.needType(packet.EtherPPPoE, no)
 	if e.HasID {
-		f.needEqual(f.load(f.linkPayload(), sessionAt, 2), e.ID, no)
+		f.NeedEqual(f.load(f.linkPayload(), sessionAt, 2), e.ID, no)
 	}
 	if f.inTunnel {
 		f.Set(f.varying.header, f.Get(f.varying.payload))
@@ -122,13 +121,13 @@ func (f *fixed) enterPPPoE(e *expr.Encapsulation, no *ir.Label) {
 // needTunnel needs a UDP port, some flags and perhaps a VNI, and returns the tunnel's header.
 func (f *fixed) needTunnel(e *expr.Encapsulation, port, flagMask, flags uint32, no *ir.Label) offset {
 	const vniAt, vniShift = 4, 8
-	f.needTransport([]uint32{protoUDP}, no, func(udp offset, no *ir.Label) {
-		f.needEqual(f.load(udp, portAt[dst], 2), port, no)
-		f.needMasked(f.load(udp, udpSize, 1), flagMask, flags, no)
+	f.needTransport([]uint32{packet.ProtoUDP}, no, func(udp offset, no *ir.Label) {
+		f.NeedEqual(f.load(udp, dialect.PortAt[dialect.Dst], 2), port, no)
+		f.NeedMasked(f.load(udp, packet.UDPSize, 1), flagMask, flags, no)
 		if e.HasID {
-			f.needMasked(f.load(udp, udpSize+vniAt, 4), 1<<32-1<<vniShift, e.ID<<vniShift, no)
+			f.NeedMasked(f.load(udp, packet.UDPSize+vniAt, 4), 1<<32-1<<vniShift, e.ID<<vniShift, no)
 		}
-		f.Set(f.varying.start, f.plus(f.value(udp), udpSize))
+		f.Set(f.varying.start, f.Plus(f.value(udp), packet.UDPSize))
 	})
 	f.view = view{link: ethernetLayer, linkName: "a tunnel", inTunnel: true}
 	return offset{base: f.take(f.varying.start)}
@@ -141,23 +140,22 @@ func (f *fixed) setInner(header, typeAt, payload *ir.Value) {
 }
 
 func (f *fixed) setInnerEthernet(at *ir.Value) {
-	f.setInner(at, f.plus(at, etherTypeAt), f.plus(at, etherSize))
+	f.setInner(at, f.Plus(at, packet.EtherTypeAt), f.Plus(at, packet.EtherSize))
 }
 
 func (f *fixed) enterVXLAN(e *expr.Encapsulation, no *ir.Label) {
-	const hasVNI = 0x08
-	f.setInnerEthernet(f.plus(f.needTunnel(e, vxlanPort, 0xff, hasVNI, no).base, tunnelSize))
+	f.setInnerEthernet(f.Plus(f.needTunnel(e, packet.VXLANPort, 0xff, packet.VXLANHasID, no).base, packet.VXLANSize))
 }
 
 func (f *fixed) enterGeneve(e *expr.Encapsulation, no *ir.Label) {
 	const versionMask, optionWordsMask, typeAt = 0xc0, 0x3f, 2
-	tunnel := f.needTunnel(e, genevePort, versionMask, 0, no)
+	tunnel := f.needTunnel(e, packet.GenevePort, versionMask, 0, no)
 	options := f.WithConst(ir.Shl, f.WithConst(ir.And, f.load(tunnel, 0, 1), optionWordsMask), 2)
-	inner := f.plus(f.past(tunnel, options).base, tunnelSize)
+	inner := f.Plus(f.past(tunnel, options).base, packet.GeneveSize)
 	var bare ir.Label
 	carried := f.load(tunnel, typeAt, 2)
-	f.setInner(inner, f.plus(tunnel.base, typeAt), inner)
-	f.needEqual(carried, etherBridged, &bare)
+	f.setInner(inner, f.Plus(tunnel.base, typeAt), inner)
+	f.NeedEqual(carried, packet.EtherBridged, &bare)
 	f.setInnerEthernet(inner)
 	f.Bind(&bare)
 }
