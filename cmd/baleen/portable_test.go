@@ -8,10 +8,13 @@ import (
 	"testing"
 
 	"golang.org/x/tools/go/packages"
+
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
 // Checking types from source finds code that assumes Linux or amd64, in a fraction of the time of a cross build.
 func TestCompilesForOtherSystems(t *testing.T) {
+	testbed.Slow(t)
 	for _, target := range []struct{ os, arch string }{{"windows", "amd64"}, {"windows", "arm64"}, {"darwin", "amd64"}} {
 		t.Run(target.os+"-"+target.arch, func(t *testing.T) {
 			roots, err := packages.Load(&packages.Config{

@@ -110,7 +110,7 @@ func TestDissectorAgainstReference(t *testing.T) {
 func TestExpressionsAgainstReference(t *testing.T) {
 	rng := testbed.Rand(t)
 	frames := manyOf(400, func() []byte { return gen.Frame(rng) })
-	for i := range 600 {
+	for i := range testbed.Rounds(600) {
 		match := gen.Expression(rng, i%4)
 		s := dropping(t, match)
 		ref := newReference(s.policy)
@@ -124,7 +124,7 @@ func TestExpressionsAgainstReference(t *testing.T) {
 
 func TestPoliciesAgainstReference(t *testing.T) {
 	rng := testbed.Rand(t)
-	for i := range 120 {
+	for i := range testbed.Rounds(120) {
 		yaml := gen.Policy(rng, i%30)
 		if i%8 == 0 {
 			yaml = gen.KeyPolicy(rng, 60+3*i)
@@ -154,7 +154,7 @@ func TestExpressionsAgainstTcpdump(t *testing.T) {
 	rng := testbed.Rand(t)
 	frames := manyOf(400, func() []byte { return gen.PlainFrame(rng) })
 	file := numberedCapture(t, frames)
-	for i := range 300 {
+	for i := range testbed.Rounds(300) {
 		match := gen.PlainExpression(rng, i%3)
 		s, matched := dropping(t, match), tcpdumpMatches(t, file, match)
 		for number, frame := range frames {

@@ -42,7 +42,7 @@ func tunnel(rng *rand.Rand, frame []byte, mayLoseEthernet bool) []byte {
 
 func TestInnerPacketsGetTheVerdictThatTheyGetBare(t *testing.T) {
 	rng := testbed.Rand(t)
-	for i := range 40 {
+	for i := range testbed.Rounds(40) {
 		text := gen.Policy(rng, i%12)
 		bare, unwrapping := newSubject(t, text), newSubject(t, unwrapAll+text)
 		for _, frame := range randomFrames(rng, 300) {

@@ -72,7 +72,7 @@ func acrossSeams(rng *rand.Rand, lines []string) (payload []byte) {
 
 func TestMatchersListRandomPatterns(t *testing.T) {
 	rng, matches := testbed.Rand(t), 0
-	for round := range 250 {
+	for round := range testbed.Rounds(250) {
 		var lines []string
 		for range []int{1, 1, 2, 3, 6, 1, 2, 3, 1, 20}[round%10] {
 			lines = append(lines, fmt.Sprintf("%d:%s", rng.IntN(12), regextest.LineWithOptions(rng)))
@@ -82,7 +82,7 @@ func TestMatchersListRandomPatterns(t *testing.T) {
 			matches += engines.expectLinear(payload)
 		}
 	}
-	if matches < 10_000 {
+	if matches < testbed.Rounds(10_000) {
 		t.Errorf("only %d matches were compared", matches)
 	}
 }

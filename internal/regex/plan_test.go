@@ -85,6 +85,7 @@ func TestRelaxedRunsKeepTheirBounds(t *testing.T) {
 }
 
 func TestLargeInputsCompileAndMatch(t *testing.T) {
+	testbed.Slow(t)
 	rng := testbed.Rand(t)
 	for name, lines := range map[string][]string{
 		"many signatures":  words(t, 10000, `/%.9s\d{2,6}/`),

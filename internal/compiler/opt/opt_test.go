@@ -14,7 +14,7 @@ import (
 func TestPassesKeepResultsAndCounts(t *testing.T) {
 	rng := testbed.Rand(t)
 	all := append(slices.Concat(first, repeated, final), pass{"all", func(f *ir.Func, o Options) (*ir.Func, bool) { return Optimize(f, o), false }})
-	for round := range 1500 {
+	for round := range testbed.Rounds(1500) {
 		f := irtest.Func(rng, 1+rng.IntN(25))
 		for _, p := range all {
 			optimized, _ := p.run(f, Options{Classic: round%4 == 0})

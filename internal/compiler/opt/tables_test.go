@@ -52,7 +52,7 @@ func (l list) build(rng *rand.Rand) (*ir.Func, []uint32) {
 
 func TestTablesKeepResults(t *testing.T) {
 	rng := testbed.Rand(t)
-	for round := range 600 {
+	for round := range testbed.Rounds(600) {
 		l := list{1 + rng.IntN(1<<(round%10)), 1 + rng.IntN(2), 1 + rng.IntN(2)*rng.IntN(6), ir.Load8 + ir.Op(rng.IntN(3)), rng.IntN(2) == 0}
 		f, edges := l.build(rng)
 		optimized := Optimize(f, Options{Classic: round%4 == 0})

@@ -248,6 +248,7 @@ func TestFloodsInRealTraffic(t *testing.T) {
 }
 
 func TestARareMessageThatWasHeldBackNarrowsTheRule(t *testing.T) {
+	testbed.Slow(t)
 	w := world{testbed.Rand(t)}
 	ping := func(size int) maker { return func() []byte { return w.anyone().ICMP(8, 0, w.bytes(size, size)) } }
 	game := w.game()
