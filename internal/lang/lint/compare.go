@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 var mirrored = [...]expr.Relation{
@@ -132,5 +133,5 @@ func (m *model) headersOf(a expr.Arith) literal {
 // mayReadFragmentFields reports a load of bytes 6 and 7, which are IPv4's fragment field and hold IPv6's next header.
 func mayReadFragmentFields(load *expr.Load) bool {
 	offset, fixed := expr.Constant(load.Offset)
-	return (load.Proto == expr.IP || load.Proto == expr.IP6) && (!fixed || offset <= 7 && int(offset)+load.Size > 6)
+	return (load.Proto == expr.IP || load.Proto == expr.IP6) && (!fixed || offset < packet.IPv4FragmentAt+2 && int(offset)+load.Size > packet.IPv4FragmentAt)
 }

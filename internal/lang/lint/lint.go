@@ -138,7 +138,7 @@ func (a *analysis) emptyList(e expr.Expr) (name string) {
 	positive(e, func(e expr.Expr) {
 		switch e := e.(type) {
 		case *expr.AddressSet:
-			if a.policy.Sets[e.Set].Addresses.Equal(&netipx.IPSet{}) {
+			if set := a.policy.Sets[e.Set]; !set.FilledAtRunTime && set.Addresses.Equal(&netipx.IPSet{}) {
 				name = e.Set
 			}
 		case *expr.PatternSet:

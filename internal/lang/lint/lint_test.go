@@ -97,6 +97,25 @@ func TestEmptyLists(t *testing.T) {
 	checkAll(t, [][2]string{{sets + rules("drop src net @none"), "@none is empty"}, {sets + rules("count not src net @none"), ""}})
 }
 
+func TestSetFilledAtRunTimeMayHoldAnything(t *testing.T) {
+	for _, sets := range []string{"sets: {s: []}\n", "sets: {s: {list: []}}\n"} {
+		checkAll(t, [][2]string{
+			{sets + rules("drop src net @s"), ""},
+			{sets + rules("drop not src net @s", "pass udp"), ""},
+			{sets + "default: drop\n" + rules("pass src net @s"), ""},
+			{sets + routed(rules("drop udp"), "dst net @s"), ""},
+			{sets + rules("drop src net @s and not dst net @s"), ""},
+			// These are mistakes whatever the set holds.
+			{sets + rules("drop src net @s and tcp and udp"), "no packet meets all its conditions"},
+			{sets + rules("drop src net @s", "pass udp and src net @s"), `rule "r0" (line 3) takes`},
+		})
+	}
+	checkAll(t, [][2]string{
+		{"sets: {s: {list: [192.0.2.1], except: [192.0.2.1]}}\n" + rules("drop src net @s"), "@s is empty"},
+		{"patterns: {p: []}\n" + rules("drop payload ~ @p"), "@p is empty"},
+	})
+}
+
 func TestShadows(t *testing.T) {
 	checkAll(t, [][2]string{
 		{rules("drop udp", "pass udp port 53"), `rule "r1" can never match: rule "r0" (line 2) takes`},

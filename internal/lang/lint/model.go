@@ -11,6 +11,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 // The fields that every packet has. Those that a packet lacks may have any value, so each test of one
@@ -34,35 +35,33 @@ const (
 	laterFragment
 )
 
-const fragmentHeader = 44
-
 // maxSetRanges is the size above which a set is taken as a flag, to spare a copy of it.
 const maxSetRanges = 1 << 16
 
 var (
-	isIP       = etherType.in(oneOf(0x0800))
-	isIP6      = etherType.in(oneOf(0x86dd))
-	isEitherIP = etherType.in(oneOf(0x0800, 0x86dd))
+	isIP       = etherType.in(oneOf(packet.EtherIPv4))
+	isIP6      = etherType.in(oneOf(packet.EtherIPv6))
+	isEitherIP = etherType.in(oneOf(packet.EtherIPv4, packet.EtherIPv6))
 	networks   = map[expr.Proto]literal{
 		expr.Unspecified: always, expr.Ether: always, expr.IP: isIP, expr.IP6: isIP6,
-		expr.ARP: etherType.in(oneOf(0x0806)), expr.RARP: etherType.in(oneOf(0x8035)),
+		expr.ARP: etherType.in(oneOf(packet.EtherARP)), expr.RARP: etherType.in(oneOf(packet.EtherRARP)),
 	}
 	transports = map[expr.Proto]struct {
 		number uint32
 		over   expr.Proto
 	}{
-		expr.TCP: {number: 6}, expr.UDP: {number: 17}, expr.SCTP: {number: 132},
-		expr.PIM: {number: 103}, expr.ESP: {number: 50}, expr.AH: {number: 51},
-		expr.ICMP: {1, expr.IP}, expr.IGMP: {2, expr.IP}, expr.IGRP: {9, expr.IP},
-		expr.VRRP: {112, expr.IP}, expr.CARP: {112, expr.IP}, expr.ICMP6: {58, expr.IP6},
+		expr.TCP: {number: packet.ProtoTCP}, expr.UDP: {number: packet.ProtoUDP}, expr.SCTP: {number: packet.ProtoSCTP},
+		expr.PIM: {number: packet.ProtoPIM}, expr.ESP: {number: packet.ProtoESP}, expr.AH: {number: packet.ProtoAH},
+		expr.ICMP: {packet.ProtoICMP, expr.IP}, expr.IGMP: {packet.ProtoIGMP, expr.IP}, expr.IGRP: {packet.ProtoIGRP, expr.IP},
+		expr.VRRP: {packet.ProtoVRRP, expr.IP}, expr.CARP: {packet.ProtoVRRP, expr.IP}, expr.ICMP6: {packet.ProtoICMP6, expr.IP6},
 	}
-	extensionHeaders = []uint32{0, 43, fragmentHeader, 51, 60}
+	extensionHeaders = []uint32{packet.ProtoHopByHop, packet.ProtoRouting, packet.ProtoFragment, packet.ProtoAH, packet.ProtoDestOptions}
 	isFirstPiece     = piece.in(between(unfragmented, firstFragment))
 )
 
 // A model restates matches as formulas. Every packet gives the fields values under which each formula is true just if
 // its match is. The fields also take values that no packet gives them, so it is proof only when a formula cannot hold.
-// What the model cannot look into, such as a scan, is a flag of its own.
+// What the model cannot look into, such as a scan or a set that is filled at run time, is a flag of its own.
 type model struct {
 	policy *policy.Policy
 	fields map[string]field
@@ -84,12 +83,12 @@ func newModel(p *policy.Policy) *model {
 		protocols: maps.Clone(networks), hasPorts: map[expr.Proto]literal{},
 	}
 	m.hasIPHeader = and(isEitherIP, m.intact("IP header"))
-	m.hasARPHeader = and(etherType.in(oneOf(0x0806, 0x8035)), m.flag("whole ARP header"))
+	m.hasARPHeader = and(etherType.in(oneOf(packet.EtherARP, packet.EtherRARP)), m.flag("whole ARP header"))
 	for proto, t := range transports {
 		m.protocols[proto] = m.carries(t.over, t.number)
 	}
 	is := m.protocols
-	is[expr.Unspecified] = and(m.hasIPHeader, protocol.in(oneOf(6, 17, 132)))
+	is[expr.Unspecified] = and(m.hasIPHeader, protocol.in(oneOf(packet.ProtoTCP, packet.ProtoUDP, packet.ProtoSCTP)))
 	for _, proto := range []expr.Proto{expr.Unspecified, expr.TCP, expr.UDP, expr.SCTP} {
 		m.hasPorts[proto] = and(is[proto], isFirstPiece, m.intact("ports"))
 	}
@@ -134,7 +133,7 @@ func (m *model) match(e expr.Expr) literal {
 	case *expr.Protocol:
 		return m.protocols[e.Proto]
 	case *expr.Carries:
-		m.readsFragmentFields = m.readsFragmentFields || e.Number == fragmentHeader
+		m.readsFragmentFields = m.readsFragmentFields || e.Number == packet.ProtoFragment
 		return m.carries(e.Proto, e.Number)
 	case *expr.Address:
 		return and(networks[e.Proto], or(each(e.Nets, func(n expr.Net) literal { return m.net(e.Dir, n) })...))
@@ -233,13 +232,14 @@ func (m *model) set(name string) [2]setTest {
 	if known {
 		return tests
 	}
-	all := m.policy.Sets[name].Addresses.Ranges()
+	set := m.policy.Sets[name]
+	all := set.Addresses.Ranges()
 	split := slices.IndexFunc(all, func(r netipx.IPRange) bool { return r.From().Is6() })
 	if split < 0 {
 		split = len(all)
 	}
 	test := func(f field, members []netipx.IPRange) literal {
-		if len(members) > maxSetRanges {
+		if set.FilledAtRunTime || len(members) > maxSetRanges {
 			return m.flag(fmt.Sprint("field ", f.id, " in @", name))
 		}
 		values := make(ranges, len(members))

@@ -147,7 +147,7 @@ func (l *loader) set(p pair) *Set {
 	if err != nil {
 		l.fail(err)
 	}
-	return &Set{Name: p.key.text, Addresses: set}
+	return &Set{Name: p.key.text, Addresses: set, FilledAtRunTime: len(o.items) == 0 && o.file == nil}
 }
 
 func (l *loader) addAddresses(into *addrlist.Builder, o origin) {

@@ -37,6 +37,8 @@ type Tunnels struct{ GRE, IPIP, VXLAN bool }
 type Set struct {
 	Name      source.Snippet
 	Addresses *netipx.IPSet
+	// FilledAtRunTime marks a set that is declared with no entry and no file, as `[]`, to take what `baleen set add` gives it.
+	FilledAtRunTime bool
 }
 
 // A SetEntry is an entry of a set, or of its exceptions, where the policy or a list has it.
