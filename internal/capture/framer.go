@@ -5,17 +5,11 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 const (
-	macSize            = 6
-	ethernetHeaderSize = 14
-	etherTypeIPv4      = 0x0800
-	etherTypeIPv6      = 0x86dd
-	// Up to longest8023, the field after the addresses is a length. From lowestEtherType, it is a type.
-	longest8023     = 1500
-	lowestEtherType = 0x0600
-
 	loopbackHeaderSize = 4
 	sllHeaderSize      = 16
 	sll2HeaderSize     = 20
@@ -40,108 +34,112 @@ func (f *Framer) Ethernet(p Packet) ([]byte, error) {
 		return p.Data[:length], nil
 	}
 	// The packet is copied behind some room, so that an Ethernet header can take the place of its own.
-	f.buffer = slices.Grow(f.buffer[:0], ethernetHeaderSize+length)[:ethernetHeaderSize+length]
-	packet := f.buffer[ethernetHeaderSize:]
-	clear(packet[copy(packet, p.Data):])
+	f.buffer = slices.Grow(f.buffer[:0], packet.EtherSize+length)[:packet.EtherSize+length]
+	data := f.buffer[packet.EtherSize:]
+	clear(data[copy(data, p.Data):])
 
 	var headerSize int
-	var describe func(packet []byte) origin
+	var describe func(data []byte) linkHeader
 	switch p.Link {
 	case Ethernet:
-		return packet, nil
+		return data, nil
 	case Raw, rawOnMostSystems, rawOnOpenBSD:
-		describe = rawOrigin
+		describe = rawHeader
 	case IPv4:
-		describe = func([]byte) origin { return origin{etherType: etherTypeIPv4} }
+		describe = func([]byte) linkHeader { return linkHeader{etherType: packet.EtherIPv4} }
 	case IPv6:
-		describe = func([]byte) origin { return origin{etherType: etherTypeIPv6} }
+		describe = func([]byte) linkHeader { return linkHeader{etherType: packet.EtherIPv6} }
 	case Null, Loop:
-		headerSize, describe = loopbackHeaderSize, loopbackOrigin
+		headerSize, describe = loopbackHeaderSize, loopbackHeader
 	case LinuxSLL:
-		headerSize, describe = sllHeaderSize, sllOrigin
+		headerSize, describe = sllHeaderSize, sllHeader
 	case LinuxSLL2:
-		headerSize, describe = sll2HeaderSize, sll2Origin
+		headerSize, describe = sll2HeaderSize, sll2Header
 	default:
 		return nil, fmt.Errorf("link type %s is not supported: a policy judges Ethernet, Linux cooked (SLL, SLL2), raw IP and loopback captures", p.Link)
 	}
 	if length < headerSize {
-		stub := packet[:min(length, ethernetHeaderSize-1)]
+		stub := data[:min(length, packet.EtherSize-1)]
 		clear(stub)
 		return stub, nil
 	}
 	frame := f.buffer[headerSize:]
-	describe(packet).writeHeader(frame)
+	describe(data).writeHeader(frame)
 	return frame[:min(len(frame), MaxPacket)], nil
 }
 
-// An origin is what another link header tells of a packet that an Ethernet header tells too.
-type origin struct {
+type mac [packet.MACSize]byte
+
+// A linkHeader is the fields of another link's header that Ethernet has too.
+type linkHeader struct {
 	etherType uint16 // 0 if the protocol has none
-	source    [macSize]byte
+	source    mac
 	sentTo    uint16
 }
 
-// rawOrigin calls anything but IPv6 IPv4, so that a bad version makes a malformed packet.
-func rawOrigin(packet []byte) origin {
-	if len(packet) > 0 && packet[0]>>4 == 6 {
-		return origin{etherType: etherTypeIPv6}
+// rawHeader calls anything but IPv6 IPv4, so that a bad version makes a malformed packet.
+func rawHeader(data []byte) linkHeader {
+	if len(data) > 0 && data[0]>>4 == 6 {
+		return linkHeader{etherType: packet.EtherIPv6}
 	}
-	return origin{etherType: etherTypeIPv4}
+	return linkHeader{etherType: packet.EtherIPv4}
 }
 
-// loopbackOrigin reads an address family, whose byte order and number are those of the capturing machine.
-func loopbackOrigin(packet []byte) origin {
+// loopbackHeader reads an address family, whose byte order and number are those of the capturing machine.
+func loopbackHeader(data []byte) linkHeader {
 	const inet, inet6Linux, inet6Windows, inet6BSD, inet6FreeBSD, inet6Darwin = 2, 10, 23, 24, 28, 30
-	family := binary.LittleEndian.Uint32(packet)
+	family := binary.LittleEndian.Uint32(data)
 	switch min(family, bits.ReverseBytes32(family)) {
 	case inet:
-		return origin{etherType: etherTypeIPv4}
+		return linkHeader{etherType: packet.EtherIPv4}
 	case inet6Linux, inet6Windows, inet6BSD, inet6FreeBSD, inet6Darwin:
-		return origin{etherType: etherTypeIPv6}
+		return linkHeader{etherType: packet.EtherIPv6}
 	}
-	return origin{}
+	return linkHeader{}
 }
 
-func sllOrigin(packet []byte) origin {
-	o := origin{sentTo: binary.BigEndian.Uint16(packet), etherType: binary.BigEndian.Uint16(packet[14:])}
-	if binary.BigEndian.Uint16(packet[4:]) == macSize {
-		o.source = [macSize]byte(packet[6:])
+func sllHeader(data []byte) linkHeader {
+	h := linkHeader{sentTo: binary.BigEndian.Uint16(data), etherType: binary.BigEndian.Uint16(data[14:])}
+	if binary.BigEndian.Uint16(data[4:]) == packet.MACSize {
+		h.source = mac(data[6:])
 	}
-	return o
+	return h
 }
 
-func sll2Origin(packet []byte) origin {
-	o := origin{sentTo: uint16(packet[10]), etherType: binary.BigEndian.Uint16(packet)}
-	if packet[11] == macSize {
-		o.source = [macSize]byte(packet[12:])
+func sll2Header(data []byte) linkHeader {
+	h := linkHeader{sentTo: uint16(data[10]), etherType: binary.BigEndian.Uint16(data)}
+	if data[11] == packet.MACSize {
+		h.source = mac(data[12:])
 	}
-	return o
+	return h
 }
 
-func (o origin) writeHeader(frame []byte) {
-	payload := frame[ethernetHeaderSize:]
-	var destination [macSize]byte
-	switch o.sentTo {
+func (h linkHeader) writeHeader(frame []byte) {
+	payload := frame[packet.EtherSize:]
+	var destination mac
+	switch h.sentTo {
 	case sllBroadcast:
-		destination = [macSize]byte{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
+		destination = mac{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
 	case sllMulticast:
-		destination = groupAddress(o.etherType, payload)
+		destination = groupAddress(h.etherType, payload)
 	}
 	copy(frame, destination[:])
-	copy(frame[macSize:], o.source[:])
-	if o.etherType < lowestEtherType {
-		o.etherType = uint16(min(len(payload), longest8023))
+	copy(frame[packet.EtherSourceAt:], h.source[:])
+	if h.etherType < packet.MinEtherType {
+		h.etherType = uint16(min(len(payload), packet.Max8023Length))
 	}
-	binary.BigEndian.PutUint16(frame[2*macSize:], o.etherType)
+	binary.BigEndian.PutUint16(frame[packet.EtherTypeAt:], h.etherType)
 }
 
 // groupAddress maps an IP group to its Ethernet address (RFC 1112 and RFC 2464). Others get the group bit alone.
-func groupAddress(etherType uint16, ip []byte) [macSize]byte {
+func groupAddress(etherType uint16, ip []byte) mac {
 	switch {
-	case etherType == etherTypeIPv4 && len(ip) >= 20:
-		return [macSize]byte{0x01, 0x00, 0x5e, ip[17] & 0x7f, ip[18], ip[19]}
-	case etherType == etherTypeIPv6 && len(ip) >= 40:
-		return [macSize]byte{0x33, 0x33, ip[36], ip[37], ip[38], ip[39]}
+	case etherType == packet.EtherIPv4 && len(ip) >= packet.IPv4Size:
+		group := ip[packet.IPv4DestinationAt:]
+		return mac{0x01, 0x00, 0x5e, group[1] & 0x7f, group[2], group[3]}
+	case etherType == packet.EtherIPv6 && len(ip) >= packet.IPv6Size:
+		group := ip[packet.IPv6DestinationAt:]
+		return mac{0x33, 0x33, group[12], group[13], group[14], group[15]}
 	}
-	return [macSize]byte{0x01}
+	return mac{0x01}
 }

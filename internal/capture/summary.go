@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 // A Summarizer describes packets to people. The zero Summarizer is ready for use.
@@ -17,7 +18,7 @@ func (s *Summarizer) AppendLine(line []byte, number int64, p Packet) []byte {
 	described := summary{"-", "-", "-"}
 	captured := p
 	captured.WireLength, captured.FCSLength = len(p.Data), 0 // padding would be taken for headers
-	if frame, err := s.framer.Ethernet(captured); err == nil && len(frame) >= ethernetHeaderSize {
+	if frame, err := s.framer.Ethernet(captured); err == nil && len(frame) >= packet.EtherSize {
 		described.readEthernet(frame, p.Link == Ethernet)
 	}
 	return fmt.Appendf(line, "%d\t%s\t%s\t%s\t%s\t%d\n", number, p.Time.UTC().Format("2006-01-02T15:04:05.000000Z"),
@@ -26,46 +27,39 @@ func (s *Summarizer) AppendLine(line []byte, number int64, p Packet) []byte {
 
 type summary struct{ source, destination, protocol string }
 
-var (
-	tagTypes      = []uint16{0x8100, 0x88a8, 0x9100}
-	protocolNames = map[byte]string{1: "icmp", 2: "igmp", 6: "tcp", 17: "udp", 47: "gre", 50: "esp", 51: "ah", 58: "icmp6", 132: "sctp"}
-	withPorts     = []string{"tcp", "udp", "sctp"}
-)
-
 func (s *summary) readEthernet(frame []byte, hasAddresses bool) {
-	const tagSize, etherTypeARP, ipv4Size, ipv6Size = 4, 0x0806, 20, 40
 	if hasAddresses {
-		s.source, s.destination = net.HardwareAddr(frame[macSize:2*macSize]).String(), net.HardwareAddr(frame[:macSize]).String()
+		s.source = net.HardwareAddr(frame[packet.EtherSourceAt:][:packet.MACSize]).String()
+		s.destination = net.HardwareAddr(frame[packet.EtherDestinationAt:][:packet.MACSize]).String()
 	}
-	etherType, rest := binary.BigEndian.Uint16(frame[2*macSize:]), frame[ethernetHeaderSize:]
-	for slices.Contains(tagTypes, etherType) && len(rest) >= tagSize {
-		etherType, rest = binary.BigEndian.Uint16(rest[2:]), rest[tagSize:]
+	etherType, rest := binary.BigEndian.Uint16(frame[packet.EtherTypeAt:]), frame[packet.EtherSize:]
+	for packet.IsVLANTag(etherType) && len(rest) >= packet.VLANSize {
+		etherType, rest = binary.BigEndian.Uint16(rest[packet.VLANTypeAt:]), rest[packet.VLANSize:]
 	}
 	switch {
-	case etherType == etherTypeIPv4 && len(rest) >= ipv4Size:
-		var above []byte
-		if laterFragment := binary.BigEndian.Uint16(rest[6:])&0x1fff != 0; !laterFragment {
-			above = rest[min(int(rest[0]&0x0f)*4, len(rest)):]
+	case etherType == packet.EtherIPv4 && len(rest) >= packet.IPv4Size:
+		var transport []byte // which a later fragment lacks
+		if binary.BigEndian.Uint16(rest[packet.IPv4FragmentAt:])&packet.IPv4FragmentOffset == 0 {
+			transport = rest[min(int(rest[0]&0x0f)*4, len(rest)):]
 		}
-		s.readIP(netip.AddrFrom4([4]byte(rest[12:])), netip.AddrFrom4([4]byte(rest[16:])), rest[9], above)
-	case etherType == etherTypeIPv6 && len(rest) >= ipv6Size:
-		s.readIP(netip.AddrFrom16([16]byte(rest[8:])), netip.AddrFrom16([16]byte(rest[24:])), rest[6], rest[ipv6Size:])
-	case etherType == etherTypeARP:
+		source, destination := packet.IPv4Addresses(rest)
+		s.readIP(source, destination, rest[packet.IPv4ProtocolAt], transport)
+	case etherType == packet.EtherIPv6 && len(rest) >= packet.IPv6Size:
+		source, destination := packet.IPv6Addresses(rest)
+		s.readIP(source, destination, rest[packet.IPv6NextAt], rest[packet.IPv6Size:])
+	case etherType == packet.EtherARP:
 		s.protocol = "arp"
-	case etherType >= lowestEtherType:
+	case etherType >= packet.MinEtherType:
 		s.protocol = fmt.Sprintf("ether proto 0x%04x", etherType)
 	case hasAddresses:
 		s.protocol = "llc"
 	}
 }
 
-func (s *summary) readIP(source, destination netip.Addr, protocol byte, above []byte) {
-	s.source, s.destination = source.String(), destination.String()
-	if s.protocol = protocolNames[protocol]; s.protocol == "" {
-		s.protocol = fmt.Sprint("proto ", protocol)
-	}
-	if slices.Contains(withPorts, s.protocol) && len(above) >= 4 {
-		s.source = netip.AddrPortFrom(source, binary.BigEndian.Uint16(above)).String()
-		s.destination = netip.AddrPortFrom(destination, binary.BigEndian.Uint16(above[2:])).String()
+func (s *summary) readIP(source, destination netip.Addr, protocol byte, transport []byte) {
+	s.source, s.destination, s.protocol = source.String(), destination.String(), packet.ProtocolName(protocol)
+	if packet.HasPorts(protocol) && len(transport) >= packet.PortsSize {
+		s.source = netip.AddrPortFrom(source, binary.BigEndian.Uint16(transport[packet.SourcePortAt:])).String()
+		s.destination = netip.AddrPortFrom(destination, binary.BigEndian.Uint16(transport[packet.DestinationPortAt:])).String()
 	}
 }

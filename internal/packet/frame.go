@@ -6,6 +6,16 @@ import (
 	"slices"
 )
 
+// IPv4Addresses reads a whole IPv4 header.
+func IPv4Addresses(header []byte) (source, destination netip.Addr) {
+	return netip.AddrFrom4([4]byte(header[IPv4SourceAt:])), netip.AddrFrom4([4]byte(header[IPv4DestinationAt:]))
+}
+
+// IPv6Addresses reads a whole IPv6 header.
+func IPv6Addresses(header []byte) (source, destination netip.Addr) {
+	return netip.AddrFrom16([16]byte(header[IPv6SourceAt:])), netip.AddrFrom16([16]byte(header[IPv6DestinationAt:]))
+}
+
 // TCPFrame returns an Ethernet frame that looks like one of an ordinary connection, for asking what a policy would do to it.
 // It has the usual options, and no checksums, which no policy verifies. Both addresses must be of one family.
 func TCPFrame(from, to netip.AddrPort, flags byte, payload string) []byte {

@@ -2,16 +2,6 @@ package headers
 
 import "fmt"
 
-var protocolNames = map[uint8]string{1: "icmp", 2: "igmp", 6: "tcp", 17: "udp", 47: "gre", 50: "esp", 51: "ah", 58: "icmp6", 132: "sctp"}
-
-// ProtocolName names a protocol above IP.
-func ProtocolName(number uint8) string {
-	if name, known := protocolNames[number]; known {
-		return name
-	}
-	return fmt.Sprint("proto ", number)
-}
-
 // DumpWidth is the number of bytes in a row of a hex dump.
 const DumpWidth = 16
 

@@ -9,15 +9,11 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
 	"github.com/baleen-xdp/baleen/internal/compiler/lower"
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
-const (
-	etherSize = 14
-	tagSize   = 4
-	tcpSize   = 20
-	// maxDumpRows is the most that is shown of a long payload before its marked part, and after it.
-	maxDumpRows = 16
-)
+// maxDumpRows is the most that is shown of a long payload before its marked part, and after it.
+const maxDumpRows = 16
 
 var be = binary.BigEndian
 
@@ -26,29 +22,30 @@ func (p *page) field(name, format string, args ...any) {
 }
 
 func (p *page) headers() {
-	packet := &p.packet
-	p.field("Frame", "%d bytes, at %s", len(packet.Frame), p.time.UTC().Format("2006-01-02 15:04:05.000000 MST"))
+	found := &p.packet
+	p.field("Frame", "%d bytes, at %s", len(found.Frame), p.time.UTC().Format("2006-01-02 15:04:05.000000 MST"))
 	if p.missing > 0 {
 		p.field("", "the capture lacks the last %d, which are judged as zeros", p.missing)
 	}
-	if packet.Finding(lower.InTunnel) != 0 {
+	if found.Finding(lower.InTunnel) != 0 {
 		p.field("Tunnel", "unwrapped: the rules see the inner packet")
 	}
-	if at := int(packet.Finding(lower.FrameAt)); at+etherSize <= len(packet.Frame) {
-		ether := packet.Frame[at:]
-		p.field("Ethernet", "%s > %s, type 0x%04x", net.HardwareAddr(ether[6:12]), net.HardwareAddr(ether[:6]), packet.Finding(lower.EtherType))
-		for tag := at + etherSize; tag+tagSize <= min(int(packet.Finding(lower.TagsEnd)), len(packet.Frame)); tag += tagSize {
-			p.field("VLAN", "%d", be.Uint16(packet.Frame[tag:])&0xfff)
+	if at := int(found.Finding(lower.FrameAt)); at+packet.EtherSize <= len(found.Frame) {
+		ether := found.Frame[at:]
+		from, to := ether[packet.EtherSourceAt:][:packet.MACSize], ether[packet.EtherDestinationAt:][:packet.MACSize]
+		p.field("Ethernet", "%s > %s, type 0x%04x", net.HardwareAddr(from), net.HardwareAddr(to), found.Finding(lower.EtherType))
+		for tag := at + packet.EtherSize; tag+packet.VLANSize <= min(int(found.Finding(lower.TagsEnd)), len(found.Frame)); tag += packet.VLANSize {
+			p.field("VLAN", "%d", be.Uint16(found.Frame[tag:])&packet.VLANIDMask)
 		}
 	}
 	p.network()
 	p.transport()
-	if payload := packet.Payload(); payload != nil {
+	if payload := found.Payload(); payload != nil {
 		p.field("Payload", "%d bytes", len(payload))
 	} else {
 		p.field("Payload", "none")
 	}
-	if packet.Malformed() {
+	if found.Malformed() {
 		p.field("Fault", "malformed: the dissector found no more than this")
 	}
 }
@@ -62,30 +59,32 @@ func (p *page) network() {
 	}
 	switch p.packet.IPVersion() {
 	case 4:
-		p.field("IPv4", "%s > %s, protocol %d, length %d, ttl %d, id %d%s", from, to, protocol, be.Uint16(ip[2:]), ip[8], be.Uint16(ip[4:]), fragment)
+		p.field("IPv4", "%s > %s, protocol %d, length %d, ttl %d, id %d%s", from, to, protocol,
+			be.Uint16(ip[packet.IPv4LengthAt:]), ip[packet.IPv4TTLAt], be.Uint16(ip[packet.IPv4IDAt:]), fragment)
 	case 6:
-		p.field("IPv6", "%s > %s, protocol %d, payload length %d, hop limit %d%s", from, to, protocol, be.Uint16(ip[4:]), ip[7], fragment)
+		p.field("IPv6", "%s > %s, protocol %d, payload length %d, hop limit %d%s", from, to, protocol,
+			be.Uint16(ip[packet.IPv6LengthAt:]), ip[packet.IPv6HopLimitAt], fragment)
 	}
 }
 
 func (p *page) transport() {
 	protocol, _ := p.packet.Protocol()
-	name, header := headers.ProtocolName(protocol), p.packet.Transport()
+	name, header := strings.ToUpper(packet.ProtocolName(protocol)), p.packet.Transport()
 	from, to, hasPorts := p.packet.Ports()
 	switch {
-	case hasPorts && name == "tcp" && len(header) >= tcpSize:
+	case hasPorts && protocol == packet.ProtoTCP && len(header) >= packet.TCPSize:
 		var flags []string
 		for bit, flag := range []string{"FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR"} {
-			if header[13]>>bit&1 != 0 {
+			if header[packet.TCPFlagsAt]>>bit&1 != 0 {
 				flags = append(flags, flag)
 			}
 		}
-		p.field("TCP", "%d > %d, flags %s, seq %d, ack %d, window %d",
-			from, to, cmp.Or(strings.Join(flags, "+"), "none"), be.Uint32(header[4:]), be.Uint32(header[8:]), be.Uint16(header[14:]))
+		p.field("TCP", "%d > %d, flags %s, seq %d, ack %d, window %d", from, to, cmp.Or(strings.Join(flags, "+"), "none"),
+			be.Uint32(header[packet.TCPSequenceAt:]), be.Uint32(header[packet.TCPAckAt:]), be.Uint16(header[packet.TCPWindowAt:]))
 	case hasPorts:
-		p.field(strings.ToUpper(name), "%d > %d", from, to)
-	case strings.HasPrefix(name, "icmp") && len(header) >= 2:
-		p.field(strings.ToUpper(name), "type %d, code %d", header[0], header[1])
+		p.field(name, "%d > %d", from, to)
+	case packet.IsICMP(protocol) && len(header) > packet.ICMPCodeAt:
+		p.field(name, "type %d, code %d", header[packet.ICMPTypeAt], header[packet.ICMPCodeAt])
 	}
 }
 

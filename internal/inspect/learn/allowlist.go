@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	wire "github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/regex"
 )
 
@@ -71,7 +72,7 @@ func udpServices(packets []*packet) (services []service) {
 		}
 		peers[port][peer] = true
 	}
-	packets = keep(packets, func(p *packet) bool { return p.service.protocol == protoUDP && p.payload != nil })
+	packets = keep(packets, func(p *packet) bool { return p.service.protocol == wire.ProtoUDP && p.payload != nil })
 	for _, p := range packets {
 		_, destination := p.Addresses()
 		meet(p.service.port, p.sender)

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/netip"
+
+	wire "github.com/baleen-xdp/baleen/internal/packet"
 )
 
 // A tier says how willingly a rule uses a test. A later tier is tried only if the earlier ones do not do the job.
@@ -63,7 +65,7 @@ func ipLayer(name string, version int) layer {
 }
 
 func transportLayer(protocol int) layer {
-	return layer{protocolNames[protocol], func(p *packet) []byte {
+	return layer{wire.ProtocolName(uint8(protocol)), func(p *packet) []byte {
 		if p.service.protocol != protocol {
 			return nil
 		}
@@ -105,7 +107,7 @@ var (
 	protocolField = &field{offset: -1, read: func(p *packet) int { return p.service.protocol },
 		spell: func(protocol, _ int) string { return service{protocol, -1}.match() }}
 	portField   = port(content, "dst", "", func(p *packet) int { return p.service.port })
-	flagsField  = transportLayer(protoTCP).number(shape, 13, 1, 0xff, "")
+	flagsField  = transportLayer(wire.ProtoTCP).number(shape, wire.TCPFlagsAt, 1, 0xff, "")
 	lengthField = &field{tier: shape, offset: -1, ordered: true, spell: compared("payload len", 1<<16-1), read: func(p *packet) int {
 		if p.payload == nil {
 			return missing
@@ -115,11 +117,12 @@ var (
 )
 
 func headerFields() []*field {
-	ip, ip6, tcp, udp := ipLayer("ip", 4), ipLayer("ip6", 6), transportLayer(protoTCP), transportLayer(protoUDP)
+	ip, ip6, tcp, udp := ipLayer("ip", 4), ipLayer("ip6", 6), transportLayer(wire.ProtoTCP), transportLayer(wire.ProtoUDP)
 	return []*field{
 		protocolField, portField, lengthField,
-		flagsField, tcp.number(shape, 12, 1, 0xf0, ""),
-		transportLayer(protoICMP).number(shape, 0, 2, 0xffff, ""), transportLayer(protoICMP6).number(shape, 0, 2, 0xffff, ""),
+		flagsField, tcp.number(shape, wire.TCPDataOffsetAt, 1, 0xf0, ""),
+		transportLayer(wire.ProtoICMP).number(shape, wire.ICMPTypeAt, 2, 0xffff, ""),
+		transportLayer(wire.ProtoICMP6).number(shape, wire.ICMPTypeAt, 2, 0xffff, ""),
 		{tier: shape, offset: -1, spell: func(int, int) string { return "fragment" }, read: func(p *packet) int {
 			if p.Fragment() {
 				return 1
@@ -132,13 +135,19 @@ func headerFields() []*field {
 			}
 			return int(p.sender.Port())
 		}),
-		ordered(ip.number(forgeable, 8, 1, 0xff, "the TTL")), ordered(ip6.number(forgeable, 7, 1, 0xff, "the hop limit")),
-		ip.number(forgeable, 1, 1, 0xfc, "the DSCP"), ip.number(forgeable, 4, 2, 0xffff, "the IP id"),
-		ip.number(forgeable, 6, 1, 0xc0, "the IP flags"), ip.number(forgeable, 0, 1, 0x0f, "IP options"),
-		tcp.number(forgeable, 14, 2, 0xffff, "the TCP window"), tcp.number(forgeable, 4, 2, 0xffff, "the sequence number"),
-		tcp.number(forgeable, 8, 2, 0xffff, "the acknowledgement number"), tcp.number(forgeable, 18, 2, 0xffff, "the urgent pointer"),
-		tcp.number(forgeable, 20, 2, 0xffff, "TCP options"), tcp.number(forgeable, 22, 2, 0xffff, "TCP options"),
-		udp.number(forgeable, 6, 2, 0xffff, "the UDP checksum"),
+		ordered(ip.number(forgeable, wire.IPv4TTLAt, 1, 0xff, "the TTL")),
+		ordered(ip6.number(forgeable, wire.IPv6HopLimitAt, 1, 0xff, "the hop limit")),
+		ip.number(forgeable, wire.IPv4TOSAt, 1, 0xfc, "the DSCP"),
+		ip.number(forgeable, wire.IPv4IDAt, 2, 0xffff, "the IP id"),
+		ip.number(forgeable, wire.IPv4FragmentAt, 1, 0xc0, "the IP flags"),
+		ip.number(forgeable, 0, 1, 0x0f, "IP options"),
+		tcp.number(forgeable, wire.TCPWindowAt, 2, 0xffff, "the TCP window"),
+		tcp.number(forgeable, wire.TCPSequenceAt, 2, 0xffff, "the sequence number"),
+		tcp.number(forgeable, wire.TCPAckAt, 2, 0xffff, "the acknowledgement number"),
+		tcp.number(forgeable, wire.TCPUrgentAt, 2, 0xffff, "the urgent pointer"),
+		tcp.number(forgeable, wire.TCPSize, 2, 0xffff, "TCP options"),
+		tcp.number(forgeable, wire.TCPSize+2, 2, 0xffff, "TCP options"),
+		udp.number(forgeable, wire.UDPChecksumAt, 2, 0xffff, "the UDP checksum"),
 	}
 }
 

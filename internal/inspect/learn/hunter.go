@@ -1,6 +1,10 @@
 package learn
 
-import "slices"
+import (
+	"slices"
+
+	wire "github.com/baleen-xdp/baleen/internal/packet"
+)
 
 // A hunter finds one flood after another, against the same normal traffic.
 type hunter struct {
@@ -57,7 +61,7 @@ func (h *hunter) study(s service) (*study, error) {
 	st := &study{drifts: findDrifts(packets), wrongLength: wrongLengthTest(packets)}
 	h.studied[s] = st
 	var err error
-	if s.protocol == protoUDP {
+	if s.protocol == wire.ProtoUDP {
 		st.allowlist, err = learnAllowlist(s, packets, nil)
 	}
 	return st, err

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"strings"
 	"time"
+
+	wire "github.com/baleen-xdp/baleen/internal/packet"
 )
 
 // meterSlots is the size of the meter's tables. Keys that share a slot add up, which can only raise a peak.
@@ -84,19 +86,17 @@ func proposeLimit(s service, normal, attack *meter, why string) *Rule {
 	return r
 }
 
-var protocolNames = map[int]string{protoICMP: "icmp", protoTCP: "tcp", protoUDP: "udp", protoICMP6: "icmp6", 132: "sctp"}
-
 func (s service) match() string {
-	name, named := protocolNames[s.protocol]
+	protocol := uint8(s.protocol)
 	switch {
 	case s.protocol < 0:
 		return "not (ip or ip6)"
-	case !named:
-		return fmt.Sprint("proto ", s.protocol)
+	case !wire.HasPorts(protocol) && !wire.IsICMP(protocol): // not every name is a keyword too
+		return fmt.Sprint("proto ", protocol)
 	case s.port < 0:
-		return name
+		return wire.ProtocolName(protocol)
 	}
-	return fmt.Sprintf("%s dst port %d", name, s.port)
+	return fmt.Sprintf("%s dst port %d", wire.ProtocolName(protocol), s.port)
 }
 
 var toName = strings.NewReplacer("not (ip or ip6)", "other", " dst port ", "-", " ", "-")

@@ -39,13 +39,6 @@ type service struct {
 	port     int // -1 if there is none
 }
 
-const (
-	protoICMP  = 1
-	protoTCP   = 6
-	protoUDP   = 17
-	protoICMP6 = 58
-)
-
 func newPacket(found headers.Packet) packet {
 	p := packet{Packet: found, payload: found.Payload(), service: service{-1, -1}}
 	if protocol, isIP := found.Protocol(); isIP {

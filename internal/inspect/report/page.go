@@ -13,6 +13,8 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
 	"github.com/baleen-xdp/baleen/internal/escape"
+	"github.com/baleen-xdp/baleen/internal/packet"
+	"github.com/baleen-xdp/baleen/internal/topk"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -107,7 +109,7 @@ func (r *Report) Write(w io.Writer, about About) error {
 	return layout.Execute(w, p)
 }
 
-func (p port) String() string { return fmt.Sprint(headers.ProtocolName(p.protocol), " ", p.number) }
+func (p port) String() string { return fmt.Sprint(packet.ProtocolName(p.protocol), " ", p.number) }
 
 // addRules lists the rules that counted anything, the busiest first.
 func (p *page) addRules(sampled map[int]*ruleSamples) {
@@ -150,20 +152,20 @@ func (s sample) view() sampleView {
 	return sampleView{fmt.Sprintf("Packet %d: %s, %d-byte %s", s.number, s.ends, s.length, s.part), strings.Join(rows, "\n")}
 }
 
-func topTable[K comparable](title string, t *top[K], name func(K) string) table {
+func topTable[K comparable](title string, t *topk.Table[K, split], name func(K) string) table {
 	tab := table{Title: title}
-	for _, e := range t.heaviest(maxTopRows) {
-		tab.Rows = append(tab.Rows, row{Name: name(e.key), split: e.packets})
+	for _, e := range t.Heaviest(maxTopRows) {
+		tab.Rows = append(tab.Rows, row{Name: name(e.Key), split: e.Value})
 	}
 	switch {
-	case t.floor > 0 && tab.Rows == nil:
-		tab.Note = fmt.Sprintf("Over %s were seen, and none stands out.", grouped(topRoom))
-	case t.floor > 0:
+	case t.MaxError() > 0 && tab.Rows == nil:
+		tab.Note = fmt.Sprintf("Over %s were seen, and none stands out.", grouped(maxTopKeys))
+	case t.MaxError() > 0:
 		tab.Note = fmt.Sprintf("Over %s were seen, too many to count exactly. A count may be low by up to %s, and only larger ones are listed.",
-			grouped(topRoom), grouped(t.floor))
-	case len(t.entries) > len(tab.Rows):
-		tab.Note = fmt.Sprintf("%s were seen.", grouped(uint64(len(t.entries))))
-	case len(t.entries) == 0:
+			grouped(maxTopKeys), grouped(t.MaxError()))
+	case t.Len() > len(tab.Rows):
+		tab.Note = fmt.Sprintf("%s were seen.", grouped(uint64(t.Len())))
+	case t.Len() == 0:
 		tab.Note = "No packet has one."
 	}
 	return tab.withBars()

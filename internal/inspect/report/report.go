@@ -10,6 +10,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/packet"
+	"github.com/baleen-xdp/baleen/internal/topk"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -21,6 +23,9 @@ const (
 	// Frames are counted by size in classes that double, from under 1<<smallestClass bytes.
 	smallestClass = 6
 	sizeClasses   = 7
+
+	// maxTopKeys is how many addresses or ports are counted exactly.
+	maxTopKeys = 1 << 13
 
 	samplesPerRule  = 3
 	sampleBytes     = 96
@@ -62,8 +67,8 @@ type Report struct {
 	slots     []slot
 	sizes     [sizeClasses]split
 
-	sources, destinations         *top[netip.Addr]
-	sourcePorts, destinationPorts *top[port]
+	sources, destinations         *topk.Table[netip.Addr, split]
+	sourcePorts, destinationPorts *topk.Table[port, split]
 	rules                         map[int]*ruleSamples // by counter
 }
 
@@ -76,7 +81,8 @@ type ruleSamples struct {
 func New(p *policy.Policy) *Report {
 	return &Report{
 		dissector: headers.NewDissector(p), slotWidth: firstSlot, rules: map[int]*ruleSamples{},
-		sources: newTop[netip.Addr](), destinations: newTop[netip.Addr](), sourcePorts: newTop[port](), destinationPorts: newTop[port](),
+		sources: topk.New[netip.Addr, split](maxTopKeys), destinations: topk.New[netip.Addr, split](maxTopKeys),
+		sourcePorts: topk.New[port, split](maxTopKeys), destinationPorts: topk.New[port, split](maxTopKeys),
 	}
 }
 
@@ -92,17 +98,17 @@ func (r *Report) Add(judged replay.Judged, elapsed uint64) {
 	now.bytes[o] += uint64(size)
 	r.sizes[min(bits.Len(uint(size>>smallestClass)), sizeClasses-1)][o]++
 
-	packet := r.dissector.Dissect(judged.Frame)
-	if from, to := packet.Addresses(); from.IsValid() {
-		r.sources.add(from, o)
-		r.destinations.add(to, o)
+	found := r.dissector.Dissect(judged.Frame)
+	if from, to := found.Addresses(); from.IsValid() {
+		r.sources.Add(from, 1)[o]++
+		r.destinations.Add(to, 1)[o]++
 	}
-	if from, to, ok := packet.Ports(); ok {
-		protocol, _ := packet.Protocol()
-		r.sourcePorts.add(port{protocol, from}, o)
-		r.destinationPorts.add(port{protocol, to}, o)
+	if from, to, ok := found.Ports(); ok {
+		protocol, _ := found.Protocol()
+		r.sourcePorts.Add(port{protocol, from}, 1)[o]++
+		r.destinationPorts.Add(port{protocol, to}, 1)[o]++
 	}
-	r.sample(&judged, &packet)
+	r.sample(&judged, &found)
 }
 
 // slot returns the present slot, after merging the earlier ones in pairs as often as it takes to make room.
@@ -122,7 +128,7 @@ func (r *Report) slot() *slot {
 }
 
 // sample keeps a rule's first packet, and the latest of those whose count is a power of 2. These are spread over the capture.
-func (r *Report) sample(judged *replay.Judged, packet *headers.Packet) {
+func (r *Report) sample(judged *replay.Judged, found *headers.Packet) {
 	rule := r.rules[judged.Counter]
 	if rule == nil {
 		if len(r.rules) == maxSampledRules {
@@ -137,21 +143,21 @@ func (r *Report) sample(judged *replay.Judged, packet *headers.Packet) {
 	if len(rule.samples) == samplesPerRule {
 		rule.samples = slices.Delete(rule.samples, 1, 2)
 	}
-	data, what := packet.Payload(), "payload"
+	data, what := found.Payload(), "payload"
 	if len(data) == 0 {
-		data, what = packet.Frame, "frame, with no payload"
+		data, what = found.Frame, "frame, with no payload"
 	}
-	rule.samples = append(rule.samples, sample{judged.Number, ends(packet), what, len(data), slices.Clone(data[:min(len(data), sampleBytes)])})
+	rule.samples = append(rule.samples, sample{judged.Number, ends(found), what, len(data), slices.Clone(data[:min(len(data), sampleBytes)])})
 }
 
-func ends(packet *headers.Packet) string {
-	protocol, isIP := packet.Protocol()
+func ends(found *headers.Packet) string {
+	protocol, isIP := found.Protocol()
 	if !isIP {
 		return "no IP header"
 	}
-	from, to := packet.Addresses()
-	if fromPort, toPort, ok := packet.Ports(); ok {
-		return headers.ProtocolName(protocol) + " " + netip.AddrPortFrom(from, fromPort).String() + " > " + netip.AddrPortFrom(to, toPort).String()
+	from, to := found.Addresses()
+	if fromPort, toPort, ok := found.Ports(); ok {
+		return packet.ProtocolName(protocol) + " " + netip.AddrPortFrom(from, fromPort).String() + " > " + netip.AddrPortFrom(to, toPort).String()
 	}
-	return headers.ProtocolName(protocol) + " " + from.String() + " > " + to.String()
+	return packet.ProtocolName(protocol) + " " + from.String() + " > " + to.String()
 }

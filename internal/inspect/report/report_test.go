@@ -12,28 +12,6 @@ import (
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-func TestTopKeepsItsBounds(t *testing.T) {
-	const packets = 200_000
-	random, top, exact := testbed.Rand(t), newTop[int](), map[int]uint64{}
-	for i := range packets {
-		key := random.Int()
-		if i%10 == 0 { // of the heavy keys, some begin late
-			key = random.IntN(1 + 10*i/packets)
-		}
-		top.add(key, verdict.Dropped)
-		exact[key]++
-	}
-	heaviest := top.heaviest(10)
-	if len(top.index) > topRoom || len(heaviest) != 10 || top.floor == 0 || top.floor > 2*packets/topRoom {
-		t.Fatalf("%d keys held, %d listed, floor %d", len(top.index), len(heaviest), top.floor)
-	}
-	for _, e := range heaviest {
-		if got := e.packets.total(); e.key >= 10 || got > exact[e.key] || got+top.floor < exact[e.key] {
-			t.Errorf("key %d has %d packets, and truly %d", e.key, got, exact[e.key])
-		}
-	}
-}
-
 func TestAnyCaptureGivesASmallPage(t *testing.T) {
 	const packets = 30_000
 	for _, pause := range []time.Duration{0, time.Microsecond, time.Second, 24 * time.Hour, 1 << 59} {

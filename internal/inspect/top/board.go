@@ -36,7 +36,7 @@ type Board struct {
 // A rate is per second.
 type rate struct{ packets, bytes float64 }
 
-// A series is the rates of a rule or a verdict.
+// A series is the rates of a rule or an outcome.
 type series struct {
 	verdict.Label
 	now     rate
@@ -89,7 +89,8 @@ func (b *Board) Update(now time.Time, counters verdict.Reading) {
 			delete(b.totals, o)
 		}
 	}
-	if finished := b.turnWindow(); before != nil {
+	finished := b.nextWindow()
+	if before != nil {
 		finished.seconds = seconds
 		b.rank(finished)
 	}

@@ -3,10 +3,13 @@ package top
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
+	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/service/sample"
+	"github.com/baleen-xdp/baleen/internal/topk"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -20,68 +23,53 @@ const (
 	maxKeys = 4096
 )
 
-// A talker is a source or a port. Its numbers are estimates, of packets or of their rates.
+// A talker is a source or a port. Its numbers are estimates, in packets a second.
 type talker struct {
 	name             string
 	packets, dropped float64
 }
 
-// A census counts by name. When it is full it forgets the lighter half, so a heavy name that comes late still finds room.
-type census map[string]talker
-
-func (c census) add(t talker) {
-	old, known := c[t.name]
-	if !known && len(c) >= maxKeys {
-		for _, light := range c.ranked()[maxKeys/2:] {
-			delete(c, light.name)
-		}
-	}
-	c[t.name] = talker{t.name, old.packets + t.packets, old.dropped + t.dropped}
-}
-
-func (c census) ranked() []talker {
-	talkers := make([]talker, 0, len(c))
-	for _, t := range c {
-		talkers = append(talkers, t)
-	}
-	slices.SortFunc(talkers, func(x, y talker) int { return cmp.Or(cmp.Compare(y.packets, x.packets), cmp.Compare(x.name, y.name)) })
-	return talkers
-}
+// talkerCounts has the packets of each name as its weight, and the dropped ones as its value.
+type talkerCounts = topk.Table[string, uint64]
 
 // A window is the samples between two updates.
 type window struct {
-	sources, ports census
+	sources, ports *talkerCounts
 	seconds        float64
 }
 
-func newWindow() window { return window{sources: census{}, ports: census{}} }
+func newWindow() window {
+	return window{sources: topk.New[string, uint64](maxKeys), ports: topk.New[string, uint64](maxKeys)}
+}
 
 // Take counts a sample.
 func (b *Board) Take(p sample.Packet) {
 	dissected := b.dissector.Dissect(p.Frame)
-	source, _ := dissected.Addresses()
-	t := talker{name: "not IP", packets: float64(p.Weight)}
-	if source.IsValid() {
-		t.name = source.String()
-	}
-	if p.Verdict == verdict.Drop {
-		t.dropped = t.packets
+	var dropped uint64
+	if p.Verdict.Outcome() == verdict.Dropped {
+		dropped = p.Weight
 	}
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	b.pending.sources.add(t)
-	t.name = portName(&dissected)
-	b.pending.ports.add(t)
+	*b.pending.sources.Add(sourceName(&dissected), p.Weight) += dropped
+	*b.pending.ports.Add(portName(&dissected), p.Weight) += dropped
 }
 
-var protocolNames = map[uint8]string{1: "icmp", 2: "igmp", 4: "ipip", 6: "tcp", 17: "udp", 47: "gre", 50: "esp", 58: "icmp6", 132: "sctp"}
+const notIP = "not IP"
+
+func sourceName(p *headers.Packet) string {
+	if source, _ := p.Addresses(); source.IsValid() {
+		return source.String()
+	}
+	return notIP
+}
 
 func portName(p *headers.Packet) string {
 	number, isIP := p.Protocol()
 	if !isIP {
-		return "not IP"
+		return notIP
 	}
-	name := cmp.Or(protocolNames[number], fmt.Sprint("proto ", number))
+	name := packet.ProtocolName(number)
 	if _, port, ok := p.Ports(); ok {
 		return fmt.Sprint(name, "/", port)
 	}
@@ -91,7 +79,8 @@ func portName(p *headers.Packet) string {
 	return name
 }
 
-func (b *Board) turnWindow() (finished window) {
+// nextWindow starts a new window, and returns the one that it ends.
+func (b *Board) nextWindow() (finished window) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	finished, b.pending = b.pending, newWindow()
@@ -100,18 +89,24 @@ func (b *Board) turnWindow() (finished window) {
 
 func (b *Board) rank(newest window) {
 	b.windows = append(b.windows[max(0, len(b.windows)+1-windowsKept):], newest)
-	sum := newWindow()
+	var sources, ports []*talkerCounts
+	var seconds float64
 	for _, w := range b.windows {
-		sum.seconds += w.seconds
+		sources, ports, seconds = append(sources, w.sources), append(ports, w.ports), seconds+w.seconds
 	}
-	addRates := func(to, from census) {
-		for name, t := range from {
-			to[name] = talker{name, to[name].packets + t.packets/sum.seconds, to[name].dropped + t.dropped/sum.seconds}
+	b.sources, b.ports = rankTalkers(sources, seconds), rankTalkers(ports, seconds)
+}
+
+// rankTalkers returns the mean rates over several windows, the highest first.
+func rankTalkers(windows []*talkerCounts, seconds float64) []talker {
+	sums := map[string]talker{}
+	for _, counts := range windows {
+		for e := range counts.All() {
+			sum := sums[e.Key]
+			sums[e.Key] = talker{e.Key, sum.packets + float64(e.Weight)/seconds, sum.dropped + float64(e.Value)/seconds}
 		}
 	}
-	for _, w := range b.windows {
-		addRates(sum.sources, w.sources)
-		addRates(sum.ports, w.ports)
-	}
-	b.sources, b.ports = sum.sources.ranked(), sum.ports.ranked()
+	return slices.SortedFunc(maps.Values(sums), func(x, y talker) int {
+		return cmp.Or(cmp.Compare(y.packets, x.packets), cmp.Compare(x.name, y.name))
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
@@ -123,7 +124,7 @@ func (p *parser) shorthand(word token) Expr {
 
 func (p *parser) llcInPolicy(at source.Span) *source.Fault {
 	return notInPolicy(at, p.written(at), "a policy does not look into LLC frames").
-		WithHint("Ethernet types are above %d, and usually written in hexadecimal: 0x0800; for LLC, test `ether[OFFSET]`", maxFrameLength)
+		WithHint("Ethernet types are above %d, and usually written in hexadecimal: 0x0800; for LLC, test `ether[OFFSET]`", packet.Max8023Length)
 }
 
 func (p *parser) llc(word token) Expr {

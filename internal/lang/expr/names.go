@@ -1,6 +1,10 @@
 package expr
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"github.com/baleen-xdp/baleen/internal/packet"
+)
 
 // These tables stand in for /etc/services, /etc/protocols and /etc/networks, so that an expression means the same on every machine.
 
@@ -82,20 +86,23 @@ var services = func() map[string]service {
 }()
 
 var ipProtocols = map[string]uint32{
-	"hopopt": 0, "ip": 0, "icmp": 1, "igmp": 2, "ggp": 3, "ipencap": 4, "st": 5, "tcp": 6, "egp": 8, "igp": 9,
-	"igrp": 9, "pup": 12, "udp": 17, "hmp": 20, "xns-idp": 22, "rdp": 27, "iso-tp4": 29, "dccp": 33, "xtp": 36,
-	"ddp": 37, "idpr-cmtp": 38, "ipv6": 41, "ipv6-route": 43, "ipv6-frag": 44, "idrp": 45, "rsvp": 46, "gre": 47,
-	"esp": 50, "ah": 51, "skip": 57, "icmp6": 58, "ipv6-icmp": 58, "ipv6-nonxt": 59, "ipv6-opts": 60, "rspf": 73,
-	"vmtp": 81, "eigrp": 88, "ospf": 89, "ax.25": 93, "ipip": 94, "etherip": 97, "encap": 98, "pim": 103,
-	"ipcomp": 108, "carp": 112, "vrrp": 112, "l2tp": 115, "isis": 124, "sctp": 132, "fc": 133,
+	"hopopt": packet.ProtoHopByHop, "icmp": packet.ProtoICMP, "igmp": packet.ProtoIGMP, "ipencap": packet.ProtoIPv4,
+	"tcp": packet.ProtoTCP, "igp": packet.ProtoIGRP, "igrp": packet.ProtoIGRP, "udp": packet.ProtoUDP, "ipv6": packet.ProtoIPv6,
+	"ipv6-route": packet.ProtoRouting, "ipv6-frag": packet.ProtoFragment, "gre": packet.ProtoGRE, "esp": packet.ProtoESP,
+	"ah": packet.ProtoAH, "icmp6": packet.ProtoICMP6, "ipv6-icmp": packet.ProtoICMP6, "ipv6-opts": packet.ProtoDestOptions,
+	"pim": packet.ProtoPIM, "carp": packet.ProtoVRRP, "vrrp": packet.ProtoVRRP, "sctp": packet.ProtoSCTP,
+	// The rest are only names: no other code treats them specially.
+	"ip": 0, "ggp": 3, "st": 5, "egp": 8, "pup": 12, "hmp": 20, "xns-idp": 22, "rdp": 27, "iso-tp4": 29, "dccp": 33, "xtp": 36,
+	"ddp": 37, "idpr-cmtp": 38, "idrp": 45, "rsvp": 46, "skip": 57, "ipv6-nonxt": 59, "rspf": 73, "vmtp": 81, "eigrp": 88,
+	"ospf": 89, "ax.25": 93, "ipip": 94, "etherip": 97, "encap": 98, "ipcomp": 108, "l2tp": 115, "isis": 124, "fc": 133,
 	"mobility-header": 135, "udplite": 136, "mpls-in-ip": 137, "manet": 138, "hip": 139, "shim6": 140, "wesp": 141,
 	"rohc": 142, "ethernet": 143,
 }
 
 var etherTypes = map[string]uint32{
-	"ip": 0x0800, "arp": 0x0806, "mopdl": 0x6001, "moprc": 0x6002, "decnet": 0x6003, "lat": 0x6004, "sca": 0x6007,
-	"rarp": 0x8035, "atalk": 0x809b, "aarp": 0x80f3, "ip6": 0x86dd, "loopback": 0x9000,
-	"slow": 0x8809, "lldp": 0x88cc,
+	"ip": packet.EtherIPv4, "ip6": packet.EtherIPv6, "arp": packet.EtherARP, "rarp": packet.EtherRARP,
+	"decnet": packet.EtherDECnet, "atalk": packet.EtherAppleTalk, "aarp": packet.EtherAARP,
+	"mopdl": 0x6001, "moprc": 0x6002, "lat": 0x6004, "sca": 0x6007, "loopback": 0x9000, "slow": 0x8809, "lldp": 0x88cc,
 	// These are LLC service access points.
 	"stp": 0x42, "ipx": 0xe0, "netbeui": 0xf0, "iso": 0xfe,
 }

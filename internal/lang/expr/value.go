@@ -7,11 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
-
-// maxFrameLength is the largest value of Ethernet's type field that is a length, and no type.
-const maxFrameLength = 1500
 
 var valueDescriptions = [...]string{
 	noValue: "a condition", hostValue: "an address", netValue: "a network", portValue: "a port",
@@ -120,10 +118,10 @@ func (p *parser) carries(q qualifiers, t token, at source.Span) Expr {
 }
 
 func (p *parser) carried(at source.Span, by Proto, number uint32) Expr {
-	if p.Policy && (by == ISO || by == ISIS || by == Ether && number <= maxFrameLength) {
+	if p.Policy && (by == ISO || by == ISIS || by == Ether && number <= packet.Max8023Length) {
 		fail(p.llcInPolicy(at))
 	}
-	if by == Ether && math.MaxUint8 < number && number <= maxFrameLength {
+	if by == Ether && math.MaxUint8 < number && number <= packet.Max8023Length {
 		fail(source.Faultf(at, "%d is too large for an LLC address, and too small for an Ethernet type", number))
 	}
 	return &Carries{at, by, number}

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 var synonyms = map[string]string{
@@ -43,17 +45,17 @@ func protoOf(t token) Proto {
 }
 
 var constants = map[string]uint32{
-	"tcpflags": 13,
-	"tcp-fin":  0x01, "tcp-syn": 0x02, "tcp-rst": 0x04, "tcp-push": 0x08,
-	"tcp-ack": 0x10, "tcp-urg": 0x20, "tcp-ece": 0x40, "tcp-cwr": 0x80,
+	"tcpflags": packet.TCPFlagsAt,
+	"tcp-fin":  packet.FIN, "tcp-syn": packet.SYN, "tcp-rst": packet.RST, "tcp-push": packet.PSH,
+	"tcp-ack": packet.ACK, "tcp-urg": packet.URG, "tcp-ece": packet.ECE, "tcp-cwr": packet.CWR,
 
-	"icmptype": 0, "icmpcode": 1,
+	"icmptype": packet.ICMPTypeAt, "icmpcode": packet.ICMPCodeAt,
 	"icmp-echoreply": 0, "icmp-unreach": 3, "icmp-sourcequench": 4, "icmp-redirect": 5, "icmp-echo": 8,
 	"icmp-routeradvert": 9, "icmp-routersolicit": 10, "icmp-timxceed": 11, "icmp-paramprob": 12,
 	"icmp-tstamp": 13, "icmp-tstampreply": 14, "icmp-ireq": 15, "icmp-ireqreply": 16,
 	"icmp-maskreq": 17, "icmp-maskreply": 18,
 
-	"icmp6type": 0, "icmp6code": 1,
+	"icmp6type": packet.ICMPTypeAt, "icmp6code": packet.ICMPCodeAt,
 	"icmp6-destinationunreach": 1, "icmp6-packettoobig": 2, "icmp6-timeexceeded": 3, "icmp6-parameterproblem": 4,
 	"icmp6-echo": 128, "icmp6-echoreply": 129,
 	"icmp6-multicastlistenerquery": 130, "icmp6-multicastlistenerreportv1": 131, "icmp6-multicastlistenerdone": 132,
