@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/compiler/opt"
+	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed/gen"
 )
@@ -107,7 +107,7 @@ func TestCompile(t *testing.T) {
 	show := func(when, pass string) string {
 		return s.run(0, "compile", "--emit", "ir", when, pass, "tcp or udp").stdout
 	}
-	if passes := opt.Passes(); show("--after", passes[0]) != show("--before", passes[1]) || show("--before", "predicates") == show("--after", "predicates") {
+	if passes := compiler.Passes(); show("--after", passes[0]) != show("--before", passes[1]) || show("--before", "predicates") == show("--after", "predicates") {
 		t.Error("--before and --after show the wrong stages")
 	}
 	for line, message := range map[string]string{
@@ -116,4 +116,34 @@ func TestCompile(t *testing.T) {
 	} {
 		s.run(2, strings.Fields("compile "+line)...).prints("").says(message)
 	}
+}
+
+func TestCompilePolicy(t *testing.T) {
+	s := newShell(t)
+	path := s.write("policy.yaml", "version: 1\nrules:\n  - {name: flood, match: udp or tcp, action: drop, limit: {rate: 100/s, per: src}}\n")
+	command := func(options string) []string {
+		return append([]string{"compile", "--policy", path}, strings.Fields(options)...)
+	}
+	show := func(options string) string { return s.run(0, command(options)...).says().stdout }
+	if show("") != show("--emit ir")+"\n"+show("--emit ebpf --hook xdp") {
+		t.Error("the default is not the IR and then the eBPF, or two runs differ")
+	}
+	seen := map[string]string{}
+	for _, options := range []string{
+		"", "-O", "--hook tc", "--hook xdp-frags", "--emit dot", "--emit amd64", "--emit ir --before fold", "--emit ir --after fold",
+	} {
+		out := show(options)
+		if earlier, same := seen[out]; same || out == "" {
+			t.Errorf("%q prints nothing, or the same as %q", options, earlier)
+		}
+		seen[out] = options
+	}
+	for options, message := range map[string]string{
+		"udp": "only one of", "-F x": "only one of", "-d": "no classic BPF", "-y raw": "no --linktype", "--hook frob": "choose from",
+		"--after fold": "need --emit", "--policy=": "needs the name",
+	} {
+		s.run(2, command(options)...).prints("").says(message)
+	}
+	s.run(2, "compile", "--hook", "tc", "udp").prints("").says("--hook needs --policy")
+	s.run(2, "compile", "--policy", s.write("bad.yaml", "version: 2\n")).prints("").says("unknown policy version")
 }

@@ -1,0 +1,35 @@
+version: 1
+rules:
+  - {name: r1, match: udp and src host 192.0.2.1 and dst port 1001, action: drop}
+  - {name: r2, match: udp and src host 192.0.2.2 and dst port 1002, action: drop}
+  - {name: r3, match: udp and src host 192.0.2.3 and dst port 1003, action: drop}
+  - {name: r4, match: udp and src host 192.0.2.4 and dst port 1004, action: drop}
+  - {name: r5, match: udp and src host 192.0.2.5 and dst port 1005, action: drop}
+  - {name: r6, match: udp and src host 192.0.2.6 and dst port 1006, action: drop}
+  - {name: r7, match: udp and src host 192.0.2.7 and dst port 1007, action: drop}
+  - {name: r8, match: udp and src host 192.0.2.8 and dst port 1008, action: drop}
+  - {name: r9, match: udp and src host 192.0.2.9 and dst port 1009, action: drop}
+  - {name: r10, match: udp and src host 192.0.2.10 and dst port 1010, action: drop}
+  - {name: r11, match: udp and src host 192.0.2.11 and dst port 1011, action: drop}
+  - {name: r12, match: udp and src host 192.0.2.12 and dst port 1012, action: drop}
+  - {name: r13, match: udp and src host 192.0.2.13 and dst port 1013, action: drop}
+  - {name: r14, match: udp and src host 192.0.2.14 and dst port 1014, action: drop}
+  - {name: r15, match: udp and src host 192.0.2.15 and dst port 1015, action: drop}
+  - {name: r16, match: udp and src host 192.0.2.16 and dst port 1016, action: drop}
+  - {name: r17, match: udp and src host 192.0.2.17 and dst port 1017, action: drop}
+  - {name: r18, match: udp and src host 192.0.2.18 and dst port 1018, action: drop}
+  - {name: r19, match: udp and src host 192.0.2.19 and dst port 1019, action: drop}
+  - {name: r20, match: udp and src host 192.0.2.20 and dst port 1020, action: drop}
+  - {name: r21, match: udp and src host 192.0.2.21 and dst port 1021, action: drop}
+  - {name: r22, match: udp and src host 192.0.2.22 and dst port 1022, action: drop}
+  - {name: r23, match: udp and src host 192.0.2.23 and dst port 1023, action: drop}
+  - {name: r24, match: udp and src host 192.0.2.24 and dst port 1024, action: drop}
+  - {name: r25, match: udp and src host 192.0.2.25 and dst port 1025, action: drop}
+  - {name: r26, match: udp and src host 192.0.2.26 and dst port 1026, action: drop}
+  - {name: r27, match: udp and src host 192.0.2.27 and dst port 1027, action: drop}
+  - {name: r28, match: udp and src host 192.0.2.28 and dst port 1028, action: drop}
+  - {name: r29, match: udp and src host 192.0.2.29 and dst port 1029, action: drop}
+  - {name: r30, match: udp and src host 192.0.2.30 and dst port 1030, action: drop}
+  - {name: r31, match: udp and src host 192.0.2.31 and dst port 1031, action: drop}
+  - {name: r32, match: udp and src host 192.0.2.32 and dst port 1032, action: drop}
+  - {name: r33, match: udp and src host 192.0.2.33 and dst port 1033, action: drop}
