@@ -26,6 +26,7 @@ type Options struct {
 
 // Load reads a policy and the files that it names.
 // Mistakes in them come as one error that joins a *source.Diagnostic for each of the first few.
+// Once ctx has ended, it reads no further entry or file, and returns the context's error.
 func Load(ctx context.Context, path string, opts Options) (*Policy, error) {
 	file, err := source.Read(path)
 	if err != nil {
@@ -48,6 +49,7 @@ const maxErrors = 10
 
 // A loader reads one policy. It goes on after a mistake, to report the others too.
 type loader struct {
+	ctx      context.Context
 	file     *source.File
 	opts     Options
 	policy   *Policy
@@ -74,7 +76,7 @@ func load(ctx context.Context, file *source.File, opts Options) (*Policy, error)
 		opts.Progress = func(string, int64, int64) {}
 	}
 	p := &Policy{Sets: map[string]*Set{}, Patterns: map[string]*Patterns{}, Regexes: map[string]*Patterns{}}
-	l := &loader{file: file, opts: opts, policy: p, profiles: map[string]*Profile{}, used: map[source.Snippet]bool{}}
+	l := &loader{ctx: ctx, file: file, opts: opts, policy: p, profiles: map[string]*Profile{}, used: map[source.Snippet]bool{}}
 	top, good := l.fields(root, &policySchema)
 	if version, given := top["version"]; given {
 		l.checkVersion(version)
@@ -106,6 +108,9 @@ func load(ctx context.Context, file *source.File, opts Options) (*Policy, error)
 		l.profile(p.Profiles[i], profile.value)
 	}
 	p.Default = l.defaultVerdict(top["default"])
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	if len(l.errs) > 0 {
 		return nil, errors.Join(l.errs...)
 	}
@@ -163,8 +168,8 @@ func (l *loader) fail(err error) {
 	}
 }
 
-// givenUp reports whether there are so many mistakes that looking for more is wasted.
-func (l *loader) givenUp() bool { return len(l.errs) >= maxErrors }
+// givenUp reports whether reading on is wasted: there are enough mistakes to report, or the context has ended.
+func (l *loader) givenUp() bool { return len(l.errs) >= maxErrors || l.ctx.Err() != nil }
 
 func (l *loader) warn(at source.Snippet, hint, format string, args ...any) {
 	warning := faultAt(at, hint, format, args...)

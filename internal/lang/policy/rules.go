@@ -31,7 +31,7 @@ var (
 // progressStep is the number of items between two reports of progress. Shorter lists get none.
 const progressStep = 4096
 
-// working yields the items of a list, reporting progress, until there are too many mistakes.
+// working yields the items of a list, reporting progress, until the loader gives up.
 func (l *loader) working(what string, items []*node) iter.Seq[*node] {
 	return func(yield func(*node) bool) {
 		total := int64(len(items))
