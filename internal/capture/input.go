@@ -33,9 +33,10 @@ func (in *input) fill(n int) bool {
 		var count int
 		count, in.err = in.from.Read(in.buffer[in.end:max(n, readSize)])
 		in.end += count
+		empty++
 		if count > 0 {
 			empty = 0
-		} else if empty++; empty == mostEmptyReads && in.err == nil {
+		} else if empty == mostEmptyReads && in.err == nil {
 			in.err = io.ErrNoProgress
 		}
 	}

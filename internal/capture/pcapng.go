@@ -166,12 +166,14 @@ func (r *Reader) addInterface(body []byte) error {
 		options = options[optionHeadSize+padded(length):]
 		switch {
 		case code == resolutionOption && length == 1:
-			if device.ticksPerSecond = ticksPerSecond(value[0]); device.ticksPerSecond == 0 {
+			device.ticksPerSecond = ticksPerSecond(value[0])
+			if device.ticksPerSecond == 0 {
 				return r.corrupt("interface %d has the impossible time resolution %#x", len(r.interfaces), value[0])
 			}
 		case code == fcsLengthOption && length == 1:
 			// The specification has said both bits and bytes, and no sequence is as long as 8 bytes.
-			if device.fcsLength = value[0]; value[0] >= 8 {
+			device.fcsLength = value[0]
+			if value[0] >= 8 {
 				device.fcsLength /= 8
 			}
 		case code == timeOffsetOption && length == 8:

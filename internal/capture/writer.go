@@ -99,7 +99,8 @@ func (w *Writer) start(format Format, first link) {
 		return
 	}
 	magic, linkWord := uint32(microsecondMagic), uint32(first.kind)
-	if w.format = format; format == PcapNanoseconds {
+	w.format = format
+	if format == PcapNanoseconds {
 		magic = nanosecondMagic
 	}
 	if first.fcsLength > 0 {

@@ -3,8 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"math/big"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,7 +17,7 @@ import (
 type diffJob struct {
 	*app
 	json                   bool
-	maxChanged, maxDropped tolerance
+	maxChanged, maxDropped toleranceFlag
 }
 
 // A diffReport is what the diff command prints.
@@ -86,7 +84,7 @@ func (j *diffJob) conclude(diff *explain.Diff) error {
 	} else {
 		j.printf("%s\n", r)
 	}
-	if r.Packets == 0 && (j.maxChanged != "" || j.maxDropped != "") {
+	if r.Packets == 0 && (j.maxChanged.Tolerance != "" || j.maxDropped.Tolerance != "") {
 		return errors.New("there are no packets, so the comparison shows nothing")
 	}
 	return errors.Join(err,
@@ -116,34 +114,19 @@ func (r diffReport) String() string {
 	return text
 }
 
-// A tolerance is a flag that takes a number of packets, or a share of them all. Unset, it allows anything.
-type tolerance string
+// A toleranceFlag allows any number of packets until it is set.
+type toleranceFlag struct{ explain.Tolerance }
 
-var toleranceForm = regexp.MustCompile(`^(\d+|(100|\d?\d(\.\d+)?)%)$`)
+func (t *toleranceFlag) Type() string { return "N|P%" }
 
-func (t *tolerance) String() string { return string(*t) }
-func (t *tolerance) Type() string   { return "N|P%" }
-
-func (t *tolerance) Set(text string) error {
-	if !toleranceForm.MatchString(text) {
-		return errors.New("write a number of packets such as 0, or a share such as 0.1%")
-	}
-	*t = tolerance(text)
-	return nil
+func (t *toleranceFlag) Set(text string) (err error) {
+	t.Tolerance, err = explain.ParseTolerance(text)
+	return err
 }
 
-// check is exact, so that 7 of 1,000 packets are within 0.7%.
-func (t tolerance) check(flag, what string, packets uint64, total int64) error {
-	number, isShare := strings.CutSuffix(string(t), "%")
-	allowed, set := new(big.Rat).SetString(number)
-	if !set {
+func (t *toleranceFlag) check(flag, what string, packets uint64, total int64) error {
+	if t.Allows(packets, total) {
 		return nil
 	}
-	if isShare {
-		allowed.Mul(allowed, big.NewRat(total, 100))
-	}
-	if new(big.Rat).SetUint64(packets).Cmp(allowed) > 0 {
-		return fmt.Errorf("%s %s, which is more than %s %s", counted(int64(packets), "packet"), what, flag, t)
-	}
-	return nil
+	return fmt.Errorf("%s %s, which is more than %s %s", counted(int64(packets), "packet"), what, flag, t)
 }

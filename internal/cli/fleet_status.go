@@ -15,39 +15,22 @@ import (
 	"github.com/baleen-xdp/baleen/internal/escape"
 )
 
-// The states of a node that are not a fleet.Mode.
-const (
-	nodeCurrent = "current"
-	nodeBehind  = "behind"
-	nodeFailed  = "failed"
-)
-
 type nodeRow struct {
-	Name             string    `json:"name"`
-	Revision         int64     `json:"revision"`
-	State            string    `json:"state"`
-	Kernel           string    `json:"kernel"`
-	Release          string    `json:"release"`
-	Reported         time.Time `json:"reported"`
-	PassedPerSecond  uint64    `json:"passed_per_second"`
-	DroppedPerSecond uint64    `json:"dropped_per_second"`
-	DropShare        float64   `json:"drop_share"`
-	Errors           []string  `json:"errors"`
+	Name             string          `json:"name"`
+	Revision         int64           `json:"revision"`
+	State            fleet.NodeState `json:"state"`
+	Kernel           string          `json:"kernel"`
+	Release          string          `json:"release"`
+	Reported         time.Time       `json:"reported"`
+	PassedPerSecond  uint64          `json:"passed_per_second"`
+	DroppedPerSecond uint64          `json:"dropped_per_second"`
+	DropShare        float64         `json:"drop_share"`
+	Errors           []string        `json:"errors"`
 }
 
 func newNodeRow(node fleet.Status, o fleet.Overview) nodeRow {
-	state := nodeBehind
-	switch {
-	case len(node.Failures) > 0 || node.Mode == "":
-		state = nodeFailed
-	case node.Mode != fleet.Following:
-		state = string(node.Mode)
-	case o.Current.Number == 0:
-	case node.Revision == o.Current || node.Revision.Number == o.Current.Number && o.Current.Checksum == "": // its record is damaged
-		state = nodeCurrent
-	}
 	rate := node.PerSecond
-	return nodeRow{node.Name, node.Revision.Number, state, node.Kernel, node.Release, node.Reported, rate.Passed, rate.Dropped, rate.DropShare(), node.Errors()}
+	return nodeRow{node.Name, node.Revision.Number, o.StateOf(node), node.Kernel, node.Release, node.Reported, rate.Passed, rate.Dropped, rate.DropShare(), node.Errors()}
 }
 
 func (a *app) fleetStatusCommand() *cobra.Command {
@@ -79,20 +62,20 @@ func (j fleetJob) printOverview(o fleet.Overview, asJSON bool) error {
 		}{jsonVersion, j.group, o.Current.Number, o.Canary.Number, rows})
 	}
 	nodes := newTable(3, "NODE", "REVISION", "STATE", "KERNEL", "PASSED/S", "DROPPED/S", "SHARE")
-	states, complaining := map[string]int{}, map[string][]string{}
+	states, nodesByError := map[fleet.NodeState]int{}, map[string][]string{}
 	for _, row := range rows {
 		nodes.add(row.Name, row.Revision, row.State, row.Kernel, row.PassedPerSecond, row.DroppedPerSecond, fmt.Sprintf("%.1f%%", 100*row.DropShare))
 		states[row.State]++
 		for _, text := range row.Errors {
-			complaining[text] = append(complaining[text], row.Name)
+			nodesByError[text] = append(nodesByError[text], row.Name)
 		}
 	}
 	if len(rows) > 0 {
 		j.printf("%s\n", nodes)
 	}
-	for _, text := range slices.Sorted(maps.Keys(complaining)) {
+	for _, text := range slices.Sorted(maps.Keys(nodesByError)) {
 		// The indent keeps one node from writing a line in the name of another.
-		j.printf("%s: %s\n", someOf(complaining[text]), strings.ReplaceAll(escape.Except(text, "\n"), "\n", "\n  "))
+		j.printf("%s: %s\n", someOf(nodesByError[text]), strings.ReplaceAll(escape.Except(text, "\n"), "\n", "\n  "))
 	}
 	summary := fmt.Sprintf("%s is at revision %d", j.group, o.Current.Number)
 	if o.Current.Number == 0 {
@@ -121,13 +104,8 @@ type revisionRow struct {
 }
 
 func newRevisionRow(r fleet.Revision, current int64) revisionRow {
-	row := revisionRow{r.Number, string(r.Phase), r.Reason, string(r.Checksum), r.Pushed, r.Author, r.Manifest.Name, r.Message, r.Size}
-	if err := r.Damage(); err != nil {
-		row.State, row.Reason = "damaged", err.Error()
-	} else if r.Number == current {
-		row.State = "current"
-	}
-	return row
+	state, reason := r.State(current)
+	return revisionRow{r.Number, state, reason, string(r.Checksum), r.Pushed, r.Author, r.Manifest.Name, r.Message, r.Size}
 }
 
 func (a *app) historyCommand() *cobra.Command {

@@ -40,23 +40,23 @@ func (j fleetJob) await(ctx context.Context, g *fleet.Group, number int64, o wai
 		return nil
 	}
 	_ = j.out.Flush() // the last flush reports it
-	spread, err := g.Wait(ctx, number, o.timeout, j.showSpread(number))
+	rollout, err := g.Wait(ctx, number, o.timeout, j.showRollout(number))
 	if err != nil {
 		return fmt.Errorf("waiting for the nodes: %w", err)
 	}
-	if spread.Nodes() == 0 {
+	if rollout.Nodes() == 0 {
 		return fmt.Errorf("no node of the group %s is live; one that joins takes revision %d", j.group, number)
 	}
-	j.printf("%s\n", spreadText(number, spread))
-	for mode, names := range byValue(spread.Held) {
+	j.printf("%s\n", rolloutText(number, rollout))
+	for mode, names := range byValue(rollout.Held) {
 		j.warn("%s: %s", someOf(names), mode)
 	}
 	var reasons []string
-	for text, names := range byValue(spread.Failed) {
+	for text, names := range byValue(rollout.Failed) {
 		reasons = append(reasons, someOf(names)+": "+text)
 	}
-	if len(spread.Behind) > 0 {
-		reasons = append(reasons, fmt.Sprintf("%s: not within %s", someOf(spread.Behind), o.timeout))
+	if len(rollout.Behind) > 0 {
+		reasons = append(reasons, fmt.Sprintf("%s: not within %s", someOf(rollout.Behind), o.timeout))
 	}
 	if reasons == nil {
 		return nil
@@ -65,22 +65,22 @@ func (j fleetJob) await(ctx context.Context, g *fleet.Group, number int64, o wai
 	return fmt.Errorf("revision %d stays the current one, but not all nodes run it:\n%s", number, strings.Join(reasons[:min(len(reasons), mostNamed)], "\n"))
 }
 
-// showSpread keeps one line on a terminal. Elsewhere it adds one for a change, but no more than one a second.
-func (j fleetJob) showSpread(number int64) func(fleet.Spread) {
+// showRollout keeps one line on a terminal. Elsewhere it adds one for a change, but no more than one a second.
+func (j fleetJob) showRollout(number int64) func(fleet.Rollout) {
 	var shown string
 	var next time.Time
-	return func(spread fleet.Spread) {
-		switch text := spreadText(number, spread); {
+	return func(rollout fleet.Rollout) {
+		switch text := rolloutText(number, rollout); {
 		case j.progress.terminal != nil:
 			j.progress.show(text, 0, 0)
-		case len(spread.Behind) > 0 && text != shown && time.Now().After(next):
+		case len(rollout.Behind) > 0 && text != shown && time.Now().After(next):
 			j.say("%s", text)
 			shown, next = text, time.Now().Add(time.Second)
 		}
 	}
 }
 
-func spreadText(number int64, s fleet.Spread) string {
+func rolloutText(number int64, s fleet.Rollout) string {
 	text := fmt.Sprintf("revision %d runs on %d of %s", number, len(s.Running), counted(s.Nodes(), "node"))
 	if len(s.Failed) > 0 {
 		text += fmt.Sprintf(", and failed on %d", len(s.Failed))

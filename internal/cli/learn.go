@@ -1,30 +1,24 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"strings"
 
-	"github.com/natefinch/atomic"
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/inspect/learn"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
-	"github.com/baleen-xdp/baleen/internal/source"
 )
 
 // A learnJob is the learn command.
 type learnJob struct {
 	*app
 	normal, attack, into string
-	// faults are those of captures that were of use up to there.
+	// faults are from damaged captures, whose packets before the damage were used.
 	faults []error
 }
 
@@ -51,21 +45,21 @@ func (j *learnJob) run() error {
 	case j.into == stdio:
 		return usagef("--into needs a file")
 	}
-	context := &policy.Policy{}
+	target := &policy.Policy{}
 	if j.into != "" {
 		var err error
-		if context, err = j.loadPolicy(j.into); err != nil {
+		if target, err = j.loadPolicy(j.into); err != nil {
 			return err
 		}
 	}
-	result, err := j.learn(context.Unwrap)
+	result, err := j.learn(target.Unwrap)
 	if err != nil {
 		return err
 	}
 	if j.into == "" {
 		j.printf("%s", result.Policy())
 	} else {
-		err = j.addTo(context, result)
+		err = j.addTo(target, result)
 	}
 	return errors.Join(append(j.faults, err)...)
 }
@@ -102,12 +96,7 @@ func (j *learnJob) sample(path string, view policy.Tunnels) (*learn.Sample, erro
 		go func() { <-interrupts; signal.Stop(interrupts) }()
 	}
 	sample := learn.NewSample(view)
-	err := j.readCapture(path, "reading", func(file io.Reader) error {
-		return capture.EachFrame(file, func(packet capture.Packet, frame []byte) error {
-			sample.Add(frame, packet.Time)
-			return nil
-		})
-	})
+	err := j.readCapture(path, "reading", sample.AddCapture)
 	switch _, namesItsFile := errors.AsType[*os.PathError](err); {
 	case err == nil && sample.Packets() == 0:
 		return nil, fmt.Errorf("%s has no packets", inputName(path))
@@ -122,38 +111,16 @@ func (j *learnJob) sample(path string, view policy.Tunnels) (*learn.Sample, erro
 	return sample, nil
 }
 
-// addTo replaces the policy in one step, and only with one that is valid.
 func (j *learnJob) addTo(p *policy.Policy, result *learn.Result) error {
-	old, err := os.ReadFile(j.into)
-	if err != nil {
-		return err
-	}
-	file, err := source.Decode(j.into, string(old))
-	if err != nil {
-		return err
-	}
-	text, added, err := result.Into(p, file.Text)
-	if err != nil {
-		return fmt.Errorf("%s: %w", j.into, err)
-	}
+	added, err := result.AddToFile(j.ctx, j.into, p, policy.Options{Resolver: j.Resolver})
 	for _, note := range result.Notes {
 		j.say("%s", note)
 	}
-	if added == nil {
+	switch {
+	case err != nil:
+	case added == nil:
 		j.printf("%s: no rule to add\n", escape.Line(j.into))
-		return nil
-	}
-	if bytes.Contains(old, []byte("\r\n")) || bytes.Contains(old, []byte("\r\x00\n")) {
-		text = strings.ReplaceAll(text, "\n", "\r\n")
-	}
-	if _, err := policy.Parse(j.ctx, j.into, []byte(text), policy.Options{Resolver: j.Resolver}); err != nil {
-		return fmt.Errorf("%s is unchanged, as the rules do not fit its layout: learn without --into, and paste them", j.into)
-	}
-	path, err := filepath.EvalSymlinks(j.into)
-	if err == nil {
-		err = atomic.WriteFile(path, strings.NewReader(text))
-	}
-	if err == nil {
+	default:
 		j.printf("%s: added %s, to monitor only\n", escape.Line(j.into), strings.Join(added, ", "))
 	}
 	return err

@@ -97,13 +97,13 @@ func (j *replayJob) run(args []string) error {
 		faults, err = j.judgeAll(args[1:])
 	}
 	if err := errors.Join(err, j.closeOutputs(err)); err != nil {
-		return errors.Join(err, j.writePage(args, program.Labels, []error{err}))
+		return errors.Join(err, j.writePage(args, []error{err}))
 	}
 	j.warnOfApproximations(j.replay)
 	if j.replay.Packets() > 0 || len(faults) == 0 {
-		err = j.printCounters(program.Labels)
+		err = j.printCounters()
 	}
-	return errors.Join(append(faults, err, j.writePage(args, program.Labels, faults))...)
+	return errors.Join(append(faults, err, j.writePage(args, faults))...)
 }
 
 // judgeAll goes on past a damaged capture, and returns such faults apart from an error that ends the work.
@@ -184,15 +184,15 @@ func approximations(r *replay.Replay) (notes []string) {
 	return notes
 }
 
-func (j *replayJob) printCounters(labels []verdict.Label) error {
+func (j *replayJob) printCounters() error {
 	if j.verdicts {
 		return nil
 	}
-	tallies, err := j.replay.Tallies()
+	reading, err := j.replay.Counters()
 	if err != nil {
 		return err
 	}
-	switch counters := newReport(verdict.Reading{Labels: labels, Tallies: tallies}); {
+	switch counters := newReport(reading); {
 	case j.json:
 		return j.printJSON(counters)
 	case j.capturesToStdout() || j.pagePath == stdio:

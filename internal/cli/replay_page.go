@@ -8,7 +8,6 @@ import (
 
 	html "github.com/baleen-xdp/baleen/internal/inspect/report"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
-	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // A pageOutput is the page of replay --report.
@@ -43,12 +42,11 @@ func (j *replayJob) createPage(p *policy.Policy) error {
 }
 
 // writePage also tells of the faults, as the page may be read by someone who never saw the command.
-func (j *replayJob) writePage(args []string, labels []verdict.Label, faults []error) error {
+func (j *replayJob) writePage(args []string, faults []error) error {
 	if j.page == nil {
 		return nil
 	}
 	about := html.About{Policy: inputName(args[0]), Notes: approximations(j.replay)}
-	about.Counters.Labels = labels
 	for _, path := range args[1:] {
 		about.Captures = append(about.Captures, inputName(path))
 	}
@@ -60,7 +58,8 @@ func (j *replayJob) writePage(args []string, labels []verdict.Label, faults []er
 		out = bufio.NewWriter(j.page.file)
 	}
 	var err error
-	if about.Counters.Tallies, err = j.replay.Tallies(); err == nil {
+	about.Counters, err = j.replay.Counters()
+	if err == nil {
 		err = j.page.Write(out, about)
 	}
 	if err == nil {

@@ -72,7 +72,8 @@ func (d *Diagnostic) String() string { return d.Error() }
 
 func firstRunes(text string, count int) string {
 	for at := range text {
-		if count--; count < 0 {
+		count--
+		if count < 0 {
 			return text[:at] + ellipsis
 		}
 	}

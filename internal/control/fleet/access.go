@@ -74,7 +74,8 @@ func (a Access) tls() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--etcd-ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(text) {
 			return nil, fmt.Errorf("--etcd-ca: %s holds no certificate in PEM", a.CAFile)
 		}
 	}

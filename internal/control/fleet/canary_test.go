@@ -22,14 +22,14 @@ func (r rig) herd(count int) map[string]*paperHost {
 }
 
 // try calls meanwhile when the revision has gone to the canaries, and returns them.
-func (r rig) try(ctx context.Context, rule string, trial CanaryOptions, meanwhile func(chosen []string)) (chosen []string, err error) {
-	trial.LoadTime = patience
-	trial.Started = func(_ Receipt, nodes []string) {
+func (r rig) try(ctx context.Context, rule string, options CanaryOptions, meanwhile func(chosen []string)) (chosen []string, err error) {
+	options.LoadTime = patience
+	options.Started = func(_ Receipt, nodes []string) {
 		if chosen = nodes; meanwhile != nil {
 			meanwhile(nodes)
 		}
 	}
-	_, err = r.PushCanary(ctx, r.draft(rule, ""), trial)
+	_, err = r.PushCanary(ctx, r.draft(rule, ""), options)
 	return chosen, err
 }
 
@@ -62,7 +62,7 @@ func TestCanary(t *testing.T) {
 		}
 	}
 
-	// A good mitigation drops much too, so with no bound that is no objection.
+	// A good mitigation drops much too, so with no bound that is no reason to reject it.
 	_, err = r.try(t.Context(), "harsh", CanaryOptions{Count: 1, MaxDropShare: 1}, nil)
 	r.ok(err)
 	if spread := r.wait(4); len(spread.Running) != len(nodes) {

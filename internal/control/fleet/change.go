@@ -4,19 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	etcd "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
+
+	"github.com/baleen-xdp/baleen/internal/retry"
 )
 
 // lockTime is how long a change waits for others.
 const lockTime = time.Minute
 
-// A change holds the group's lock. Each of its writes is on the condition that it still does, so one that was
-// suspended past its lease cannot mix with the next, and no chunk is pruned between a push's check and its record.
+// A change holds the group's lock, and each of its writes succeeds only if it still does. So a command that was suspended
+// past its lease cannot interleave with the next, and no chunk is pruned after a push has found it in etcd.
 type change struct {
 	*Group
 	// plan has the revisions and the canary, as they were when the lock was taken.
@@ -25,7 +26,7 @@ type change struct {
 }
 
 func (g *Group) change(ctx context.Context, body func(*change) error) error {
-	lease, err := g.hold(ctx)
+	lease, err := g.newLease(ctx)
 	if err != nil {
 		return err
 	}
@@ -34,15 +35,16 @@ func (g *Group) change(ctx context.Context, body func(*change) error) error {
 	waiting, cancel := context.WithTimeoutCause(ctx, lockTime, fmt.Errorf("another command has been changing the group %s for %s", g.name, lockTime))
 	defer cancel()
 	g.Progress("waiting for the group's lock", 0, 0)
+	pause := retry.Backoff{First: 200 * time.Millisecond}
 	for {
-		// Lock would do, but for the time that it takes to give up when etcd is down.
+		// The mutex's own Lock takes too long to give up when etcd is down.
 		err := g.try(waiting, requestTime, lock.TryLock)
 		if err == nil {
 			break
 		} else if !errors.Is(err, concurrency.ErrLocked) {
 			return err
 		}
-		sleep(waiting, jitter(200*time.Millisecond))
+		pause.Wait(waiting)
 	}
 	p, err := g.readRevisions(ctx)
 	if err != nil {
@@ -72,9 +74,6 @@ func (c *change) publish(ctx context.Context, ops ...etcd.Op) error {
 	return nil
 }
 
-func (g *Group) putMark(number int64, fate Phase, reason string) etcd.Op {
-	return etcd.OpPut(g.numberKey(marksPrefix, number), encode(mark{thisFormat, fate, reason}))
+func (g *Group) putMark(number int64, phase Phase, reason string) etcd.Op {
+	return etcd.OpPut(g.numberKey(marksPrefix, number), encode(mark{thisFormat, phase, reason}))
 }
-
-// jitter keeps a thousand nodes from acting at once. It returns between half the time and all of it.
-func jitter(d time.Duration) time.Duration { return d/2 + rand.N(d/2) }

@@ -27,6 +27,7 @@ const (
 	chunksPerRequest = 5
 )
 
+// gear is the table of the rolling hash.
 var gear = func() (table [256]uint64) {
 	random := rand.NewPCG(1, 1)
 	for i := range table {
@@ -40,7 +41,8 @@ func split(content []byte) iter.Seq2[bundle.Digest, []byte] {
 	return func(yield func(bundle.Digest, []byte) bool) {
 		for rest := content; len(rest) > 0; {
 			chunk := rest[:firstCut(rest)]
-			if rest = rest[len(chunk):]; !yield(bundle.DigestOf(chunk), chunk) {
+			rest = rest[len(chunk):]
+			if !yield(bundle.DigestOf(chunk), chunk) {
 				return
 			}
 		}
@@ -51,7 +53,8 @@ func firstCut(content []byte) int {
 	var hash uint64
 	end := min(len(content), maxChunk)
 	for i := minChunk; i < end; i++ {
-		if hash = hash<<1 + gear[content[i]]; hash>>(64-cutBits) == 0 {
+		hash = hash<<1 + gear[content[i]]
+		if hash>>(64-cutBits) == 0 {
 			return i + 1
 		}
 	}
@@ -120,17 +123,17 @@ const maxRevisionSize = 512 << 20
 
 var errTooLarge = fmt.Errorf("the policy and its files exceed the limit of %d MiB", maxRevisionSize>>20)
 
-// fetch returns a revision's bundle, and takes from etcd only the chunks that no content at hand has.
-func (g *Group) fetch(ctx context.Context, r *Revision, atHand map[bundle.Digest][]byte) (*bundle.Bundle, error) {
+// fetch returns a revision's bundle, and takes from etcd only the chunks that are not in the cached files.
+func (g *Group) fetch(ctx context.Context, r *Revision, cached map[bundle.Digest][]byte) (*bundle.Bundle, error) {
 	chunks := chunkSet{}
-	for digest, content := range atHand {
+	for digest, content := range cached {
 		if _, unchanged := r.Chunks[digest]; !unchanged {
 			maps.Insert(chunks, split(content))
 		}
 	}
 	var wanted []bundle.Digest
 	for digest, parts := range r.Chunks {
-		if atHand[digest] == nil {
+		if cached[digest] == nil {
 			wanted = append(wanted, parts...)
 		}
 	}
@@ -142,7 +145,7 @@ func (g *Group) fetch(ctx context.Context, r *Revision, atHand map[bundle.Digest
 	// The name that was pushed is a path, which a node must never take for one of its own.
 	manifest := r.Manifest
 	manifest.Name, manifest.Revision = fmt.Sprintf("fleet:%s@%d", g.name, r.Number), r.id()
-	joined, size := maps.Clone(atHand), 0
+	joined, size := maps.Clone(cached), 0
 	if joined == nil {
 		joined = map[bundle.Digest][]byte{}
 	}
@@ -155,7 +158,8 @@ func (g *Group) fetch(ctx context.Context, r *Revision, atHand map[bundle.Digest
 			if chunks[part] == nil {
 				return nil, errors.New("a chunk is missing or damaged in etcd")
 			}
-			if parts, size = append(parts, chunks[part]), size+len(chunks[part]); size > maxRevisionSize {
+			parts, size = append(parts, chunks[part]), size+len(chunks[part])
+			if size > maxRevisionSize {
 				return nil, errTooLarge
 			}
 		}

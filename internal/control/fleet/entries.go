@@ -10,6 +10,7 @@ import (
 
 	etcd "go.etcd.io/etcd/client/v3"
 
+	"github.com/baleen-xdp/baleen/internal/duration"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
@@ -17,10 +18,10 @@ import (
 const (
 	// maxEntries leaves half of a node's room to its own entries.
 	maxEntries = overlay.MaxEntries / 2
-	// entryGrace keeps an expired entry in etcd, whose lease only tidies up: each node ends it by its own clock.
+	// entryGrace makes an entry's lease outlast its TTL. The lease only tidies up: each node ends the entry by its own clock.
 	entryGrace = time.Minute
 	// MaxTTL is well within what a lease can be.
-	MaxTTL = 10 * 365 * 24 * time.Hour
+	MaxTTL = 3650 * duration.Day
 )
 
 type storedEntry struct {

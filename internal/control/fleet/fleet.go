@@ -3,8 +3,8 @@
 //	/baleen/GROUP/
 //	  plan/                 what nodes watch
 //	    revisions/NUMBER    a record: the checksummed list of a policy's chunks; never changed
-//	    marks/NUMBER        what became of that revision
-//	    canary              the nodes that try a revision, under the lease of the command that judges them
+//	    marks/NUMBER        its phase: released, canary, rejected or rolled back
+//	    canary              the nodes that try a revision, under the lease of the command that watches them
 //	    entries/SET/PREFIX  an entry that was added to a set
 //	    stamp               written with every change
 //	  chunks/SHA256         a piece of a file, gzipped

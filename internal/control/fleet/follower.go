@@ -42,8 +42,8 @@ type HostState struct {
 
 // A Follower keeps a host on the newest good revision of a group.
 //
-// One goroutine copies the plan from etcd, one brings the host in line with the copy, and one reports. So a long
-// load delays no heartbeat, an etcd that refuses reports stops no revision, and revisions that were overtaken are skipped.
+// It has three goroutines: one copies the plan from etcd, one brings the host in line with that copy, and one reports.
+// So a slow load delays no heartbeat, a refused report holds up no revision, and a revision that is already superseded is skipped.
 type Follower struct {
 	Access      Access
 	Group, Node string
@@ -55,15 +55,15 @@ type Follower struct {
 	instance string
 	// meter belongs to the reporter, and outlasts its connection.
 	meter meter
-	// Each has room for one signal.
+	// Each channel holds one signal, so that a sender never waits.
 	planChanged, hostChanged chan struct{}
 
-	lock sync.Mutex // for the rest
+	lock sync.Mutex // guards the fields below
 	// connection is nil while etcd is out of reach, and plan until it has first been reached.
 	connection     *Group
 	plan           *plan
 	entriesChanged bool
-	heard          time.Time
+	lastContact    time.Time
 	failures       []Failure
 	problems       []string
 }
@@ -74,7 +74,7 @@ func (f *Follower) Run(ctx context.Context, host Host) {
 	f.planChanged, f.hostChanged = make(chan struct{}, 1), make(chan struct{}, 1)
 	var running sync.WaitGroup
 	running.Go(func() { f.stayConnected(ctx) })
-	(&steering{Follower: f, setbacks: map[attempt]setback{}}).run(ctx)
+	newReconciler(f).run(ctx)
 	running.Wait()
 }
 
@@ -105,14 +105,14 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-// A complaint logs an error once, however often it recurs.
-type complaint struct{ last string }
+// An errorLog logs an error once, however often it recurs in a row.
+type errorLog struct{ last string }
 
-func (c *complaint) note(log *slog.Logger, message string, err error) {
+func (l *errorLog) note(log *slog.Logger, message string, err error) {
 	if err == nil {
-		c.last = ""
-	} else if text := err.Error(); text != c.last {
-		c.last = text
+		l.last = ""
+	} else if text := err.Error(); text != l.last {
+		l.last = text
 		log.Error(message, "error", err)
 	}
 }

@@ -67,7 +67,7 @@ func TestARevisionThatFailsIsReportedAndPassedOver(t *testing.T) {
 	if again := r.push("b"); !again.Unchanged || again.Number != 3 || again.SentChunks != 0 {
 		t.Errorf("the same again: %+v", again)
 	}
-	_, err := r.Wait(t.Context(), 2, patience, func(Spread) {})
+	_, err := r.Wait(t.Context(), 2, patience, func(Rollout) {})
 	r.fails(err, "revision 3 has become the current one")
 	node.stop()
 	if spread := r.wait(3); spread.Nodes() != 0 {

@@ -16,6 +16,8 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/baleen-xdp/baleen/internal/retry"
 )
 
 const (
@@ -34,7 +36,7 @@ const (
 
 // A Group is a connection to the keys of the nodes that share a policy.
 type Group struct {
-	// Progress is told how far a piece of work is, and Warn what the operator should know of one that goes on.
+	// Progress is called during slow work. Warn is called for a problem that does not stop the work.
 	Progress func(what string, done, total int64)
 	Warn     func(format string, args ...any)
 
@@ -119,8 +121,8 @@ func (e etcdError) Error() string {
 	return fmt.Sprintf("etcd at %s: %s", e.where, text)
 }
 
-// passing reports whether another attempt may fare better.
-func passing(err error) bool {
+// isTransient reports whether another attempt may succeed.
+func isTransient(err error) bool {
 	if strings.Contains(err.Error(), "tls: ") { // gRPC keeps only the text, and calls it unavailable
 		return false
 	}
@@ -141,24 +143,15 @@ func (g *Group) try(ctx context.Context, limit time.Duration, request func(conte
 		switch {
 		case err == nil:
 			return nil
-		case ctx.Err() == nil && (!passing(err) || attempts >= fewestAttempts && time.Since(start) > electionTime):
+		case ctx.Err() == nil && (!isTransient(err) || attempts >= fewestAttempts && time.Since(start) > electionTime):
 			return etcdError{g.where, err}
-		case !sleep(ctx, pause):
+		case !retry.Sleep(ctx, pause):
 			return context.Cause(ctx)
 		}
 	}
 }
 
-// sleep reports whether the context has outlasted the time.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// transact takes only operations that may be repeated.
+// transact may repeat the operations, so they must be idempotent.
 func (g *Group) transact(ctx context.Context, limit time.Duration, conditions []etcd.Cmp, ops ...etcd.Op) (response *etcd.TxnResponse, err error) {
 	err = g.try(ctx, limit, func(ctx context.Context) (err error) {
 		response, err = g.client.Txn(ctx).If(conditions...).Then(ops...).Commit()
@@ -175,8 +168,8 @@ type item struct {
 	written int64
 }
 
-// read returns what the gets find at one moment, and etcd's own revision then.
-func (g *Group) read(ctx context.Context, limit time.Duration, gets ...etcd.Op) (items []item, moment int64, err error) {
+// read returns what the gets find in one snapshot, and etcd's own revision of that snapshot.
+func (g *Group) read(ctx context.Context, limit time.Duration, gets ...etcd.Op) (items []item, snapshot int64, err error) {
 	response, err := g.transact(ctx, limit, nil, gets...)
 	if err != nil {
 		return nil, 0, err
@@ -204,8 +197,8 @@ func (g *Group) grant(ctx context.Context, life time.Duration) (id etcd.LeaseID,
 	return id, err
 }
 
-// hold returns a lease that is renewed until it is released, or the connection is closed.
-func (g *Group) hold(ctx context.Context) (*concurrency.Session, error) {
+// newLease returns a lease that is renewed until it is released, or the connection is closed.
+func (g *Group) newLease(ctx context.Context) (*concurrency.Session, error) {
 	id, err := g.grant(ctx, leaseTime)
 	if err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ type plan struct {
 	canary *canary
 	// entries are by path. One that cannot be read is zero.
 	entries map[string]overlay.Entry
-	// stamped is when, by etcd's own revision, the stamp was written.
+	// stamped is etcd's own revision at the last write of the stamp, and so at the last change to the plan.
 	stamped int64
 }
 
@@ -33,12 +33,12 @@ func (g *Group) readPlan(ctx context.Context, prefixes ...string) (*plan, int64,
 	for _, prefix := range prefixes {
 		gets = append(gets, g.all(prefix))
 	}
-	items, moment, err := g.read(ctx, listTime, gets...)
+	items, snapshot, err := g.read(ctx, listTime, gets...)
 	p := &plan{group: g.name, revisions: map[int64]Revision{}, entries: map[string]overlay.Entry{}}
 	for _, it := range items {
 		p.take(it.path, &it)
 	}
-	return p, moment, err
+	return p, snapshot, err
 }
 
 func (g *Group) readRevisions(ctx context.Context) (*plan, error) {
@@ -50,12 +50,14 @@ func (g *Group) readRevisions(ctx context.Context) (*plan, error) {
 func (p *plan) take(path string, it *item) {
 	switch {
 	case path == stampKey:
-		if p.stamped = 0; it != nil {
+		p.stamped = 0
+		if it != nil {
 			p.stamped = it.written
 		}
 	case path == canaryKey:
 		var c canary
-		if p.canary = nil; it != nil && decode(it.value, &c) == nil {
+		p.canary = nil
+		if it != nil && decode(it.value, &c) == nil {
 			p.canary = &c
 		}
 	case !strings.HasPrefix(path, entriesPrefix):
@@ -83,7 +85,8 @@ func (p *plan) takeRevision(path string, it *item) {
 	case marksPrefix:
 		r.takeMark(it)
 	}
-	if p.revisions[number] = r; errors.Is(r.recordDamage, errMissing) && errors.Is(r.markDamage, errMissing) {
+	p.revisions[number] = r
+	if errors.Is(r.recordDamage, errMissing) && errors.Is(r.markDamage, errMissing) {
 		delete(p.revisions, number)
 	}
 }
@@ -102,7 +105,7 @@ func (p *plan) history() []Revision {
 
 // releases lists the revisions that a node may run, best first.
 func (p *plan) releases() []Revision {
-	return slices.DeleteFunc(p.history(), func(r Revision) bool { return !r.meantForAll() })
+	return slices.DeleteFunc(p.history(), func(r Revision) bool { return !r.mayBeReleased() })
 }
 
 // current is the number of the first of the releases, or 0.

@@ -9,8 +9,8 @@ import (
 	etcd "go.etcd.io/etcd/client/v3"
 )
 
-// prune keeps the newest revisions and, however many were rejected since, the current one and the way back from it.
-// Then it removes the chunks that none of those has, such as the ones that a killed push left.
+// prune keeps the newest revisions. It also keeps the current release and the one before, however many were rejected since.
+// Then it removes the chunks that no kept revision uses, such as those of a push that was killed.
 func (c *change) prune(ctx context.Context, keep int) error {
 	p, err := c.readRevisions(ctx)
 	if err != nil {

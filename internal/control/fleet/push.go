@@ -26,7 +26,7 @@ type Draft struct {
 	Bundle          *bundle.Bundle
 	Sets            []string
 	Author, Message string
-	// Keep is how many revisions outlast the pruning.
+	// Keep is how many revisions are left after pruning.
 	Keep int
 }
 
@@ -53,8 +53,8 @@ func (g *Group) Push(ctx context.Context, draft Draft) (receipt Receipt, err err
 
 // push stores the chunks, and then the record in one step with the operations that announce it.
 func (c *change) push(ctx context.Context, draft Draft, announce func(number int64) ([]etcd.Op, error)) (Receipt, error) {
-	if trial := c.plan.canary; trial != nil {
-		return Receipt{}, fmt.Errorf("revision %d is on its canaries: wait for the outcome, or end it with `baleen fleet rollback`", trial.Revision)
+	if canary := c.plan.canary; canary != nil {
+		return Receipt{}, fmt.Errorf("revision %d is on its canaries: wait for the outcome, or end it with `baleen fleet rollback`", canary.Revision)
 	}
 	record, chunks := c.record(draft)
 	sealed := encode(record.seal())
@@ -66,13 +66,15 @@ func (c *change) push(ctx context.Context, draft Draft, announce func(number int
 	}
 	receipt := Receipt{Number: record.Number, Chunks: len(chunks)}
 	var ops []etcd.Op
-	var err error
 	if current := c.plan.revisions[c.plan.current()]; current.Damage() == nil && sameContent(current.Record, record) {
 		receipt.Number, receipt.Unchanged = current.Number, true
 		ops = append(ops, c.putMark(current.Number, Released, ""))
-	} else if ops, err = announce(record.Number); err != nil {
-		return Receipt{}, err
 	} else {
+		announcement, err := announce(record.Number)
+		if err != nil {
+			return Receipt{}, err
+		}
+		ops = append(ops, announcement...)
 		ops = append(ops, etcd.OpPut(c.numberKey(revisionsPrefix, record.Number), sealed))
 	}
 	if err := c.upload(ctx, chunks, &receipt); err != nil {
@@ -114,7 +116,7 @@ func sameContent(a, b Record) bool {
 	return encode([]any{a.Manifest, a.Chunks}) == encode([]any{b.Manifest, b.Chunks})
 }
 
-// upload reads back the chunks that etcd has, and so a push mends a damaged one and does not inherit it.
+// upload first reads back the chunks that etcd already has, so that a damaged one is replaced and not shared.
 func (c *change) upload(ctx context.Context, chunks chunkSet, receipt *Receipt) error {
 	digests, stored := slices.Sorted(maps.Keys(chunks)), chunkSet{}
 	if err := c.download(ctx, digests, stored); err != nil {

@@ -9,10 +9,12 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	etcd "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
+
+	"github.com/baleen-xdp/baleen/internal/retry"
 )
 
 const (
-	// Each report takes room in etcd until that compacts, so only canaries are quick. A change is reported at once.
+	// Each report takes room in etcd until a compaction, so only canaries report often. A change is reported at once.
 	reportInterval       = 15 * time.Second
 	canaryReportInterval = 500 * time.Millisecond
 	// firstReportInterval gives rates soon after a change of revision.
@@ -24,13 +26,13 @@ type reporter struct {
 	*Follower
 	group *Group
 	lease *concurrency.Session
-	// contested is set if another process wrote the key since this one last did.
-	contested bool
+	// nameShared is set if another process wrote the key since this one last did.
+	nameShared bool
 }
 
-// run leaves the status to its lease if only the connection ends, and removes it if the process does.
+// run removes the status if the process is ending. If only the connection ends, the status stays until its lease runs out.
 func (r *reporter) run(connection, process context.Context) {
-	var refused complaint
+	var refused errorLog
 	for connection.Err() == nil {
 		status, pause := r.status()
 		err := r.put(connection, status)
@@ -39,7 +41,7 @@ func (r *reporter) run(connection, process context.Context) {
 		}
 		var leaseEnded <-chan struct{}
 		if err != nil {
-			pause = jitter(longestReconnect)
+			pause = retry.Jitter(longestReconnect)
 		} else {
 			leaseEnded = r.lease.Done()
 		}
@@ -56,7 +58,7 @@ func (r *reporter) run(connection, process context.Context) {
 	}
 }
 
-// status also says when the next is due.
+// status also returns the time until the next report.
 func (r *reporter) status() (Status, time.Duration) {
 	state := r.host.State()
 	status := Status{
@@ -65,16 +67,19 @@ func (r *reporter) status() (Status, time.Duration) {
 	}
 	r.locked(func() { status.Failures, status.Problems = r.failures, slices.Clone(r.problems) })
 	for _, problem := range state.Problems {
-		status.Problems = append(status.Problems, abridge(problem))
+		status.Problems = append(status.Problems, truncate(problem))
 	}
-	if r.contested {
+	if r.nameShared {
 		status.Problems = append(status.Problems, "another node reports under this name")
 	}
 	pause := reportInterval
 	if traffic, err := r.host.Traffic(); err != nil {
-		status.Problems = append(status.Problems, abridge("reading the counters: "+err.Error()))
-	} else if r.meter.take(state.Revision, traffic, time.Now()); !r.meter.hasRates {
-		pause = firstReportInterval
+		status.Problems = append(status.Problems, truncate("reading the counters: "+err.Error()))
+	} else {
+		r.meter.take(state.Revision, traffic, time.Now())
+		if !r.meter.hasRates {
+			pause = firstReportInterval
+		}
 	}
 	status.PerSecond, status.Total = r.meter.perSecond, r.meter.total
 	if state.Canary {
@@ -86,7 +91,7 @@ func (r *reporter) status() (Status, time.Duration) {
 func (r *reporter) put(ctx context.Context, status Status) (err error) {
 	renewed := r.lease == nil
 	if renewed {
-		if r.lease, err = r.group.hold(ctx); err != nil {
+		if r.lease, err = r.group.newLease(ctx); err != nil {
 			return err
 		}
 	}
@@ -99,8 +104,8 @@ func (r *reporter) put(ctx context.Context, status Status) (err error) {
 	} else if err != nil {
 		return err
 	}
-	// At the first put, the other may be this node's own last process.
+	// Under a new lease, the previous value may be from this node's own last process.
 	var before Status
-	r.contested = !renewed && decode(response.Responses[0].GetResponsePut().GetPrevKv().GetValue(), &before) == nil && before.Instance != r.instance
+	r.nameShared = !renewed && decode(response.Responses[0].GetResponsePut().GetPrevKv().GetValue(), &before) == nil && before.Instance != r.instance
 	return nil
 }

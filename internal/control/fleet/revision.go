@@ -24,7 +24,7 @@ type Record struct {
 	Size   int64                             `json:"size"`
 }
 
-// A sealedRecord is a Record in etcd.
+// A sealedRecord is a Record as etcd holds it, with its checksum.
 type sealedRecord struct {
 	versioned
 	Checksum bundle.Digest   `json:"checksum"`
@@ -36,10 +36,10 @@ func (r Record) seal() sealedRecord {
 	return sealedRecord{thisFormat, bundle.DigestOf(text), text}
 }
 
-// A Phase is what became of a revision.
+// A Phase is where a revision is in its life.
 type Phase string
 
-// The fates. Nodes run the highest revision that is Released, and only canaries one that is InCanary.
+// The phases. Nodes run the highest revision that is Released, and only canaries one that is InCanary.
 const (
 	Released   Phase = "released"
 	InCanary   Phase = "canary"
@@ -47,6 +47,7 @@ const (
 	RolledBack Phase = "rolled-back"
 )
 
+// A mark is a Phase in etcd.
 type mark struct {
 	versioned
 	Phase  Phase  `json:"fate"`
@@ -61,7 +62,7 @@ type Revision struct {
 	// Reason says why it was rejected or rolled back.
 	Reason string
 
-	// marked is when, by etcd's own revision, the mark was written. Writing it again asks nodes for another try.
+	// marked is etcd's own revision at the last write of the mark. Writing it again asks nodes for another try.
 	marked                   int64
 	recordDamage, markDamage error
 }
@@ -87,8 +88,19 @@ func (r *Revision) Damage() error {
 	return nil
 }
 
-// meantForAll counts a revision whose fate is lost, since nodes may be running it.
-func (r *Revision) meantForAll() bool { return r.Phase == Released || r.markDamage != nil }
+// State sums up a revision in one word, given the number of the current one: "damaged", "current", or else its Phase.
+func (r *Revision) State(current int64) (state, reason string) {
+	if err := r.Damage(); err != nil {
+		return "damaged", err.Error()
+	}
+	if r.Number == current {
+		return "current", r.Reason
+	}
+	return string(r.Phase), r.Reason
+}
+
+// mayBeReleased includes a revision whose mark is damaged, since nodes may be running it.
+func (r *Revision) mayBeReleased() bool { return r.Phase == Released || r.markDamage != nil }
 
 // takeRecord is given nil for one that was deleted, as is takeMark.
 func (r *Revision) takeRecord(group string, it *item) {
@@ -98,7 +110,8 @@ func (r *Revision) takeRecord(group string, it *item) {
 	}
 	var sealed sealedRecord
 	var record Record
-	switch r.recordDamage = decode(it.value, &sealed); {
+	r.recordDamage = decode(it.value, &sealed)
+	switch {
 	case r.recordDamage != nil:
 	case bundle.DigestOf(sealed.Record) != sealed.Checksum:
 		r.recordDamage = errors.New("it does not match its checksum")
@@ -115,7 +128,8 @@ func (r *Revision) takeMark(it *item) {
 		return
 	}
 	var m mark
-	if r.marked, r.markDamage = it.written, decode(it.value, &m); r.markDamage != nil {
+	r.marked, r.markDamage = it.written, decode(it.value, &m)
+	if r.markDamage != nil {
 		return
 	}
 	switch m.Phase {

@@ -191,11 +191,11 @@ func (r rig) runs(rule string, hosts ...*paperHost) {
 	}
 }
 
-func (r rig) wait(number int64) Spread {
+func (r rig) wait(number int64) Rollout {
 	r.Helper()
-	spread, err := r.Wait(r.Context(), number, patience, func(Spread) {})
+	rollout, err := r.Wait(r.Context(), number, patience, func(Rollout) {})
 	r.ok(err)
-	return spread
+	return rollout
 }
 
 func (h *paperHost) past() string {

@@ -8,24 +8,27 @@ import (
 	etcd "go.etcd.io/etcd/client/v3"
 )
 
-// Rollback makes revision to the current one. If that is 0, it ends the canary if there is one, and else goes
-// to the last whole revision that was released before the current one. It returns the numbers that it went between.
+// Rollback makes the revision numbered `to` current, and returns the revisions that it left and reached.
+// With 0 it ends the canary or, if there is none, goes to the last undamaged release before the current one.
 func (g *Group) Rollback(ctx context.Context, to int64, author string) (left, reached int64, err error) {
 	err = g.change(ctx, func(c *change) error {
-		if left = c.plan.current(); left == 0 {
+		left = c.plan.current()
+		if left == 0 {
 			return g.errNoRevision()
 		}
 		var ops []etcd.Op
 		reason := "rolled back by " + author
-		if trial := c.plan.canary; trial != nil {
-			ops = c.endCanary(trial.Revision, Rejected, reason)
-			if to == trial.Revision {
+		if canary := c.plan.canary; canary != nil {
+			if to == canary.Revision {
 				return fmt.Errorf("revision %d is on its canaries: wait for the outcome", to)
-			} else if reached, left = left, trial.Revision; to == 0 {
+			}
+			ops = c.endCanary(canary.Revision, Rejected, reason)
+			reached, left = left, canary.Revision
+			if to == 0 {
 				return c.publish(ctx, ops...)
 			}
 		}
-		if reached, err = c.wayBack(ctx, to); err != nil {
+		if reached, err = c.rollbackTarget(ctx, to); err != nil {
 			return err
 		}
 		for _, r := range c.plan.releases() {
@@ -38,7 +41,7 @@ func (g *Group) Rollback(ctx context.Context, to int64, author string) (left, re
 	return left, reached, err
 }
 
-func (c *change) wayBack(ctx context.Context, to int64) (int64, error) {
+func (c *change) rollbackTarget(ctx context.Context, to int64) (int64, error) {
 	if to != 0 {
 		r, found := c.plan.revisions[to]
 		if !found {
@@ -59,7 +62,7 @@ func (c *change) wayBack(ctx context.Context, to int64) (int64, error) {
 	return 0, fmt.Errorf("the group %s has nothing to go back to from revision %d", c.name, c.plan.current())
 }
 
-// verify ignores the mark, which a rollback writes anew.
+// verify checks that a revision can be fetched whole. A damaged mark does not matter, since a rollback overwrites it.
 func (c *change) verify(ctx context.Context, r Revision) error {
 	err := r.Damage()
 	if r.recordDamage == nil {

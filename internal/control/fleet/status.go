@@ -112,6 +112,32 @@ type Overview struct {
 	Nodes           []Status
 }
 
+// A NodeState sums up a node in one word: one of these, or else its Mode.
+type NodeState string
+
+// The states of a node that follows the fleet.
+const (
+	NodeCurrent NodeState = "current"
+	NodeBehind  NodeState = "behind"
+	NodeFailed  NodeState = "failed"
+)
+
+// StateOf compares a node with what it should run.
+func (o Overview) StateOf(node Status) NodeState {
+	unreadable := node.Mode == ""
+	// If the current record is damaged, it has no checksum, and only the number can be compared.
+	current := node.Revision == o.Current || node.Revision.Number == o.Current.Number && o.Current.Checksum == ""
+	switch {
+	case len(node.Failures) > 0 || unreadable:
+		return NodeFailed
+	case node.Mode != Following:
+		return NodeState(node.Mode)
+	case current && o.Current.Number != 0:
+		return NodeCurrent
+	}
+	return NodeBehind
+}
+
 // Overview reads the state of the group.
 func (g *Group) Overview(ctx context.Context) (Overview, error) {
 	p, err := g.readRevisions(ctx)
@@ -121,8 +147,8 @@ func (g *Group) Overview(ctx context.Context) (Overview, error) {
 	current := p.revisions[p.current()]
 	o := Overview{Current: current.id()}
 	if p.canary != nil {
-		tried := p.revisions[p.canary.Revision]
-		o.Canary = tried.id()
+		inCanary := p.revisions[p.canary.Revision]
+		o.Canary = inCanary.id()
 	}
 	o.Nodes, err = g.nodes(ctx)
 	return o, err

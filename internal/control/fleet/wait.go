@@ -8,25 +8,27 @@ import (
 	"time"
 
 	etcd "go.etcd.io/etcd/client/v3"
+
+	"github.com/baleen-xdp/baleen/internal/retry"
 )
 
 const pollInterval = 250 * time.Millisecond
 
-// A Spread says how far a revision has come, by the names of nodes.
-type Spread struct {
+// A Rollout says how far a revision has come, by the names of nodes.
+type Rollout struct {
 	Running, Behind []string
-	// Held are kept from it by their own operator.
+	// Held are kept from it by a local apply or detach.
 	Held map[string]Mode
 	// Failed has the reason for each. A node that vanishes has failed, since the revision may have cut it off.
 	Failed map[string]string
 }
 
 // Nodes counts them all.
-func (s Spread) Nodes() int { return len(s.Running) + len(s.Behind) + len(s.Held) + len(s.Failed) }
+func (s Rollout) Nodes() int { return len(s.Running) + len(s.Behind) + len(s.Held) + len(s.Failed) }
 
-// spreadOf adds the nodes to seen.
-func spreadOf(r Revision, nodes []Status, seen map[string]bool) Spread {
-	s := Spread{Held: map[string]Mode{}, Failed: map[string]string{}}
+// rolloutOf adds the nodes to seen, and counts those of seen that are missing as failed.
+func rolloutOf(r Revision, nodes []Status, seen map[string]bool) Rollout {
+	s := Rollout{Held: map[string]Mode{}, Failed: map[string]string{}}
 	for name := range seen {
 		s.Failed[name] = "it has stopped reporting"
 	}
@@ -48,24 +50,25 @@ func spreadOf(r Revision, nodes []Status, seen map[string]bool) Spread {
 	return s
 }
 
-// Wait tells show how the current revision spreads, until no live node is behind or the time is up.
-func (g *Group) Wait(ctx context.Context, number int64, limit time.Duration, show func(Spread)) (Spread, error) {
+// Wait calls show with the rollout of the current revision, until no live node is behind or the time is up.
+func (g *Group) Wait(ctx context.Context, number int64, limit time.Duration, show func(Rollout)) (Rollout, error) {
 	var p *plan
 	seen := map[string]bool{}
-	for deadline := time.Now().Add(limit); ; sleep(ctx, pollInterval) {
+	for deadline := time.Now().Add(limit); ; retry.Sleep(ctx, pollInterval) {
 		var err error
 		if p, err = g.refresh(ctx, p); err != nil {
-			return Spread{}, err
+			return Rollout{}, err
 		}
 		if p.current() != number {
-			return Spread{}, fmt.Errorf("revision %d has become the current one, in place of %d", p.current(), number)
+			return Rollout{}, fmt.Errorf("revision %d has become the current one, in place of %d", p.current(), number)
 		}
 		nodes, err := g.nodes(ctx)
 		if err != nil {
-			return Spread{}, err
+			return Rollout{}, err
 		}
-		s := spreadOf(p.revisions[number], nodes, seen)
-		if show(s); len(s.Behind) == 0 || time.Now().After(deadline) {
+		s := rolloutOf(p.revisions[number], nodes, seen)
+		show(s)
+		if len(s.Behind) == 0 || time.Now().After(deadline) {
 			return s, nil
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	etcd "go.etcd.io/etcd/client/v3"
+
+	"github.com/baleen-xdp/baleen/internal/retry"
 )
 
 const (
@@ -16,20 +18,23 @@ const (
 	shortestReconnect, longestReconnect = 200 * time.Millisecond, 5 * time.Second
 )
 
-// stayConnected answers every fault in one way, a compacted watch too: it connects again, and reads the whole plan.
+// stayConnected handles every fault in one way, even a compacted watch: it connects again, and reads the whole plan.
 func (f *Follower) stayConnected(ctx context.Context) {
-	var lost complaint
-	for pause := shortestReconnect; ; pause = min(2*pause, longestReconnect) {
+	var lost errorLog
+	reconnect := retry.Backoff{First: shortestReconnect, Longest: longestReconnect}
+	for {
 		start := time.Now()
 		err := f.follow(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if f.heard.After(start) && time.Since(start) > longestReconnect { // only this goroutine writes it
-			lost, pause = complaint{}, shortestReconnect
+		// Reading lastContact needs no lock here, since only this goroutine writes it.
+		if wasHealthy := f.lastContact.After(start) && time.Since(start) > longestReconnect; wasHealthy {
+			lost = errorLog{}
+			reconnect.Reset()
 		}
 		lost.note(f.Log, "cannot follow etcd; what is in force stays", err)
-		sleep(ctx, jitter(pause))
+		reconnect.Wait(ctx)
 	}
 }
 
@@ -39,12 +44,12 @@ func (f *Follower) follow(ctx context.Context) error {
 		return err
 	}
 	defer g.Close()
-	p, moment, err := g.readPlan(ctx, planPrefix)
+	p, snapshot, err := g.readPlan(ctx, planPrefix)
 	if err != nil {
 		return err
 	}
 	f.Log.Info("following etcd", "group", f.Group, "node", f.Node, "revision", p.current())
-	f.locked(func() { f.connection, f.plan, f.entriesChanged, f.heard = g, p, true, time.Now() })
+	f.locked(func() { f.connection, f.plan, f.entriesChanged, f.lastContact = g, p, true, time.Now() })
 	defer f.locked(func() { f.connection = nil })
 	signal(f.planChanged)
 
@@ -53,18 +58,18 @@ func (f *Follower) follow(ctx context.Context) error {
 	defer reporting.Wait()
 	defer end()
 	reporting.Go(func() { (&reporter{Follower: f, group: g}).run(session, ctx) })
-	return f.watch(session, g, p, moment)
+	return f.watch(session, g, p, snapshot)
 }
 
-// watch also polls the stamp. A watch is silent on a dead link, and after etcd is restored from a backup.
-func (f *Follower) watch(ctx context.Context, g *Group, p *plan, moment int64) error {
+// watch also polls the stamp key, because a watch stays silent on a dead link, and after etcd is restored from a backup.
+func (f *Follower) watch(ctx context.Context, g *Group, p *plan, snapshot int64) error {
 	// Watch blocks until a member answers, and the checks must go on meanwhile.
 	opened := make(chan etcd.WatchChan, 1)
 	go func() {
-		opened <- g.client.Watch(etcd.WithRequireLeader(ctx), g.key(planPrefix), etcd.WithPrefix(), etcd.WithRev(moment+1))
+		opened <- g.client.Watch(etcd.WithRequireLeader(ctx), g.key(planPrefix), etcd.WithPrefix(), etcd.WithRev(snapshot+1))
 	}()
 	var events etcd.WatchChan
-	check, behind := time.After(jitter(checkInterval)), false
+	check, behind := time.After(retry.Jitter(checkInterval)), false
 	for {
 		select {
 		case <-ctx.Done():
@@ -88,7 +93,7 @@ func (f *Follower) watch(ctx context.Context, g *Group, p *plan, moment int64) e
 				return errors.New("the watch has missed a change")
 			}
 			check, behind = time.After(checkInterval), stamped != p.stamped
-			f.locked(func() { f.heard = time.Now() })
+			f.locked(func() { f.lastContact = time.Now() })
 		}
 	}
 }
@@ -103,5 +108,5 @@ func (f *Follower) takeEvents(g *Group, events []*etcd.Event) {
 		f.plan.take(path, it)
 		f.entriesChanged = f.entriesChanged || strings.HasPrefix(path, entriesPrefix)
 	}
-	f.heard = time.Now()
+	f.lastContact = time.Now()
 }

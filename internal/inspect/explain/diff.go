@@ -36,7 +36,8 @@ type Diff struct {
 func NewDiff(old, changed *compiler.Program) (*Diff, error) {
 	d := &Diff{oldLabels: old.Labels, newLabels: changed.Labels, changes: map[[2]int]*Change{}}
 	var err error
-	if d.Replay, err = replay.New(old, replay.User); err == nil {
+	d.Replay, err = replay.New(old, replay.User)
+	if err == nil {
 		d.changed, err = replay.New(changed, replay.User)
 	}
 	return d, err

@@ -28,12 +28,15 @@ type Explanation struct {
 	missing  int // bytes that the snapshot length cut off
 	packet   headers.Packet
 	decision verdict.Label
-	// acted is what each rule that counted the packet did, by a label with no route and no verdict.
-	acted  map[verdict.Label]verdict.Verdict
+	// acted has the verdict of each rule that counted the packet.
+	acted  map[ruleID]verdict.Verdict
 	holds  truths
 	stages []stage
 	traces map[*policy.Patterns]*trace
 }
+
+// A ruleID names a rule, on whichever route. The profile is empty at the top level.
+type ruleID struct{ profile, rule string }
 
 // A stage is a list of rules or routes, as far as the packet came in it.
 type stage struct {
@@ -59,20 +62,20 @@ func Packet(p *policy.Policy, program *compiler.Program, file io.Reader, number 
 		return nil, err
 	}
 	defer r.Close()
-	e := &Explanation{policy: p, number: number, acted: map[verdict.Label]verdict.Verdict{}, traces: map[*policy.Patterns]*trace{}}
+	e := &Explanation{policy: p, number: number, acted: map[ruleID]verdict.Verdict{}, traces: map[*policy.Patterns]*trace{}}
 	before := make([]verdict.Tally, len(program.Labels))
 	err = r.Run(file, func(judged replay.Judged) error {
 		if judged.Number < number-1 {
 			return nil
 		}
-		tallies, err := r.Tallies()
+		counters, err := r.Counters()
 		if err != nil || judged.Number < number {
-			copy(before, tallies)
+			copy(before, counters.Tallies)
 			return err
 		}
-		for i, label := range program.Labels {
-			if label.Kind() == verdict.OfRule && tallies[i] != before[i] {
-				e.acted[verdict.Label{Profile: label.Profile, Rule: label.Rule}] = label.Verdict
+		for i, c := range counters.Rules() {
+			if c.Tally != before[i] {
+				e.acted[ruleID{c.Profile, c.Rule}] = c.Verdict
 			}
 		}
 		e.time, e.missing = judged.Packet.Time, judged.Packet.WireLength-len(judged.Packet.Data)
@@ -128,8 +131,9 @@ func (e *Explanation) retrace() error {
 
 func (e *Explanation) ruleSteps(profile string, rules []*policy.Rule) (steps []step, decided bool) {
 	for _, rule := range rules {
-		did := e.acted[verdict.Label{Profile: profile, Rule: rule.Name.Text}]
-		if steps = append(steps, step{rule.Name, rule.Match, rule, string(did)}); did.Final() {
+		did := e.acted[ruleID{profile, rule.Name.Text}]
+		steps = append(steps, step{rule.Name, rule.Match, rule, string(did)})
+		if did.Final() {
 			return steps, true
 		}
 	}

@@ -137,7 +137,8 @@ func (p *page) rows(data []byte, traces []*trace) {
 		for i := at; i < min(at+headers.DumpWidth, len(data)+1); i++ {
 			marks += markAt(traces, i)
 		}
-		if unmarked++; strings.TrimSpace(marks) != "" {
+		unmarked++
+		if strings.TrimSpace(marks) != "" {
 			unmarked = 0
 		}
 		switch {

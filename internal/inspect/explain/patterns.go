@@ -36,7 +36,8 @@ func (e *Explanation) traceOf(condition expr.Expr) *trace {
 	for i, pattern := range list.List {
 		t, err := pattern.Trace(e.packet.Payload())
 		if err == nil && (best == nil || t.Beats(best.Trace)) {
-			if best = (&trace{t, list.Lines[i]}); t.Matched {
+			best = (&trace{t, list.Lines[i]})
+			if t.Matched {
 				break
 			}
 		}

@@ -21,7 +21,8 @@ func probe(p *policy.Policy, matches []policy.Match, frame []byte) (truths, erro
 	for _, match := range matches {
 		expr.Walk(match.Expr, func(e expr.Expr) {
 			name := expr.Format(e)
-			if ruleOf[e] = name; !asked[name] {
+			ruleOf[e] = name
+			if !asked[name] {
 				asked[name] = true
 				derived.Rules = append(derived.Rules, &policy.Rule{Name: source.Snippet{Text: name}, Match: policy.Match{Expr: e}, Action: policy.Count})
 			}

@@ -83,7 +83,8 @@ func udpServices(packets []*packet) (services []service) {
 		if cmp.Or(len(peers[p.service.port])-len(peers[from]), from-p.service.port) < 0 {
 			continue
 		}
-		if counts[p.service]++; counts[p.service] == leastPackets {
+		counts[p.service]++
+		if counts[p.service] == leastPackets {
 			services = append(services, p.service)
 		}
 	}

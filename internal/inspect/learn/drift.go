@@ -25,7 +25,8 @@ func (h *history) add(before, after byte) {
 	h.pairs++
 	h.values[after]++
 	if after != before {
-		if h.changes++; after-before <= 8 {
+		h.changes++
+		if after-before <= 8 {
 			h.steps++
 		}
 	}

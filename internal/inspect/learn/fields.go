@@ -160,7 +160,8 @@ func payloadFields(d *drifts) (fields []*field) {
 		}
 		whole := ordered(payload.number(content, at, 1, 0xff, ""))
 		whole.offset, whole.whole = at, true
-		if fields = append(fields, whole); at < kindBytes {
+		fields = append(fields, whole)
+		if at < kindBytes {
 			low := payload.number(shape, at, 1, 0x0f, "")
 			low.offset = at
 			fields = append(fields, low)

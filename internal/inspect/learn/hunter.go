@@ -136,7 +136,8 @@ func (h *hunter) next(left []*packet, lastTier tier) (best candidate, found bool
 		return best, false, err
 	}
 	for limit := content; limit <= lastTier && !found; limit++ {
-		if best = h.best(limit); best.tests == nil {
+		best = h.best(limit)
+		if best.tests == nil {
 			continue
 		}
 		best = h.harden(h.polish(h.focus(best)))

@@ -1,15 +1,52 @@
 package learn
 
 import (
+	"bytes"
+	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/natefinch/atomic"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/source"
 )
+
+// AddToFile adds what was learned to the file of the policy p, as Into does, and returns the names of the new rules.
+// It replaces the file in one step, and only with a valid policy.
+func (r *Result) AddToFile(ctx context.Context, path string, p *policy.Policy, options policy.Options) (added []string, err error) {
+	old, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := source.Decode(path, string(old))
+	if err != nil {
+		return nil, err
+	}
+	text, added, err := r.Into(p, file.Text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if added == nil {
+		return nil, nil
+	}
+	if bytes.Contains(old, []byte("\r\n")) || bytes.Contains(old, []byte("\r\x00\n")) { // the second is UTF-16
+		text = strings.ReplaceAll(text, "\n", "\r\n")
+	}
+	if _, err := policy.Parse(ctx, path, []byte(text), options); err != nil {
+		return nil, fmt.Errorf("%s is unchanged, as the rules do not fit its layout: learn without --into, and paste them", path)
+	}
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return nil, err
+	}
+	return added, atomic.WriteFile(target, strings.NewReader(text))
+}
 
 // Into adds what was learned to the end of a policy's top-level rules, to monitor only. It takes the policy and its
 // text, with lines ending in LF, and returns the new text and the new rules' names. It skips a rule that is there already.

@@ -48,7 +48,8 @@ func findKinds(packets []*packet, depth int, trusted []int) []*kind {
 		bits := 0.0
 		for _, group := range groups {
 			row := append(slices.Clone(whole.row), slices.Repeat([]int{unknown}, max(0, at+1-len(whole.row)))...)
-			if row[at] = byteAt(group[0], at); row[at] == absent {
+			row[at] = byteAt(group[0], at)
+			if row[at] == absent {
 				row = row[:len(whole.row)]
 			}
 			for _, k := range findKinds(group, depth-1, row) {

@@ -42,7 +42,8 @@ func (g *grams) each(payload []byte, visit func(at int, slot uint64)) {
 	const caseBits = 0x2020202020202020
 	var window uint64
 	for at, b := range payload {
-		if window = window<<8 | uint64(b); at >= g.size-1 {
+		window = window<<8 | uint64(b)
+		if at >= g.size-1 {
 			visit(at+1-g.size, (window|caseBits)<<(64-8*g.size)>>(64-8*g.size)*0x9e3779b97f4a7c15>>40%gramSlots)
 		}
 	}

@@ -26,7 +26,8 @@ func poolTest(packets []*packet, short, long *grams) *test {
 				gram, copies, least = payload[at:][:long.size], n, usual
 			}
 		})
-		if left = left[1:]; gram == nil || int(copies) > 2*len(packets)/fewest {
+		left = left[1:]
+		if gram == nil || int(copies) > 2*len(packets)/fewest {
 			continue
 		}
 		has := func(p *packet) bool { return bytes.Contains(p.payload, gram) }

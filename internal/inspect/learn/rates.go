@@ -50,7 +50,8 @@ func sourceKey(address netip.Addr) (key uint64) {
 }
 
 func (m *meter) add(p *packet, at time.Time) {
-	if m.packets++; m.packets == 1 || at.Unix() != m.second {
+	m.packets++
+	if m.packets == 1 || at.Unix() != m.second {
 		m.second, m.seconds = at.Unix(), m.seconds+1
 	}
 	service := slotOf(p.service.key())

@@ -133,7 +133,8 @@ func (c class) holds(bytes []byte) bool {
 func (c class) longestRun(bytes []byte) (longest int) {
 	length := 0
 	for _, b := range bytes {
-		if length++; !c.members[b] {
+		length++
+		if !c.members[b] {
 			length = 0
 		}
 		longest = max(longest, length)

@@ -5,11 +5,13 @@
 package learn
 
 import (
+	"io"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
@@ -46,7 +48,8 @@ func newPacket(found headers.Packet) packet {
 	}
 	source, _ := found.Addresses()
 	sourcePort, port, hasPorts := found.Ports()
-	if p.sender = netip.AddrPortFrom(source, sourcePort); hasPorts {
+	p.sender = netip.AddrPortFrom(source, sourcePort)
+	if hasPorts {
 		p.service.port = int(port)
 	}
 	return p
@@ -76,6 +79,14 @@ func NewSample(view policy.Tunnels) *Sample {
 // Packets is the number that were offered.
 func (s *Sample) Packets() int { return s.seen }
 
+// AddCapture offers every packet of a capture. After an error, the sample has those before it.
+func (s *Sample) AddCapture(file io.Reader) error {
+	return capture.EachFrame(file, func(p capture.Packet, frame []byte) error {
+		s.Add(frame, p.Time)
+		return nil
+	})
+}
+
 // Add offers the capture's next Ethernet frame, which it does not keep.
 func (s *Sample) Add(frame []byte, at time.Time) {
 	if s.seen%runLength == 0 {
@@ -96,7 +107,10 @@ func (s *Sample) startRun(number int) {
 	slot := number
 	if number < maxRuns {
 		s.runs = append(s.runs, run{})
-	} else if slot = s.rng.IntN(number + 1); slot >= maxRuns {
+	} else {
+		slot = s.rng.IntN(number + 1)
+	}
+	if slot >= maxRuns {
 		s.filling = nil
 		return
 	}
@@ -151,7 +165,8 @@ func commonest[K comparable](packets []*packet, key func(*packet) K) (best K, co
 	counts := map[K]int{}
 	for _, p := range packets {
 		k := key(p)
-		if counts[k]++; counts[k] > count {
+		counts[k]++
+		if counts[k] > count {
 			best, count = k, counts[k]
 		}
 	}

@@ -84,8 +84,11 @@ func (r *Replay) Snapped() int64 { return r.snapped }
 // Interpreted is the number of frames that the Kernel engine left to the interpreter, as too short or too long.
 func (r *Replay) Interpreted() int64 { return r.judges.unfit }
 
-// Tallies returns the counters so far, indexed like the program's labels.
-func (r *Replay) Tallies() ([]verdict.Tally, error) { return r.judges.tallies() }
+// Counters returns the counts so far.
+func (r *Replay) Counters() (verdict.Reading, error) {
+	tallies, err := r.judges.tallies()
+	return verdict.Reading{Labels: r.labels, Tallies: tallies}, err
+}
 
 // Close unloads whatever is in the kernel.
 func (r *Replay) Close() {

@@ -90,7 +90,8 @@ func (r *Report) Write(w io.Writer, about About) error {
 			p.Totals = append(p.Totals, total{o.String(), all.packets[o], all.bytes[o]})
 		}
 	}
-	if p.Packets = all.packets.total(); p.Packets > 0 {
+	p.Packets = all.packets.total()
+	if p.Packets > 0 {
 		p.Charts = []chart{
 			r.chart("Packets a second", 1, func(s slot) split { return s.packets }),
 			r.chart("Bits a second", 8, func(s slot) split { return s.bytes }),

@@ -137,7 +137,8 @@ func (r *Report) sample(judged *replay.Judged, found *headers.Packet) {
 		rule = &ruleSamples{}
 		r.rules[judged.Counter] = rule
 	}
-	if rule.packets++; bits.OnesCount64(rule.packets) > 1 {
+	rule.packets++
+	if bits.OnesCount64(rule.packets) > 1 {
 		return
 	}
 	if len(rule.samples) == samplesPerRule {

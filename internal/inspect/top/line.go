@@ -63,7 +63,8 @@ func fit(text string, room int) string {
 
 func clip(text string, room int) string {
 	for at, r := range text {
-		if room -= runeCells(r); room < 0 {
+		room -= runeCells(r)
+		if room < 0 {
 			return text[:at]
 		}
 	}
@@ -93,7 +94,8 @@ func (l line) render(room int, color bool) string {
 	var b strings.Builder
 	for _, s := range l {
 		text := clip(s.text, room)
-		if room -= cells(s.text); color && s.style != plain {
+		room -= cells(s.text)
+		if color && s.style != plain {
 			text = "\x1b[" + string(s.style) + "m" + text + "\x1b[m"
 		}
 		b.WriteString(text)

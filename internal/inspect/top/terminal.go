@@ -73,7 +73,8 @@ func (t *Terminal) Draw(lines []string) error {
 	_, height := t.Size()
 	var frame strings.Builder
 	for row := range height {
-		if fmt.Fprintf(&frame, "\x1b[%d;1H\x1b[K", row+1); row < len(lines) {
+		fmt.Fprintf(&frame, "\x1b[%d;1H\x1b[K", row+1)
+		if row < len(lines) {
 			frame.WriteString(lines[row])
 		}
 	}

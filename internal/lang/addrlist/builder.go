@@ -33,7 +33,8 @@ func (b *Builder) Add(r netipx.IPRange) {
 
 // AddEntry adds a valid range that is written somewhere.
 func (b *Builder) AddEntry(r netipx.IPRange, at source.Snippet) {
-	if b.Add(r); b.Seen != nil {
+	b.Add(r)
+	if b.Seen != nil {
 		b.Seen(r, at)
 	}
 }

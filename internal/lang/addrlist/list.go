@@ -47,7 +47,8 @@ func Read(file *source.File, into *Builder, progress func(done, total int64)) (S
 			continue // inside a quoted cell
 		}
 		if err := r.line(line); err != nil {
-			if errs = append(errs, err); len(errs) == maxErrors {
+			errs = append(errs, err)
+			if len(errs) == maxErrors {
 				break
 			}
 		}
@@ -142,7 +143,8 @@ func (r *reader) commentLine(line source.Snippet) error {
 		return nil
 	}
 	var cut row
-	if cut.split(r.file, line.Extent().Start, ';'); column > 0 && cut.address == column {
+	cut.split(r.file, line.Extent().Start, ';')
+	if column > 0 && cut.address == column {
 		return line.Diagnose(source.Faultf(source.Span{End: 1}, "this `;` may start a comment, or follow an empty first cell").
 			WithHint(`start a comment with #, or write the empty cell as ""`))
 	}
@@ -272,7 +274,8 @@ func (r *reader) add(e entry, at source.Snippet) {
 	r.summary.Entries++
 	if e.doubt != certain {
 		doubt := &r.doubts[e.doubt]
-		if doubt.count++; doubt.count == 1 {
+		doubt.count++
+		if doubt.count == 1 {
 			doubt.first = at.Warn(e.warning(at.Text))
 		}
 	}

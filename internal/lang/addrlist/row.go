@@ -113,7 +113,8 @@ func (r *row) splitAny(file *source.File, line source.Snippet) {
 			continue
 		}
 		tried[c] = true
-		if r.split(file, start, c); r.address >= 0 {
+		r.split(file, start, c)
+		if r.address >= 0 {
 			return
 		}
 	}

@@ -86,7 +86,8 @@ func (p *parser) comparison() term {
 // arithmetic parses as far as the operators hold more tightly than the one on the left does.
 func (p *parser) arithmetic(held grip) operand {
 	start := p.peek().Start
-	if p.pending++; p.pending > MaxHeight+MaxNesting {
+	p.pending++
+	if p.pending > MaxHeight+MaxNesting {
 		fail(tooTall(p.peek().Span))
 	}
 	left := p.operand()

@@ -109,7 +109,8 @@ func (p *parser) written(at source.Span) string { return p.text[at.Start:at.End]
 
 // open takes an opening parenthesis or bracket.
 func (p *parser) open() token {
-	if p.nesting++; p.nesting > MaxNesting {
+	p.nesting++
+	if p.nesting > MaxNesting {
 		fail(source.Faultf(p.peek().Span, "the expression is nested more than %d deep", MaxNesting))
 	}
 	return p.take()

@@ -106,7 +106,8 @@ func (a *analysis) suspects(past []stretch) []*step {
 	var suspects []*step
 	for _, s := range past {
 		for taker := range s.takers(&a.solver) {
-			if suspects = append(suspects, taker); len(suspects) == maxSuspects {
+			suspects = append(suspects, taker)
+			if len(suspects) == maxSuspects {
 				return suspects
 			}
 		}

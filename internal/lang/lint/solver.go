@@ -111,7 +111,8 @@ func (s *solver) narrow(f field, values ranges) bool {
 
 // known reports whether l holds for all of the values still allowed, or for none.
 func (s *solver) known(l literal) answer {
-	if s.steps--; s.steps < 0 {
+	s.steps--
+	if s.steps < 0 {
 		return maybe
 	}
 	if l.connective == within {

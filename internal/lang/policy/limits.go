@@ -131,7 +131,8 @@ func (l *loader) rate(p pair, limit *Limit) bool {
 	limit.Tokens, _ = strconv.ParseFloat(parts[1], 64) // out of range, it is infinite
 	limit.Period, _ = duration.Parse("1" + parts[3])   // rateForm has checked the unit
 	highest := float64(maxPacketRate)
-	if limit.Bytes = parts[2] != ""; limit.Bytes {
+	limit.Bytes = parts[2] != ""
+	if limit.Bytes {
 		limit.Tokens, highest = limit.Tokens*bitsPerUnit[parts[2]]/8, maxByteRate
 	}
 	switch {

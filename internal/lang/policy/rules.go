@@ -57,7 +57,8 @@ func (l *loader) rules(p pair) []*Rule {
 		rule := &Rule{}
 		if name, given := f["name"]; given {
 			var ok bool
-			if rule.Name, ok = l.scalar(name, "counters and reports go by the name of a rule"); ok {
+			rule.Name, ok = l.scalar(name, "counters and reports go by the name of a rule")
+			if ok {
 				l.checkName(rule.Name, "rule")
 				l.claim(seen, rule.Name, "rule")
 			}
