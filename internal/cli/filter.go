@@ -11,17 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
-	"github.com/baleen-xdp/baleen/internal/compiler"
-	"github.com/baleen-xdp/baleen/internal/compiler/tcpdump"
-	"github.com/baleen-xdp/baleen/internal/kernel/testrun"
-)
-
-type filterEngine string
-
-const (
-	jitEngine    filterEngine = "jit"
-	interpEngine filterEngine = "interp"
-	kernelEngine filterEngine = "kernel"
+	"github.com/baleen-xdp/baleen/internal/inspect/pcapfilter"
 )
 
 // A filterJob is the filter command.
@@ -30,23 +20,15 @@ type filterJob struct {
 	source        filterSource
 	input, output string
 	count         bool
-	engine        filterEngine
+	engine        pcapfilter.Engine
 
-	matchers map[capture.LinkType]*linkMatcher
+	matchers map[capture.LinkType]*pcapfilter.Matcher
 	writer   *capture.Writer // nil without -w
 	matched  int64
-	unfit    int64 // packets that the kernel could not take
-}
-
-// A linkMatcher is the filter for one link type.
-type linkMatcher struct {
-	link   capture.LinkType
-	run    tcpdump.Runner
-	kernel *testrun.Program // nil with the other engines
 }
 
 func (a *app) filterCommand() *cobra.Command {
-	job := &filterJob{app: a, matchers: map[capture.LinkType]*linkMatcher{}}
+	job := &filterJob{app: a, matchers: map[capture.LinkType]*pcapfilter.Matcher{}}
 	command := &cobra.Command{
 		Use:   "filter -r CAPTURE [EXPRESSION...]",
 		Short: "Select packets from a pcap or pcapng file, as tcpdump does",
@@ -57,7 +39,7 @@ func (a *app) filterCommand() *cobra.Command {
 	flags.StringVarP(&job.input, "read", "r", "", "read packets from `FILE`")
 	flags.StringVarP(&job.output, "write", "w", "", "write the packets that match to `FILE`")
 	flags.BoolVar(&job.count, "count", false, "print only how many packets match")
-	flags.Var(oneOf(&job.engine, jitEngine, interpEngine, kernelEngine), "engine", "what runs the filter; kernel needs root, and attaches nothing")
+	flags.Var(oneOf(&job.engine, pcapfilter.JIT, pcapfilter.Interpreter, pcapfilter.Kernel), "engine", "what runs the filter; kernel needs root, and attaches nothing")
 	return command
 }
 
@@ -118,9 +100,7 @@ func (j *filterJob) inCapture(err error) error { return fmt.Errorf("%s: %w", inp
 
 func (j *filterJob) unload() {
 	for _, m := range j.matchers {
-		if m.kernel != nil {
-			m.kernel.Close()
-		}
+		m.Close()
 	}
 }
 
@@ -135,12 +115,16 @@ func (j *filterJob) filter(reader *capture.Reader) error {
 	if err != nil {
 		return err
 	}
-	err = j.selectAll(reader, matcher)
+	err = j.selectAll(reader, kind.Link, matcher)
 	if closeErr := closeOutput(); !errors.Is(err, closeErr) {
 		err = errors.Join(err, closeErr)
 	}
-	if j.unfit > 0 {
-		j.warn("%s cut short, or too short or too long for a test run in the kernel, and filtered in user space", counted(j.unfit, "packet"))
+	var unfit int64
+	for _, m := range j.matchers {
+		unfit += m.Unfit
+	}
+	if unfit > 0 {
+		j.warn("%s cut short, or too short or too long for a test run in the kernel, and filtered in user space", counted(unfit, "packet"))
 	}
 	if j.count {
 		j.printf("%s\n", counted(j.matched, "packet"))
@@ -176,26 +160,25 @@ func (j *filterJob) createOutput(kind capture.Packet) (closeOutput func() error,
 	}, nil
 }
 
-func (j *filterJob) selectAll(reader *capture.Reader, matcher *linkMatcher) error {
+func (j *filterJob) selectAll(reader *capture.Reader, link capture.LinkType, matcher *pcapfilter.Matcher) error {
 	var summarizer capture.Summarizer
 	onlyCounting := j.count && j.writer == nil
 	for {
-		if matcher.kernel == nil {
-			j.matched += reader.Skim(matcher.run, onlyCounting)
-		}
+		j.matched += matcher.Skim(reader, onlyCounting)
 		packet, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return j.inCapture(err)
 		}
-		if packet.Link != matcher.link {
-			if matcher, err = j.matcherFor(packet.Link); err != nil {
+		if packet.Link != link {
+			link = packet.Link
+			if matcher, err = j.matcherFor(link); err != nil {
 				return err
 			}
 		}
-		result, err := j.result(matcher, packet)
-		if result != 0 {
+		matches, err := matcher.Match(packet)
+		if matches {
 			j.matched++
 			if j.writer != nil {
 				err = j.writer.Write(packet)
@@ -209,21 +192,7 @@ func (j *filterJob) selectAll(reader *capture.Reader, matcher *linkMatcher) erro
 	}
 }
 
-func (j *filterJob) result(m *linkMatcher, packet capture.Packet) (uint32, error) {
-	if m.kernel != nil {
-		if packet.WireLength == len(packet.Data) && m.kernel.Fits(packet.Data) {
-			result, err := m.kernel.Run(packet.Data)
-			if err != nil {
-				return 0, fmt.Errorf("running the filter in the kernel: %w", err)
-			}
-			return result, nil
-		}
-		j.unfit++
-	}
-	return m.run(packet.Data, uint32(packet.WireLength)), nil
-}
-
-func (j *filterJob) matcherFor(link capture.LinkType) (*linkMatcher, error) {
+func (j *filterJob) matcherFor(link capture.LinkType) (*pcapfilter.Matcher, error) {
 	if m := j.matchers[link]; m != nil {
 		return m, nil
 	}
@@ -234,18 +203,9 @@ func (j *filterJob) matcherFor(link capture.LinkType) (*linkMatcher, error) {
 	if program.MatchesNothing() {
 		j.warn("the filter matches no packet of link type %s", link)
 	}
-	m := &linkMatcher{link: link, run: program.Interpreted()}
-	switch j.engine {
-	case jitEngine:
-		m.run = program.Native()
-	case kernelEngine:
-		spec, err := compiler.FilterXDP(program)
-		if err != nil {
-			return nil, err
-		}
-		if m.kernel, err = testrun.Load(spec); err != nil {
-			return nil, err
-		}
+	m, err := pcapfilter.New(program, j.engine)
+	if err != nil {
+		return nil, err
 	}
 	j.matchers[link] = m
 	return m, nil

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen/scanner"
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
+	"github.com/baleen-xdp/baleen/internal/inspect/scan"
 	"github.com/baleen-xdp/baleen/internal/regex"
 )
 
@@ -19,15 +19,7 @@ type scanJob struct {
 	engine replay.Engine
 	start  bool
 
-	matcher *regex.Matcher
-	kernel  kernelScanner // nil for the user engine
-	tooLong int           // files that the kernel could not be given
-}
-
-// A kernelScanner takes up to scanner.MaxTrial bytes.
-type kernelScanner interface {
-	Scan(data []byte) ([]regex.Event, error)
-	Close() error
+	scanner *scan.Scanner
 }
 
 func (a *app) scanCommand() *cobra.Command {
@@ -52,13 +44,10 @@ func (j *scanJob) run(args []string) error {
 	if err != nil {
 		return err
 	}
-	j.matcher = db.NewMatcher()
-	if j.engine == replay.Kernel {
-		if j.kernel, err = newKernelScanner(db); err != nil {
-			return err
-		}
-		defer func() { _ = j.kernel.Close() }()
+	if j.scanner, err = j.newScanner(db); err != nil {
+		return err
 	}
+	defer j.scanner.Close()
 	var unreadable []error
 	for _, path := range args[1:] {
 		j.progress.show("scanning "+inputName(path), 0, 0)
@@ -70,37 +59,29 @@ func (j *scanJob) run(args []string) error {
 			return failure
 		}
 	}
-	if j.tooLong > 0 {
-		j.warn("%s over the %d bytes that a test run in the kernel takes, and scanned in user space", counted(j.tooLong, "file"), scanner.MaxTrial)
+	if j.scanner.TooLong > 0 {
+		j.warn("%s over the %d bytes that a test run in the kernel takes, and scanned in user space", counted(j.scanner.TooLong, "file"), scan.MaxInKernel)
 	}
 	return errors.Join(unreadable...)
 }
 
-func (j *scanJob) scan(name string, data []byte) (err error) {
-	if j.kernel != nil {
-		if len(data) <= scanner.MaxTrial {
-			return j.scanInKernel(name, data)
-		}
-		j.tooLong++
+func (j *scanJob) newScanner(db *regex.Database) (*scan.Scanner, error) {
+	if j.engine == replay.Kernel {
+		return scan.InKernel(db)
 	}
-	j.matcher.Each(data, func(event regex.Event) bool {
-		err = j.print(name, event)
-		return err == nil
-	})
-	return err
+	return scan.InUserSpace(db), nil
 }
 
-func (j *scanJob) scanInKernel(name string, data []byte) error {
-	events, err := j.kernel.Scan(data)
+func (j *scanJob) scan(name string, data []byte) error {
+	var printErr error
+	err := j.scanner.Each(data, func(event regex.Event) bool {
+		printErr = j.print(name, event)
+		return printErr == nil
+	})
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	for _, event := range events {
-		if err := j.print(name, event); err != nil {
-			return err
-		}
-	}
-	return nil
+	return printErr
 }
 
 func (j *scanJob) print(name string, event regex.Event) error {

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
-	"github.com/baleen-xdp/baleen/internal/compiler/lower"
 	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
@@ -27,14 +26,14 @@ func (p *page) headers() {
 	if p.missing > 0 {
 		p.field("", "the capture lacks the last %d, which are judged as zeros", p.missing)
 	}
-	if found.Finding(lower.InTunnel) != 0 {
+	if found.InTunnel() {
 		p.field("Tunnel", "unwrapped: the rules see the inner packet")
 	}
-	if at := int(found.Finding(lower.FrameAt)); at+packet.EtherSize <= len(found.Frame) {
+	if at := found.EthernetAt(); at+packet.EtherSize <= len(found.Frame) {
 		ether := found.Frame[at:]
 		from, to := ether[packet.EtherSourceAt:][:packet.MACSize], ether[packet.EtherDestinationAt:][:packet.MACSize]
-		p.field("Ethernet", "%s > %s, type 0x%04x", net.HardwareAddr(from), net.HardwareAddr(to), found.Finding(lower.EtherType))
-		for tag := at + packet.EtherSize; tag+packet.VLANSize <= min(int(found.Finding(lower.TagsEnd)), len(found.Frame)); tag += packet.VLANSize {
+		p.field("Ethernet", "%s > %s, type 0x%04x", net.HardwareAddr(from), net.HardwareAddr(to), found.EtherType())
+		for tag := at + packet.EtherSize; tag+packet.VLANSize <= min(found.TagsEnd(), len(found.Frame)); tag += packet.VLANSize {
 			p.field("VLAN", "%d", be.Uint16(found.Frame[tag:])&packet.VLANIDMask)
 		}
 	}
@@ -97,7 +96,7 @@ func (p *page) dump() {
 		return
 	}
 	p.add(0, "\nHeaders")
-	p.rows(frame[:p.packet.Finding(lower.PayloadAt)], nil)
+	p.rows(p.packet.BeforePayload(), nil)
 	traces := p.marked()
 	var patterns []string
 	for _, t := range traces {
@@ -112,7 +111,7 @@ func (p *page) dump() {
 		p.add(0, "Payload, with ^^ under what fits and !! where it fails %s", names)
 	}
 	p.rows(payload, traces)
-	if trailer := frame[p.packet.Finding(lower.PayloadEnd):]; len(trailer) > 0 {
+	if trailer := p.packet.AfterPayload(); len(trailer) > 0 {
 		p.add(0, "Trailer")
 		p.rows(trailer, nil)
 	}

@@ -13,15 +13,15 @@ import (
 
 // A listing program reports every match. Its automata only owe patterns, and its machines write each end to a map.
 
-// MaxTrial is the longest data that a Trial takes: what the kernel's test run can present as one frame.
-const MaxTrial = 71 << 10
+// MaxTestRun is the longest data that a TestRun takes: what the kernel's test run can present as one frame.
+const MaxTestRun = 71 << 10
 
 const (
 	hitsMap = "baleen_hits"
 	// maxHits leaves room for all the hits of one machine, so a scan that fills the map can go on from the last.
 	maxHits = 1 << 17
-	// trialHeader is the size of what stands before the data in a frame. It begins with the frame's length.
-	trialHeader = 16
+	// testRunHeader is the size of what stands before the data in a frame. It begins with the frame's length.
+	testRunHeader = 16
 )
 
 // A hitRecord is an element of the map. Element 0 is different: it has the first machine to run, and the count of hits.
@@ -42,8 +42,8 @@ func newListing(db *regex.Database) (*ebpf.CollectionSpec, []offset, error) {
 	main := b.Main()
 	short := main.NewLabel()
 	main.Emit(
-		frameStart.load(r3, r1), frameEnd.load(r4, r1), asm.Mov.Reg(r0, r3), asm.Add.Imm(r0, trialHeader), asm.JGT.Reg(r0, r4, short),
-		asm.LoadMem(r3, r3, 0, asm.Word), asm.Mov.Imm(r2, trialHeader),
+		frameStart.load(r3, r1), frameEnd.load(r4, r1), asm.Mov.Reg(r0, r3), asm.Add.Imm(r0, testRunHeader), asm.JGT.Reg(r0, r4, short),
+		asm.LoadMem(r3, r3, 0, asm.Word), asm.Mov.Imm(r2, testRunHeader),
 	)
 	set.Call(main, 0)
 	main.Emit(asm.Return())

@@ -12,19 +12,19 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex"
 )
 
-// ErrTooLong is what a Trial returns for more than MaxTrial bytes.
+// ErrTooLong is what a TestRun returns for more than MaxTestRun bytes.
 var ErrTooLong = errors.New("too long for a test run in the kernel")
 
-// A Trial lists matches with a program in the kernel that is attached to nothing. It is not safe for concurrent use.
-type Trial struct {
+// A TestRun lists matches with a program in the kernel that is attached to nothing. It is not safe for concurrent use.
+type TestRun struct {
 	db       *regex.Database
 	machines []offset // by pattern, and rising
 	program  *ebpf.Program
 	hits     *ebpf.Map // nil if there are no patterns
 }
 
-// NewTrial loads the program for db.
-func NewTrial(db *regex.Database) (*Trial, error) {
+// NewTestRun loads the program for db.
+func NewTestRun(db *regex.Database) (*TestRun, error) {
 	spec, machines, err := newListing(db)
 	if err != nil {
 		return nil, err
@@ -34,18 +34,18 @@ func NewTrial(db *regex.Database) (*Trial, error) {
 		return nil, fmt.Errorf("loading the scanner: %w", err)
 	}
 	defer loaded.Close()
-	return &Trial{db, machines, loaded.DetachProgram(bpfasm.ProgramName), loaded.DetachMap(hitsMap)}, nil
+	return &TestRun{db, machines, loaded.DetachProgram(bpfasm.ProgramName), loaded.DetachMap(hitsMap)}, nil
 }
 
 // Close unloads the program.
-func (t *Trial) Close() error { return errors.Join(t.program.Close(), t.hits.Close()) }
+func (t *TestRun) Close() error { return errors.Join(t.program.Close(), t.hits.Close()) }
 
 // Scan returns every match in data. The kernel finds the ends; for flag L, their starts are traced here.
-func (t *Trial) Scan(data []byte) ([]regex.Event, error) {
-	if len(data) > MaxTrial {
+func (t *TestRun) Scan(data []byte) ([]regex.Event, error) {
+	if len(data) > MaxTestRun {
 		return nil, ErrTooLong
 	}
-	frame := append(make([]byte, trialHeader, trialHeader+len(data)), data...)
+	frame := append(make([]byte, testRunHeader, testRunHeader+len(data)), data...)
 	binary.LittleEndian.PutUint32(frame, uint32(len(frame)))
 	var hits []regex.Hit
 	for first := 0; first < len(t.machines); {
@@ -68,7 +68,7 @@ func (t *Trial) Scan(data []byte) ([]regex.Event, error) {
 	return t.db.Events(hits), nil
 }
 
-func (t *Trial) run(frame []byte, first offset) (records []hitRecord, full bool, err error) {
+func (t *TestRun) run(frame []byte, first offset) (records []hitRecord, full bool, err error) {
 	head := hitRecord{Machine: first}
 	if err := t.hits.Put(uint32(0), head); err != nil {
 		return nil, false, err
@@ -87,7 +87,7 @@ func (t *Trial) run(frame []byte, first offset) (records []hitRecord, full bool,
 	return records[1:], result != 0, nil
 }
 
-func (t *Trial) appendHits(hits []regex.Hit, pattern int, records []hitRecord, data []byte) []regex.Hit {
+func (t *TestRun) appendHits(hits []regex.Hit, pattern int, records []hitRecord, data []byte) []regex.Hit {
 	starts := map[int]int{}
 	if t.db.Reports[pattern].Backward != nil {
 		for _, hit := range t.db.AppendHits(nil, pattern, data) {

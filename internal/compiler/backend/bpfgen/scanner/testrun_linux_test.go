@@ -13,33 +13,33 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 )
 
-func newTrial(t *testing.T, db *regex.Database) *Trial {
+func newTestRun(t *testing.T, db *regex.Database) *TestRun {
 	t.Helper()
 	testbed.NeedRoot(t)
-	trial, err := NewTrial(db)
+	testRun, err := NewTestRun(db)
 	if err != nil {
 		t.Fatalf("%-20v", err)
 	}
 	t.Cleanup(func() {
-		if err := trial.Close(); err != nil {
+		if err := testRun.Close(); err != nil {
 			t.Error(err)
 		}
 	})
-	return trial
+	return testRun
 }
 
-func scanned(t *testing.T, trial *Trial, data []byte) []regex.Event {
+func scanned(t *testing.T, testRun *TestRun, data []byte) []regex.Event {
 	t.Helper()
-	events, err := trial.Scan(data)
+	events, err := testRun.Scan(data)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return events
 }
 
-func listsAll(t *testing.T, trial *Trial, data []byte) {
+func listsAll(t *testing.T, testRun *TestRun, data []byte) {
 	t.Helper()
-	if got, want := scanned(t, trial, data), regextest.LinearEvents(trial.db, data); !slices.Equal(got, want) {
+	if got, want := scanned(t, testRun, data), regextest.LinearEvents(testRun.db, data); !slices.Equal(got, want) {
 		t.Fatalf("on %.200q: got %.300s, want %.300s", data, fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
@@ -50,20 +50,20 @@ func TestKernelListsEveryMatch(t *testing.T) {
 	for range 20 {
 		lines = append(lines, regextest.LineWithOptions(rng))
 	}
-	trial := newTrial(t, regextest.Compile(t, lines...))
+	testRun := newTestRun(t, regextest.Compile(t, lines...))
 	for _, payload := range regextest.Payloads(rng, lines, 60) {
-		listsAll(t, trial, payload)
+		listsAll(t, testRun, payload)
 	}
 }
 
-func TestTrialGoesOnWhenItsMapIsFull(t *testing.T) {
-	trial := newTrial(t, regextest.Compile(t, `/a/`, `/aa/`, `/a*/V`, `/a$/`, `/a/H`))
-	listsAll(t, trial, bytes.Repeat([]byte{'a'}, MaxTrial))
-	listsAll(t, trial, bytes.Repeat([]byte{'a'}, maxHits/2))
-	if _, err := trial.Scan(make([]byte, MaxTrial+1)); !errors.Is(err, ErrTooLong) {
+func TestListingGoesOnWhenItsMapIsFull(t *testing.T) {
+	testRun := newTestRun(t, regextest.Compile(t, `/a/`, `/aa/`, `/a*/V`, `/a$/`, `/a/H`))
+	listsAll(t, testRun, bytes.Repeat([]byte{'a'}, MaxTestRun))
+	listsAll(t, testRun, bytes.Repeat([]byte{'a'}, maxHits/2))
+	if _, err := testRun.Scan(make([]byte, MaxTestRun+1)); !errors.Is(err, ErrTooLong) {
 		t.Errorf("got %v for too long a scan", err)
 	}
-	listsAll(t, newTrial(t, regextest.Compile(t)), []byte("a"))
+	listsAll(t, newTestRun(t, regextest.Compile(t)), []byte("a"))
 }
 
 // TestHyperscanSuite gives each pattern a database of its own for verdicts, and a shared one for events.
@@ -76,7 +76,7 @@ func TestHyperscanSuite(t *testing.T) {
 	h := load(t, tunedAllowance, dbs...)
 	for i, c := range cases {
 		for _, input := range c.Inputs {
-			if len(input.Data) <= MaxTrial && h.match(frame(i, nil, input.Data, nil)) != (input.Ends != nil) {
+			if len(input.Data) <= MaxTestRun && h.match(frame(i, nil, input.Data, nil)) != (input.Ends != nil) {
 				t.Errorf("%s on %.100q: the ends are %v", c.Line, input.Data, input.Ends)
 			}
 		}
@@ -86,13 +86,13 @@ func TestHyperscanSuite(t *testing.T) {
 		for _, c := range part {
 			lines = append(lines, c.Line)
 		}
-		trial := newTrial(t, regextest.Compile(t, lines...))
+		testRun := newTestRun(t, regextest.Compile(t, lines...))
 		for _, c := range part {
 			for _, input := range c.Inputs {
-				if len(input.Data) > MaxTrial {
+				if len(input.Data) > MaxTestRun {
 					continue
 				}
-				if got := regextest.Ends(scanned(t, trial, input.Data), c.ID); !slices.Equal(got, input.Ends) {
+				if got := regextest.Ends(scanned(t, testRun, input.Data), c.ID); !slices.Equal(got, input.Ends) {
 					t.Errorf("%s on %.100q: got %v, want %v", c.Line, input.Data, got, input.Ends)
 				}
 			}
@@ -106,15 +106,15 @@ func TestRealSignatures(t *testing.T) {
 	for _, name := range []string{"uap", "recog"} {
 		lines, inputs := regextest.Signatures(t, name)
 		db := regextest.Compile(t, lines...)
-		h, trial := load(t, tunedAllowance, db), newTrial(t, db)
+		h, testRun := load(t, tunedAllowance, db), newTestRun(t, db)
 		for _, payload := range regextest.Payloads(rng, lines, 20) {
 			h.agree(rng, 0, db, lines, payload)
 		}
 		for i, input := range inputs {
 			if i%50 == 0 {
-				listsAll(t, trial, input)
+				listsAll(t, testRun, input)
 			}
-			if verdict := db.NewMatcher().Match(input); h.match(frame(0, nil, input, nil)) != verdict || verdict != (scanned(t, trial, input) != nil) {
+			if verdict := db.NewMatcher().Match(input); h.match(frame(0, nil, input, nil)) != verdict || verdict != (scanned(t, testRun, input) != nil) {
 				t.Fatalf("%s: the engines differ on %q", name, input)
 			}
 		}
