@@ -77,7 +77,7 @@ type linkHeader struct {
 	sentTo    uint16
 }
 
-// rawHeader calls anything but IPv6 IPv4, so that a bad version makes a malformed packet.
+// rawHeader takes whatever is not IPv6 for IPv4, so that a bad version makes a malformed packet.
 func rawHeader(data []byte) linkHeader {
 	if len(data) > 0 && data[0]>>4 == 6 {
 		return linkHeader{etherType: packet.EtherIPv6}

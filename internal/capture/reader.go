@@ -142,7 +142,7 @@ func (r *Reader) tooLong(length uint32) error {
 	return r.corrupt("the next packet claims %d bytes, and the limit is %d", length, MaxPacket)
 }
 
-// otherFormats are what people have in hand when they think they have a capture that we read.
+// otherFormats are those that people mistake for pcap.
 var otherFormats = []struct{ magic, explanation string }{
 	{"\x28\xb5\x2f\xfd", "it is compressed with zstd; pipe it through zstdcat"},
 	{"\xfd7zX", "it is compressed with xz; pipe it through xzcat"},

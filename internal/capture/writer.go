@@ -23,7 +23,7 @@ type Writer struct {
 	expected Packet
 }
 
-// A link is what a file says once for all the packets of an interface.
+// A link is the properties that all the packets of an interface share.
 type link struct {
 	kind      LinkType
 	fcsLength uint8

@@ -24,3 +24,11 @@ func TestNotations(t *testing.T) {
 		}
 	}
 }
+
+func TestWidth(t *testing.T) {
+	for text, want := range map[string]int{"": 0, "eth0": 4, "日本": 4, "e\u0301": 1} {
+		if got := Width(text); got != want {
+			t.Errorf("%q takes %d cells, want %d", text, got, want)
+		}
+	}
+}

@@ -4,10 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
-
-	"golang.org/x/text/width"
 
 	"github.com/baleen-xdp/baleen/internal/escape"
 )
@@ -59,7 +56,7 @@ func (d *Diagnostic) Error() string {
 		marked = escape.Source(marked)
 		number := strconv.Itoa(d.Line)
 		fmt.Fprintf(&out, "\n  %s | %s", number, strings.TrimRight(before+marked+escape.Source(after), " "))
-		fmt.Fprintf(&out, "\n  %*s | %*s%s", len(number), "", cells(before), "", strings.Repeat("^", max(cells(marked), 1)))
+		fmt.Fprintf(&out, "\n  %*s | %*s%s", len(number), "", escape.Width(before), "", strings.Repeat("^", max(escape.Width(marked), 1)))
 	}
 	if d.Hint != "" {
 		out.WriteString("\n  hint: " + escape.Source(d.Hint))
@@ -67,7 +64,7 @@ func (d *Diagnostic) Error() string {
 	return out.String()
 }
 
-// String keeps the method of the embedded Position from standing for the whole.
+// String is Error. Without it, the embedded Position's method would print only the place.
 func (d *Diagnostic) String() string { return d.Error() }
 
 func firstRunes(text string, count int) string {
@@ -94,18 +91,3 @@ func lastRunes(text string, count int) string {
 
 // Abbreviate shortens text that a message quotes.
 func Abbreviate(text string) string { return firstRunes(text, windowMarked) }
-
-// cells is the width of printable text on a terminal.
-func cells(text string) int {
-	total := 0
-	for _, r := range text {
-		switch kind := width.LookupRune(r).Kind(); {
-		case unicode.In(r, unicode.Mn, unicode.Me):
-		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-			total += 2
-		default:
-			total++
-		}
-	}
-	return total
-}

@@ -22,7 +22,7 @@ func Faultf(at Span, format string, args ...any) *Fault {
 	return &Fault{Span: at, Message: fmt.Sprintf(format, args...)}
 }
 
-// WithHint adds the way out, and returns f.
+// WithHint adds how to fix it, and returns f.
 func (f *Fault) WithHint(format string, args ...any) *Fault {
 	f.Hint = fmt.Sprintf(format, args...)
 	return f

@@ -10,6 +10,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler/opt"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 // A Packet is a frame and what was found in it.
@@ -65,9 +66,9 @@ func (p *Packet) Protocol() (number uint8, ok bool) {
 func (p *Packet) Addresses() (source, destination netip.Addr) {
 	switch ip := p.IP(); p.IPVersion() {
 	case 4:
-		return netip.AddrFrom4([4]byte(ip[12:16])), netip.AddrFrom4([4]byte(ip[16:20]))
+		return packet.IPv4Addresses(ip)
 	case 6:
-		return netip.AddrFrom16([16]byte(ip[8:24])), netip.AddrFrom16([16]byte(ip[24:40]))
+		return packet.IPv6Addresses(ip)
 	}
 	return source, destination
 }

@@ -30,7 +30,7 @@ type Explanation struct {
 	decision verdict.Label
 	// acted has the verdict of each rule that counted the packet.
 	acted  map[ruleID]verdict.Verdict
-	holds  truths
+	holds  truthTable
 	stages []stage
 	traces map[*policy.Patterns]*trace
 }

@@ -95,8 +95,8 @@ func (e *Explanation) decisiveTraces(s step) (traces []*trace) {
 	return traces
 }
 
-// story says how far the pattern got, and what stopped it.
-func (t *trace) story(payload []byte) string {
+// describe says how far the pattern got, and what stopped it.
+func (t *trace) describe(payload []byte) string {
 	got := fmt.Sprintf("payload bytes %d to %d", t.Start, t.End-1)
 	switch t.End - t.Start {
 	case 1:

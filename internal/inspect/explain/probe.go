@@ -9,11 +9,11 @@ import (
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
-// truths says of each condition whether it holds for one frame.
-type truths map[expr.Expr]bool
+// truthTable says of each condition whether it holds for one frame.
+type truthTable map[expr.Expr]bool
 
 // probe asks the compiler about every condition in some matches, through a policy that has a count rule for each.
-func probe(p *policy.Policy, matches []policy.Match, frame []byte) (truths, error) {
+func probe(p *policy.Policy, matches []policy.Match, frame []byte) (truthTable, error) {
 	derived := *p
 	derived.Rules, derived.Routes, derived.Profiles, derived.Default = nil, nil, nil, policy.Default{}
 	ruleOf := map[expr.Expr]string{}
@@ -39,7 +39,7 @@ func probe(p *policy.Policy, matches []policy.Match, frame []byte) (truths, erro
 	for i, label := range program.Labels {
 		counted[label.Rule] = judge.Tallies()[i].Packets > 0
 	}
-	holds := truths{nil: true}
+	holds := truthTable{nil: true}
 	for e, rule := range ruleOf {
 		holds[e] = counted[rule]
 	}

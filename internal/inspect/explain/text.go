@@ -51,7 +51,7 @@ func (p *page) stage(st stage) {
 		return
 	}
 	p.add(0, "\n%s", st.title)
-	hidden := p.farMisses(st.steps)
+	hidden := p.hiddenMisses(st.steps)
 	for i, s := range st.steps {
 		if hidden[i] {
 			continue
@@ -66,8 +66,8 @@ func (p *page) stage(st stage) {
 	}
 }
 
-// farMisses are the steps that do not match, but for the few with the fewest failing parts and the most that hold.
-func (p *page) farMisses(steps []step) map[int]bool {
+// hiddenMisses are the steps that do not match, but for the few with the fewest failing parts and the most that hold.
+func (p *page) hiddenMisses(steps []step) map[int]bool {
 	type miss struct{ index, held, failed int }
 	var misses []miss
 	for i, s := range steps {
@@ -92,11 +92,11 @@ func (p *page) parts(depth int, match policy.Match, terms []expr.Expr, whole, ne
 	}
 	for _, term := range shown {
 		holds := p.holds[term]
-		p.add(depth, "%-3s %s", map[bool]string{true: "yes", false: "no"}[holds], p.clip(written(match, term)))
+		p.add(depth, "%-3s %s", map[bool]string{true: "yes", false: "no"}[holds], p.clip(spell(match, term)))
 		if holds || nearest {
 			p.trace(depth+2, term)
 		}
-		if inner := p.telling(term); len(inner) > 0 {
+		if inner := p.informativeTerms(term); len(inner) > 0 {
 			_, negated := term.(*expr.Not)
 			p.parts(depth+2, match, inner, holds != negated, nearest)
 		}
@@ -106,8 +106,8 @@ func (p *page) parts(depth int, match policy.Match, terms []expr.Expr, whole, ne
 	}
 }
 
-// telling returns the terms of a condition that say more than it does.
-func (p *page) telling(condition expr.Expr) []expr.Expr {
+// informativeTerms returns the terms of a condition that say more than it does.
+func (p *page) informativeTerms(condition expr.Expr) []expr.Expr {
 	plain := func(e expr.Expr) bool {
 		switch e.(type) {
 		case *expr.And, *expr.Or, *expr.Not, *expr.Regex, *expr.PatternSet:
@@ -128,12 +128,12 @@ func (p *page) telling(condition expr.Expr) []expr.Expr {
 	return nil
 }
 
-// written spells a condition out, as its text may lean on an earlier one's qualifiers. Comparisons keep their names and hex.
-func written(match policy.Match, e expr.Expr) string {
+// spell spells a condition out, as its text may lean on an earlier one's qualifiers. Comparisons keep their names and hex.
+func spell(match policy.Match, e expr.Expr) string {
 	join := func(terms []expr.Expr, word string) string {
 		texts := make([]string, len(terms))
 		for i, term := range terms {
-			texts[i] = written(match, term)
+			texts[i] = spell(match, term)
 			switch term.(type) {
 			case *expr.And, *expr.Or:
 				texts[i] = "(" + texts[i] + ")"
@@ -162,7 +162,7 @@ func (p *page) trace(depth int, condition expr.Expr) {
 	if _, named := condition.(*expr.PatternSet); named {
 		p.add(depth, "%s %s%s", map[bool]string{true: "pattern", false: "nearest"}[t.Matched], p.clip(t.pattern.Text), place(t.pattern))
 	}
-	p.add(depth, "%s", t.story(p.packet.Payload()))
+	p.add(depth, "%s", t.describe(p.packet.Payload()))
 }
 
 func (p *page) verdict() {

@@ -14,13 +14,13 @@ import (
 
 const (
 	maxServices = 32
-	// leastPackets is the fewest from which a service gets an allowlist.
-	leastPackets = 30
-	maxDepth     = 3
-	// mostHarm is the share of normal packets that a rule may drop.
-	mostHarm = 0.001
-	// leastRefused is the share of random payloads that an allowlist must keep out to be worth having.
-	leastRefused = 0.9
+	// minPackets is the fewest from which a service gets an allowlist.
+	minPackets = 30
+	maxDepth   = 3
+	// maxHarm is the share of normal packets that a rule may drop.
+	maxHarm = 0.001
+	// minRefused is the share of random payloads that an allowlist must keep out to be worth having.
+	minRefused = 0.9
 	// With fewer senders than this, a session id cannot be told from a constant.
 	enoughSenders = 5
 )
@@ -39,10 +39,10 @@ type Pattern struct{ Regex, Note string }
 // Allowlists returns an allowlist for each UDP service of normal traffic, or else a limit.
 func Allowlists(normal *Sample) (*Result, error) {
 	train, held := normal.split()
-	result := newResult(normal.view, train, held)
+	result := newResult(normal.unwrap, train, held)
 	for _, s := range udpServices(train) {
 		ofService := func(p *packet) bool { return p.service == s && p.payload != nil }
-		list, err := learnAllowlist(s, keep(train, ofService), keep(held, ofService))
+		list, err := learnAllowlist(s, filter(train, ofService), filter(held, ofService))
 		if err != nil {
 			return nil, err
 		}
@@ -54,7 +54,7 @@ func Allowlists(normal *Sample) (*Result, error) {
 		}
 	}
 	if len(result.Allowlists)+len(result.Rules) == 0 {
-		result.Notes = append(result.Notes, fmt.Sprintf("No UDP service has %d packets to learn from.", leastPackets))
+		result.Notes = append(result.Notes, fmt.Sprintf("No UDP service has %d packets to learn from.", minPackets))
 	}
 	if len(result.Allowlists) > 0 && !slices.ContainsFunc(slices.Concat(train, held), func(p *packet) bool { return p.Fragment() }) {
 		result.Rules = append(result.Rules, &Rule{Name: "fragments", Match: "udp and fragment",
@@ -72,7 +72,7 @@ func udpServices(packets []*packet) (services []service) {
 		}
 		peers[port][peer] = true
 	}
-	packets = keep(packets, func(p *packet) bool { return p.service.protocol == wire.ProtoUDP && p.payload != nil })
+	packets = filter(packets, func(p *packet) bool { return p.service.protocol == wire.ProtoUDP && p.payload != nil })
 	for _, p := range packets {
 		_, destination := p.Addresses()
 		meet(p.service.port, p.sender)
@@ -84,7 +84,7 @@ func udpServices(packets []*packet) (services []service) {
 			continue
 		}
 		counts[p.service]++
-		if counts[p.service] == leastPackets {
+		if counts[p.service] == minPackets {
 			services = append(services, p.service)
 		}
 	}
@@ -95,7 +95,7 @@ func udpServices(packets []*packet) (services []service) {
 // learnAllowlist returns the most exact list that spares the packets held back, or nil if none is of use.
 func learnAllowlist(s service, train, held []*packet) (*Allowlist, error) {
 	const mostStudied = 6000
-	if len(train) < leastPackets {
+	if len(train) < minPackets {
 		return nil, nil
 	}
 	for depth := maxDepth; depth >= 0; depth-- {
@@ -114,10 +114,10 @@ func learnAllowlist(s service, train, held []*packet) (*Allowlist, error) {
 		}
 		list.matcher = db.NewMatcher()
 		all := slices.Concat(train, held)
-		if share(len(keep(all, list.refuses)), len(all)) > mostHarm/2 || share(len(keep(held, list.refuses)), len(held)) > mostHarm {
+		if share(len(filter(all, list.refuses)), len(all)) > maxHarm/2 || share(len(filter(held, list.refuses)), len(held)) > maxHarm {
 			continue
 		}
-		if noise := noiseLike(train); share(len(keep(noise, list.refuses)), len(noise)) < leastRefused {
+		if noise := noiseLike(train); share(len(filter(noise, list.refuses)), len(noise)) < minRefused {
 			return nil, nil
 		}
 		if sources := countSources(train); sources < enoughSenders {

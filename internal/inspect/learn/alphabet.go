@@ -9,7 +9,7 @@ import (
 // alphabetTest returns a test for filler that is drawn from only some of the bytes, or nil.
 func alphabetTest(packets []*packet) *test {
 	const wantedBits = 20
-	packets = thin(packets, 400)
+	packets = subsample(packets, 400)
 	c, size := alphabetOf(packets)
 	if size == 0 {
 		return nil
@@ -17,9 +17,9 @@ func alphabetTest(packets []*packet) *test {
 	length := int(math.Ceil(wantedBits / math.Log2(256/float64(size))))
 	var best *test
 	most := len(packets) / 20
-	for at := range watched {
+	for at := range studiedBytes {
 		holds := func(p *packet) bool { return len(p.payload) >= at+length && c.holds(p.payload[at:at+length]) }
-		if count := len(keep(packets, holds)); count > most {
+		if count := len(filter(packets, holds)); count > most {
 			text := "^" + repeat(anyByte, at, at) + repeat(c.atom, length, length)
 			best, most = &test{text: payloadMatches(text, "s"), tier: shape, holds: holds}, count
 		}
@@ -32,7 +32,7 @@ func alphabetOf(packets []*packet) (c class, size int) {
 	const header, largest, leastGap, mostRanges = 8, 160, 3, 16
 	var counts [256]int
 	for _, p := range packets {
-		for _, b := range p.payload[min(header, len(p.payload)):min(watched, len(p.payload))] {
+		for _, b := range p.payload[min(header, len(p.payload)):min(studiedBytes, len(p.payload))] {
 			counts[b]++
 		}
 	}

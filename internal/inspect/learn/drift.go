@@ -2,18 +2,18 @@ package learn
 
 import "net/netip"
 
-// watched is how many bytes at the start of a payload are studied one by one.
-const watched = 64
+// studiedBytes is how many bytes at the start of a payload are studied one by one.
+const studiedBytes = 64
 
 // A drift says why a byte that seems steady in a sample will not stay so. It is empty for one that will.
 type drift string
 
 const (
-	counts  drift = "a counter or a timestamp"
-	session drift = "a session id"
+	counter   drift = "a counter or a timestamp"
+	sessionID drift = "a session id"
 )
 
-type drifts [watched]drift
+type drifts [studiedBytes]drift
 
 // A history is how one byte changes from packet to packet.
 type history struct {
@@ -52,12 +52,12 @@ func (h *history) climbs() bool {
 
 // findDrifts studies packets of one kind, in the order in which they were sent.
 func findDrifts(packets []*packet) (d drifts) {
-	var overall, bySender [watched]history
+	var overall, bySender [studiedBytes]history
 	last := map[netip.AddrPort][]byte{}
 	var previous []byte
 	for _, p := range packets {
 		own := last[p.sender]
-		for at, b := range p.payload[:min(len(p.payload), watched)] {
+		for at, b := range p.payload[:min(len(p.payload), studiedBytes)] {
 			if at < len(previous) {
 				overall[at].add(previous[at], b)
 			}
@@ -70,9 +70,9 @@ func findDrifts(packets []*packet) (d drifts) {
 	for at := range d {
 		switch own := &bySender[at]; {
 		case own.climbs() || overall[at].climbs() && (own.changes > 0 || own.pairs < 20):
-			d[at] = counts
+			d[at] = counter
 		case own.pairs >= 20 && own.changes <= own.pairs/50 && own.chance() > 0.4:
-			d[at] = session
+			d[at] = sessionID
 		}
 	}
 	d.carry(&overall, &bySender)
@@ -81,29 +81,29 @@ func findDrifts(packets []*packet) (d drifts) {
 
 // carry marks the steady bytes into which a counter of up to 32 bits would carry. They are on the side away from its
 // fastest byte or, if it shows only one, on a side where there are zeros.
-func (d *drifts) carry(overall, bySender *[watched]history) {
+func (d *drifts) carry(overall, bySender *[studiedBytes]history) {
 	const width = 4
 	changes := func(at int) int { return overall[at].changes + bySender[at].changes }
 	moving := func(at int) bool {
-		return at >= 0 && at < watched && 2*overall[at].changes > overall[at].pairs && overall[at].chance() > 0.9
+		return at >= 0 && at < studiedBytes && 2*overall[at].changes > overall[at].pairs && overall[at].chance() > 0.9
 	}
 	found := *d
-	for low := 0; low < watched; low++ {
-		if found[low] != counts {
+	for low := 0; low < studiedBytes; low++ {
+		if found[low] != counter {
 			continue
 		}
 		high := low
-		for high+1 < watched && found[high+1] == counts {
+		for high+1 < studiedBytes && found[high+1] == counter {
 			high++
 		}
 		// The lowest byte of a quick clock looks random.
 		left, right := changes(low) < changes(high) || moving(high+1) && !moving(high), changes(low) > changes(high) || moving(low-1) && !moving(low)
 		zero := func(at int) bool { return overall[at].values[0] > 0 }
 		for at := low - 1; at >= 0 && high-at < width && overall[at].steady() && (left || !right && zero(at)); at-- {
-			d[at] = counts
+			d[at] = counter
 		}
-		for at := high + 1; at < watched && at-low < width && overall[at].steady() && (right || !left && zero(at)); at++ {
-			d[at] = counts
+		for at := high + 1; at < studiedBytes && at-low < width && overall[at].steady() && (right || !left && zero(at)); at++ {
+			d[at] = counter
 		}
 		low = high
 	}

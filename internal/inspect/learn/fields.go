@@ -8,7 +8,7 @@ import (
 	wire "github.com/baleen-xdp/baleen/internal/packet"
 )
 
-// A tier says how willingly a rule uses a test. A later tier is tried only if the earlier ones do not do the job.
+// A tier ranks tests by how robust they are. A later tier is tried only if the earlier ones do not do the job.
 type tier int
 
 const (
@@ -154,7 +154,7 @@ func headerFields() []*field {
 // payloadFields are the first bytes and their low halves, but for those that drift in normal traffic.
 func payloadFields(d *drifts) (fields []*field) {
 	payload := layer{"payload", func(p *packet) []byte { return p.payload }}
-	for at := range watched {
+	for at := range studiedBytes {
 		if d[at] != "" {
 			continue
 		}
@@ -202,7 +202,7 @@ func (t *test) isByte() bool { return t.field != nil && t.field.whole && t.low =
 // sourceTests returns tests for the networks from which many of the packets come.
 func sourceTests(packets []*packet) (tests []*test) {
 	for _, lengths := range [][2]int{{16, 32}, {24, 48}, {32, 64}} {
-		network, count := commonest(packets, func(p *packet) netip.Prefix {
+		network, count := mostCommon(packets, func(p *packet) netip.Prefix {
 			prefix, _ := p.sender.Addr().Prefix(lengths[p.sender.Addr().BitLen()/128])
 			return prefix
 		})

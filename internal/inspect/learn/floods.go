@@ -23,12 +23,12 @@ func Floods(normal, attack *Sample) (*Result, error) {
 		normalTrain, normalHeld = normal.split()
 		lastTier = tiers - 1
 	}
-	h := newHunter(normalTrain, len(attackTrain))
+	finder := newFloodFinder(normalTrain, len(attackTrain))
 	var result *Result
 	var missed []*packet
 	for range attempts {
-		result = newResult(attack.view, normalTrain, normalHeld)
-		err := h.hunt(result, attackTrain, lastTier)
+		result = newResult(attack.unwrap, normalTrain, normalHeld)
+		err := finder.addRules(result, attackTrain, lastTier)
 		var harmed []*packet
 		if err == nil {
 			missed, harmed, err = result.scoreRules(attackHeld, normalHeld, normal != nil)
@@ -36,12 +36,12 @@ func Floods(normal, attack *Sample) (*Result, error) {
 		if err != nil {
 			return nil, err
 		}
-		// A few that the search had not seen are worth another. They no longer count as held back.
-		if len(harmed) == 0 || share(len(harmed), len(normalHeld)) > 5*mostHarm {
+		// If a rule harmed only a few held-back packets, search again and spare them. They then count in no score.
+		if len(harmed) == 0 || share(len(harmed), len(normalHeld)) > 5*maxHarm {
 			break
 		}
-		h.spared = append(h.spared, harmed...)
-		normalHeld = keep(normalHeld, func(p *packet) bool { return !slices.Contains(harmed, p) })
+		finder.mustSpare = append(finder.mustSpare, harmed...)
+		normalHeld = filter(normalHeld, func(p *packet) bool { return !slices.Contains(harmed, p) })
 	}
 	if normal == nil {
 		result.Notes = append(result.Notes, "With no normal capture, these rules only describe what is common in this one, real clients included. So they only monitor.")
@@ -81,6 +81,6 @@ func (r *Result) proposeForRest(missed []*packet, missedShare float64, normal, a
 	if len(r.Rules) > 0 {
 		why = "Nothing in the packets separates the rest of the attack from normal traffic."
 	}
-	target, _ := commonest(missed, func(p *packet) service { return p.service })
+	target, _ := mostCommon(missed, func(p *packet) service { return p.service })
 	r.Rules = append(r.Rules, proposeLimit(target, &normal.meter, &attack.meter, why))
 }

@@ -93,7 +93,7 @@ func describe(packets []*packet, trusted []int) *kind {
 		k.least, k.most = min(k.least, len(p.payload)), max(k.most, len(p.payload))
 	}
 	often := len(packets) >= oftenSeen
-	for at := range min(k.least, watched) {
+	for at := range min(k.least, studiedBytes) {
 		b := byteAt(packets[0], at)
 		steady := !slices.ContainsFunc(packets, func(p *packet) bool { return byteAt(p, at) != b })
 		// Past the first few, a steady zero is more likely the top of a number, or a field that is seldom used.
@@ -164,9 +164,9 @@ func (k *kind) note() string {
 		note += "; seldom seen, so its length is widened"
 	}
 	var open []string
-	for at := 0; at < watched; at++ {
+	for at := 0; at < studiedBytes; at++ {
 		from := at
-		for at+1 < watched && k.drifts[at+1] == k.drifts[from] {
+		for at+1 < studiedBytes && k.drifts[at+1] == k.drifts[from] {
 			at++
 		}
 		if k.drifts[from] != "" {

@@ -129,7 +129,7 @@ func dropShare(t *testing.T, text string, next maker) float64 {
 
 func wantSeparated(t *testing.T, text string, normal, flood maker) {
 	t.Helper()
-	if caught, harmed := dropShare(t, text, flood), dropShare(t, text, normal); caught < 0.99 || harmed > mostHarm {
+	if caught, harmed := dropShare(t, text, flood), dropShare(t, text, normal); caught < 0.99 || harmed > maxHarm {
 		t.Errorf("on fresh traffic it catches %.4f and harms %.4f", caught, harmed)
 	}
 	t.Log("\n" + text)
@@ -318,7 +318,7 @@ func TestAllowlists(t *testing.T) {
 
 	text = allowlists(t, w.sessions(0))
 	wantSeparated(t, text, w.sessions(300), noise)
-	if !strings.Contains(text, string(session)) || !strings.Contains(text, string(counts)) {
+	if !strings.Contains(text, string(sessionID)) || !strings.Contains(text, string(counter)) {
 		t.Error("it does not name what it left open")
 	}
 

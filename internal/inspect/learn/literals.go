@@ -22,7 +22,7 @@ var gramSizes = [...]int{usualGrams: 4, longGrams: 8, 3}
 
 const usualGrams, longGrams = 0, 1
 
-// grams counts in how many payloads each gram stands, ignoring letter case. Grams that share a slot add up.
+// grams counts how many payloads hold each n-gram, ignoring letter case. Grams that share a slot add up.
 type grams struct {
 	size     int
 	slots    []gramSlot
@@ -54,7 +54,7 @@ func withinBudget(packets []*packet) []*packet {
 	for _, p := range packets {
 		total += len(p.payload)
 	}
-	return thin(packets, max(1, int(int64(len(packets))*gramBudget/int64(total))))
+	return subsample(packets, max(1, int(int64(len(packets))*gramBudget/int64(total))))
 }
 
 func countGrams(packets []*packet, size int) *grams {
@@ -77,7 +77,7 @@ func lower(text []byte) []byte {
 	return lowered
 }
 
-// literalTests returns tests for strings that float in many of the packets, and in far fewer normal ones.
+// literalTests returns tests for strings that are at any offset in many of the packets, and in far fewer normal ones.
 func literalTests(packets []*packet, normal *grams) (tests []*test) {
 	const leastShare, leastRatio = 0.01, 10
 	packets = withinBudget(packets)
@@ -85,7 +85,7 @@ func literalTests(packets []*packet, normal *grams) (tests []*test) {
 	for range maxLiterals {
 		var seed []byte
 		best := leastShare
-		for _, p := range thin(packets, 200) {
+		for _, p := range subsample(packets, 200) {
 			counted.each(p.payload, func(at int, slot uint64) {
 				if s := counted.share(slot); s > best && s > leastRatio*normal.share(slot) {
 					seed, best = p.payload[at:at+normal.size], s
@@ -112,7 +112,7 @@ type occurrence struct {
 func extend(packets []*packet, seed []byte) (literal []byte, caseless bool) {
 	const enough = 300
 	var found []occurrence
-	for _, p := range thin(packets, 10*enough) {
+	for _, p := range subsample(packets, 10*enough) {
 		if lowered := lower(p.payload); len(found) < enough && bytes.Contains(lowered, seed) {
 			found = append(found, occurrence{p.payload, lowered, bytes.Index(lowered, seed)})
 		}
@@ -159,15 +159,15 @@ func literalTest(literal []byte, caseless bool) *test {
 // endingTest returns a test for the bytes with which many of the packets end, or nil.
 func endingTest(packets []*packet) *test {
 	const shortest = 2
-	packets = keep(packets, func(p *packet) bool { return len(p.payload) >= shortest })
-	last, count := commonest(packets, func(p *packet) uint16 { return binary.BigEndian.Uint16(p.payload[len(p.payload)-shortest:]) })
-	if count < leastCovered {
+	packets = filter(packets, func(p *packet) bool { return len(p.payload) >= shortest })
+	last, count := mostCommon(packets, func(p *packet) uint16 { return binary.BigEndian.Uint16(p.payload[len(p.payload)-shortest:]) })
+	if count < minCovered {
 		return nil
 	}
 	ending := binary.BigEndian.AppendUint16(nil, last)
 	ends := func(p *packet) bool { return bytes.HasSuffix(p.payload, ending) }
-	for packets = keep(packets, ends); len(ending) < maxLiteral/2; {
-		before, count := commonest(packets, func(p *packet) int {
+	for packets = filter(packets, ends); len(ending) < maxLiteral/2; {
+		before, count := mostCommon(packets, func(p *packet) int {
 			if at := len(p.payload) - len(ending) - 1; at >= 0 {
 				return int(p.payload[at])
 			}

@@ -10,8 +10,8 @@ import (
 const (
 	motifReach    = 24 // on each side of its seed
 	maxMotifBytes = 8
-	// deepest is how far from either end of a payload a seed is looked for.
-	deepest = 512
+	// maxSeedDepth is how far from either end of a payload a seed is looked for.
+	maxSeedDepth = 512
 	// A seed must be in this share of the packets, and so many times rarer in normal ones.
 	leastSeedShare = 0.05
 	leastSeedRatio = 5
@@ -19,7 +19,7 @@ const (
 
 // motifTests returns tests for bytes at a fixed distance from the start, from the end, or from each other. Any may be nil.
 func motifTests(attack, normal []*packet) []*test {
-	attack, normal = thin(withinBudget(attack), 1000), thin(normal, 1000)
+	attack, normal = subsample(withinBudget(attack), 1000), subsample(normal, 1000)
 	return []*test{placedMotif(attack, normal, false), placedMotif(attack, normal, true), floatingMotif(attack, normal)}
 }
 
@@ -81,12 +81,12 @@ func hasRowAt(payload []byte, at int, row []int) bool {
 
 func placedMotif(attack, normal []*packet, fromEnd bool) *test {
 	const leastBytes = 2
-	nearest, place := watched, func(_ []byte, depth int) int { return depth }
+	nearest, place := studiedBytes, func(_ []byte, depth int) int { return depth }
 	if fromEnd {
 		nearest, place = 0, func(payload []byte, depth int) int { return len(payload) - 1 - depth }
 	}
-	key, found := bestSeed(attack, normal, deepest<<8, func(payload []byte, visit func(int)) {
-		for depth := nearest; depth < min(len(payload), deepest); depth++ {
+	key, found := bestSeed(attack, normal, maxSeedDepth<<8, func(payload []byte, visit func(int)) {
+		for depth := nearest; depth < min(len(payload), maxSeedDepth); depth++ {
 			visit(depth<<8 | int(payload[place(payload, depth)]))
 		}
 	})

@@ -22,7 +22,7 @@ func poolTest(packets []*packet, short, long *grams) *test {
 			if n < copies || long.slots[slot].payloads > 0 {
 				return
 			}
-			if usual := short.commonestShare(payload[at:][:long.size]); usual < least || usual < rare && n > 2*copies {
+			if usual := short.largestShare(payload[at:][:long.size]); usual < least || usual < rare && n > 2*copies {
 				gram, copies, least = payload[at:][:long.size], n, usual
 			}
 		})
@@ -31,8 +31,8 @@ func poolTest(packets []*packet, short, long *grams) *test {
 			continue
 		}
 		has := func(p *packet) bool { return bytes.Contains(p.payload, gram) }
-		if countSources(keep(left, has)) >= leastSources-1 {
-			pool, left = append(pool, join(literalAtoms(gram))), keep(left, func(p *packet) bool { return !has(p) })
+		if countSources(filter(left, has)) >= leastSources-1 {
+			pool, left = append(pool, join(literalAtoms(gram))), filter(left, func(p *packet) bool { return !has(p) })
 		}
 	}
 	if len(pool) < fewest {
@@ -42,8 +42,8 @@ func poolTest(packets []*packet, short, long *grams) *test {
 	return regexTest(strings.Join(pool, "|"), shape)
 }
 
-// commonestShare returns the largest share of payloads that have one of the grams of some text.
-func (g *grams) commonestShare(text []byte) (largest float64) {
+// largestShare returns the largest share of payloads that have one of the grams of some text.
+func (g *grams) largestShare(text []byte) (largest float64) {
 	g.each(text, func(_ int, slot uint64) { largest = max(largest, g.share(slot)) })
 	return largest
 }

@@ -8,15 +8,15 @@ import (
 // fillTests returns tests for payloads that repeat a few bytes, which differ from packet to packet.
 func fillTests(packets []*packet) (tests []*test) {
 	const size = 4
-	packets = thin(packets, 400)
+	packets = subsample(packets, 400)
 	for _, period := range []int{1, 2, 3, 4, 8} {
 		var best *test
 		most := len(packets) / 20
-		for at := range watched {
+		for at := range studiedBytes {
 			holds := func(p *packet) bool {
 				return len(p.payload) >= at+period+size && bytes.Equal(p.payload[at:][:size], p.payload[at+period:][:size])
 			}
-			if count := len(keep(packets, holds)); count > most {
+			if count := len(filter(packets, holds)); count > most {
 				best, most = &test{text: fmt.Sprintf("payload[%d:%d] = payload[%d:%[2]d]", at, size, at+period), tier: shape, holds: holds}, count
 			}
 		}
@@ -53,17 +53,17 @@ func lengthClaims(at int) []lengthClaim {
 	}
 }
 
-// wrongLengthTest returns a test for payloads that lie about their length, if a service's normal ones state it; or nil.
+// wrongLengthTest returns a test for payloads that misstate their length. It is nil unless normal ones state theirs.
 func wrongLengthTest(normal []*packet) *test {
-	normal = thin(normal, 2000)
-	if _, count := commonest(normal, lengthField.read); len(normal) < oftenSeen || 2*count > len(normal) {
+	normal = subsample(normal, 2000)
+	if _, count := mostCommon(normal, lengthField.read); len(normal) < oftenSeen || 2*count > len(normal) {
 		return nil // where the length hardly varies, any constant seems to state it
 	}
 	for at := range kindBytes {
 		for _, claim := range lengthClaims(at) {
 			unclaimed := func(p *packet) int { return len(p.payload) - claim.read(p.payload) }
-			rest, count := commonest(normal, unclaimed)
-			if rest < 0 || share(count, len(normal)) < allOf {
+			rest, count := mostCommon(normal, unclaimed)
+			if rest < 0 || share(count, len(normal)) < allButStrays {
 				continue
 			}
 			text := claim.text

@@ -28,8 +28,8 @@ type Rule struct {
 	expected float64
 }
 
-func newResult(view policy.Tunnels, normal ...[]*packet) *Result {
-	return &Result{Unwrap: view, JudgeMalformed: slices.ContainsFunc(slices.Concat(normal...), func(p *packet) bool { return p.Malformed() })}
+func newResult(unwrap policy.Tunnels, normal ...[]*packet) *Result {
+	return &Result{Unwrap: unwrap, JudgeMalformed: slices.ContainsFunc(slices.Concat(normal...), func(p *packet) bool { return p.Malformed() })}
 }
 
 func comment(notes []string, indent string) (text string) {

@@ -16,13 +16,13 @@ import (
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
 
-// A sample is made of runs of neighbouring packets, in which counters can be seen to count.
+// A sample is made of runs of consecutive packets, so that a counter in their payloads can be seen to rise.
 const (
 	runLength = 8
 	maxRuns   = 2048
 	// maxFrame leaves out longer frames, which are merged segments, and so bounds a sample's memory.
 	maxFrame = 9216
-	// heldBackEvery is the share of a sample, in stretches of time, that only scoring sees.
+	// A sample is cut into stretches of time, and one in heldBackEvery is held back for scoring.
 	heldBackEvery = 4
 	stretches     = 40
 )
@@ -62,7 +62,7 @@ type run struct {
 
 // A Sample stands for a capture of any length.
 type Sample struct {
-	view      policy.Tunnels
+	unwrap    policy.Tunnels
 	dissector *headers.Dissector
 	rng       *rand.Rand
 	runs      []run
@@ -72,8 +72,8 @@ type Sample struct {
 }
 
 // NewSample returns an empty sample, which sees into the given tunnels.
-func NewSample(view policy.Tunnels) *Sample {
-	return &Sample{view: view, dissector: headers.NewDissector(&policy.Policy{Unwrap: view}), rng: rand.New(rand.NewPCG(1, 2)), runs: make([]run, 0, maxRuns)}
+func NewSample(unwrap policy.Tunnels) *Sample {
+	return &Sample{unwrap: unwrap, dissector: headers.NewDissector(&policy.Policy{Unwrap: unwrap}), rng: rand.New(rand.NewPCG(1, 2)), runs: make([]run, 0, maxRuns)}
 }
 
 // Packets is the number that were offered.
@@ -119,7 +119,7 @@ func (s *Sample) startRun(number int) {
 }
 
 // split returns the packets to learn from and those to hold back, each in the capture's order. It holds back whole
-// stretches, the last among them, so that a rule which leans on the time of day fails its score.
+// stretches, the last among them, so that a rule which depends on the time of day fails its score.
 func (s *Sample) split() (train, held []*packet) {
 	s.filling = nil
 	slices.SortFunc(s.runs, func(a, b run) int { return a.number - b.number })
@@ -139,7 +139,7 @@ func (s *Sample) split() (train, held []*packet) {
 	return train, held
 }
 
-func keep(packets []*packet, wanted func(*packet) bool) (kept []*packet) {
+func filter(packets []*packet, wanted func(*packet) bool) (kept []*packet) {
 	for _, p := range packets {
 		if wanted(p) {
 			kept = append(kept, p)
@@ -148,8 +148,8 @@ func keep(packets []*packet, wanted func(*packet) bool) (kept []*packet) {
 	return kept
 }
 
-// thin returns at most limit packets, evenly spread.
-func thin(packets []*packet, limit int) []*packet {
+// subsample returns at most limit packets, evenly spread.
+func subsample(packets []*packet, limit int) []*packet {
 	if len(packets) <= limit {
 		return packets
 	}
@@ -160,8 +160,8 @@ func thin(packets []*packet, limit int) []*packet {
 	return kept
 }
 
-// commonest returns the key that the most packets have, and their number. Of equals it takes the one that gets there first.
-func commonest[K comparable](packets []*packet, key func(*packet) K) (best K, count int) {
+// mostCommon returns the key that the most packets have, and their number. Of equals it takes the one that gets there first.
+func mostCommon[K comparable](packets []*packet, key func(*packet) K) (best K, count int) {
 	counts := map[K]int{}
 	for _, p := range packets {
 		k := key(p)

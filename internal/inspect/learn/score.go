@@ -10,8 +10,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// dropper compiles a result, and returns the test of whether it drops a packet.
-func (r *Result) dropper() (func(*packet) bool, error) {
+// compile compiles a result, and returns a function that reports whether it drops a packet.
+func (r *Result) compile() (func(*packet) bool, error) {
 	p, err := policy.Parse(context.Background(), "learned policy", []byte(r.Policy()), policy.Options{})
 	if err != nil {
 		return nil, fmt.Errorf("a fault in Baleen made an invalid policy: %v", err) //nolint:errorlint // it is not the user's diagnostic
@@ -25,37 +25,37 @@ func (r *Result) dropper() (func(*packet) bool, error) {
 	return func(p *packet) bool { return program.Labels[judge.Judge(p.Frame).Counter()].Verdict == verdict.Drop }, nil
 }
 
-// scoreRules notes what each rule does on its own, removes those that do harm, and returns the attack's packets that the rest miss,
-// and the normal ones for which rules were removed.
-func (r *Result) scoreRules(attack, normal []*packet, harmIsKnown bool) (missed, victims []*packet, err error) {
-	var sound []*Rule
+// scoreRules notes what each rule does on its own, and removes those that do harm. It returns the attack's packets that
+// the remaining rules miss, and the normal packets that the removed ones dropped.
+func (r *Result) scoreRules(attack, normal []*packet, harmIsKnown bool) (missed, harmedPackets []*packet, err error) {
+	var kept []*Rule
 	for _, rule := range r.Rules {
-		drops, err := (&Result{Rules: []*Rule{rule}, JudgeMalformed: true, Unwrap: r.Unwrap}).dropper()
+		drops, err := (&Result{Rules: []*Rule{rule}, JudgeMalformed: true, Unwrap: r.Unwrap}).compile()
 		if err != nil {
 			return nil, nil, err
 		}
-		caught, harmed := len(keep(attack, drops)), len(keep(normal, drops))
+		caught, harmed := len(filter(attack, drops)), len(filter(normal, drops))
 		switch {
-		case share(harmed, len(normal)) > mostHarm:
+		case share(harmed, len(normal)) > maxHarm:
 			r.Notes = append(r.Notes, fmt.Sprintf("Left out, as it harms %s of normal packets: %s", percent(harmed, len(normal)), rule.Match))
-			victims = append(victims, keep(normal, drops)...)
+			harmedPackets = append(harmedPackets, filter(normal, drops)...)
 		case share(caught, len(attack)) < rule.expected/3:
 			r.Notes = append(r.Notes, "Left out, as it catches far fewer of the packets held back than of those that it was made from: "+rule.Match)
 		default:
 			rule.Notes = slices.Insert(rule.Notes, 0, score(caught, len(attack), harmed, len(normal), harmIsKnown))
-			sound = append(sound, rule)
+			kept = append(kept, rule)
 		}
 	}
-	r.Rules = sound
-	drops, err := r.dropper()
+	r.Rules = kept
+	drops, err := r.compile()
 	if err != nil {
 		return nil, nil, err
 	}
-	missed = keep(attack, func(p *packet) bool { return !drops(p) })
+	missed = filter(attack, func(p *packet) bool { return !drops(p) })
 	if len(r.Rules) > 1 {
-		r.Notes = append(r.Notes, "Together: "+score(len(attack)-len(missed), len(attack), len(keep(normal, drops)), len(normal), harmIsKnown))
+		r.Notes = append(r.Notes, "Together: "+score(len(attack)-len(missed), len(attack), len(filter(normal, drops)), len(normal), harmIsKnown))
 	}
-	// A handful of normal packets vouches for little.
+	// A handful of normal packets proves little.
 	const leastNormal = 50
 	if few := harmIsKnown && len(normal) < leastNormal; few && len(r.Rules) > 0 {
 		r.Notes = append(r.Notes, "The normal capture is too short to show what these rules would harm. So they only monitor.")
@@ -63,7 +63,7 @@ func (r *Result) scoreRules(attack, normal []*packet, harmIsKnown bool) (missed,
 	for _, rule := range r.Rules {
 		rule.Monitor = len(normal) < leastNormal
 	}
-	return missed, victims, nil
+	return missed, harmedPackets, nil
 }
 
 func score(caught, attack, harmed, normal int, harmIsKnown bool) string {
@@ -79,15 +79,15 @@ func harm(harmed, normal int) string {
 }
 
 func (r *Result) scoreAllowlists(held []*packet) error {
-	drops, err := r.dropper()
+	drops, err := r.compile()
 	if err != nil {
 		return err
 	}
 	for _, list := range r.Allowlists {
-		own := keep(held, func(p *packet) bool { return p.service == list.service })
+		own := filter(held, func(p *packet) bool { return p.service == list.service })
 		noise := noiseLike(own)
 		note := fmt.Sprintf("Caught %s of random payloads of the same lengths; on packets held back, %s",
-			percent(len(keep(noise, drops)), len(noise)), harm(len(keep(own, drops)), len(own)))
+			percent(len(filter(noise, drops)), len(noise)), harm(len(filter(own, drops)), len(own)))
 		if len(own) == 0 {
 			note = "Risk: not scored, as the service was busy too briefly for any of its packets to be held back."
 		}

@@ -7,8 +7,8 @@ import (
 
 const (
 	maxTests = 5
-	// leastCovered is the fewest packets that a rule can rest on. Among the many tests tried, some fit fewer by chance.
-	leastCovered = 25
+	// minCovered is the fewest packets that a rule must cover. Among the many tests tried, some fit fewer by chance.
+	minCovered = 25
 )
 
 // A candidate is a conjunction of tests, and the packets of each capture that pass them all.
@@ -18,7 +18,7 @@ type candidate struct {
 }
 
 func (c candidate) with(t *test) candidate {
-	return candidate{append(slices.Clip(c.tests), t), keep(c.attack, t.holds), keep(c.normal, t.holds)}
+	return candidate{append(slices.Clip(c.tests), t), filter(c.attack, t.holds), filter(c.normal, t.holds)}
 }
 
 // A search grows one rule.
@@ -29,12 +29,12 @@ type search struct {
 	counts [2][1 << 16]int32 // of the values of one field, in the attack and in normal traffic
 }
 
-// tolerated is how many normal packets may pass a rule that is taken to be right.
-func (s *search) tolerated() int { return int(float64(len(s.all.normal)) * mostHarm / 4) }
+// allowedHarm is how many normal packets may pass a rule that is taken to be right.
+func (s *search) allowedHarm() int { return int(float64(len(s.all.normal)) * maxHarm / 4) }
 
 // grow adds the test that gains most until no normal packet is left, and reports whether it got there.
 func (s *search) grow(c candidate, limit tier) (candidate, bool) {
-	for len(c.normal) > s.tolerated() {
+	for len(c.normal) > s.allowedHarm() {
 		best := s.bestTests(c, limit, 1)
 		if len(c.tests) == maxTests || len(best) == 0 {
 			return c, false
@@ -55,8 +55,8 @@ func (s *search) best(limit tier) (best candidate) {
 	return best
 }
 
-// isSignificant reports whether a rule is more than luck. If both captures were alike, that all its packets are from
-// the attack would have some chance, which must be small beside the number of rules of its length that could be tried.
+// isSignificant reports whether a rule is statistically significant. The p-value is the chance that all its packets would be
+// from the attack if both captures were alike. It is corrected for the number of rules of this length that could be tried.
 func (s *search) isSignificant(c candidate) bool {
 	const natsPerTest = 14 // about a million tests
 	attack, normal := float64(len(s.all.attack)), float64(len(s.all.normal))
@@ -76,9 +76,10 @@ type ranked struct {
 	test *test
 }
 
-// offer takes the counts that a test leaves. The gain is FOIL's: the packets kept, times what they have gained in purity.
+// offer takes how many packets of each capture pass a test. The gain is that of the FOIL rule learner: the attack's packets
+// that pass, times the rise in their log odds.
 func (r *ranking) offer(attack, normal int, t tier, build func() *test) {
-	if t > r.limit || attack < leastCovered || normal == len(r.normal) {
+	if t > r.limit || attack < minCovered || normal == len(r.normal) {
 		return
 	}
 	odds := func(attack, normal int) float64 { return math.Log(float64(attack) / (float64(normal) + 0.5)) }

@@ -14,15 +14,15 @@ const (
 	// enoughBits is when the bytes alone can stand in for the tests that found them.
 	enoughBits   = 24
 	maxSignature = 24
-	// allOf allows for the odd normal packet among those that a rule covers.
-	allOf = 0.997
+	// allButStrays allows for the odd normal packet among those that a rule covers.
+	allButStrays = 0.997
 )
 
-// polish rewrites a rule in terms of what its packets have in common, and drops the tests that it then does not need.
-func (s *search) polish(c candidate) candidate {
+// simplify rewrites a rule in terms of what its packets have in common, and drops the tests that it then does not need.
+func (s *search) simplify(c candidate) candidate {
 	var kept []*test
 	for _, f := range []*field{protocolField, portField} {
-		if value, count := commonest(c.attack, f.read); value != missing && share(count, len(c.attack)) >= allOf {
+		if value, count := mostCommon(c.attack, f.read); value != missing && share(count, len(c.attack)) >= allButStrays {
 			kept = append(kept, f.test(value, value))
 		}
 	}
@@ -30,7 +30,7 @@ func (s *search) polish(c candidate) candidate {
 	if bytes != nil {
 		kept = append(kept, bytes)
 	}
-	if flags, count := commonest(c.attack, flagsField.read); flags != missing && bytes == nil && share(count, len(c.attack)) >= allOf {
+	if flags, count := mostCommon(c.attack, flagsField.read); flags != missing && bytes == nil && share(count, len(c.attack)) >= allButStrays {
 		kept = append(kept, flagsField.test(flags, flags))
 		c.tests = slices.DeleteFunc(slices.Clone(c.tests), func(t *test) bool { return t.field == flagsField })
 	}
@@ -47,7 +47,7 @@ func (s *search) polish(c candidate) candidate {
 	}
 	if bits < enoughBits && len(others) == 0 {
 		if i := slices.IndexFunc(s.tests, func(t *test) bool {
-			return t.tier == content && !bytes.implies(t) && share(len(keep(c.attack, t.holds)), len(c.attack)) >= allOf
+			return t.tier == content && !bytes.implies(t) && share(len(filter(c.attack, t.holds)), len(c.attack)) >= allButStrays
 		}); i >= 0 {
 			others = append(others, s.tests[i])
 		}
@@ -82,7 +82,7 @@ func (s *search) apply(lists ...[]*test) candidate {
 	return c
 }
 
-// signature returns a test for bytes that the candidate's packets all have at fixed offsets, or nil, and what it is worth.
+// signature returns a test for bytes that the candidate's packets all have at fixed offsets, or nil, and its information in bits.
 func (s *search) signature(c candidate) (*test, float64) {
 	type steadyByte struct {
 		at, value int
@@ -90,14 +90,14 @@ func (s *search) signature(c candidate) (*test, float64) {
 		needed    bool
 	}
 	var steady []steadyByte
-	some, normal, moving := thin(c.attack, 1500), thin(s.all.normal, 1500), findDrifts(c.attack)
+	some, normal, moving := subsample(c.attack, 1500), subsample(s.all.normal, 1500), findDrifts(c.attack)
 	for _, f := range s.fields {
 		needed := slices.ContainsFunc(c.tests, func(t *test) bool { return t.field == f && t.isByte() })
-		if !f.whole || moving[f.offset] == counts && !needed {
+		if !f.whole || moving[f.offset] == counter && !needed {
 			continue
 		}
-		if value, count := commonest(some, f.read); value != missing && share(count, len(some)) >= allOf {
-			usual := len(keep(normal, f.test(value, value).holds))
+		if value, count := mostCommon(some, f.read); value != missing && share(count, len(some)) >= allButStrays {
+			usual := len(filter(normal, f.test(value, value).holds))
 			steady = append(steady, steadyByte{f.offset, value, min(8, math.Log2(float64(len(normal)+1)/(float64(usual)+0.5))), needed})
 		}
 	}
@@ -139,11 +139,11 @@ func (c candidate) match() string {
 	return strings.Join(terms, " and ")
 }
 
-// harden adds a length or ranges of bytes to a rule whose tests each hold for some normal packets. That the sample has none that
-// passes them all may be luck, unless the chance of it is small.
-func (s *search) harden(c candidate) candidate {
+// tighten adds a length or ranges of bytes to a rule whose tests each hold for some normal packets. It goes on until
+// a normal packet is unlikely to pass them all, since a small sample may lack such a packet by chance.
+func (s *search) tighten(c candidate) candidate {
 	const smallChance, leastGain, mostAdded = 1e-5, 4, 3
-	normalShare := func(t *test) float64 { return share(len(keep(s.all.normal, t.holds)), len(s.all.normal)) }
+	normalShare := func(t *test) float64 { return share(len(filter(s.all.normal, t.holds)), len(s.all.normal)) }
 	chance := 1.0
 	for _, t := range c.tests {
 		chance *= max(t.chance, normalShare(t))
@@ -158,7 +158,7 @@ func (s *search) harden(c candidate) candidate {
 			values[i] = f.read(p)
 		}
 		slices.Sort(values)
-		strays := int(float64(len(values)) * (1 - allOf) / 2)
+		strays := int(float64(len(values)) * (1 - allButStrays) / 2)
 		low, high := values[strays], values[len(values)-1-strays]
 		// A range is trusted only if the packets are many beside its values.
 		if t := f.test(low, high); low != missing && (low < high || f == lengthField) && len(values) >= 20*(high-low) && normalShare(t)*leastGain <= 1 {

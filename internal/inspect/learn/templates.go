@@ -41,20 +41,20 @@ func skeleton(p *packet) string {
 	return text.String()
 }
 
-// templateTests returns tests for the commonest texts with blanks filled in.
+// templateTests returns tests for the most common texts that differ only in their words.
 func templateTests(packets []*packet) (tests []*test) {
 	const templates = 3
-	packets = keep(thin(packets, 1500), func(p *packet) bool { return len(p.payload) > 0 })
+	packets = filter(subsample(packets, 1500), func(p *packet) bool { return len(p.payload) > 0 })
 	for range templates {
-		form, count := commonest(packets, skeleton)
-		if count < leastCovered {
+		form, count := mostCommon(packets, skeleton)
+		if count < minCovered {
 			break
 		}
 		fits := func(p *packet) bool { return skeleton(p) == form }
 		if strings.Contains(strings.TrimSuffix(form, "end"), "w") {
-			tests = append(tests, regexTest(template(keep(packets, fits)), content))
+			tests = append(tests, regexTest(template(filter(packets, fits)), content))
 		}
-		packets = keep(packets, func(p *packet) bool { return !fits(p) })
+		packets = filter(packets, func(p *packet) bool { return !fits(p) })
 	}
 	return tests
 }
@@ -72,7 +72,7 @@ func template(packets []*packet) string {
 	text := "^"
 	for _, column := range columns {
 		if column != nil {
-			text += blank(column)
+			text += wordPattern(column)
 		}
 	}
 	if whole {
@@ -81,8 +81,8 @@ func template(packets []*packet) string {
 	return text
 }
 
-// blank describes the words that stand in one place of a template. It disregards a few, which may be of normal packets.
-func blank(words [][]byte) string {
+// wordPattern describes the words that stand in one place of a template. It disregards a few, which may be of normal packets.
+func wordPattern(words [][]byte) string {
 	mostly := func(holds func([]byte) bool) bool {
 		return share(len(slices.DeleteFunc(slices.Clone(words), holds)), len(words)) <= 1-nearlyAll
 	}
@@ -109,7 +109,7 @@ func blank(words [][]byte) string {
 // runTests returns tests for runs of a class that are far longer than any in normal traffic, given the longest of each there.
 func runTests(packets []*packet, normal []int) (tests []*test) {
 	const longestWanted = 64
-	packets = thin(packets, 400)
+	packets = subsample(packets, 400)
 	for i, c := range classes {
 		var lengths []int
 		for _, p := range packets {

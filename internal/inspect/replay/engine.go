@@ -18,12 +18,12 @@ const (
 	Kernel Engine = "kernel"
 )
 
-// judges is the one in user space and, before it for the frames that it can take, the kernel.
+// judges runs a frame in the kernel, if that is the engine and it can take the frame, and else in user space.
 type judges struct {
 	user   *compiler.Judge
 	kernel *testrun.Program // nil with the User engine
-	// unfit counts the frames that the kernel could not take.
-	unfit int64
+	// interpreted counts the frames that the kernel could not take.
+	interpreted int64
 }
 
 func newJudges(program *compiler.Program, engine Engine) (judges, error) {
@@ -47,7 +47,7 @@ func (j *judges) judge(frame []byte, now uint64) (verdict.Decision, error) {
 		return j.user.Judge(frame), nil
 	}
 	if !j.kernel.Fits(frame) {
-		j.unfit++
+		j.interpreted++
 		return j.user.Judge(frame), nil
 	}
 	j.kernel.SetTime(now)

@@ -82,7 +82,7 @@ func (r *Replay) Elapsed() uint64 { return r.clock.now }
 func (r *Replay) Snapped() int64 { return r.snapped }
 
 // Interpreted is the number of frames that the Kernel engine left to the interpreter, as too short or too long.
-func (r *Replay) Interpreted() int64 { return r.judges.unfit }
+func (r *Replay) Interpreted() int64 { return r.judges.interpreted }
 
 // Counters returns the counts so far.
 func (r *Replay) Counters() (verdict.Reading, error) {

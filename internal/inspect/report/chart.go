@@ -39,7 +39,7 @@ type tick struct {
 	Label string
 }
 
-// chart draws a value of each slot as a rate, of which one unit a second is 1/scale of the value.
+// chart draws a value of each slot as a rate. The value is multiplied by scale, such as 8 for bytes to bits.
 func (r *Report) chart(title string, scale float64, value func(slot) split) chart {
 	c := chart{Title: title}
 	scale /= r.slotWidth.Seconds()

@@ -2,9 +2,6 @@ package top
 
 import (
 	"strings"
-	"unicode"
-
-	"golang.org/x/text/width"
 
 	"github.com/baleen-xdp/baleen/internal/escape"
 )
@@ -31,28 +28,10 @@ type span struct {
 
 type line []span
 
-func runeCells(r rune) int {
-	switch kind := width.LookupRune(r).Kind(); {
-	case unicode.In(r, unicode.Mn, unicode.Me):
-		return 0
-	case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-		return 2
-	default:
-		return 1
-	}
-}
-
-func cells(text string) (n int) {
-	for _, r := range text {
-		n += runeCells(r)
-	}
-	return n
-}
-
 // fit makes text safe for a terminal, and cuts it if it is too wide.
 func fit(text string, room int) string {
 	text = escape.Masked(text)
-	if cells(text) <= room {
+	if escape.Width(text) <= room {
 		return text
 	}
 	if room < 1 {
@@ -63,7 +42,7 @@ func fit(text string, room int) string {
 
 func clip(text string, room int) string {
 	for at, r := range text {
-		room -= runeCells(r)
+		room -= escape.RuneWidth(r)
 		if room < 0 {
 			return text[:at]
 		}
@@ -71,7 +50,9 @@ func clip(text string, room int) string {
 	return text
 }
 
-func padding(text string, room int) string { return strings.Repeat(" ", max(room-cells(text), 0)) }
+func padding(text string, room int) string {
+	return strings.Repeat(" ", max(room-escape.Width(text), 0))
+}
 
 func left(text string, room int, s style) span {
 	text = fit(text, room)
@@ -85,7 +66,7 @@ func right(text string, room int, s style) span {
 
 func (l line) width() (n int) {
 	for _, s := range l {
-		n += cells(s.text)
+		n += escape.Width(s.text)
 	}
 	return n
 }
@@ -94,7 +75,7 @@ func (l line) render(room int, color bool) string {
 	var b strings.Builder
 	for _, s := range l {
 		text := clip(s.text, room)
-		room -= cells(s.text)
+		room -= escape.Width(s.text)
 		if color && s.style != plain {
 			text = "\x1b[" + string(s.style) + "m" + text + "\x1b[m"
 		}

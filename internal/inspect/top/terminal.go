@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// The other screen, with no cursor and no wrapping; and the way back.
+	// These switch to the alternate screen, with no cursor and no wrapping, and back.
 	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l"
 	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
 	// quitKeys has Ctrl-C and Ctrl-D, which a raw terminal does not act on.

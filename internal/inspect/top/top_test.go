@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/service/sample"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
@@ -59,7 +60,7 @@ func TestViewFitsAnyScreenAndStaysText(t *testing.T) {
 		screen := Screen{Width: 1 + i, Height: 1 + random.IntN(50), Title: "\a"}
 		lines := b.View(screen)
 		if len(lines) > screen.Height || slices.ContainsFunc(lines, func(line string) bool {
-			return cells(line) > screen.Width || strings.ContainsAny(line, "\x1b\n\a\u202e")
+			return escape.Width(line) > screen.Width || strings.ContainsAny(line, "\x1b\n\a\u202e")
 		}) {
 			t.Fatalf("on %+v: %q", screen, lines)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -80,7 +81,7 @@ func ruleLines(rules []*series, rows, width int) []line {
 	}
 	routeWidth, ruleWidth, verdictWidth := len("ROUTE"), len("RULE"), len("VERDICT")
 	for _, s := range shown {
-		routeWidth, ruleWidth = max(routeWidth, cells(s.Route)), max(ruleWidth, cells(s.Decider()))
+		routeWidth, ruleWidth = max(routeWidth, escape.Width(s.Route)), max(ruleWidth, escape.Width(s.Decider()))
 		verdictWidth = max(verdictWidth, len(s.Verdict))
 	}
 	room := max(width-verdictWidth-3*numberWidth-leastSparkline-6, len("ROUTE")+2*len("RULE"))

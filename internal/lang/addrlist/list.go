@@ -22,7 +22,7 @@ const (
 	progressStep = 1 << 20
 )
 
-// A Summary is what Read has to say of a good file.
+// A Summary describes a file that was read without error.
 type Summary struct {
 	Entries  int
 	Warnings []*source.Diagnostic

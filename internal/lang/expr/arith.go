@@ -31,29 +31,29 @@ func operatorOf(t token) (Operator, bool) {
 	return Operator(i), i >= 0
 }
 
-// A grip is how tightly an operator holds an operand.
-type grip uint8
+// A bindingPower is how tightly an operator holds an operand.
+type bindingPower uint8
 
 const (
-	noGrip grip = iota
-	orGrip
-	andGrip
-	shiftGrip
-	sumGrip
-	productGrip
-	negationGrip
-	firmestGrip
+	loosest bindingPower = iota
+	orPower
+	andPower
+	shiftPower
+	sumPower
+	productPower
+	negationPower
+	tightest
 )
 
-// grips gives each operator's hold on its left and right operand. libpcap's grammar declares no precedence
+// bindingPowers has each operator's, to its left and to its right. libpcap's grammar declares no precedence
 // for % and ^, so its parser always shifts: they take the nearest operand on the left and everything on the right.
-var grips = [...]struct{ left, right grip }{
-	BitOr:     {orGrip, orGrip},
-	BitAnd:    {andGrip, andGrip},
-	ShiftLeft: {shiftGrip, shiftGrip}, ShiftRight: {shiftGrip, shiftGrip},
-	Add: {sumGrip, sumGrip}, Subtract: {sumGrip, sumGrip},
-	Multiply: {productGrip, productGrip}, Divide: {productGrip, productGrip},
-	Modulo: {firmestGrip, noGrip}, BitXor: {firmestGrip, noGrip},
+var bindingPowers = [...]struct{ left, right bindingPower }{
+	BitOr:     {orPower, orPower},
+	BitAnd:    {andPower, andPower},
+	ShiftLeft: {shiftPower, shiftPower}, ShiftRight: {shiftPower, shiftPower},
+	Add: {sumPower, sumPower}, Subtract: {sumPower, sumPower},
+	Multiply: {productPower, productPower}, Divide: {productPower, productPower},
+	Modulo: {tightest, loosest}, BitXor: {tightest, loosest},
 }
 
 // An operand is parsed arithmetic, with its value if that does not depend on the packet.
@@ -66,7 +66,7 @@ type operand struct {
 
 func (p *parser) comparison() term {
 	start := p.peek().Start
-	left := p.arithmetic(noGrip)
+	left := p.arithmetic(loosest)
 	relation, ok := relationOf(p.peek())
 	if !ok {
 		fault := p.unexpected(p.peek(), "a comparison")
@@ -76,7 +76,7 @@ func (p *parser) comparison() term {
 		fail(fault)
 	}
 	symbol := p.take()
-	right := p.arithmetic(noGrip)
+	right := p.arithmetic(loosest)
 	return term{
 		expr:   &Compare{p.since(start), relation, left.arith, right.arith},
 		height: above(max(left.height, right.height), symbol.Span),
@@ -84,7 +84,7 @@ func (p *parser) comparison() term {
 }
 
 // arithmetic parses as far as the operators hold more tightly than the one on the left does.
-func (p *parser) arithmetic(held grip) operand {
+func (p *parser) arithmetic(held bindingPower) operand {
 	start := p.peek().Start
 	p.pending++
 	if p.pending > MaxHeight+MaxNesting {
@@ -93,12 +93,12 @@ func (p *parser) arithmetic(held grip) operand {
 	left := p.operand()
 	for {
 		operator, ok := operatorOf(p.peek())
-		if !ok || grips[operator].left <= held {
+		if !ok || bindingPowers[operator].left <= held {
 			p.pending--
 			return left
 		}
 		symbol := p.take()
-		right := p.arithmetic(grips[operator].right)
+		right := p.arithmetic(bindingPowers[operator].right)
 		checkRightOperand(operator, right)
 		left = operand{
 			arith:    &Binary{p.since(start), operator, left.arith, right.arith},
@@ -167,11 +167,11 @@ func (p *parser) operand() operand {
 	switch {
 	case first.is("("):
 		opener := p.open()
-		inner := p.arithmetic(noGrip)
+		inner := p.arithmetic(loosest)
 		p.close(opener, ")")
 		return inner
 	case p.accept("-"):
-		inner := p.arithmetic(negationGrip)
+		inner := p.arithmetic(negationPower)
 		return operand{&Negate{p.since(first.Start), inner.arith}, above(inner.height, first.Span), inner.constant, -inner.value}
 	case p.accept("len"):
 		return operand{arith: &Length{first.Span}}
@@ -197,7 +197,7 @@ func (p *parser) load() operand {
 		fail(notInPolicy(word.Span, word.text+"[]", "a policy finds only the headers of IP and ARP").WithHint("index `ether`"))
 	}
 	opener := p.open()
-	offset, size := p.arithmetic(noGrip), 1
+	offset, size := p.arithmetic(loosest), 1
 	if p.accept(":") {
 		given := p.number()
 		if given.Value != 1 && given.Value != 2 && given.Value != 4 {

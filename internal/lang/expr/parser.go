@@ -76,8 +76,8 @@ type parser struct {
 type term struct {
 	expr   Expr
 	height int
-	// bequest is the qualifiers that a bare value after the term inherits.
-	bequest qualifiers
+	// inherited is the qualifiers that apply to a bare value after the term, as in `port 80 or 443`.
+	inherited qualifiers
 	// bare is set if the term is only values, under qualifiers from before it.
 	bare bool
 }
@@ -151,9 +151,9 @@ func (p *parser) list(inherited qualifiers, valuesOnly bool) term {
 		}
 		terms := []Expr{left.expr}
 		for p.accept(joiner.text) {
-			right := p.term(left.bequest, left.bare)
+			right := p.term(left.inherited, left.bare)
 			terms = append(terms, right.expr)
-			left.bequest, left.height = right.bequest, max(left.height, right.height)
+			left.inherited, left.height = right.inherited, max(left.height, right.height)
 		}
 		left.height = above(left.height, joiner.Span)
 		if joiner.is("and") {
@@ -190,9 +190,9 @@ func (p *parser) term(inherited qualifiers, valuesOnly bool) term {
 		t = p.list(inherited, valuesOnly)
 		p.close(opener, ")")
 		// As in libpcap, qualifiers do not leave the parentheses that they stand in.
-		t.bequest = inherited
+		t.inherited = inherited
 	case valuesOnly || isValue(next):
-		t = term{expr: p.value(inherited, next.Start), bequest: inherited, bare: true}
+		t = term{expr: p.value(inherited, next.Start), inherited: inherited, bare: true}
 	default:
 		t = p.primitive()
 	}

@@ -128,7 +128,7 @@ func (p *parser) qualified(q qualifiers) term {
 		t.bare = false
 		return t
 	}
-	return term{expr: p.value(q, q.Start), bequest: q}
+	return term{expr: p.value(q, q.Start), inherited: q}
 }
 
 func (p *parser) cast(proto Proto, start int) Expr {

@@ -6,8 +6,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
-// vouchedFor is the traffic whose sender has shown that it receives at its address: TCP after the handshake.
-const vouchedFor = "tcp and tcp[tcpflags] & tcp-syn = 0 and not unsolicited"
+// provenSource is the traffic whose sender has shown that it receives at its address: TCP after the handshake.
+const provenSource = "tcp and tcp[tcpflags] & tcp-syn = 0 and not unsolicited"
 
 // forgeableBans warns of a ban that a forged packet can bring on somebody else.
 func (a *analysis) forgeableBans() []*source.Diagnostic {
@@ -16,13 +16,13 @@ func (a *analysis) forgeableBans() []*source.Diagnostic {
 		if rule.Ban == nil || len(warnings) == maxWarnings {
 			return
 		}
-		tree, _, err := expr.Parse(vouchedFor, expr.Options{Policy: true})
+		tree, _, err := expr.Parse(provenSource, expr.Options{Policy: true})
 		if err != nil {
 			panic(err)
 		}
 		if result, _ := reach(and(s.holds, a.hasIPHeader, a.match(tree).not())); result == yes {
 			warnings = append(warnings, warn(rule.Ban.Key,
-				"keep the ban short and pass those you depend on first; or ban only within connections: `"+vouchedFor+"`",
+				"keep the ban short and pass those you depend on first; or ban only within connections: `"+provenSource+"`",
 				"%s bans on packets whose source can be forged, so anyone can get an address banned", s))
 		}
 	}

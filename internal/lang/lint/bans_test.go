@@ -12,9 +12,9 @@ func TestForgeableBans(t *testing.T) {
 		{"rules: [" + banning("tcp and payload ~ /x/") + "]", forged},
 		{"rules: [" + strangers + banning("tcp") + "]", forged},
 		{routed("rules: ["+banning("port 80")+"]", "ip"), forged},
-		{"rules: [" + banning("port 80 and "+vouchedFor) + "]", ""},
+		{"rules: [" + banning("port 80 and "+provenSource) + "]", ""},
 		{"rules: [" + strangers + banning("tcp[tcpflags] & tcp-syn = 0") + "]", ""},
-		{routed("rules: ["+banning("port 80")+"]", vouchedFor), ""},
+		{routed("rules: ["+banning("port 80")+"]", provenSource), ""},
 		// A rule with a limit lets packets by, so it hides no later rule and does not cut off SSH.
 		{"rules: [{name: a, action: drop, limit: {rate: 9/s}}, {name: b, match: udp, action: drop}]", ""},
 	})

@@ -7,8 +7,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
 
-// Satisfiability is hard in general, so the work is rationed, in steps of the solver. A check starts with a reserve
-// that is ample for any policy written by hand, and earns more for each rule and route: its time grows linearly.
+// Satisfiability is hard in general, so each check has a work budget, in steps of the solver. It is ample
+// for any policy written by hand, and grows with each rule and route, so the time is linear.
 const (
 	reserveSteps  = 10_000_000
 	stepsPerEntry = 500

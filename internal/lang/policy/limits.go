@@ -74,7 +74,7 @@ var (
 	bitsPerUnit = map[string]float64{"bit": 1, "kbit": 1e3, "mbit": 1e6, "gbit": 1e9, "tbit": 1e12}
 )
 
-// limitAndBan reads the keys of a rule that give it a memory. It needs the rule's action, if that is valid.
+// limitAndBan reads the keys that make a rule stateful. It needs the rule's action, if that is valid.
 func (l *loader) limitAndBan(rule *Rule, f fields) {
 	limit, ban := f["limit"], f["ban"]
 	if limit.value != nil {

@@ -69,7 +69,7 @@ func (l *loader) origin(p pair, s *schema) origin {
 
 func (l *loader) open(p pair) (source.Snippet, *source.File) {
 	name, ok := l.scalar(p, "give a path, relative to the policy")
-	if !ok || l.givenUp() || !l.isUTF8(name) {
+	if !ok || l.shouldStop() || !l.isUTF8(name) {
 		return name, nil
 	}
 	path := name.Text
@@ -151,7 +151,7 @@ func (l *loader) set(p pair) *Set {
 }
 
 func (l *loader) addAddresses(into *addrlist.Builder, o origin) {
-	for n := range l.working("reading addresses", o.items) {
+	for n := range l.withProgress("reading addresses", o.items) {
 		text, ok := l.item(n, &setSchema)
 		if !ok {
 			continue
@@ -181,7 +181,7 @@ func (l *loader) addAddresses(into *addrlist.Builder, o origin) {
 func (l *loader) patterns(p pair) *Patterns {
 	patterns := &Patterns{Name: p.key.text}
 	o := l.origin(p, &patternsSchema)
-	for n := range l.working("reading patterns", o.items) {
+	for n := range l.withProgress("reading patterns", o.items) {
 		line, ok := l.item(n, &patternsSchema)
 		if !ok {
 			continue
@@ -193,7 +193,7 @@ func (l *loader) patterns(p pair) *Patterns {
 			}
 		} else if n.quoting == source.Plain && strings.Contains(l.file.Slice(line.Extent()).Text, "\n") {
 			l.fail(faultAt(line, "start each pattern with a dash, lined up with the others", "YAML joins the next line to this pattern"))
-		} else if l.spelledRight(n, line) {
+		} else if l.checkRegexSpelling(n, line) {
 			l.addPattern(patterns, line)
 		}
 	}
@@ -205,7 +205,7 @@ func (l *loader) patterns(p pair) *Patterns {
 
 func (l *loader) addPattern(patterns *Patterns, line source.Snippet) {
 	pattern, warnings, err := regex.ParseLine(line.Text)
-	if l.relay(line, warnings, err) {
+	if l.reportParse(line, warnings, err) {
 		patterns.List = append(patterns.List, pattern)
 		patterns.Lines = append(patterns.Lines, line)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
-// Options are the ways in which reading a policy reaches the world. The zero value is fine.
+// Options replace or observe the I/O of reading a policy. The zero value is fine.
 type Options struct {
 	// Resolver looks up host names. If nil, the system does.
 	Resolver expr.Resolver
@@ -163,13 +163,13 @@ func faultAt(at source.Snippet, hint, format string, args ...any) *source.Diagno
 
 func (l *loader) fail(err error) {
 	// An alias can lead to the same mistake again.
-	if !l.givenUp() && !slices.ContainsFunc(l.errs, func(earlier error) bool { return earlier.Error() == err.Error() }) {
+	if !l.shouldStop() && !slices.ContainsFunc(l.errs, func(earlier error) bool { return earlier.Error() == err.Error() }) {
 		l.errs = append(l.errs, err)
 	}
 }
 
-// givenUp reports whether reading on is wasted: there are enough mistakes to report, or the context has ended.
-func (l *loader) givenUp() bool { return len(l.errs) >= maxErrors || l.ctx.Err() != nil }
+// shouldStop reports whether reading on is wasted: there are enough mistakes to report, or the context has ended.
+func (l *loader) shouldStop() bool { return len(l.errs) >= maxErrors || l.ctx.Err() != nil }
 
 func (l *loader) warn(at source.Snippet, hint, format string, args ...any) {
 	warning := faultAt(at, hint, format, args...)
@@ -177,8 +177,8 @@ func (l *loader) warn(at source.Snippet, hint, format string, args ...any) {
 	l.policy.Warnings = append(l.policy.Warnings, warning)
 }
 
-// relay reports the warnings and the error of a parser that was given text.
-func (l *loader) relay(text source.Snippet, warnings []*source.Fault, err error) bool {
+// reportParse reports the warnings and the error of a parser that was given text.
+func (l *loader) reportParse(text source.Snippet, warnings []*source.Fault, err error) bool {
 	for _, warning := range warnings {
 		l.policy.Warnings = append(l.policy.Warnings, text.Warn(warning))
 	}

@@ -31,8 +31,8 @@ var (
 // progressStep is the number of items between two reports of progress. Shorter lists get none.
 const progressStep = 4096
 
-// working yields the items of a list, reporting progress, until the loader gives up.
-func (l *loader) working(what string, items []*node) iter.Seq[*node] {
+// withProgress yields the items of a list, reporting progress, until the loader gives up.
+func (l *loader) withProgress(what string, items []*node) iter.Seq[*node] {
 	return func(yield func(*node) bool) {
 		total := int64(len(items))
 		if total > progressStep {
@@ -42,7 +42,7 @@ func (l *loader) working(what string, items []*node) iter.Seq[*node] {
 			if i > 0 && i%progressStep == 0 {
 				l.opts.Progress(what, int64(i), total)
 			}
-			if l.givenUp() || !yield(item) {
+			if l.shouldStop() || !yield(item) {
 				return
 			}
 		}
@@ -52,7 +52,7 @@ func (l *loader) working(what string, items []*node) iter.Seq[*node] {
 func (l *loader) rules(p pair) []*Rule {
 	items := l.list(p, ruleSchema.example)
 	rules, seen := make([]*Rule, 0, len(items)), make(names, len(items))
-	for item := range l.working("reading rules", items) {
+	for item := range l.withProgress("reading rules", items) {
 		f, good := l.fields(item, &ruleSchema)
 		rule := &Rule{}
 		if name, given := f["name"]; given {
@@ -105,7 +105,7 @@ func (l *loader) routes(p pair) []*Route {
 	items := l.list(p, routeSchema.example)
 	routes, seen := make([]*Route, 0, len(items)), make(names, len(items))
 	var unnamed []*Route
-	for item := range l.working("reading routes", items) {
+	for item := range l.withProgress("reading routes", items) {
 		f, good := l.fields(item, &routeSchema)
 		route := &Route{Match: l.match(f["match"])}
 		if name, given := f["name"]; given {
@@ -186,13 +186,13 @@ func (l *loader) match(p pair) Match {
 			l.fail(cause)
 			return Match{}
 		}
-		// The fault may only be the echo of an escape that YAML has taken.
+		// The real cause may be an escape that YAML has consumed.
 		if at := strings.IndexByte(text.Text, '~'); at >= 0 && p.value.quoting == source.DoubleQuoted &&
-			!l.escapesKept(p.value, text.Slice(source.Span{Start: at, End: len(text.Text)})) {
+			!l.checkEscapes(p.value, text.Slice(source.Span{Start: at, End: len(text.Text)})) {
 			return Match{}
 		}
 	}
-	if !l.relay(text, warnings, err) {
+	if !l.reportParse(text, warnings, err) {
 		return Match{}
 	}
 	if tree == nil {
@@ -205,7 +205,7 @@ func (l *loader) match(p pair) Match {
 
 // resolve checks what a primitive refers to.
 func (l *loader) resolve(e expr.Expr, scalar *node, text source.Snippet) {
-	if l.givenUp() {
+	if l.shouldStop() {
 		return
 	}
 	switch e := e.(type) {
@@ -223,7 +223,7 @@ func (l *loader) resolve(e expr.Expr, scalar *node, text source.Snippet) {
 		}
 	case *expr.Regex:
 		literal := text.Slice(e.LiteralAt)
-		if l.spelledRight(scalar, literal) && l.policy.Regexes[e.Literal] == nil {
+		if l.checkRegexSpelling(scalar, literal) && l.policy.Regexes[e.Literal] == nil {
 			patterns := &Patterns{Name: literal}
 			l.addPattern(patterns, literal)
 			l.policy.Regexes[e.Literal] = patterns

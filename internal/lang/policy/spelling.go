@@ -98,8 +98,8 @@ func rawCharacter(text string) (source.Span, bool) {
 // whoever wrote them: they only get a character past YAML or JSON, and are no escapes in a regex.
 var escapes = regexp.MustCompile(`\\(?:([\\" \n]|u00[2-7][[:xdigit:]])|x[[:xdigit:]]{2}|.)`)
 
-// escapesKept checks that double quotes have not taken an escape that was meant for a regex.
-func (l *loader) escapesKept(scalar *node, literal source.Snippet) bool {
+// checkEscapes checks that double quotes have not taken an escape that was meant for a regex.
+func (l *loader) checkEscapes(scalar *node, literal source.Snippet) bool {
 	written := l.file.Slice(literal.Extent())
 	// Some JSON writers escape every slash. A person escapes only those that are not to end the regex.
 	everySlashEscaped := strings.Count(written.Text, "/") == strings.Count(written.Text, `\/`)
@@ -123,11 +123,11 @@ func (l *loader) isUTF8(value source.Snippet) bool {
 	return valid
 }
 
-// spelledRight checks that a regex in a scalar reached us as its author wrote it.
-func (l *loader) spelledRight(scalar *node, literal source.Snippet) bool {
+// checkRegexSpelling checks that a regex in a scalar reached us as its author wrote it.
+func (l *loader) checkRegexSpelling(scalar *node, literal source.Snippet) bool {
 	extent := literal.Extent()
 	written := l.file.Slice(extent)
-	if scalar.quoting == source.DoubleQuoted && !l.escapesKept(scalar, literal) {
+	if scalar.quoting == source.DoubleQuoted && !l.checkEscapes(scalar, literal) {
 		return false
 	}
 	const rawMessage = "a raw control or non-ASCII character in a regex, which matches bytes"
@@ -143,14 +143,14 @@ func (l *loader) spelledRight(scalar *node, literal source.Snippet) bool {
 	if strings.Contains(written.Text, "\n") && !strings.Contains(written.Text, "\\\n") {
 		l.warn(literal, "keep a regex on one line", "YAML turns the line break in this regex into a space")
 	}
-	return l.notCutByComment(scalar, extent.End)
+	return l.checkTrailingComment(scalar, extent.End)
 }
 
 // regexTail matches a comment that could be the rest of a regex.
 var regexTail = regexp.MustCompile(`^[ \t]+(#(\S.*/.*|/.*|\s.*/[a-zA-Z8]?[ism]*))$`)
 
-// notCutByComment catches `/a/ #b/`, which is a whole regex both with and without what YAML takes as a comment.
-func (l *loader) notCutByComment(scalar *node, end int) bool {
+// checkTrailingComment catches `/a/ #b/`, which is a whole regex both with and without what YAML takes as a comment.
+func (l *loader) checkTrailingComment(scalar *node, end int) bool {
 	if scalar.quoting != source.Plain || !strings.HasPrefix(strings.TrimLeft(l.file.Text[end:], " \t"), "#") {
 		return true
 	}

@@ -21,7 +21,7 @@ type schema struct {
 // fields holds the pairs of a mapping by their keys, in lower case.
 type fields map[string]pair
 
-// fields checks the keys of a mapping. It also reports whether all were good: if not, a missing key is no news.
+// fields checks the keys of a mapping. It also reports whether all were good. If not, a missing key may be the mistyped one.
 func (l *loader) fields(n *node, s *schema) (fields, bool) {
 	if n.kind != yaml.MappingNode {
 		l.fail(faultAt(n.text, "for example: "+s.example, "%s must be a mapping, but this is %s", s.what, n.describe()))

@@ -57,7 +57,7 @@ var structure = regexp.MustCompile(`^(- *)*([\w.-]+:)?$`)
 // longestKey keeps the search for a misplaced space to the start of a line.
 const longestKey = 128
 
-// acceptableText returns the file's text, byte for byte, but for what YAML would refuse to no one's gain:
+// acceptableText returns the file's text, byte for byte, but for two things that YAML would needlessly refuse:
 // tabs on lines with no content, and bytes of an 8-bit encoding. Those become a letter here; they are harmless
 // in a comment, and a value that holds one is refused later.
 func acceptableText(file *source.File) ([]byte, error) {
