@@ -195,7 +195,7 @@ func TestDeadStepsCountNothing(t *testing.T) {
 		frames[i] = gen.Frame(rng)
 	}
 	reported := 0
-	for range 150 {
+	for range testbed.Rounds(150) {
 		yaml := gen.Policy(rng, 16)
 		p := load(t, yaml)
 		program, err := compiler.Policy(t.Context(), p)
@@ -229,7 +229,7 @@ func TestDeadStepsCountNothing(t *testing.T) {
 			}
 		}
 	}
-	if reported < 100 {
+	if reported < testbed.Rounds(100) {
 		t.Errorf("only %d steps were found dead", reported)
 	}
 }
