@@ -31,50 +31,50 @@ const (
 // An engine returns its verdict on a payload, and the mean nanoseconds of some runs. Each core may call it at once.
 type engine func(core int, payload []byte, runs int) (matched bool, ns float64)
 
-func must(b *testing.B, err error) {
-	b.Helper()
+func must(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		b.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
-func kernelEngine(b *testing.B, program *ebpf.Program) engine {
+func kernelEngine(tb testing.TB, program *ebpf.Program) engine {
 	return func(_ int, payload []byte, runs int) (bool, float64) {
 		action, each, err := program.Benchmark(testbed.Layers{}.UDP(port, payload), runs, nil)
 		if err != nil {
-			b.Error(err)
+			tb.Error(err)
 		}
 		return action == xdpDrop, float64(each)
 	}
 }
 
 // emptyEngine costs what a test run does by itself.
-func emptyEngine(b *testing.B) engine {
+func emptyEngine(tb testing.TB) engine {
 	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
 		Type: ebpf.XDP, License: "MIT", Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, xdpPass), asm.Return()},
 	})
-	must(b, err)
-	b.Cleanup(func() { _ = program.Close() })
-	return kernelEngine(b, program)
+	must(tb, err)
+	tb.Cleanup(func() { _ = program.Close() })
+	return kernelEngine(tb, program)
 }
 
 // policyEngine is the program that apply would attach, to drop UDP to a port: with lines, only if one matches.
-func policyEngine(b *testing.B, lines []string) engine {
-	text, folder := "rules: [{name: flood, match: udp dst port 27015, action: drop}]", b.TempDir()
+func policyEngine(tb testing.TB, lines []string) engine {
+	text, folder := "rules: [{name: flood, match: udp dst port 27015, action: drop}]", tb.TempDir()
 	if lines != nil {
 		text = strings.Replace(text, ", action", " and payload ~ @bad, action", 1) + "\npatterns: {bad: {file: bad.txt}}"
-		must(b, os.WriteFile(filepath.Join(folder, "bad.txt"), []byte(strings.Join(lines, "\n")), 0o600))
+		must(tb, os.WriteFile(filepath.Join(folder, "bad.txt"), []byte(strings.Join(lines, "\n")), 0o600))
 	}
-	parsed, err := policy.Parse(b.Context(), filepath.Join(folder, "policy.yaml"), []byte("version: 1\n"+text), policy.Options{})
-	must(b, err)
-	program, err := compiler.Policy(b.Context(), parsed)
-	must(b, err)
-	spec, err := program.XDP(b.Context(), compiler.Live)
-	must(b, err)
+	parsed, err := policy.Parse(tb.Context(), filepath.Join(folder, "policy.yaml"), []byte("version: 1\n"+text), policy.Options{})
+	must(tb, err)
+	program, err := compiler.Policy(tb.Context(), parsed)
+	must(tb, err)
+	spec, err := program.XDP(tb.Context(), compiler.Live)
+	must(tb, err)
 	collection, err := ebpf.NewCollection(spec)
-	must(b, err)
-	b.Cleanup(collection.Close)
-	return kernelEngine(b, collection.Programs[bpfasm.ProgramName])
+	must(tb, err)
+	tb.Cleanup(collection.Close)
+	return kernelEngine(tb, collection.Programs[bpfasm.ProgramName])
 }
 
 func timeMatch(match func([]byte) bool, payload []byte, runs int) (matched bool, ns float64) {
@@ -85,26 +85,26 @@ func timeMatch(match func([]byte) bool, payload []byte, runs int) (matched bool,
 	return matched, float64(time.Since(start)) / float64(runs)
 }
 
-func rexEngine(b *testing.B, lines []string) engine {
+func rexEngine(tb testing.TB, lines []string) engine {
 	db, err := rex.Compile(lines...)
-	must(b, err)
+	must(tb, err)
 	return func(_ int, payload []byte, runs int) (bool, float64) { return timeMatch(db.Match, payload, runs) }
 }
 
 // hyperscans holds a process for each core.
 type hyperscans []*regextest.Hyperscan
 
-func newHyperscans(b *testing.B) (all hyperscans) {
+func newHyperscans(tb testing.TB) (all hyperscans) {
 	for range runtime.NumCPU() {
-		all = append(all, regextest.NewHyperscan(b))
+		all = append(all, regextest.NewHyperscan(tb))
 	}
 	return all
 }
 
-func (all hyperscans) engine(b *testing.B, lines []string) engine {
+func (all hyperscans) engine(tb testing.TB, lines []string) engine {
 	errs := make([]error, len(all))
 	onCores(len(all), func(core int) { errs[core] = all[core].Compile(lines...) })
-	must(b, errors.Join(errs...))
+	must(tb, errors.Join(errs...))
 	return func(core int, payload []byte, runs int) (bool, float64) {
 		return all[core].Match(payload), all[core].Nanoseconds(payload, runs)
 	}
@@ -112,12 +112,12 @@ func (all hyperscans) engine(b *testing.B, lines []string) engine {
 
 // goEngine tries the patterns in turn, which lets regexp skip to the literal that begins each.
 // It reads characters, so it is given each byte as one.
-func goEngine(b *testing.B, lines []string) engine {
+func goEngine(tb testing.TB, lines []string) engine {
 	var patterns []*regexp.Regexp
 	for _, line := range lines {
 		closing := strings.LastIndexByte(line, '/')
 		pattern, err := regexp.Compile("(?" + line[closing+1:] + ":" + line[1:closing] + ")")
-		must(b, err)
+		must(tb, err)
 		patterns = append(patterns, pattern)
 	}
 	match := func(text []byte) bool {
