@@ -19,7 +19,7 @@ func TestPausesDoubleUpToTheLongest(t *testing.T) {
 					b.Failed()
 					start := time.Now()
 					for !b.Due() {
-						time.Sleep(1)
+						time.Sleep(time.Nanosecond)
 					}
 					if got := time.Since(start); got != want || !b.Failing() {
 						t.Errorf("up to %s: paused for %s, want %s", longest, got, want)
