@@ -30,9 +30,11 @@ func (p *place) assume(test ir.Exit, x, y *term, holds bool) bool {
 	case test == ir.IfGreater:
 		return p.order(x, y, 0)
 	case test == ir.IfAnyBit && holds:
-		return p.exclude(p.arithmetic(ir.And, x, y), 0) && p.exclude(x, 0) && p.exclude(y, 0)
+		both := p.arithmetic(ir.And, x, y)
+		return p.exclude(both, 0) && p.exclude(x, 0) && p.exclude(y, 0) && p.narrowOperands(both, x, y)
 	case test == ir.IfAnyBit:
-		return p.narrow(p.arithmetic(ir.And, x, y), exactly(0), maxSpanDepth)
+		both := p.arithmetic(ir.And, x, y)
+		return p.narrow(both, exactly(0), maxSpanDepth) && p.narrowOperands(both, x, y)
 	case holds:
 		both := p.facts.span(x).meet(p.facts.span(y))
 		return p.narrow(x, both, maxSpanDepth) && p.narrow(y, both, maxSpanDepth)
@@ -44,6 +46,15 @@ func (p *place) assume(test ir.Exit, x, y *term, holds bool) bool {
 		return p.exclude(y, s.low)
 	}
 	return true
+}
+
+// narrowOperands learns of x and y what follows from the span of both, which is x & y.
+func (p *place) narrowOperands(both, x, y *term) bool {
+	result := p.facts.span(both)
+	operand := func(other *term) span {
+		return between(int64(result.low), top).meet(withBits(result.must, result.may|^p.facts.span(other).must))
+	}
+	return p.narrow(x, operand(y), maxSpanDepth) && p.narrow(y, operand(x), maxSpanDepth)
 }
 
 // order learns that small + gap <= large.

@@ -14,6 +14,10 @@ type prover struct {
 	byValue []*term
 	keys    int                // given to terms so far
 	rooms   map[[2]*term]int64 // the answers of roomOnEdges
+
+	arrivals [][]arrival // by block
+	// searchSteps is the work that safeOnEveryPath may still do.
+	searchSteps int
 }
 
 // An arrival is an edge that some packet may take, by its index in Preds.
@@ -23,29 +27,39 @@ type arrival struct {
 }
 
 // checkSafety checks every operation that can fail, in a function whose form is right.
+// The first walk nearly always succeeds. Only the second keeps the facts of every edge, which takes much more memory.
 func checkSafety(f *ir.Func, tree dominators) error {
+	if walk(f, tree, 0) == nil {
+		return nil
+	}
+	return walk(f, tree, leastSearchSteps+searchStepsPerBlock*len(f.Blocks))
+}
+
+func walk(f *ir.Func, tree dominators, searchSteps int) error {
 	p := &prover{
 		terms: terms{tables: f.Tables, contents: map[uint32]span{}, byFormula: map[formula]*term{}},
 		f:     f, tree: tree, byValue: make([]*term, f.NumValues), rooms: map[[2]*term]int64{},
+		arrivals: make([][]arrival, len(f.Blocks)), searchSteps: searchSteps,
 	}
 	p.length = p.intern(formula{op: ir.Length})
-	arrivals := make([][]arrival, len(f.Blocks))
-	arrivals[0] = []arrival{{}}
+	p.arrivals[0] = []arrival{{}}
 	for _, b := range f.Blocks {
-		if len(arrivals[b.ID]) == 0 {
+		if len(p.arrivals[b.ID]) == 0 {
 			continue
 		}
-		here := p.enter(b, arrivals[b.ID])
-		arrivals[b.ID] = nil
+		here := p.enter(b, p.arrivals[b.ID])
+		if searchSteps == 0 {
+			p.arrivals[b.ID] = nil
+		}
 		for _, v := range b.Values {
-			if danger := here.danger(v); danger != "" {
+			if danger := here.danger(v); danger != "" && !here.safeOnEveryPath(v) {
 				return valueError(b, v, danger)
 			}
 			p.byValue[v.ID] = p.number(v)
 		}
 		for i, e := range b.Succs {
 			if onEdge := here; b.Exit == ir.Jump || onEdge.assume(b.Exit, p.of(b.X), p.of(b.Y), i == 0) {
-				arrivals[e.Block.ID] = append(arrivals[e.Block.ID], arrival{onEdge, e.Index})
+				p.arrivals[e.Block.ID] = append(p.arrivals[e.Block.ID], arrival{onEdge, e.Index})
 			}
 		}
 	}

@@ -59,7 +59,7 @@ func apply(op ir.Op, x, y span) span {
 	xZeros, yZeros := bits.TrailingZeros32(x.may), bits.TrailingZeros32(y.may)
 	aligned := func(zeros int) span { return span{0, top, 0, uint32(top) << zeros} }
 	switch {
-	case (op == ir.Div || op == ir.Mod) && y.low == 0:
+	case (op == ir.Div || op == ir.Mod) && y.high == 0:
 		return between(0, xHigh)
 	case x.single() && y.single():
 		return exactly(op.Eval(x.low, y.low))
@@ -75,13 +75,19 @@ func apply(op ir.Op, x, y span) span {
 		}
 		return between(xLow*yLow, xHigh*yHigh).meet(aligned(xZeros + yZeros))
 	case ir.Div:
-		return between(xLow/yHigh, xHigh/yLow)
+		return between(xLow/yHigh, xHigh/max(yLow, 1))
 	case ir.Mod:
 		if x.high < y.low {
 			return x
 		}
 		return between(0, min(xHigh, yHigh-1))
 	case ir.And:
+		if x.may&^y.must == 0 {
+			return x
+		}
+		if y.may&^x.must == 0 {
+			return y
+		}
 		return between(0, min(xHigh, yHigh)).meet(withBits(x.must&y.must, x.may&y.may))
 	case ir.Or:
 		return between(max(xLow, yLow), top).meet(withBits(x.must|y.must, x.may|y.may))

@@ -2,7 +2,8 @@
 //
 // It shares no analysis with the builder or the optimizer, so that a fault in one cannot hide itself. It first checks the
 // form of the graph. It then walks the blocks once, in order, with what the branches so far have shown: ranges, known bits,
-// and which numbers are at most which others. What it cannot prove, it refuses.
+// and which numbers are at most which others. If that is not enough for some value, it looks
+// back along each path to it. What it cannot prove, it refuses.
 package verify
 
 import (

@@ -111,6 +111,31 @@ func TestRefusesWhatIsOffByOne(t *testing.T) {
 			s.Branch(ir.IfEqual, s.byteAt(0), s.Const(7), s.short, nil)
 			s.Value(ir.Mod, 0, s.Length(), s.WithConst(ir.Sub, s.byteAt(0), 7+off))
 		}},
+		"a different reason on each path": {zero, func(s sketch, off uint32) {
+			s.either(
+				func() *ir.Value { s.atMost(s.byteAt(0), s.Const(20)); return s.Const(0) },
+				func() *ir.Value { s.atMost(s.Const(32-off), s.byteAt(0)); return s.Const(0) })
+			s.Value(ir.Div, 0, s.Length(), s.WithConst(ir.Xor, s.byteAt(0), 31))
+		}},
+		"a path that a later test rules out": {past, func(s sketch, off uint32) {
+			s.either(
+				func() *ir.Value { s.atMost(s.Length(), s.Const(9+off)); return s.Const(0) },
+				func() *ir.Value { s.atMost(s.Const(100), s.Length()); return s.Const(0) })
+			s.atMost(s.Const(10), s.Length())
+			s.byteAt(99)
+		}},
+		"bits in common with another number": {past, func(s sketch, off uint32) {
+			s.Branch(ir.IfAnyBit, s.WithConst(ir.Or, s.byteAt(0), 128), s.WithConst(ir.Xor, s.Length(), 255), s.short, nil)
+			s.byteAt(127 + off)
+		}},
+		"a quotient as divisor": {zero, func(s sketch, off uint32) {
+			s.Branch(ir.IfEqual, s.byteAt(0), s.Const(7), s.short, nil)
+			s.Value(ir.Mod, 0, s.Length(), s.Value(ir.Div, 0, s.Const(255-off), s.WithConst(ir.Xor, s.byteAt(0), 7)))
+		}},
+		"a mask that changes nothing": {zero, func(s sketch, off uint32) {
+			s.atMost(s.Length(), s.Const(255+off))
+			s.Value(ir.Div, 0, s.byteAt(0), s.WithConst(ir.And, s.Length(), 255))
+		}},
 		"table": {index, func(s sketch, off uint32) { s.Value(ir.Table, 0, s.WithConst(ir.Mod, s.byteAt(0), 2+off)) }},
 		"counter": {index, func(s sketch, off uint32) {
 			s.Value(ir.Count, 0, s.Value(ir.Table, off, s.WithConst(ir.And, s.byteAt(0), 1)))
@@ -228,7 +253,8 @@ func TestAcceptedMutantsAreSafe(t *testing.T) {
 	rng := testbed.Rand(t)
 	refused := 0
 	for range 300 {
-		refused += runMutants(rng, irtest.Func(rng, 1+rng.IntN(8)), 20, irtest.Packet)
+		f := irtest.Func(rng, 1+rng.IntN(8))
+		refused += runMutants(rng, f, 20, irtest.Packet) + runMutants(rng, opt.Optimize(f, opt.Options{}), 10, irtest.Packet)
 	}
 	p, err := policy.Parse(t.Context(), "policy.yaml", []byte(gen.Policy(rng, 30)), policy.Options{})
 	if err != nil {
