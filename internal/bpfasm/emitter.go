@@ -30,6 +30,14 @@ func (e *Emitter) Yes() string {
 	return e.yes
 }
 
+// TakeYes returns the label Yes for the caller to bind, so that the jumps to it so far do not return yet.
+// Later calls of Yes give a new label.
+func (e *Emitter) TakeYes() string {
+	label := e.Yes()
+	e.yes = ""
+	return label
+}
+
 // Finish adds the exits, so that code that runs to its end returns 0, and then the code that is out of line.
 // A function that has written all its own returns, and uses none of these, needs no Finish.
 func (e *Emitter) Finish() *Func {

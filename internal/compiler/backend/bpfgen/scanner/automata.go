@@ -19,7 +19,7 @@ func (f *function) transition(table, state asm.Register) {
 	f.Emit(
 		asm.Add.Reg(r0, table), asm.LoadMem(r0, r0, 0, asm.Byte),
 		asm.LSh.Imm(r0, 1), asm.Add.Reg(r0, table),
-		asm.Add.Reg(r0, state), rowNext.load(state, r0),
+		asm.Add.Reg(r0, state), rowNext.Load(state, r0),
 	)
 }
 
@@ -45,7 +45,7 @@ func (g *generator) follow(source reader, backwards bool) *bpfasm.Func {
 		if backwards {
 			f.Emit(asm.Sub.Imm32(cursor, 1))
 		}
-		source.read(f, cursor, asm.Byte, f.no)
+		source.read(f, cursor, asm.Byte, f.No)
 		if !backwards {
 			f.Emit(asm.Add.Imm32(cursor, 1))
 		}
@@ -61,31 +61,31 @@ func (g *generator) follow(source reader, backwards bool) *bpfasm.Func {
 	leave()
 	f.Bind(ended)
 	if !tellsCell {
-		f.Emit(asm.Add.Reg(table, state), rowAtEnd.load(state, table))
+		f.Emit(asm.Add.Reg(table, state), rowAtEnd.Load(state, table))
 		leave()
-		return f.finish()
+		return f.Finish()
 	}
-	f.Emit(asm.Mov.Reg(r0, table), asm.Add.Reg(r0, state), rowAtEnd.load(state, r0), asm.Sub.Imm(r0, int32(rowNext.at-rowAtEnd.at)))
+	f.Emit(asm.Mov.Reg(r0, table), asm.Add.Reg(r0, state), rowAtEnd.Load(state, r0), asm.Sub.Imm(r0, int32(rowNext.At-rowAtEnd.At)))
 	f.Bind(outcome)
-	f.unless(asm.JNE.Imm(state, matched, ""), func() {
+	f.Unless(asm.JNE.Imm(state, matched, ""), func() {
 		f.cellOffset(table)
 		f.Emit(asm.LSh.Imm(r0, cellShift), asm.Or.Reg(state, r0))
 	})
 	leave()
-	return f.finish()
+	return f.Finish()
 }
 
 // search generates the stage (search, from, state), which runs a search to its outcome.
 func (g *generator) search(source reader, forward *bpfasm.Func) *bpfasm.Func {
 	f := g.stage(source.name+"_search", 3)
 	f.locate(r1, r3)
-	record := f.keep(r1)
-	f.Emit(asm.Mov.Reg(cursor, r4), asm.Mov.Reg(r0, r5), searchLead.load(r5, r1))
+	record := f.Keep(r1)
+	f.Emit(asm.Mov.Reg(cursor, r4), asm.Mov.Reg(r0, r5), searchLead.Load(r5, r1))
 	ended, owe := f.NewLabel(), f.NewLabel()
 	readOn := func() { // from the state in R0, for the reach in R5
 		f.Emit(
 			asm.Mov.Reg(r2, cursor), asm.Add.Reg(cursor, r5), asm.LSh.Imm(r5, stateBits), asm.Or.Reg(r5, r0),
-			record.load(r4, stack), searchTable.load(r4, r4), asm.Mov.Reg(r1, ctx), scanEnd.load(r3, scan),
+			record.Load(r4, stack), searchTable.Load(r4, r4), asm.Mov.Reg(r1, ctx), scanEnd.Load(r3, scan),
 			forward.Call(),
 			asm.Mov.Reg(r2, r0), asm.And.Imm(r0, stateMask), asm.JLT.Imm(r0, initial, ended),
 		)
@@ -93,12 +93,12 @@ func (g *generator) search(source reader, forward *bpfasm.Func) *bpfasm.Func {
 	readOn()
 	f.stepCost(r2)
 	f.Emit(
-		record.load(r4, stack), searchPrice.load(r3, r4), asm.Mov.Reg(r1, r3), asm.Add.Imm(r1, regex.Allowance),
-		asm.Mul.Reg(r1, r2), asm.Add.Reg(r1, cursor), scanEnd.load(r2, scan),
+		record.Load(r4, stack), searchPrice.Load(r3, r4), asm.Mov.Reg(r1, r3), asm.Add.Imm(r1, regex.Allowance),
+		asm.Mul.Reg(r1, r2), asm.Add.Reg(r1, cursor), scanEnd.Load(r2, scan),
 	)
-	f.unless(asm.JEq.Imm(r3, 0, ""), func() {
-		f.unless(asm.JLE.Reg(r2, r1, ""), func() {
-			f.Emit(searchOthers.load(r0, r4))
+	f.Unless(asm.JEq.Imm(r3, 0, ""), func() {
+		f.Unless(asm.JLE.Reg(r2, r1, ""), func() {
+			f.Emit(searchOthers.Load(r0, r4))
 			f.locate(cursor, r0)
 			f.loop(g.most.others, func(string) {
 				f.Emit(asm.LoadMem(r2, cursor, 0, asm.Word), asm.JEq.Imm(r2, regex.MaxPatterns, owe))
@@ -113,16 +113,16 @@ func (g *generator) search(source reader, forward *bpfasm.Func) *bpfasm.Func {
 	})
 	f.Bind(ended)
 	f.onMatch(asm.JEq.Imm(r0, matched, ""), func() { f.creditSearch(record) })
-	f.Emit(asm.JEq.Imm(r0, dead, f.no))
+	f.Emit(asm.JEq.Imm(r0, dead, f.No))
 	f.Bind(owe)
-	f.Emit(record.load(r2, stack), searchPattern.load(r2, r2), asm.Mov.Reg(r1, scan), g.owe.Call())
-	return f.finish()
+	f.Emit(record.Load(r2, stack), searchPattern.Load(r2, r2), asm.Mov.Reg(r1, scan), g.owe.Call())
+	return f.Finish()
 }
 
 // stepCost is regex.StepCost. It clobbers R1.
 func (f *function) stepCost(dst asm.Register) {
-	f.Emit(scanEnd.load(dst, scan), scanStart.load(r1, scan), asm.Sub.Reg(dst, r1))
-	f.unless(asm.JLE.Imm(dst, stream.MaxLength, ""), func() {
+	f.Emit(scanEnd.Load(dst, scan), scanStart.Load(r1, scan), asm.Sub.Reg(dst, r1))
+	f.Unless(asm.JLE.Imm(dst, stream.MaxLength, ""), func() {
 		f.Emit(asm.LSh.Imm(dst, regex.StepShift-regex.MachineShift), asm.Sub.Imm(dst, regex.StepSetup))
 	})
 	f.Emit(asm.Add.Imm(dst, regex.StepSetup), asm.RSh.Imm(dst, regex.StepShift))
@@ -133,47 +133,47 @@ func (g *generator) confirm(source reader, forward *bpfasm.Func) *bpfasm.Func {
 	const trigger, unsure = asm.R8, asm.R9
 	backward := g.follow(source, true)
 	f := g.stage(source.name+"_confirm", 2)
-	at := f.keep(r3)
+	at := f.Keep(r3)
 	f.locate(trigger, r4)
 	f.stepCost(r0)
-	step, reach := f.keep(r0), f.slot()
+	step, reach := f.Keep(r0), f.Slot()
 	f.Emit(
-		scanSpent.load(r1, scan), asm.Add.Imm(r1, regex.ConfirmFee), scanSpent.store(scan, r1),
-		triggerPatience.load(r2, trigger), asm.Mul.Reg(r2, r0),
-		triggerReach.load(r0, trigger), reach.store(stack, r0),
+		scanSpent.Load(r1, scan), asm.Add.Imm(r1, regex.ConfirmFee), scanSpent.Store(scan, r1),
+		triggerPatience.Load(r2, trigger), asm.Mul.Reg(r2, r0),
+		triggerReach.Load(r0, trigger), reach.Store(stack, r0),
 	)
-	f.unless(asm.JLE.Reg(r1, r2, ""), func() {
-		f.Emit(scanOwing.set(scan, owingAll))
-		f.leave(1)
+	f.Unless(asm.JLE.Reg(r1, r2, ""), func() {
+		f.Emit(scanOwing.Set(scan, owingAll))
+		f.Return(1)
 	})
-	f.Emit(scanOwing.load(r0, scan))
-	f.unless(asm.JEq.Imm(r0, owingNone, ""), func() { // a pattern that is owed has nothing to gain
+	f.Emit(scanOwing.Load(r0, scan))
+	f.Unless(asm.JEq.Imm(r0, owingNone, ""), func() { // a pattern that is owed has nothing to gain
 		f.findScratch()
-		f.Emit(triggerPattern.load(r3, trigger))
+		f.Emit(triggerPattern.Load(r3, trigger))
 		f.findInLedger(r3)
 		f.Emit(
-			asm.JSet.Reg(r1, r2, f.no),
-			scanEnd.load(r0, scan), scanStart.load(r1, scan), asm.Sub.Reg(r0, r1),
+			asm.JSet.Reg(r1, r2, f.No),
+			scanEnd.Load(r0, scan), scanStart.Load(r1, scan), asm.Sub.Reg(r0, r1),
 		)
-		f.unless(asm.JLE.Imm(r0, regex.LongReach, ""), func() { f.Emit(triggerLateReach.load(r0, trigger), reach.store(stack, r0)) })
+		f.Unless(asm.JLE.Imm(r0, regex.LongReach, ""), func() { f.Emit(triggerLateReach.Load(r0, trigger), reach.Store(stack, r0)) })
 	})
 	owe := f.NewLabel()
 	f.Emit(
-		step.load(r0, stack), triggerPrice.load(r1, trigger), asm.Mul.Reg(r1, r0), scanRepaid.load(r2, scan), asm.Add.Reg(r1, r2),
-		asm.Mul.Imm(r0, regex.Allowance), asm.Add.Reg(r0, r1), scanSpent.load(r2, scan),
+		step.Load(r0, stack), triggerPrice.Load(r1, trigger), asm.Mul.Reg(r1, r0), scanRepaid.Load(r2, scan), asm.Add.Reg(r1, r2),
+		asm.Mul.Imm(r0, regex.Allowance), asm.Add.Reg(r0, r1), scanSpent.Load(r2, scan),
 	)
-	f.unless(asm.JLE.Reg(r2, r0, ""), func() { f.Emit(scanRepaid.store(scan, r1), asm.Ja.Label(owe)) })
+	f.Unless(asm.JLE.Reg(r2, r0, ""), func() { f.Emit(scanRepaid.Store(scan, r1), asm.Ja.Label(owe)) })
 	f.Emit(asm.Mov.Imm(unsure, 0))
-	run := func(follow *bpfasm.Func, table, edge field, skip, reachShift int32) {
-		f.Emit(table.load(r4, trigger))
-		f.unless(asm.JEq.Imm(r4, 0, ""), func() {
+	run := func(follow *bpfasm.Func, table, edge bpfasm.Field, skip, reachShift int32) {
+		f.Emit(table.Load(r4, trigger))
+		f.Unless(asm.JEq.Imm(r4, 0, ""), func() {
 			f.Emit(
-				asm.Mov.Reg(r1, ctx), at.load(r2, stack), asm.Add.Imm(r2, skip), edge.load(r3, scan),
-				reach.load(r5, stack), asm.LSh.Imm32(r5, reachShift), asm.And.Imm32(r5, ^stateMask), asm.Or.Imm(r5, initial),
+				asm.Mov.Reg(r1, ctx), at.Load(r2, stack), asm.Add.Imm(r2, skip), edge.Load(r3, scan),
+				reach.Load(r5, stack), asm.LSh.Imm32(r5, reachShift), asm.And.Imm32(r5, ^stateMask), asm.Or.Imm(r5, initial),
 				follow.Call(),
 				asm.Mov.Reg(r1, r0), asm.RSh.Imm(r1, stateBits),
-				scanSpent.load(r2, scan), asm.Add.Reg32(r2, r1), scanSpent.store(scan, r2),
-				asm.And.Imm(r0, stateMask), asm.JEq.Imm(r0, dead, f.no),
+				scanSpent.Load(r2, scan), asm.Add.Reg32(r2, r1), scanSpent.Store(scan, r2),
+				asm.And.Imm(r0, stateMask), asm.JEq.Imm(r0, dead, f.No),
 				asm.Xor.Imm(r0, matched), asm.Or.Reg(unsure, r0),
 			)
 		})
@@ -181,7 +181,7 @@ func (g *generator) confirm(source reader, forward *bpfasm.Func) *bpfasm.Func {
 	ahead := func() { run(forward, triggerForward, scanEnd, 0, stateBits) }
 	behind := func() { run(backward, triggerBackward, scanStart, 1, 0) }
 	backwardFirst, alive := f.NewLabel(), f.NewLabel()
-	f.Emit(triggerBackwardFirst.load(r0, trigger), asm.JNE.Imm(r0, 0, backwardFirst))
+	f.Emit(triggerBackwardFirst.Load(r0, trigger), asm.JNE.Imm(r0, 0, backwardFirst))
 	ahead()
 	behind()
 	f.Emit(asm.Ja.Label(alive))
@@ -189,8 +189,8 @@ func (g *generator) confirm(source reader, forward *bpfasm.Func) *bpfasm.Func {
 	behind()
 	ahead()
 	f.Bind(alive)
-	f.onMatch(asm.JEq.Imm(unsure, 0, ""), func() { f.Emit(triggerPattern.load(r0, trigger), scanCredit.store(scan, r0)) })
+	f.onMatch(asm.JEq.Imm(unsure, 0, ""), func() { f.Emit(triggerPattern.Load(r0, trigger), scanCredit.Store(scan, r0)) })
 	f.Bind(owe)
-	f.Emit(asm.Mov.Reg(r1, scan), triggerPattern.load(r2, trigger), g.owe.Call())
-	return f.finish()
+	f.Emit(asm.Mov.Reg(r1, scan), triggerPattern.Load(r2, trigger), g.owe.Call())
+	return f.Finish()
 }

@@ -81,12 +81,9 @@ func cellOwners(search regex.Search) []uint32 {
 // onMatch returns 1 if the jump, whose label is left empty, is taken. If matches are counted, it does so through credit,
 // which is placed after the function's exits, out of the way of other payloads.
 func (f *function) onMatch(jump asm.Instruction, credit func()) {
-	label := f.found()
-	if f.counting {
-		label = f.NewLabel()
-		yes := f.yes
-		f.epilogues = append(f.epilogues, func() {
-			f.Bind(label)
+	label := f.Yes()
+	if yes := label; f.counting {
+		label = f.OutOfLine(func() {
 			credit()
 			f.Emit(asm.Ja.Label(yes))
 		})
@@ -96,21 +93,21 @@ func (f *function) onMatch(jump asm.Instruction, credit func()) {
 
 // cellOffset turns R0, as a transition leaves it, into the offset of its cell in the rows.
 func (f *function) cellOffset(table asm.Register) {
-	f.Emit(asm.Sub.Reg(r0, table), asm.Add.Imm(r0, int32(rowNext.at-rowAtEnd.at)))
+	f.Emit(asm.Sub.Reg(r0, table), asm.Add.Imm(r0, int32(rowNext.At-rowAtEnd.At)))
 }
 
 // creditCell takes the offset of a cell in R0, and that of its search's owners in R1.
 func (f *function) creditCell() {
 	f.Emit(asm.LSh.Imm(r0, 1), asm.Add.Reg(r0, r1))
 	f.locate(r1, r0)
-	f.Emit(asm.LoadMem(r0, r1, 0, asm.Word), scanCredit.store(scan, r0))
+	f.Emit(asm.LoadMem(r0, r1, 0, asm.Word), scanCredit.Store(scan, r0))
 }
 
 // creditSearch takes what follow has returned in R2, and the search's record in a slot.
-func (f *function) creditSearch(record field) {
+func (f *function) creditSearch(record bpfasm.Field) {
 	f.Emit(
-		record.load(r3, stack), searchPattern.load(r0, r3), scanCredit.store(scan, r0),
-		searchOwners.load(r1, r3), asm.JEq.Imm(r1, 0, f.found()),
+		record.Load(r3, stack), searchPattern.Load(r0, r3), scanCredit.Store(scan, r0),
+		searchOwners.Load(r1, r3), asm.JEq.Imm(r1, 0, f.Yes()),
 		asm.Mov.Reg(r0, r2), asm.RSh.Imm(r0, cellShift),
 	)
 	f.creditCell()
@@ -125,27 +122,26 @@ const (
 func bitHash(bit uint64) uint64 { return bit * deBruijn >> deBruijnShift }
 
 // creditMember takes the accepting positions of a pack in R0. The credit so far is for some pattern of the same word of the ledger.
-func (f *function) creditMember(pack field) {
+func (f *function) creditMember(pack bpfasm.Field) {
 	f.Emit(
 		asm.Mov.Reg(r1, r0), asm.Neg.Imm(r1, 0), asm.And.Reg(r0, r1),
 		asm.LoadImm(r1, deBruijn, asm.DWord), asm.Mul.Reg(r0, r1), asm.RSh.Imm(r0, deBruijnShift),
-		pack.load(r1, stack), asm.Add.Reg(r0, r1),
+		pack.Load(r1, stack), asm.Add.Reg(r0, r1),
 	)
 	f.locate(r1, r0)
-	f.Emit(packOwners.load(r1, r1), scanCredit.load(r0, scan), asm.And.Imm(r0, ^63), asm.Or.Reg(r0, r1), scanCredit.store(scan, r0))
+	f.Emit(packOwners.Load(r1, r1), scanCredit.Load(r0, scan), asm.And.Imm(r0, ^63), asm.Or.Reg(r0, r1), scanCredit.Store(scan, r0))
 }
 
 // countMatch takes over the label at which a scan returns 1. The code before it goes on to return 0.
 func (f *function) countMatch(loadDatabase asm.Instruction) {
-	f.leave(0)
-	f.Bind(f.found())
-	f.yes = f.NewLabel()
+	f.Return(0)
+	f.Bind(f.TakeYes())
 	f.Emit(loadDatabase)
 	f.locate(r1, r3)
 	f.Emit(
-		databaseFirstCounter.load(r1, r1), scanCredit.load(r0, scan), asm.Add.Reg(r0, r1), scanCredit.store(scan, r0),
-		f.matchesMap, asm.Mov.Reg(r2, scan), asm.Add.Imm(r2, int32(scanCredit.at)),
-		asm.FnMapLookupElem.Call(), asm.JEq.Imm(r0, 0, f.found()),
-		asm.LoadMem(r1, r0, 0, asm.DWord), asm.Add.Imm(r1, 1), asm.StoreMem(r0, 0, r1, asm.DWord), asm.Ja.Label(f.found()),
+		databaseFirstCounter.Load(r1, r1), scanCredit.Load(r0, scan), asm.Add.Reg(r0, r1), scanCredit.Store(scan, r0),
+		f.matchesMap, asm.Mov.Reg(r2, scan), asm.Add.Imm(r2, int32(scanCredit.At)),
+		asm.FnMapLookupElem.Call(), asm.JEq.Imm(r0, 0, f.Yes()),
+		asm.LoadMem(r1, r0, 0, asm.DWord), asm.Add.Imm(r1, 1), asm.StoreMem(r0, 0, r1, asm.DWord), asm.Ja.Label(f.Yes()),
 	)
 }

@@ -32,41 +32,41 @@ func (g *generator) stages(source reader) stages {
 func (g *generator) database(source reader, searches, probes *bpfasm.Func) *bpfasm.Func {
 	f := g.stage(source.name+"_database", 1)
 	f.locate(r1, r3)
-	db := f.keep(r1)
+	db := f.Keep(r1)
 	if g.most.searches > 0 {
-		f.Emit(databaseSearches.load(cursor, r1))
+		f.Emit(databaseSearches.Load(cursor, r1))
 		f.loop(divideUp(g.most.searches, searchesPerCall), func(done string) {
-			f.Emit(db.load(r4, stack), databaseSearchesEnd.load(r4, r4), asm.JGE.Reg(cursor, r4, done), asm.Mov.Reg(r3, cursor))
+			f.Emit(db.Load(r4, stack), databaseSearchesEnd.Load(r4, r4), asm.JGE.Reg(cursor, r4, done), asm.Mov.Reg(r3, cursor))
 			f.try(searches)
 			f.Emit(asm.Add.Imm(cursor, searchesPerCall*searchSize))
 		})
 	}
 	for i := range int32(g.most.filters) {
 		f.Emit(
-			db.load(r1, stack), databaseFilters.load(cursor, r1), asm.Add.Imm(cursor, i*filterSize),
-			databaseFiltersEnd.load(r1, r1), asm.JGE.Reg(cursor, r1, f.no),
+			db.Load(r1, stack), databaseFilters.Load(cursor, r1), asm.Add.Imm(cursor, i*filterSize),
+			databaseFiltersEnd.Load(r1, r1), asm.JGE.Reg(cursor, r1, f.No),
 		)
 		f.locate(r1, cursor)
-		f.Emit(filterSpan.load(r1, r1), scanStart.load(r2, scan), asm.Add.Reg(r1, r2), scanCursor.store(scan, r1))
+		f.Emit(filterSpan.Load(r1, r1), scanStart.Load(r2, scan), asm.Add.Reg(r1, r2), scanCursor.Store(scan, r1))
 		f.loop(source.longest/probesPerCall+1, func(done string) {
 			f.Emit(asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), asm.Mov.Reg(r3, cursor), probes.Call(), asm.JNE.Imm(r0, unfinished, done))
 		})
-		f.Emit(asm.JEq.Imm(r0, 1, f.found()))
+		f.Emit(asm.JEq.Imm(r0, 1, f.Yes()))
 	}
-	return f.finish()
+	return f.Finish()
 }
 
 // searches generates the stage (first, end), which runs up to searchesPerCall of them.
 func (g *generator) searches(source reader, search *bpfasm.Func) *bpfasm.Func {
 	f := g.stage(source.name+"_searches", 2)
-	end := f.keep(r4)
+	end := f.Keep(r4)
 	f.Emit(asm.Mov.Reg(cursor, r3))
 	f.loop(min(g.most.searches, searchesPerCall), func(done string) {
-		f.Emit(asm.Mov.Reg(r3, cursor), scanStart.load(r4, scan), asm.Mov.Imm(r5, initial))
+		f.Emit(asm.Mov.Reg(r3, cursor), scanStart.Load(r4, scan), asm.Mov.Imm(r5, initial))
 		f.try(search)
-		f.Emit(asm.Add.Imm(cursor, searchSize), end.load(r0, stack), asm.JGE.Reg(cursor, r0, done))
+		f.Emit(asm.Add.Imm(cursor, searchSize), end.Load(r0, stack), asm.JGE.Reg(cursor, r0, done))
 	})
-	return f.finish()
+	return f.Finish()
 }
 
 // unfinished is returned in place of 0 or 1 by a function that must be called again.
@@ -75,51 +75,51 @@ const unfinished = 2
 // probes generates the stage (filter), which makes up to probesPerCall from the scan's cursor on.
 func (g *generator) probes(source reader, bucket *bpfasm.Func) *bpfasm.Func {
 	f := g.stage(source.name+"_probes", 1)
-	filter, hits := f.keep(r3), f.slot()
+	filter, hits := f.Keep(r3), f.Slot()
 	loadStride := func() {
-		f.Emit(filter.load(r3, stack))
+		f.Emit(filter.Load(r3, stack))
 		f.locate(r1, r3)
-		f.Emit(filterStride.load(r2, r1))
+		f.Emit(filterStride.Load(r2, r1))
 	}
 	for range probesPerCall / probesPerSift {
 		loadStride()
 		f.Emit(
-			scanCursor.load(cursor, scan), scanEnd.load(r0, scan), asm.JGT.Reg(cursor, r0, f.no),
-			asm.Mul.Imm(r2, probesPerSift), asm.Add.Reg(r2, cursor), scanCursor.store(scan, r2),
-			asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), asm.Mov.Reg(r4, cursor), g.sift.Call(), hits.store(stack, r0),
+			scanCursor.Load(cursor, scan), scanEnd.Load(r0, scan), asm.JGT.Reg(cursor, r0, f.No),
+			asm.Mul.Imm(r2, probesPerSift), asm.Add.Reg(r2, cursor), scanCursor.Store(scan, r2),
+			asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), asm.Mov.Reg(r4, cursor), g.sift.Call(), hits.Store(stack, r0),
 		)
-		frame := f.frame
+		frame := f.Frame
 		f.loop(probesPerSift, func(done string) {
 			f.Emit(
-				hits.load(r0, stack), asm.JEq.Imm(r0, 0, done), asm.Mov.Reg(r1, r0), asm.LSh.Imm(r1, 1), hits.store(stack, r1),
-				scanEnd.load(r3, scan), asm.JGT.Reg(cursor, r3, f.no),
+				hits.Load(r0, stack), asm.JEq.Imm(r0, 0, done), asm.Mov.Reg(r1, r0), asm.LSh.Imm(r1, 1), hits.Store(stack, r1),
+				scanEnd.Load(r3, scan), asm.JGT.Reg(cursor, r3, f.No),
 			)
-			f.unless(asm.JSGE.Imm(r0, 0, ""), func() { f.probeAtCursor(source, filter, bucket) })
+			f.Unless(asm.JSGE.Imm(r0, 0, ""), func() { f.probeAtCursor(source, filter, bucket) })
 			loadStride()
 			f.Emit(asm.Add.Reg32(cursor, r2))
 		})
-		f.frame = frame // the next turn can have the reader's slots
+		f.Frame = frame // the next turn can have the reader's slots
 	}
-	f.leave(unfinished)
-	return f.finish()
+	f.Return(unfinished)
+	return f.Finish()
 }
 
 // probeAtCursor hands the gram that ends at the cursor to the bucket stage, if it is marked.
-func (f *function) probeAtCursor(source reader, filterOffset field, bucket *bpfasm.Func) {
+func (f *function) probeAtCursor(source reader, filterOffset bpfasm.Field, bucket *bpfasm.Func) {
 	const filter = r1
-	f.Emit(filterOffset.load(r3, stack), asm.Mov.Reg(r2, cursor), asm.Sub.Imm32(r2, gramSize))
+	f.Emit(filterOffset.Load(r3, stack), asm.Mov.Reg(r2, cursor), asm.Sub.Imm32(r2, gramSize))
 	f.locate(filter, r3)
-	source.read(f, r2, asm.Word, f.no)
+	source.read(f, r2, asm.Word, f.No)
 	f.Emit(
-		filterMask.load(r4, filter), asm.And.Reg32(r4, r0),
-		filterMultiplier.load(r0, filter), asm.Mul.Reg32(r0, r4),
-		filterMarkShift.load(r2, filter), asm.RSh.Reg32(r0, r2),
-		filterMarks.load(r2, filter), asm.Add.Reg32(r0, r2),
+		filterMask.Load(r4, filter), asm.And.Reg32(r4, r0),
+		filterMultiplier.Load(r0, filter), asm.Mul.Reg32(r0, r4),
+		filterMarkShift.Load(r2, filter), asm.RSh.Reg32(r0, r2),
+		filterMarks.Load(r2, filter), asm.Add.Reg32(r0, r2),
 	)
 	f.locate(r2, r0)
-	f.Emit(asm.LoadMem(r0, r2, 0, asm.Byte), filterPlane.load(r2, filter), asm.And.Reg(r0, r2))
-	f.unless(asm.JEq.Imm(r0, 0, ""), func() {
-		f.Emit(asm.Mov.Reg(r3, cursor), filterOffset.load(r5, stack))
+	f.Emit(asm.LoadMem(r0, r2, 0, asm.Byte), filterPlane.Load(r2, filter), asm.And.Reg(r0, r2))
+	f.Unless(asm.JEq.Imm(r0, 0, ""), func() {
+		f.Emit(asm.Mov.Reg(r3, cursor), filterOffset.Load(r5, stack))
 		f.try(bucket)
 	})
 }
@@ -139,22 +139,22 @@ func (g *generator) sifting() *bpfasm.Func {
 	f := g.stage("sift", 2)
 	f.locate(filter, r3)
 	f.Emit(
-		filterStride.load(stride, filter), asm.JGT.Imm(stride, prefilter.MaxStride, f.no),
-		asm.Sub.Imm(r4, gramSize), scanEnd.load(r1, scan), asm.Sub.Reg(r1, r4),
+		filterStride.Load(stride, filter), asm.JGT.Imm(stride, prefilter.MaxStride, f.No),
+		asm.Sub.Imm(r4, gramSize), scanEnd.Load(r1, scan), asm.Sub.Reg(r1, r4),
 		asm.Mov.Reg(r0, stride), asm.Mul.Imm(r0, fewestSifted),
 	)
-	f.unless(asm.JGT.Reg(r1, r0, ""), func() { f.leave(-1) })
-	from, count := f.keep(r4), f.keep(r1)
+	f.Unless(asm.JGT.Reg(r1, r0, ""), func() { f.Return(-1) })
+	from, count := f.Keep(r4), f.Keep(r1)
 	copied := f.findScratch()
-	f.Emit(asm.Mov.Reg(r3, r0), count.load(r4, stack), asm.Mov.Reg(r0, stride), asm.Mul.Imm(r0, probesPerSift), asm.Add.Imm(r0, gramSize))
-	f.unless(asm.JLE.Reg(r4, r0, ""), func() { f.Emit(asm.Mov.Reg(r4, r0)) })
-	f.Emit(asm.JGT.Imm(r4, bytesPerSift, f.no), asm.JLT.Imm(r4, 1, f.no), asm.Mov.Reg(r1, ctx), from.load(r2, stack))
+	f.Emit(asm.Mov.Reg(r3, r0), count.Load(r4, stack), asm.Mov.Reg(r0, stride), asm.Mul.Imm(r0, probesPerSift), asm.Add.Imm(r0, gramSize))
+	f.AtMost(r4, r0)
+	f.Emit(asm.JGT.Imm(r4, bytesPerSift, f.No), asm.JLT.Imm(r4, 1, f.No), asm.Mov.Reg(r1, ctx), from.Load(r2, stack))
 	f.copyToBuffer(copied)
-	f.Emit(filterMarks.load(r0, filter))
+	f.Emit(filterMarks.Load(r0, filter))
 	f.locate(marks, r0)
 	f.Emit(
-		copied.load(bytes, stack), filterMask.load(mask, filter), filterMultiplier.load(multiplier, filter),
-		filterMarkShift.load(shift, filter), filterPlane.load(plane, filter),
+		copied.Load(bytes, stack), filterMask.Load(mask, filter), filterMultiplier.Load(multiplier, filter),
+		filterMarkShift.Load(shift, filter), filterPlane.Load(plane, filter),
 	)
 	// The hits gather above the plane's bit, so a register has room for only half of them.
 	half := func() {
@@ -170,44 +170,44 @@ func (g *generator) sifting() *bpfasm.Func {
 		f.Emit(asm.Div.Reg(hits, plane))
 	}
 	half()
-	f.Emit(asm.LSh.Imm(hits, probesPerSift/2), from.store(stack, hits))
+	f.Emit(asm.LSh.Imm(hits, probesPerSift/2), from.Store(stack, hits))
 	half()
-	f.Emit(from.load(r0, stack), asm.Or.Reg(r0, hits), asm.Return())
-	return f.finish()
+	f.Emit(from.Load(r0, stack), asm.Or.Reg(r0, hits), asm.Return())
+	return f.Finish()
 }
 
 // bucket generates the stage (end of the gram, gram, filter), which confirms each entry that passes its check.
 func (g *generator) bucket(source reader, confirm *bpfasm.Func) *bpfasm.Func {
 	const entry = asm.R8
 	f := g.stage(source.name+"_bucket", 3)
-	at, gram := f.keep(r3), f.keep(r4)
+	at, gram := f.Keep(r3), f.Keep(r4)
 	f.locate(r1, r5)
 	f.Emit(
-		asm.Mul.Imm32(r4, prefilter.HashMultiplier), filterBucketShift.load(r2, r1), asm.RSh.Reg32(r4, r2),
-		asm.LSh.Imm32(r4, 2), filterBuckets.load(r2, r1), asm.Add.Reg32(r4, r2),
+		asm.Mul.Imm32(r4, prefilter.HashMultiplier), filterBucketShift.Load(r2, r1), asm.RSh.Reg32(r4, r2),
+		asm.LSh.Imm32(r4, 2), filterBuckets.Load(r2, r1), asm.Add.Reg32(r4, r2),
 	)
 	f.locate(r1, r4)
-	f.Emit(asm.LoadMem(r2, r1, 0, asm.Word), asm.LoadMem(r3, r1, 4, asm.Word), asm.Sub.Reg32(r3, r2), asm.JEq.Imm(r3, 0, f.no))
-	left := f.keep(r3)
+	f.Emit(asm.LoadMem(r2, r1, 0, asm.Word), asm.LoadMem(r3, r1, 4, asm.Word), asm.Sub.Reg32(r3, r2), asm.JEq.Imm(r3, 0, f.No))
+	left := f.Keep(r3)
 	f.locate(entry, r2)
 	f.loop(g.most.entries, func(done string) {
 		next := f.NewLabel()
 		f.Emit(
-			gram.load(r1, stack), entryGram.load(r2, entry), asm.Xor.Reg(r1, r2),
-			at.load(r3, stack), entryCheckBack.load(r2, entry), asm.Sub.Reg32(r3, r2),
+			gram.Load(r1, stack), entryGram.Load(r2, entry), asm.Xor.Reg(r1, r2),
+			at.Load(r3, stack), entryCheckBack.Load(r2, entry), asm.Sub.Reg32(r3, r2),
 		)
 		source.read(f, r3, asm.DWord, next)
 		f.Emit(
-			entryMask.load(r2, entry), asm.And.Reg(r0, r2), entryValue.load(r2, entry), asm.Xor.Reg(r0, r2),
+			entryMask.Load(r2, entry), asm.And.Reg(r0, r2), entryValue.Load(r2, entry), asm.Xor.Reg(r0, r2),
 			asm.Or.Reg(r0, r1), asm.JNE.Imm(r0, 0, next),
-			at.load(r3, stack), entryFactorBack.load(r2, entry), asm.Sub.Reg32(r3, r2), entryTrigger.load(r4, entry),
+			at.Load(r3, stack), entryFactorBack.Load(r2, entry), asm.Sub.Reg32(r3, r2), entryTrigger.Load(r4, entry),
 		)
 		f.try(confirm)
 		f.Bind(next)
 		f.Emit(
-			left.load(r0, stack), asm.Sub.Imm(r0, entrySize), asm.JEq.Imm(r0, 0, done), left.store(stack, r0),
+			left.Load(r0, stack), asm.Sub.Imm(r0, entrySize), asm.JEq.Imm(r0, 0, done), left.Store(stack, r0),
 			asm.Add.Imm(entry, entrySize),
 		)
 	})
-	return f.finish()
+	return f.Finish()
 }

@@ -80,7 +80,7 @@ func dispatch(b *bpfasm.Builder, set *Set, first, end int) *bpfasm.Func {
 	other := f.NewLabel()
 	f.Emit(
 		asm.StoreImm(stack, -128, 0, asm.Word),
-		frameStart.load(r4, r1), frameEnd.load(r5, r1), asm.Mov.Reg(r0, r4), asm.Add.Imm(r0, headerSize), asm.JGT.Reg(r0, r5, other),
+		bpfasm.LoadData(r4, r1), bpfasm.LoadDataEnd(r5, r1), asm.Mov.Reg(r0, r4), asm.Add.Imm(r0, headerSize), asm.JGT.Reg(r0, r5, other),
 		asm.LoadMem(r0, r4, udpHeaders, asm.Word), asm.LoadMem(r2, r4, udpHeaders+4, asm.Word), asm.LoadMem(r3, r4, udpHeaders+8, asm.Word),
 	)
 	for db := first; db < end; db++ {

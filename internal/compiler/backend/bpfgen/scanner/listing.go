@@ -42,7 +42,7 @@ func newListing(db *regex.Database) (*ebpf.CollectionSpec, []offset, error) {
 	main := b.Main()
 	short := main.NewLabel()
 	main.Emit(
-		frameStart.load(r3, r1), frameEnd.load(r4, r1), asm.Mov.Reg(r0, r3), asm.Add.Imm(r0, testRunHeader), asm.JGT.Reg(r0, r4, short),
+		bpfasm.LoadData(r3, r1), bpfasm.LoadDataEnd(r4, r1), asm.Mov.Reg(r0, r3), asm.Add.Imm(r0, testRunHeader), asm.JGT.Reg(r0, r4, short),
 		asm.LoadMem(r3, r3, 0, asm.Word), asm.Mov.Imm(r2, testRunHeader),
 	)
 	set.Call(main, 0)
@@ -79,18 +79,14 @@ func doubting(db *regex.Database) *regex.Database {
 
 // findHit looks up the element of the map whose index is in R0, and leaves the pointer there.
 func (f *function) findHit(missing string) {
-	key := f.keep(r0)
-	f.Emit(
-		f.hitsMap, asm.Mov.Reg(r2, stack), asm.Add.Imm(r2, int32(key.at)),
-		asm.FnMapLookupElem.Call(), asm.JEq.Imm(r0, 0, missing),
-	)
+	f.Lookup(hitsMap, f.Keep(r0).At, missing)
 }
 
 // skipIfListed returns 0 if an earlier run has listed the machine in a slot.
-func (f *function) skipIfListed(machine field) {
+func (f *function) skipIfListed(machine bpfasm.Field) {
 	f.Emit(asm.Mov.Imm(r0, 0))
-	f.findHit(f.no)
-	f.Emit(hitMachine.load(r0, r0), machine.load(r3, stack), asm.JLT.Reg(r3, r0, f.no))
+	f.findHit(f.No)
+	f.Emit(hitMachine.Load(r0, r0), machine.Load(r3, stack), asm.JLT.Reg(r3, r0, f.No))
 }
 
 // record generates (machine, end), which returns 1 if the map is full.
@@ -98,9 +94,9 @@ func (g *generator) record() *bpfasm.Func {
 	const machine, end, head = asm.R6, asm.R7, asm.R8
 	f := g.function("record", scalar, scalar)
 	f.Emit(asm.Mov.Reg(machine, r1), asm.Mov.Reg(end, r2), asm.Mov.Imm(r0, 0))
-	f.findHit(f.no)
-	f.Emit(asm.Mov.Reg(head, r0), hitEnd.load(counter, head), asm.Add.Imm(counter, 1), asm.Mov.Reg(r0, counter))
-	f.findHit(f.found())
-	f.Emit(hitMachine.store(r0, machine), hitEnd.store(r0, end), hitEnd.store(head, counter))
-	return f.finish()
+	f.findHit(f.No)
+	f.Emit(asm.Mov.Reg(head, r0), hitEnd.Load(counter, head), asm.Add.Imm(counter, 1), asm.Mov.Reg(r0, counter))
+	f.findHit(f.Yes())
+	f.Emit(hitMachine.Store(r0, machine), hitEnd.Store(r0, end), hitEnd.Store(head, counter))
+	return f.Finish()
 }

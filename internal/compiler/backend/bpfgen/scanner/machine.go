@@ -23,27 +23,27 @@ func (g *generator) machine() *bpfasm.Func {
 	step := g.step()
 	feed := g.feed(step)
 	f := g.stage("machine", 1)
-	machine := f.keep(r3)
+	machine := f.Keep(r3)
 	if g.listing {
 		f.skipIfListed(machine)
 	}
 	f.locate(r1, r3)
 	f.Emit(
-		scanStart.load(r2, scan), scanCursor.store(scan, r2), scanEnd.load(r3, scan), asm.Sub.Reg(r3, r2),
-		machineMinLength.load(r1, r1), asm.JLT.Reg(r3, r1, f.no),
+		scanStart.Load(r2, scan), scanCursor.Store(scan, r2), scanEnd.Load(r3, scan), asm.Sub.Reg(r3, r2),
+		machineMinLength.Load(r1, r1), asm.JLT.Reg(r3, r1, f.No),
 	)
 	f.findScratch()
 	f.Emit(asm.Mov.Reg(memory, r0))
 	f.clear(memory, g.scratch.active, g.most.words)
-	f.Emit(g.scratch.active.set(memory, 1<<nfa.Start), g.scratch.before.set(memory, int32(nfa.Outside)), g.scratch.steps.set(memory, 0))
+	f.Emit(g.scratch.active.Set(memory, 1<<nfa.Start), g.scratch.before.Set(memory, int32(nfa.Outside)), g.scratch.steps.Set(memory, 0))
 	f.loop(MaxFrame/bytesPerFeed+2, func(done string) {
 		f.Emit(
-			asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), asm.Mov.Reg(r3, memory), machine.load(r4, stack),
+			asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), asm.Mov.Reg(r3, memory), machine.Load(r4, stack),
 			feed.Call(), asm.JNE.Imm(r0, unfinished, done),
 		)
 	})
 	f.Emit(asm.Return())
-	return f.finish()
+	return f.Finish()
 }
 
 // feed generates (ctx, scan, scratch, machine), which reads up to bytesPerFeed from the scan's cursor on.
@@ -51,56 +51,56 @@ func (g *generator) machine() *bpfasm.Func {
 func (g *generator) feed(step *bpfasm.Func) *bpfasm.Func {
 	const count = asm.R7
 	f := g.function("feed", bpfasm.Context, scanParam, g.scratch.param, scalar)
-	f.Emit(asm.JEq.Imm(r2, 0, f.no), asm.JEq.Imm(r3, 0, f.no), asm.Mov.Reg(memory, r3))
-	machine, copied := f.keep(r4), f.slot()
-	callStep := func() { f.Emit(asm.Mov.Reg(r1, memory), machine.load(r2, stack), step.Call()) }
+	f.Emit(asm.JEq.Imm(r2, 0, f.No), asm.JEq.Imm(r3, 0, f.No), asm.Mov.Reg(memory, r3))
+	machine, copied := f.Keep(r4), f.Slot()
+	callStep := func() { f.Emit(asm.Mov.Reg(r1, memory), machine.Load(r2, stack), step.Call()) }
 	copyBytes := func() {
 		f.Emit(
-			asm.Mov.Reg(r4, r0), asm.Add.Reg(r4, count), scanCursor.store(r2, r4),
+			asm.Mov.Reg(r4, r0), asm.Add.Reg(r4, count), scanCursor.Store(r2, r4),
 			asm.Mov.Reg(r2, r0), asm.Mov.Reg(r3, memory), asm.Mov.Reg(r4, count),
 		)
 		f.copyToBuffer(copied)
 	}
-	f.Emit(scanCursor.load(r0, r2), scanEnd.load(count, r2), asm.Sub.Reg(count, r0), asm.Sub.Imm(count, 1))
-	f.unless(asm.JSGE.Imm(count, 0, ""), func() {
+	f.Emit(scanCursor.Load(r0, r2), scanEnd.Load(count, r2), asm.Sub.Reg(count, r0), asm.Sub.Imm(count, 1))
+	f.Unless(asm.JSGE.Imm(count, 0, ""), func() {
 		f.Emit(asm.Mov.Imm(r3, int32(nfa.Outside)), asm.Mov.Imm(r4, 0))
 		callStep()
 		f.Emit(asm.And.Imm(r0, 1), asm.Return())
 	})
-	f.unless(asm.JSGT.Imm(count, 0, ""), func() {
+	f.Unless(asm.JSGT.Imm(count, 0, ""), func() {
 		f.Emit(asm.Mov.Imm(count, 1))
 		copyBytes()
-		f.Emit(copied.load(r4, stack), asm.LoadMem(r4, r4, 0, asm.Byte))
+		f.Emit(copied.Load(r4, stack), asm.LoadMem(r4, r4, 0, asm.Byte))
 		f.kindOf(r3, r4)
-		f.unless(asm.JNE.Imm(r4, '\n', ""), func() { f.Emit(asm.Mov.Imm(r3, int32(nfa.LastNewline))) })
+		f.Unless(asm.JNE.Imm(r4, '\n', ""), func() { f.Emit(asm.Mov.Imm(r3, int32(nfa.LastNewline))) })
 		callStep()
 		f.Emit(asm.Return())
 	})
-	f.unless(asm.JLE.Imm(count, bytesPerFeed, ""), func() { f.Emit(asm.Mov.Imm(count, bytesPerFeed)) })
+	f.AtMostImm(count, bytesPerFeed)
 	copyBytes()
-	f.Emit(machine.load(r2, stack))
+	f.Emit(machine.Load(r2, stack))
 	f.locate(r1, r2)
-	f.Emit(machineSizeClass.load(r0, r1), asm.Mov.Reg(r1, memory), asm.Mov.Reg(r3, count), copied.load(r4, stack))
-	f.unless(asm.JNE.Imm(r0, narrowSize, ""), func() { f.Emit(g.narrow().Call(), asm.Return()) })
-	f.unless(asm.JNE.Imm(r0, mediumSize, ""), func() {
+	f.Emit(machineSizeClass.Load(r0, r1), asm.Mov.Reg(r1, memory), asm.Mov.Reg(r3, count), copied.Load(r4, stack))
+	f.Unless(asm.JNE.Imm(r0, narrowSize, ""), func() { f.Emit(g.narrow().Call(), asm.Return()) })
+	f.Unless(asm.JNE.Imm(r0, mediumSize, ""), func() {
 		medium := g.medium()
 		f.loop(bytesPerFeed/bytesPerMedium, func(done string) {
 			f.Emit(
-				asm.Mov.Reg(r1, memory), machine.load(r2, stack), asm.Mov.Reg(r3, count),
-				copied.load(r4, stack), asm.Mov.Reg(r0, counter), asm.Mul.Imm(r0, bytesPerMedium), asm.Add.Reg(r4, r0),
+				asm.Mov.Reg(r1, memory), machine.Load(r2, stack), asm.Mov.Reg(r3, count),
+				copied.Load(r4, stack), asm.Mov.Reg(r0, counter), asm.Mul.Imm(r0, bytesPerMedium), asm.Add.Reg(r4, r0),
 				medium.Call(), asm.JNE.Imm(r0, unfinished, done), asm.Sub.Imm(count, bytesPerMedium), asm.JSLE.Imm(count, 0, done),
 			)
 		})
 		f.Emit(asm.Return())
 	})
 	f.loop(bytesPerFeed, func(done string) {
-		f.Emit(copied.load(r4, stack), asm.Add.Reg(r4, counter), asm.LoadMem(r4, r4, 0, asm.Byte))
+		f.Emit(copied.Load(r4, stack), asm.Add.Reg(r4, counter), asm.LoadMem(r4, r4, 0, asm.Byte))
 		f.kindOf(r3, r4)
 		callStep()
 		f.Emit(asm.JNE.Imm(r0, unfinished, done), asm.Sub.Imm(count, 1), asm.JEq.Imm(count, 0, done))
 	})
 	f.Emit(asm.Return())
-	return f.finish()
+	return f.Finish()
 }
 
 func (f *function) kindOf(dst, b asm.Register) {
@@ -111,50 +111,50 @@ func (f *function) kindOf(dst, b asm.Register) {
 func (g *generator) narrow() *bpfasm.Func {
 	const machine, count, active, next, pair, before = asm.R6, asm.R7, r1, r2, r3, r4
 	f := g.function("narrow", g.scratch.param, scalar, scalar, bpfasm.Memory(bytesPerFeed))
-	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.JEq.Imm(r4, 0, f.no), asm.Mov.Reg(memory, r1), asm.Mov.Reg(count, r3))
-	bytes := f.keep(r4)
+	f.Emit(asm.JEq.Imm(r1, 0, f.No), asm.JEq.Imm(r4, 0, f.No), asm.Mov.Reg(memory, r1), asm.Mov.Reg(count, r3))
+	bytes := f.Keep(r4)
 	f.locate(machine, r2)
-	jump := func(i int16, of field) field { return of.plus(machineSize + wordSize + i*jumpSize) }
-	reads := jump(nfa.NarrowJumps, field{0, asm.DWord})
+	jump := func(i int16, of bpfasm.Field) bpfasm.Field { return of.Plus(machineSize + wordSize + i*jumpSize) }
+	reads := jump(nfa.NarrowJumps, bpfasm.Field{At: 0, Size: asm.DWord})
 	f.Emit(asm.Mov.Imm(r0, 0))
 	for i := range int16(nfa.NarrowJumps) {
-		f.Emit(jump(i, jumpFrom).load(r5, machine), asm.Or.Reg(r0, r5))
+		f.Emit(jump(i, jumpFrom).Load(r5, machine), asm.Or.Reg(r0, r5))
 	}
-	jumping, read := f.keep(r0), f.slot()
-	f.Emit(g.scratch.active.load(active, memory), g.scratch.before.load(before, memory))
+	jumping, read := f.Keep(r0), f.Slot()
+	f.Emit(g.scratch.active.Load(active, memory), g.scratch.before.Load(before, memory))
 	f.loop(bytesPerFeed, func(done string) {
 		f.Emit(
-			bytes.load(r0, stack), asm.Add.Reg(r0, counter), asm.LoadMem(r0, r0, 0, asm.Byte),
+			bytes.Load(r0, stack), asm.Add.Reg(r0, counter), asm.LoadMem(r0, r0, 0, asm.Byte),
 			asm.Mov.Reg(pair, before),
 		)
 		f.kindOf(before, r0)
 		f.Emit(
-			asm.Add.Reg(r0, machine), machineClassOf.load(r0, r0), asm.LSh.Imm(r0, 3),
-			asm.Add.Reg(r0, machine), reads.load(r0, r0), read.store(stack, r0),
-			asm.Mov.Reg(next, active), asm.LSh.Imm(next, 1), wordShifts.plus(machineSize).load(r0, machine), asm.And.Reg(next, r0),
-			wordLoops.plus(machineSize).load(r0, machine), asm.And.Reg(r0, active), asm.Or.Reg(next, r0),
-			jumping.load(r0, stack), asm.And.Reg(r0, active),
+			asm.Add.Reg(r0, machine), machineClassOf.Load(r0, r0), asm.LSh.Imm(r0, 3),
+			asm.Add.Reg(r0, machine), reads.Load(r0, r0), read.Store(stack, r0),
+			asm.Mov.Reg(next, active), asm.LSh.Imm(next, 1), wordShifts.Plus(machineSize).Load(r0, machine), asm.And.Reg(next, r0),
+			wordLoops.Plus(machineSize).Load(r0, machine), asm.And.Reg(r0, active), asm.Or.Reg(next, r0),
+			jumping.Load(r0, stack), asm.And.Reg(r0, active),
 		)
-		f.unless(asm.JEq.Imm(r0, 0, ""), func() {
+		f.Unless(asm.JEq.Imm(r0, 0, ""), func() {
 			f.Emit(asm.Mul.Imm(pair, int32(nfa.Kinds)), asm.Add.Reg(pair, before))
 			for i := range int16(nfa.NarrowJumps) {
-				f.Emit(jump(i, jumpFrom).load(r0, machine), asm.And.Reg(r0, active), jump(i, jumpWhen).load(r5, machine))
+				f.Emit(jump(i, jumpFrom).Load(r0, machine), asm.And.Reg(r0, active), jump(i, jumpWhen).Load(r5, machine))
 				// The top bit is Accept or unused, and so never in From: negating any other value sets it.
 				f.Emit(
 					asm.Neg.Imm(r0, 0), asm.RSh.Imm(r0, 63), asm.RSh.Reg(r5, pair), asm.And.Reg(r0, r5),
-					jump(i, jumpTo).load(r5, machine), asm.Mul.Reg(r0, r5), asm.Or.Reg(next, r0),
+					jump(i, jumpTo).Load(r5, machine), asm.Mul.Reg(r0, r5), asm.Or.Reg(next, r0),
 				)
 			}
 		})
 		f.Emit(
-			read.load(active, stack), asm.And.Reg(active, next), asm.JEq.Imm(active, 0, f.no),
-			machineAcceptBit.load(r0, machine), asm.JGE.Reg(active, r0, f.found()),
+			read.Load(active, stack), asm.And.Reg(active, next), asm.JEq.Imm(active, 0, f.No),
+			machineAcceptBit.Load(r0, machine), asm.JGE.Reg(active, r0, f.Yes()),
 			asm.Sub.Imm(count, 1), asm.JEq.Imm(count, 0, done),
 		)
 	})
-	f.Emit(g.scratch.active.store(memory, active), g.scratch.before.store(memory, before))
-	f.leave(unfinished)
-	return f.finish()
+	f.Emit(g.scratch.active.Store(memory, active), g.scratch.before.Store(memory, before))
+	f.Return(unfinished)
+	return f.Finish()
 }
 
 // step generates (scratch, machine, kind, byte), which returns 1 on a match, and 0 if none can follow.
@@ -162,33 +162,33 @@ func (g *generator) narrow() *bpfasm.Func {
 func (g *generator) step() *bpfasm.Func {
 	const machine, jumps = running, asm.R7
 	f := g.function("step", g.scratch.param, scalar, scalar, scalar)
-	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.Mov.Reg(memory, r1))
+	f.Emit(asm.JEq.Imm(r1, 0, f.No), asm.Mov.Reg(memory, r1))
 	f.locate(machine, r2)
-	place := f.keep(r2)
-	f.Emit(g.scratch.steps.load(r0, memory), machineMaxEnd.load(r1, machine), asm.JGT.Reg(r0, r1, f.no))
-	end := f.keep(r0)
-	f.Emit(asm.Add.Imm(r0, 1), g.scratch.steps.store(memory, r0))
+	place := f.Keep(r2)
+	f.Emit(g.scratch.steps.Load(r0, memory), machineMaxEnd.Load(r1, machine), asm.JGT.Reg(r0, r1, f.No))
+	end := f.Keep(r0)
+	f.Emit(asm.Add.Imm(r0, 1), g.scratch.steps.Store(memory, r0))
 	f.Emit(
-		g.scratch.before.load(r0, memory), g.scratch.before.store(memory, r3),
+		g.scratch.before.Load(r0, memory), g.scratch.before.Store(memory, r3),
 		asm.Mul.Imm(r0, int32(nfa.Kinds)), asm.Add.Reg(r0, r3),
-		asm.And.Imm(r4, 0xff), asm.Add.Reg(r4, machine), machineClassOf.load(r4, r4),
-		machineJumps.load(jumps, machine),
+		asm.And.Imm(r4, 0xff), asm.Add.Reg(r4, machine), machineClassOf.Load(r4, r4),
+		machineJumps.Load(jumps, machine),
 	)
-	pair, class := f.keep(r0), f.keep(r4)
+	pair, class := f.Keep(r0), f.Keep(r4)
 	takeJumps := g.jumps()
 	f.loop(divideUp(g.most.jumps, jumpsPerCall), func(done string) {
 		f.Emit(
-			machineJumpsEnd.load(r3, machine), asm.Sub.Reg(r3, jumps), asm.JSLE.Imm(r3, 0, done),
-			asm.Mov.Reg(r1, memory), asm.Mov.Reg(r2, jumps), pair.load(r4, stack), takeJumps.Call(),
+			machineJumpsEnd.Load(r3, machine), asm.Sub.Reg(r3, jumps), asm.JSLE.Imm(r3, 0, done),
+			asm.Mov.Reg(r1, memory), asm.Mov.Reg(r2, jumps), pair.Load(r4, stack), takeJumps.Call(),
 			asm.Add.Imm(jumps, jumpsPerCall*int32(jumpSize)),
 		)
 	})
 	const left = asm.R7
-	f.Emit(machineAcceptBit.load(r0, machine))
-	accept := f.keep(r0)
+	f.Emit(machineAcceptBit.Load(r0, machine))
+	accept := f.Keep(r0)
 	f.Emit(
-		machineWords.load(left, machine), class.load(r0, stack), asm.Mul.Reg(r0, left), asm.LSh.Imm(r0, 3),
-		machineJumpsEnd.load(r2, machine), asm.Add.Reg(r0, r2),
+		machineWords.Load(left, machine), class.Load(r0, stack), asm.Mul.Reg(r0, left), asm.LSh.Imm(r0, 3),
+		machineJumpsEnd.Load(r2, machine), asm.Add.Reg(r0, r2),
 	)
 	f.locate(wordReads, r0)
 	f.Emit(asm.Mov.Imm(wordCarry, 0), asm.Mov.Imm(wordsAlive, 0))
@@ -200,23 +200,23 @@ func (g *generator) step() *bpfasm.Func {
 		)
 	})
 	goOn := f.NewLabel()
-	f.Emit(asm.JEq.Imm(wordsAlive, 0, f.no), accept.load(r0, stack), asm.JLT.Reg(lastWord, r0, goOn), place.load(r1, stack))
+	f.Emit(asm.JEq.Imm(wordsAlive, 0, f.No), accept.Load(r0, stack), asm.JLT.Reg(lastWord, r0, goOn), place.Load(r1, stack))
 	f.locate(r3, r1)
-	f.Emit(end.load(r2, stack), machineMinEnd.load(r0, r3), asm.JLT.Reg(r2, r0, goOn))
+	f.Emit(end.Load(r2, stack), machineMinEnd.Load(r0, r3), asm.JLT.Reg(r2, r0, goOn))
 	if g.listing {
 		f.Emit(g.record().Call(), asm.JEq.Imm(r0, 0, goOn))
 	}
-	f.leave(1)
+	f.Return(1)
 	f.Bind(goOn)
-	f.leave(unfinished)
-	return f.finish()
+	f.Return(unfinished)
+	return f.Finish()
 }
 
 // jumps generates (scratch, first jump, bytes of jumps, pair of kinds), which takes up to jumpsPerCall of them.
 func (g *generator) jumps() *bpfasm.Func {
 	const jump, left, pair = asm.R6, r3, r4
 	f := g.function("jumps", g.scratch.param, scalar, scalar, scalar)
-	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.Mov.Reg(memory, r1))
+	f.Emit(asm.JEq.Imm(r1, 0, f.No), asm.Mov.Reg(memory, r1))
 	f.locate(jump, r2)
 	f.loop(min(g.most.jumps, jumpsPerCall), func(done string) {
 		f.takeJump(jump, 0, pair)
@@ -224,24 +224,24 @@ func (g *generator) jumps() *bpfasm.Func {
 			asm.Sub.Imm(left, int32(jumpSize)), asm.JEq.Imm(left, 0, done), asm.Add.Imm(jump, int32(jumpSize)),
 		)
 	})
-	return f.finish()
+	return f.Finish()
 }
 
 // takeJump takes the jump at an index from a pointer, if it is due. It clobbers R0 to R2.
 func (f *function) takeJump(jump asm.Register, index int16, pair asm.Register) {
 	at := index * jumpSize
-	wordAt := func(place field) {
-		f.Emit(place.plus(at).load(r1, jump), asm.JGT.Imm(r1, int32(8*(f.most.words-1)), f.no), asm.Add.Reg(r1, memory))
+	wordAt := func(place bpfasm.Field) {
+		f.Emit(place.Plus(at).Load(r1, jump), asm.JGT.Imm(r1, int32(8*(f.most.words-1)), f.No), asm.Add.Reg(r1, memory))
 	}
 	wordAt(jumpFromAt)
 	f.Emit(
-		f.scratch.active.load(r0, r1), jumpFrom.plus(at).load(r2, jump), asm.And.Reg(r0, r2),
+		f.scratch.active.Load(r0, r1), jumpFrom.Plus(at).Load(r2, jump), asm.And.Reg(r0, r2),
 		asm.Mov.Reg(r2, r0), asm.Neg.Imm(r2, 0), asm.Or.Reg(r0, r2), asm.RSh.Imm(r0, 63), // 1 unless it was 0
-		jumpWhen.plus(at).load(r2, jump), asm.RSh.Reg(r2, pair), asm.And.Reg(r0, r2),
-		jumpTo.plus(at).load(r2, jump), asm.Mul.Reg(r0, r2),
+		jumpWhen.Plus(at).Load(r2, jump), asm.RSh.Reg(r2, pair), asm.And.Reg(r0, r2),
+		jumpTo.Plus(at).Load(r2, jump), asm.Mul.Reg(r0, r2),
 	)
 	wordAt(jumpToAt)
-	f.Emit(f.scratch.entered.load(r2, r1), asm.Or.Reg(r2, r0), f.scratch.entered.store(r1, r2))
+	f.Emit(f.scratch.entered.Load(r2, r1), asm.Or.Reg(r2, r0), f.scratch.entered.Store(r1, r2))
 }
 
 // The registers of advanceWord.
@@ -249,16 +249,16 @@ const running, wordReads, wordCarry, wordsAlive, lastWord = asm.R6, r1, r2, r3, 
 
 // advanceWord reads a byte with the word at an index from where the registers point.
 func (f *function) advanceWord(index int16) {
-	active, entered, masks := f.scratch.active.plus(8*index), f.scratch.entered.plus(8*index), machineSize+index*wordSize
+	active, entered, masks := f.scratch.active.Plus(8*index), f.scratch.entered.Plus(8*index), machineSize+index*wordSize
 	f.Emit(
-		active.load(r0, memory),
+		active.Load(r0, memory),
 		asm.Mov.Reg(lastWord, r0), asm.LSh.Imm(lastWord, 1), asm.Or.Reg(lastWord, wordCarry),
 		asm.Mov.Reg(wordCarry, r0), asm.RSh.Imm(wordCarry, 63),
-		wordShifts.plus(masks).load(r5, running), asm.And.Reg(lastWord, r5),
-		wordLoops.plus(masks).load(r5, running), asm.And.Reg(r0, r5), asm.Or.Reg(lastWord, r0),
-		entered.load(r0, memory), entered.set(memory, 0), asm.Or.Reg(lastWord, r0),
+		wordShifts.Plus(masks).Load(r5, running), asm.And.Reg(lastWord, r5),
+		wordLoops.Plus(masks).Load(r5, running), asm.And.Reg(r0, r5), asm.Or.Reg(lastWord, r0),
+		entered.Load(r0, memory), entered.Set(memory, 0), asm.Or.Reg(lastWord, r0),
 		asm.LoadMem(r0, wordReads, 8*index, asm.DWord), asm.And.Reg(lastWord, r0),
-		active.store(memory, lastWord), asm.Or.Reg(wordsAlive, lastWord),
+		active.Store(memory, lastWord), asm.Or.Reg(wordsAlive, lastWord),
 	)
 }
 
@@ -273,37 +273,37 @@ const (
 func (g *generator) medium() *bpfasm.Func {
 	const jumps, jumpsSize, pair = asm.R7, r3, r4
 	f := g.function("medium", g.scratch.param, scalar, scalar, bpfasm.Memory(bytesPerMedium))
-	f.Emit(asm.JEq.Imm(r1, 0, f.no), asm.JEq.Imm(r4, 0, f.no), asm.Mov.Reg(memory, r1))
-	count, bytes, reads := f.keep(r3), f.keep(r4), f.slot()
+	f.Emit(asm.JEq.Imm(r1, 0, f.No), asm.JEq.Imm(r4, 0, f.No), asm.Mov.Reg(memory, r1))
+	count, bytes, reads := f.Keep(r3), f.Keep(r4), f.Slot()
 	f.locate(running, r2)
-	f.Emit(machineJumps.load(r0, running))
+	f.Emit(machineJumps.Load(r0, running))
 	f.locate(jumps, r0)
 	f.loop(bytesPerMedium, func(done string) {
 		jumped, advanced := f.NewLabel(), f.NewLabel()
-		f.Emit(count.load(r0, stack), asm.JGE.Reg(counter, r0, done))
-		f.Emit(bytes.load(r0, stack), asm.Add.Reg(r0, counter), asm.LoadMem(r0, r0, 0, asm.Byte))
+		f.Emit(count.Load(r0, stack), asm.JGE.Reg(counter, r0, done))
+		f.Emit(bytes.Load(r0, stack), asm.Add.Reg(r0, counter), asm.LoadMem(r0, r0, 0, asm.Byte))
 		f.kindOf(r1, r0)
 		f.Emit(
-			g.scratch.before.load(pair, memory), g.scratch.before.store(memory, r1), asm.Mul.Imm(pair, int32(nfa.Kinds)), asm.Add.Reg(pair, r1),
-			asm.Add.Reg(r0, running), machineClassOf.load(r0, r0), machineWords.load(r1, running), asm.Mul.Reg(r0, r1), asm.LSh.Imm(r0, 3),
-			machineJumpsEnd.load(jumpsSize, running), asm.Add.Reg(r0, jumpsSize), reads.store(stack, r0),
-			machineJumps.load(r0, running), asm.Sub.Reg(jumpsSize, r0),
+			g.scratch.before.Load(pair, memory), g.scratch.before.Store(memory, r1), asm.Mul.Imm(pair, int32(nfa.Kinds)), asm.Add.Reg(pair, r1),
+			asm.Add.Reg(r0, running), machineClassOf.Load(r0, r0), machineWords.Load(r1, running), asm.Mul.Reg(r0, r1), asm.LSh.Imm(r0, 3),
+			machineJumpsEnd.Load(jumpsSize, running), asm.Add.Reg(r0, jumpsSize), reads.Store(stack, r0),
+			machineJumps.Load(r0, running), asm.Sub.Reg(jumpsSize, r0),
 		)
 		for i := range int16(min(mediumJumps, g.most.jumps)) {
 			f.Emit(asm.JEq.Imm(jumpsSize, int32(i*jumpSize), jumped))
 			f.takeJump(jumps, i, pair)
 		}
 		f.Bind(jumped)
-		f.Emit(reads.load(r0, stack))
+		f.Emit(reads.Load(r0, stack))
 		f.locate(wordReads, r0)
 		f.Emit(asm.Mov.Imm(wordCarry, 0), asm.Mov.Imm(wordsAlive, 0))
 		for i := range int16(min(mediumWords, g.most.words)) {
 			f.advanceWord(i)
-			f.Emit(machineWords.load(r0, running), asm.JEq.Imm(r0, int32(i+1), advanced))
+			f.Emit(machineWords.Load(r0, running), asm.JEq.Imm(r0, int32(i+1), advanced))
 		}
 		f.Bind(advanced)
-		f.Emit(asm.JEq.Imm(wordsAlive, 0, f.no), machineAcceptBit.load(r0, running), asm.JGE.Reg(lastWord, r0, f.found()))
+		f.Emit(asm.JEq.Imm(wordsAlive, 0, f.No), machineAcceptBit.Load(r0, running), asm.JGE.Reg(lastWord, r0, f.Yes()))
 	})
-	f.leave(unfinished)
-	return f.finish()
+	f.Return(unfinished)
+	return f.Finish()
 }

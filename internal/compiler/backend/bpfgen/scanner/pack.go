@@ -116,22 +116,22 @@ func (g *generator) pack() *bpfasm.Func {
 	const active = asm.R8
 	feed := g.feedPack()
 	f := g.stage("pack", 1)
-	pack := f.keep(r3)
+	pack := f.Keep(r3)
 	f.locate(r1, r3)
-	f.Emit(packStarts.load(active, r1), packAccepts.load(r1, r1), scanStart.load(r2, scan), scanCursor.store(scan, r2))
-	accepts := f.keep(r1)
+	f.Emit(packStarts.Load(active, r1), packAccepts.Load(r1, r1), scanStart.Load(r2, scan), scanCursor.Store(scan, r2))
+	accepts := f.Keep(r1)
 	f.findScratch()
-	scratch := f.keep(r0)
+	scratch := f.Keep(r0)
 	f.loop(MaxFrame/bytesPerCopy+1, func(done string) {
 		// One byte more than the payload has is read, of any value, to reach Accept.
-		f.Emit(scanCursor.load(r2, scan), scanEnd.load(r4, scan), asm.Sub.Reg(r4, r2), asm.JSLT.Imm(r4, 0, done))
-		f.Emit(asm.Mov.Reg(r0, r2), asm.Add.Imm(r0, bytesPerCopy), scanCursor.store(scan, r0))
-		f.Emit(asm.Mov.Reg(r1, ctx), scratch.load(r3, stack), asm.Mov.Reg(r5, active), pack.load(r0, stack))
-		f.Emit(f.scratch.pack.store(r3, r0), feed.Call(), asm.Mov.Reg(active, r0))
-		f.Emit(accepts.load(r1, stack), asm.And.Reg(r0, r1))
+		f.Emit(scanCursor.Load(r2, scan), scanEnd.Load(r4, scan), asm.Sub.Reg(r4, r2), asm.JSLT.Imm(r4, 0, done))
+		f.Emit(asm.Mov.Reg(r0, r2), asm.Add.Imm(r0, bytesPerCopy), scanCursor.Store(scan, r0))
+		f.Emit(asm.Mov.Reg(r1, ctx), scratch.Load(r3, stack), asm.Mov.Reg(r5, active), pack.Load(r0, stack))
+		f.Emit(f.scratch.pack.Store(r3, r0), feed.Call(), asm.Mov.Reg(active, r0))
+		f.Emit(accepts.Load(r1, stack), asm.And.Reg(r0, r1))
 		f.onMatch(asm.JNE.Imm(r0, 0, ""), func() { f.creditMember(pack) })
 	})
-	return f.finish()
+	return f.Finish()
 }
 
 // feedPack generates (ctx, from, scratch, bytes left, active), which reads up to bytesPerCopy and returns the
@@ -139,43 +139,43 @@ func (g *generator) pack() *bpfasm.Func {
 func (g *generator) feedPack() *bpfasm.Func {
 	const count, active, bytes = asm.R6, asm.R7, asm.R8
 	f := g.function("feed_pack", bpfasm.Context, scalar, g.scratch.param, scalar, scalar)
-	f.Emit(asm.JEq.Imm(r3, 0, f.no), asm.Mov.Reg(active, r5), asm.Mov.Reg(count, r4), asm.Add.Imm(count, 1), g.scratch.pack.load(r0, r3))
-	pack, copied := f.keep(r0), f.slot()
+	f.Emit(asm.JEq.Imm(r3, 0, f.No), asm.Mov.Reg(active, r5), asm.Mov.Reg(count, r4), asm.Add.Imm(count, 1), g.scratch.pack.Load(r0, r3))
+	pack, copied := f.Keep(r0), f.Slot()
 	f.Emit(asm.Mov.Reg(bytes, r3))
-	f.unless(asm.JLT.Imm(r4, bytesPerCopy, ""), func() { f.Emit(asm.Mov.Imm(r4, bytesPerCopy), asm.Mov.Imm(count, bytesPerCopy)) })
-	f.unless(asm.JLT.Imm(r4, 1, ""), func() {
+	f.Unless(asm.JLT.Imm(r4, bytesPerCopy, ""), func() { f.Emit(asm.Mov.Imm(r4, bytesPerCopy), asm.Mov.Imm(count, bytesPerCopy)) })
+	f.Unless(asm.JLT.Imm(r4, 1, ""), func() {
 		f.copyToBuffer(copied)
-		f.Emit(copied.load(bytes, stack))
+		f.Emit(copied.Load(bytes, stack))
 	})
 	for _, size := range [...]int{64, 8, 1} {
 		advance := g.advance(size)
 		f.loop(8, func(done string) {
 			f.Emit(
 				asm.JSLT.Imm(count, int32(size), done),
-				pack.load(r1, stack), asm.Mov.Reg(r2, active), asm.Mov.Reg(r3, bytes), advance.Call(),
+				pack.Load(r1, stack), asm.Mov.Reg(r2, active), asm.Mov.Reg(r3, bytes), advance.Call(),
 				asm.Mov.Reg(active, r0), asm.Sub.Imm(count, int32(size)), asm.Add.Imm(bytes, int32(size)),
 			)
 		})
 	}
 	f.Emit(asm.Mov.Reg(r0, active), asm.Return())
-	return f.finish()
+	return f.Finish()
 }
 
 // advance generates (pack, active, bytes), which reads so many of them and returns the positions that are active.
 func (g *generator) advance(size int) *bpfasm.Func {
 	const looping, active, bytes, skipping, pack, loops, skips, landings = r1, r2, r3, r4, r5, asm.R6, asm.R7, asm.R8
 	f := g.function("advance", scalar, scalar, bpfasm.Memory(size))
-	f.Emit(asm.JEq.Imm(bytes, 0, f.no))
+	f.Emit(asm.JEq.Imm(bytes, 0, f.No))
 	f.locate(pack, r1)
-	f.Emit(packLoops.load(loops, pack), packSkips.load(skips, pack), packLandings.load(landings, pack))
+	f.Emit(packLoops.Load(loops, pack), packSkips.Load(skips, pack), packLandings.Load(landings, pack))
 	for i := range int16(size) {
 		f.Emit(
-			asm.LoadMem(r0, bytes, i, asm.Byte), asm.LSh.Imm(r0, 3), asm.Add.Reg(r0, pack), packReads.load(r0, r0),
+			asm.LoadMem(r0, bytes, i, asm.Byte), asm.LSh.Imm(r0, 3), asm.Add.Reg(r0, pack), packReads.Load(r0, r0),
 			asm.Mov.Reg(skipping, active), asm.And.Reg(skipping, skips), asm.Add.Reg(skipping, skips), asm.And.Reg(skipping, landings),
 			asm.Mov.Reg(looping, active), asm.And.Reg(looping, loops),
 			asm.Add.Reg(active, active), asm.Or.Reg(active, looping), asm.Or.Reg(active, skipping), asm.And.Reg(active, r0),
 		)
 	}
 	f.Emit(asm.Mov.Reg(r0, active), asm.Return())
-	return f.finish()
+	return f.Finish()
 }

@@ -2,6 +2,8 @@ package scanner
 
 import (
 	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
 )
 
 // directLimit is the offset at which the verifier stops allowing direct access to a frame.
@@ -30,19 +32,19 @@ func readDirectly(f *function, at asm.Register, size asm.Size, fail string) {
 	bytes := int32(size.Sizeof())
 	f.Emit(
 		asm.JGT.Imm(at, directLimit-bytes, fail),
-		frameStart.load(r0, ctx), asm.Add.Reg(r0, at),
+		bpfasm.LoadData(r0, ctx), asm.Add.Reg(r0, at),
 		asm.Mov.Reg(r4, r0), asm.Add.Imm(r4, bytes),
-		frameEnd.load(r5, ctx), asm.JGT.Reg(r4, r5, fail),
+		bpfasm.LoadDataEnd(r5, ctx), asm.JGT.Reg(r4, r5, fail),
 		asm.LoadMem(r0, r0, 0, size),
 	)
 }
 
 func readByCopying(f *function, at asm.Register, size asm.Size, fail string) {
 	saved := []asm.Register{r1, r2, r3}
-	slots := []field{f.keep(r1), f.keep(r2), f.keep(r3)}
+	slots := []bpfasm.Field{f.Keep(r1), f.Keep(r2), f.Keep(r3)}
 	restore := func() {
 		for i, r := range saved {
-			f.Emit(slots[i].load(r, stack))
+			f.Emit(slots[i].Load(r, stack))
 		}
 	}
 	place := f.findScratch()
@@ -50,21 +52,21 @@ func readByCopying(f *function, at asm.Register, size asm.Size, fail string) {
 	f.Emit(asm.Mov.Reg(r2, at), asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r3, r0), asm.Mov.Imm(r4, int32(size.Sizeof())))
 	f.copyToBuffer(place)
 	restore()
-	f.Emit(asm.JNE.Imm32(r0, 0, fail), place.load(r0, stack), asm.LoadMem(r0, r0, 0, size))
+	f.Emit(asm.JNE.Imm32(r0, 0, fail), place.Load(r0, stack), asm.LoadMem(r0, r0, 0, size))
 }
 
 // copyToBuffer takes the context in R1, an offset in R2, the scratch in R3 and a count in R4. It stores in place
 // a pointer to the copy, and leaves the helper's result in R0.
 //
 // The helper refuses to start past directLimit, but not to end there. So such a copy starts early, and is longer.
-func (f *function) copyToBuffer(place field) {
+func (f *function) copyToBuffer(place bpfasm.Field) {
 	const early = r5
 	f.Emit(
 		asm.Mov.Reg(early, r2), asm.Sub.Imm(early, directLimit),
 		asm.Mov.Reg(r0, early), asm.ArSh.Imm(r0, 63), asm.Xor.Imm(r0, -1), asm.And.Reg(early, r0), // 0 if it was negative
-		asm.JGT.Imm(early, overhang, f.no),
-		asm.Sub.Reg(r2, early), asm.Add.Reg(r4, early), asm.Add.Imm(r3, int32(f.scratch.buffer.at)),
-		asm.Add.Reg(early, r3), place.store(stack, early),
+		asm.JGT.Imm(early, overhang, f.No),
+		asm.Sub.Reg(r2, early), asm.Add.Reg(r4, early), asm.Add.Imm(r3, int32(f.scratch.buffer.At)),
+		asm.Add.Reg(early, r3), place.Store(stack, early),
 		asm.FnXdpLoadBytes.Call(),
 	)
 }

@@ -12,39 +12,6 @@ import (
 // An offset is a place in the tables. Nothing lies at 0, so it can mean "none".
 type offset uint32
 
-// A field is a place in a record, or on the stack.
-type field struct {
-	at   int16
-	size asm.Size
-}
-
-func fieldOf[R, F any](record *R, member *F) field {
-	sizes := map[uintptr]asm.Size{1: asm.Byte, 2: asm.Half, 4: asm.Word, 8: asm.DWord}
-	return field{int16(uintptr(unsafe.Pointer(member)) - uintptr(unsafe.Pointer(record))), sizes[unsafe.Sizeof(*member)]}
-}
-
-func (f field) plus(bytes int16) field { return field{f.at + bytes, f.size} }
-
-func (f field) load(dst, base asm.Register) asm.Instruction {
-	return asm.LoadMem(dst, base, f.at, f.size)
-}
-
-func (f field) store(base, src asm.Register) asm.Instruction {
-	return asm.StoreMem(base, f.at, src, f.size)
-}
-
-func (f field) set(base asm.Register, value int32) asm.Instruction {
-	// asm.StoreImm refuses double words, which the kernel takes.
-	return asm.Instruction{OpCode: asm.StoreImmOp(f.size), Dst: base, Offset: f.at, Constant: int64(value)}
-}
-
-// A contextField is at a place that depends on the hook.
-type contextField struct {
-	load func(dst, context asm.Register) asm.Instruction
-}
-
-var frameStart, frameEnd = contextField{bpfasm.LoadData}, contextField{bpfasm.LoadDataEnd}
-
 // A scanRecord is the state of one scan. It lies on the stack of the function that a rule calls.
 type scanRecord struct {
 	Start, End    uint32 // of the payload in the frame
@@ -149,8 +116,8 @@ const (
 )
 
 var (
-	rowAtEnd = field{256, asm.Half}
-	rowNext  = rowAtEnd.plus(2)
+	rowAtEnd = bpfasm.Field{At: 256, Size: asm.Half}
+	rowNext  = rowAtEnd.Plus(2)
 )
 
 // shapes exists only to have its fields measured.
@@ -171,93 +138,93 @@ var shapes struct {
 }
 
 var (
-	scanStart  = fieldOf(&shapes.scan, &shapes.scan.Start)
-	scanEnd    = fieldOf(&shapes.scan, &shapes.scan.End)
-	scanSpent  = fieldOf(&shapes.scan, &shapes.scan.Spent)
-	scanRepaid = fieldOf(&shapes.scan, &shapes.scan.Repaid)
-	scanOwing  = fieldOf(&shapes.scan, &shapes.scan.Owing)
-	scanCursor = fieldOf(&shapes.scan, &shapes.scan.Cursor)
+	scanStart  = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Start)
+	scanEnd    = bpfasm.FieldOf(&shapes.scan, &shapes.scan.End)
+	scanSpent  = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Spent)
+	scanRepaid = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Repaid)
+	scanOwing  = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Owing)
+	scanCursor = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Cursor)
 
-	databaseMinLength    = fieldOf(&shapes.database, &shapes.database.MinLength)
-	databasePatterns     = fieldOf(&shapes.database, &shapes.database.Patterns)
-	databaseSearches     = fieldOf(&shapes.database, &shapes.database.Searches)
-	databaseSearchesEnd  = fieldOf(&shapes.database, &shapes.database.SearchesEnd)
-	databaseFilters      = fieldOf(&shapes.database, &shapes.database.Filters)
-	databaseFiltersEnd   = fieldOf(&shapes.database, &shapes.database.FiltersEnd)
-	databaseSettlers     = fieldOf(&shapes.database, &shapes.database.Settlers)
-	databaseFirstCounter = fieldOf(&shapes.database, &shapes.database.FirstCounter)
+	databaseMinLength    = bpfasm.FieldOf(&shapes.database, &shapes.database.MinLength)
+	databasePatterns     = bpfasm.FieldOf(&shapes.database, &shapes.database.Patterns)
+	databaseSearches     = bpfasm.FieldOf(&shapes.database, &shapes.database.Searches)
+	databaseSearchesEnd  = bpfasm.FieldOf(&shapes.database, &shapes.database.SearchesEnd)
+	databaseFilters      = bpfasm.FieldOf(&shapes.database, &shapes.database.Filters)
+	databaseFiltersEnd   = bpfasm.FieldOf(&shapes.database, &shapes.database.FiltersEnd)
+	databaseSettlers     = bpfasm.FieldOf(&shapes.database, &shapes.database.Settlers)
+	databaseFirstCounter = bpfasm.FieldOf(&shapes.database, &shapes.database.FirstCounter)
 
-	searchOwners  = fieldOf(&shapes.search, &shapes.search.Owners)
-	searchPrice   = fieldOf(&shapes.search, &shapes.search.Price)
-	searchLead    = fieldOf(&shapes.search, &shapes.search.Lead)
-	searchOthers  = fieldOf(&shapes.search, &shapes.search.Others)
-	searchTable   = fieldOf(&shapes.search, &shapes.search.Table)
-	searchPattern = fieldOf(&shapes.search, &shapes.search.Pattern)
+	searchOwners  = bpfasm.FieldOf(&shapes.search, &shapes.search.Owners)
+	searchPrice   = bpfasm.FieldOf(&shapes.search, &shapes.search.Price)
+	searchLead    = bpfasm.FieldOf(&shapes.search, &shapes.search.Lead)
+	searchOthers  = bpfasm.FieldOf(&shapes.search, &shapes.search.Others)
+	searchTable   = bpfasm.FieldOf(&shapes.search, &shapes.search.Table)
+	searchPattern = bpfasm.FieldOf(&shapes.search, &shapes.search.Pattern)
 
-	filterStride      = fieldOf(&shapes.filter, &shapes.filter.Stride)
-	filterSpan        = fieldOf(&shapes.filter, &shapes.filter.Span)
-	filterMask        = fieldOf(&shapes.filter, &shapes.filter.Mask)
-	filterMultiplier  = fieldOf(&shapes.filter, &shapes.filter.Multiplier)
-	filterMarkShift   = fieldOf(&shapes.filter, &shapes.filter.MarkShift)
-	filterMarks       = fieldOf(&shapes.filter, &shapes.filter.Marks)
-	filterPlane       = fieldOf(&shapes.filter, &shapes.filter.Plane)
-	filterBucketShift = fieldOf(&shapes.filter, &shapes.filter.BucketShift)
-	filterBuckets     = fieldOf(&shapes.filter, &shapes.filter.Buckets)
+	filterStride      = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Stride)
+	filterSpan        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Span)
+	filterMask        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Mask)
+	filterMultiplier  = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Multiplier)
+	filterMarkShift   = bpfasm.FieldOf(&shapes.filter, &shapes.filter.MarkShift)
+	filterMarks       = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Marks)
+	filterPlane       = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Plane)
+	filterBucketShift = bpfasm.FieldOf(&shapes.filter, &shapes.filter.BucketShift)
+	filterBuckets     = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Buckets)
 
-	entryMask       = fieldOf(&shapes.entry, &shapes.entry.Mask)
-	entryValue      = fieldOf(&shapes.entry, &shapes.entry.Value)
-	entryGram       = fieldOf(&shapes.entry, &shapes.entry.Gram)
-	entryTrigger    = fieldOf(&shapes.entry, &shapes.entry.Trigger)
-	entryFactorBack = fieldOf(&shapes.entry, &shapes.entry.FactorBack)
-	entryCheckBack  = fieldOf(&shapes.entry, &shapes.entry.CheckBack)
+	entryMask       = bpfasm.FieldOf(&shapes.entry, &shapes.entry.Mask)
+	entryValue      = bpfasm.FieldOf(&shapes.entry, &shapes.entry.Value)
+	entryGram       = bpfasm.FieldOf(&shapes.entry, &shapes.entry.Gram)
+	entryTrigger    = bpfasm.FieldOf(&shapes.entry, &shapes.entry.Trigger)
+	entryFactorBack = bpfasm.FieldOf(&shapes.entry, &shapes.entry.FactorBack)
+	entryCheckBack  = bpfasm.FieldOf(&shapes.entry, &shapes.entry.CheckBack)
 
-	triggerForward       = fieldOf(&shapes.trigger, &shapes.trigger.Forward)
-	triggerBackward      = fieldOf(&shapes.trigger, &shapes.trigger.Backward)
-	triggerBackwardFirst = fieldOf(&shapes.trigger, &shapes.trigger.BackwardFirst)
-	triggerPattern       = fieldOf(&shapes.trigger, &shapes.trigger.Pattern)
-	triggerReach         = fieldOf(&shapes.trigger, &shapes.trigger.Reach)
-	triggerLateReach     = fieldOf(&shapes.trigger, &shapes.trigger.LateReach)
-	triggerPrice         = fieldOf(&shapes.trigger, &shapes.trigger.Price)
-	triggerPatience      = fieldOf(&shapes.trigger, &shapes.trigger.Patience)
+	triggerForward       = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Forward)
+	triggerBackward      = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Backward)
+	triggerBackwardFirst = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.BackwardFirst)
+	triggerPattern       = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Pattern)
+	triggerReach         = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Reach)
+	triggerLateReach     = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.LateReach)
+	triggerPrice         = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Price)
+	triggerPatience      = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Patience)
 
-	settlerMachine = fieldOf(&shapes.settler, &shapes.settler.Machine)
-	settlerProgram = fieldOf(&shapes.settler, &shapes.settler.Program)
+	settlerMachine = bpfasm.FieldOf(&shapes.settler, &shapes.settler.Machine)
+	settlerProgram = bpfasm.FieldOf(&shapes.settler, &shapes.settler.Program)
 
-	opKind = fieldOf(&shapes.op, &shapes.op.Kind)
-	opTo   = fieldOf(&shapes.op, &shapes.op.To)
-	opA    = fieldOf(&shapes.op, &shapes.op.A)
-	opB    = fieldOf(&shapes.op, &shapes.op.B)
-	opC    = fieldOf(&shapes.op, &shapes.op.C)
-	opSkip = fieldOf(&shapes.op, &shapes.op.Skip)
+	opKind = bpfasm.FieldOf(&shapes.op, &shapes.op.Kind)
+	opTo   = bpfasm.FieldOf(&shapes.op, &shapes.op.To)
+	opA    = bpfasm.FieldOf(&shapes.op, &shapes.op.A)
+	opB    = bpfasm.FieldOf(&shapes.op, &shapes.op.B)
+	opC    = bpfasm.FieldOf(&shapes.op, &shapes.op.C)
+	opSkip = bpfasm.FieldOf(&shapes.op, &shapes.op.Skip)
 
-	machineAcceptBit = fieldOf(&shapes.machine, &shapes.machine.AcceptBit)
-	machineMinLength = fieldOf(&shapes.machine, &shapes.machine.MinLength)
-	machineMinEnd    = fieldOf(&shapes.machine, &shapes.machine.MinEnd)
-	machineMaxEnd    = fieldOf(&shapes.machine, &shapes.machine.MaxEnd)
-	machineWords     = fieldOf(&shapes.machine, &shapes.machine.Words)
-	machineJumps     = fieldOf(&shapes.machine, &shapes.machine.Jumps)
-	machineJumpsEnd  = fieldOf(&shapes.machine, &shapes.machine.JumpsEnd)
-	machineSizeClass = fieldOf(&shapes.machine, &shapes.machine.Size)
-	machineClassOf   = fieldOf(&shapes.machine, &shapes.machine.ClassOf[0])
+	machineAcceptBit = bpfasm.FieldOf(&shapes.machine, &shapes.machine.AcceptBit)
+	machineMinLength = bpfasm.FieldOf(&shapes.machine, &shapes.machine.MinLength)
+	machineMinEnd    = bpfasm.FieldOf(&shapes.machine, &shapes.machine.MinEnd)
+	machineMaxEnd    = bpfasm.FieldOf(&shapes.machine, &shapes.machine.MaxEnd)
+	machineWords     = bpfasm.FieldOf(&shapes.machine, &shapes.machine.Words)
+	machineJumps     = bpfasm.FieldOf(&shapes.machine, &shapes.machine.Jumps)
+	machineJumpsEnd  = bpfasm.FieldOf(&shapes.machine, &shapes.machine.JumpsEnd)
+	machineSizeClass = bpfasm.FieldOf(&shapes.machine, &shapes.machine.Size)
+	machineClassOf   = bpfasm.FieldOf(&shapes.machine, &shapes.machine.ClassOf[0])
 
-	packMembers  = fieldOf(&shapes.pack, &shapes.pack.Members)
-	packStarts   = fieldOf(&shapes.pack, &shapes.pack.Starts)
-	packAccepts  = fieldOf(&shapes.pack, &shapes.pack.Accepts)
-	packLoops    = fieldOf(&shapes.pack, &shapes.pack.Loops)
-	packSkips    = fieldOf(&shapes.pack, &shapes.pack.Skips)
-	packLandings = fieldOf(&shapes.pack, &shapes.pack.Landings)
-	packOwners   = fieldOf(&shapes.pack, &shapes.pack.Owners[0])
-	packReads    = fieldOf(&shapes.pack, &shapes.pack.Reads[0])
+	packMembers  = bpfasm.FieldOf(&shapes.pack, &shapes.pack.Members)
+	packStarts   = bpfasm.FieldOf(&shapes.pack, &shapes.pack.Starts)
+	packAccepts  = bpfasm.FieldOf(&shapes.pack, &shapes.pack.Accepts)
+	packLoops    = bpfasm.FieldOf(&shapes.pack, &shapes.pack.Loops)
+	packSkips    = bpfasm.FieldOf(&shapes.pack, &shapes.pack.Skips)
+	packLandings = bpfasm.FieldOf(&shapes.pack, &shapes.pack.Landings)
+	packOwners   = bpfasm.FieldOf(&shapes.pack, &shapes.pack.Owners[0])
+	packReads    = bpfasm.FieldOf(&shapes.pack, &shapes.pack.Reads[0])
 
-	hitMachine = fieldOf(&shapes.hit, &shapes.hit.Machine)
-	hitEnd     = fieldOf(&shapes.hit, &shapes.hit.End)
+	hitMachine = bpfasm.FieldOf(&shapes.hit, &shapes.hit.Machine)
+	hitEnd     = bpfasm.FieldOf(&shapes.hit, &shapes.hit.End)
 
-	wordShifts = fieldOf(&shapes.word, &shapes.word.Shifts)
-	wordLoops  = fieldOf(&shapes.word, &shapes.word.Loops)
+	wordShifts = bpfasm.FieldOf(&shapes.word, &shapes.word.Shifts)
+	wordLoops  = bpfasm.FieldOf(&shapes.word, &shapes.word.Loops)
 
-	jumpFrom   = fieldOf(&shapes.jump, &shapes.jump.From)
-	jumpTo     = fieldOf(&shapes.jump, &shapes.jump.To)
-	jumpFromAt = fieldOf(&shapes.jump, &shapes.jump.FromAt)
-	jumpToAt   = fieldOf(&shapes.jump, &shapes.jump.ToAt)
-	jumpWhen   = fieldOf(&shapes.jump, &shapes.jump.When)
+	jumpFrom   = bpfasm.FieldOf(&shapes.jump, &shapes.jump.From)
+	jumpTo     = bpfasm.FieldOf(&shapes.jump, &shapes.jump.To)
+	jumpFromAt = bpfasm.FieldOf(&shapes.jump, &shapes.jump.FromAt)
+	jumpToAt   = bpfasm.FieldOf(&shapes.jump, &shapes.jump.ToAt)
+	jumpWhen   = bpfasm.FieldOf(&shapes.jump, &shapes.jump.When)
 )

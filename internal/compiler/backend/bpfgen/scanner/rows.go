@@ -7,61 +7,63 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/stream"
 )
 
-func rowWord(row stream.Row) field { return field{int16(row) * rowSize, asm.DWord} }
+func rowWord(row stream.Row) bpfasm.Field {
+	return bpfasm.Field{At: int16(row) * rowSize, Size: asm.DWord}
+}
 
 // rows generates (sheet, length), which is stream.Sheet.Read for the sheet's copy of the payload.
 func (g *generator) rows() *bpfasm.Func {
 	const column, present = asm.R8, asm.R9
 	f := g.function("rows", bpfasm.Memory(sheetSize), scalar)
-	f.Emit(asm.JEq.Imm(r1, 0, f.no))
-	sheet, length, turn := f.keep(r1), f.keep(r2), f.slot()
-	high := [4]field{f.slot(), f.slot(), f.slot(), f.slot()}
+	f.Emit(asm.JEq.Imm(r1, 0, f.No))
+	sheet, length, turn := f.Keep(r1), f.Keep(r2), f.Slot()
+	high := [4]bpfasm.Field{f.Slot(), f.Slot(), f.Slot(), f.Slot()}
 	f.clear(r1, rowWord(stream.Offsets), stream.Words)
 	f.loop(stream.Words, func(done string) {
 		f.Emit(
-			turn.store(stack, counter), asm.LSh.Imm(counter, 6), length.load(r0, stack), asm.Sub.Reg(r0, counter), asm.JSLT.Imm(r0, 0, done),
-			sheet.load(column, stack), asm.Add.Reg(column, counter),
+			turn.Store(stack, counter), asm.LSh.Imm(counter, 6), length.Load(r0, stack), asm.Sub.Reg(r0, counter), asm.JSLT.Imm(r0, 0, done),
+			sheet.Load(column, stack), asm.Add.Reg(column, counter),
 		)
 		f.transpose(column)
 		for i, slot := range high {
-			f.Emit(slot.store(stack, r4+asm.Register(i)))
+			f.Emit(slot.Store(stack, r4+asm.Register(i)))
 		}
-		f.Emit(turn.load(r4, stack), asm.LSh.Imm(r4, 3), sheet.load(column, stack), asm.Add.Reg(column, r4))
+		f.Emit(turn.Load(r4, stack), asm.LSh.Imm(r4, 3), sheet.Load(column, stack), asm.Add.Reg(column, r4))
 		const through = present
 		f.Emit(asm.Mov.Imm(through, -1))
 		f.eachNibble(through, func(n stream.Row, where asm.Register) {
-			f.Emit(rowWord(stream.Low+n).store(column, where))
+			f.Emit(rowWord(stream.Low+n).Store(column, where))
 			if n == 0 {
 				f.Emit(asm.Mov.Reg(through, where))
 			} else if n < 15 {
-				f.Emit(asm.Or.Reg(through, where), rowWord(stream.Through+n).store(column, through))
+				f.Emit(asm.Or.Reg(through, where), rowWord(stream.Through+n).Store(column, through))
 			}
 		})
 		f.Emit( // as many ones as there are bytes left, without a branch
-			turn.load(r1, stack), asm.LSh.Imm(r1, 6), length.load(r0, stack), asm.Sub.Reg(r0, r1),
+			turn.Load(r1, stack), asm.LSh.Imm(r1, 6), length.Load(r0, stack), asm.Sub.Reg(r0, r1),
 			asm.Mov.Imm(r1, 63), asm.Sub.Reg(r1, r0), asm.ArSh.Imm(r1, 63),
 			asm.And.Imm(r0, 63), asm.Mov.Imm(present, 1), asm.LSh.Reg(present, r0), asm.Sub.Imm(present, 1), asm.Or.Reg(present, r1),
-			asm.Mov.Reg(r0, present), asm.Add.Reg(r0, r0), asm.Or.Imm(r0, 1), rowWord(stream.Offsets).store(column, r0),
-			rowWord(stream.Bytes).store(column, present), rowWord(stream.LastByte).set(column, 0),
+			asm.Mov.Reg(r0, present), asm.Add.Reg(r0, r0), asm.Or.Imm(r0, 1), rowWord(stream.Offsets).Store(column, r0),
+			rowWord(stream.Bytes).Store(column, present), rowWord(stream.LastByte).Set(column, 0),
 		)
 		for i, slot := range high {
-			f.Emit(slot.load(asm.Register(i), stack))
+			f.Emit(slot.Load(asm.Register(i), stack))
 		}
 		const letters = present
 		f.eachNibble(present, func(n stream.Row, where asm.Register) {
-			f.Emit(rowWord(stream.High+n).store(column, where))
+			f.Emit(rowWord(stream.High+n).Store(column, where))
 			if n == 6 || n == 7 {
-				f.Emit(rowWord(stream.High+n-2).load(letters, column), asm.Or.Reg(where, letters), rowWord(stream.Letters+n-6).store(column, where))
+				f.Emit(rowWord(stream.High+n-2).Load(letters, column), asm.Or.Reg(where, letters), rowWord(stream.Letters+n-6).Store(column, where))
 			}
 		})
-		f.Emit(turn.load(counter, stack))
+		f.Emit(turn.Load(counter, stack))
 	})
 	f.Emit(
-		length.load(r2, stack), asm.Sub.Imm(r2, 1), asm.JGE.Imm(r2, stream.MaxLength, f.no),
-		asm.Mov.Reg(r3, r2), asm.RSh.Imm(r3, 6), asm.LSh.Imm(r3, 3), sheet.load(r1, stack), asm.Add.Reg(r1, r3),
-		asm.And.Imm(r2, 63), asm.Mov.Imm(r0, 1), asm.LSh.Reg(r0, r2), rowWord(stream.LastByte).store(r1, r0),
+		length.Load(r2, stack), asm.Sub.Imm(r2, 1), asm.JGE.Imm(r2, stream.MaxLength, f.No),
+		asm.Mov.Reg(r3, r2), asm.RSh.Imm(r3, 6), asm.LSh.Imm(r3, 3), sheet.Load(r1, stack), asm.Add.Reg(r1, r3),
+		asm.And.Imm(r2, 63), asm.Mov.Imm(r0, 1), asm.LSh.Reg(r0, r2), rowWord(stream.LastByte).Store(r1, r0),
 	)
-	return f.finish()
+	return f.Finish()
 }
 
 // transpose leaves in R0 to R7 the planes of the 64 bytes at text+sheetText. It clobbers all other registers.

@@ -40,7 +40,6 @@ type generator struct {
 	most       extents
 	scratch    scratch
 	listing    bool
-	hitsMap    asm.Instruction // loads it, if listing
 	counting   bool
 	matchesMap asm.Instruction // loads it, if counting
 
@@ -97,7 +96,7 @@ func newGenerator(b *bpfasm.Builder, t *tables) *generator {
 		tablesSize: t.end(), kinds: t.kinds, most: t.most, scratch: newScratch(b, t.most),
 	}
 	if g.listing = t.listing; g.listing {
-		g.hitsMap = b.AddMap(&ebpf.MapSpec{Name: hitsMap, Type: ebpf.Array, KeySize: 4, ValueSize: hitSize, MaxEntries: 1 + maxHits})
+		b.AddMap(&ebpf.MapSpec{Name: hitsMap, Type: ebpf.Array, KeySize: 4, ValueSize: hitSize, MaxEntries: 1 + maxHits})
 	}
 	if g.counting = t.counting; g.counting {
 		g.matchesMap = b.AddMap(matchesSpec(t.patterns))
@@ -116,8 +115,8 @@ func (g *generator) general() *bpfasm.Func {
 	f := g.function("general", bpfasm.Context, scalar, scalar, scalar)
 	f.locate(r5, r4)
 	f.Emit(
-		asm.Mov.Reg(cursor, r4), databaseMinLength.load(r4, r5),
-		asm.Mov.Reg(r0, r3), asm.Sub.Reg(r0, r2), asm.JLT.Reg(r0, r4, f.no),
+		asm.Mov.Reg(cursor, r4), databaseMinLength.Load(r4, r5),
+		asm.Mov.Reg(r0, r3), asm.Sub.Reg(r0, r2), asm.JLT.Reg(r0, r4, f.No),
 	)
 	f.beginScan()
 	f.runStages(asm.Mov.Reg(r3, cursor))
@@ -126,23 +125,23 @@ func (g *generator) general() *bpfasm.Func {
 
 // beginScan takes the arguments of Call.
 func (f *function) beginScan() {
-	f.frame = int16(scanSize)
+	f.Frame = int16(scanSize)
 	f.pointAtScan()
 	f.Emit(
 		asm.Mov.Reg(ctx, r1),
-		scanStart.store(scan, r2), scanEnd.store(scan, r3),
-		scanSpent.set(scan, 0), scanRepaid.set(scan, regex.Grace),
-		scanOwing.set(scan, owingNone), scanCursor.set(scan, 0),
+		scanStart.Store(scan, r2), scanEnd.Store(scan, r3),
+		scanSpent.Set(scan, 0), scanRepaid.Set(scan, regex.Grace),
+		scanOwing.Set(scan, owingNone), scanCursor.Set(scan, 0),
 	)
 }
 
-func (f *function) pointAtScan() { f.Emit(asm.Mov.Reg(scan, stack), asm.Add.Imm(scan, -scanSize)) }
+func (f *function) pointAtScan() { f.Point(scan, stack, -int16(scanSize)) }
 
 // checkDirect jumps unless the payload ends in the frame's first buffer, and by limit.
 func (f *function) checkDirect(limit int32, otherwise string) {
 	f.Emit(
-		scanEnd.load(r1, scan), asm.JGT.Imm(r1, limit, otherwise),
-		frameStart.load(r0, ctx), asm.Add.Reg(r0, r1), frameEnd.load(r1, ctx), asm.JGT.Reg(r0, r1, otherwise),
+		scanEnd.Load(r1, scan), asm.JGT.Imm(r1, limit, otherwise),
+		bpfasm.LoadData(r0, ctx), asm.Add.Reg(r0, r1), bpfasm.LoadDataEnd(r1, ctx), asm.JGT.Reg(r0, r1, otherwise),
 	)
 }
 

@@ -35,8 +35,10 @@ const (
 // scanWords takes the place of a count that settling has no use for. It is 0 until the sheet is filled in.
 var scanWords = scanRepaid
 
+const sheetMap = "baleen_sheet"
+
 func sheetSpec() *ebpf.MapSpec {
-	return &ebpf.MapSpec{Name: "baleen_sheet", Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: sheetSize, MaxEntries: 1}
+	return &ebpf.MapSpec{Name: sheetMap, Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: sheetSize, MaxEntries: 1}
 }
 
 func (t *tables) addProgram(p stream.Program) offset {
@@ -57,27 +59,28 @@ func (t *tables) addProgram(p stream.Program) offset {
 func (g *generator) program() *bpfasm.Func {
 	const sheet = asm.R8
 	f := g.stage("program", 1)
-	next := f.keep(r3)
-	f.findPerCPU(g.builder.AddMap(sheetSpec()))
-	f.Emit(asm.Mov.Reg(sheet, r0), scanWords.load(r0, scan))
-	f.unless(asm.JNE.Imm(r0, 0, ""), func() {
+	next := f.Keep(r3)
+	g.builder.AddMap(sheetSpec())
+	f.findPerCPU(sheetMap)
+	f.Emit(asm.Mov.Reg(sheet, r0), scanWords.Load(r0, scan))
+	f.Unless(asm.JNE.Imm(r0, 0, ""), func() {
 		f.Emit(
-			scanStart.load(r2, scan), scanEnd.load(counter, scan), asm.Sub.Reg(counter, r2),
-			asm.Mov.Reg(r4, counter), asm.RSh.Imm(r4, 6), asm.Add.Imm(r4, 1), scanWords.store(scan, r4),
-			asm.Mov.Reg(r4, counter), asm.JGT.Imm(r4, stream.MaxLength, f.no),
+			scanStart.Load(r2, scan), scanEnd.Load(counter, scan), asm.Sub.Reg(counter, r2),
+			asm.Mov.Reg(r4, counter), asm.RSh.Imm(r4, 6), asm.Add.Imm(r4, 1), scanWords.Store(scan, r4),
+			asm.Mov.Reg(r4, counter), asm.JGT.Imm(r4, stream.MaxLength, f.No),
 		)
-		f.unless(asm.JLT.Imm(r4, 1, ""), func() {
+		f.Unless(asm.JLT.Imm(r4, 1, ""), func() {
 			f.Emit(asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r3, sheet), asm.Add.Imm(r3, sheetText), asm.FnXdpLoadBytes.Call())
 		})
 		f.Emit(asm.Mov.Reg(r1, sheet), asm.Mov.Reg(r2, counter), g.rows().Call())
 	})
 	ops := g.ops()
-	f.Emit(next.load(r0, stack))
+	f.Emit(next.Load(r0, stack))
 	f.loop(divideUp(g.most.ops, opsPerCall), func(done string) {
-		f.Emit(asm.Mov.Reg(r1, sheet), asm.Mov.Reg(r2, r0), scanWords.load(r3, scan), ops.Call(), asm.JLE.Imm(r0, 1, done))
+		f.Emit(asm.Mov.Reg(r1, sheet), asm.Mov.Reg(r2, r0), scanWords.Load(r3, scan), ops.Call(), asm.JLE.Imm(r0, 1, done))
 	})
 	f.Emit(asm.Return())
-	return f.finish()
+	return f.Finish()
 }
 
 // ops generates (sheet, op, words), which runs up to opsPerCall. It returns the verdict, or the next op.
@@ -85,8 +88,8 @@ func (g *generator) ops() *bpfasm.Func {
 	const word, other, carry, union, words = r0, r1, r2, r3, r4
 	const to, a, b, c = r5, asm.R6, asm.R7, asm.R8
 	f := g.function("ops", bpfasm.Memory(sheetSize), scalar, scalar)
-	f.Emit(asm.JEq.Imm(r1, 0, f.no))
-	sheet, next, count, turn := f.keep(r1), f.keep(r2), f.keep(r3), f.slot()
+	f.Emit(asm.JEq.Imm(r1, 0, f.No))
+	sheet, next, count, turn := f.Keep(r1), f.Keep(r2), f.Keep(r3), f.Slot()
 	load := func(dst, row asm.Register, at int16) asm.Instruction { return asm.LoadMem(dst, row, at, asm.DWord) }
 	combine := func(with asm.ALUOp) func(int16) {
 		return func(at int16) {
@@ -118,19 +121,19 @@ func (g *generator) ops() *bpfasm.Func {
 	f.loop(opsPerCall, func(string) {
 		const op, base = other, carry
 		written := f.NewLabel()
-		findRow := func(dst asm.Register, row field) {
-			f.Emit(row.load(dst, op), asm.And.Imm(dst, (stream.Rows-1)*rowSize), asm.Add.Reg(dst, base))
+		findRow := func(dst asm.Register, row bpfasm.Field) {
+			f.Emit(row.Load(dst, op), asm.And.Imm(dst, (stream.Rows-1)*rowSize), asm.Add.Reg(dst, base))
 		}
-		f.Emit(next.load(r0, stack))
+		f.Emit(next.Load(r0, stack))
 		f.locate(op, r0)
-		f.Emit(sheet.load(base, stack), count.load(words, stack), turn.store(stack, counter), opKind.load(r0, op), asm.Mov.Imm(union, 0))
+		f.Emit(sheet.Load(base, stack), count.Load(words, stack), turn.Store(stack, counter), opKind.Load(r0, op), asm.Mov.Imm(union, 0))
 		findRow(to, opTo)
 		findRow(a, opA)
 		findRow(b, opB)
 		for kind, compute := range kinds {
-			f.unless(asm.JNE.Imm(r0, int32(kind), ""), func() {
+			f.Unless(asm.JNE.Imm(r0, int32(kind), ""), func() {
 				if stream.Kind(kind) == stream.Shift {
-					f.Emit(opC.load(c, op), asm.Mov.Imm(counter, 64), asm.Sub.Reg(counter, c))
+					f.Emit(opC.Load(c, op), asm.Mov.Imm(counter, 64), asm.Sub.Reg(counter, c))
 				} else {
 					findRow(c, opC)
 				}
@@ -145,15 +148,15 @@ func (g *generator) ops() *bpfasm.Func {
 				f.Emit(asm.Ja.Label(written))
 			})
 		}
-		f.Emit(asm.JEq.Imm(r0, int32(opFound), f.found()), asm.Ja.Label(f.no))
+		f.Emit(asm.JEq.Imm(r0, int32(opFound), f.Yes()), asm.Ja.Label(f.No))
 		f.Bind(written)
-		f.Emit(next.load(r0, stack))
-		f.unless(asm.JNE.Imm(union, 0, ""), func() {
+		f.Emit(next.Load(r0, stack))
+		f.Unless(asm.JNE.Imm(union, 0, ""), func() {
 			f.locate(op, r0)
-			f.Emit(opSkip.load(op, op), asm.Add.Reg(r0, op))
+			f.Emit(opSkip.Load(op, op), asm.Add.Reg(r0, op))
 		})
-		f.Emit(asm.Add.Imm(r0, opSize), next.store(stack, r0), turn.load(counter, stack))
+		f.Emit(asm.Add.Imm(r0, opSize), next.Store(stack, r0), turn.Load(counter, stack))
 	})
 	f.Emit(asm.Return())
-	return f.finish()
+	return f.Finish()
 }

@@ -50,7 +50,7 @@ func (t tunedFilter) blocksPerHit() int {
 func (t tunedFilter) extent(probes int) int { return (probes-1)*t.Stride + gramSize }
 
 func (f *function) prepareProbes(t tunedFilter) {
-	f.Emit(frameEnd.load(frameStop, ctx), f.address(marksBase, t.record.Marks))
+	f.Emit(bpfasm.LoadDataEnd(frameStop, ctx), f.address(marksBase, t.record.Marks))
 }
 
 // probe loads into dst the marks of the gram in the four bytes at block+at.
@@ -130,7 +130,7 @@ func (t laneTest) prepare(f *function) {
 func (laneTest) release(f *function) { f.pointAtScan() }
 
 func (t laneTest) test(f *function, short, hit string) {
-	f.Emit(frameEnd.load(r0, ctx))
+	f.Emit(bpfasm.LoadDataEnd(r0, ctx))
 	f.requireBytes(t.extent(t.probes()), r0, short)
 	f.Emit(asm.Mov.Imm(r0, 0))
 	for word := 0; word < t.probes()*t.Stride; word += 8 {
@@ -163,21 +163,21 @@ func (t tunedFilter) blockTest() blockTest {
 // where the payload ends.
 func (f *function) sweep(t tunedFilter) {
 	hits, blocks, length := f.hits(t), t.blockTest(), t.probes()*t.Stride
-	offsetOfBlock := func() { f.Emit(asm.Mov.Reg(r3, block), frameStart.load(r2, ctx), asm.Sub.Reg(r3, r2)) }
+	offsetOfBlock := func() { f.Emit(asm.Mov.Reg(r3, block), bpfasm.LoadData(r2, ctx), asm.Sub.Reg(r3, r2)) }
 	tryHits := func() { f.try(hits) }
 	if t.blocksPerHit() > 1 { // the loop still visits the blocks that are done, since verifiers need its steps to be even
-		f.Emit(scanCursor.set(scan, 0))
+		f.Emit(scanCursor.Set(scan, 0))
 		tryHits = func() {
-			f.Emit(scanCursor.load(r0, scan))
-			f.unless(asm.JLT.Reg(r3, r0, ""), func() {
-				f.Emit(asm.Mov.Reg(r0, r3), asm.Add.Imm(r0, int32(t.blocksPerHit()*length)), scanCursor.store(scan, r0))
+			f.Emit(scanCursor.Load(r0, scan))
+			f.Unless(asm.JLT.Reg(r3, r0, ""), func() {
+				f.Emit(asm.Mov.Reg(r0, r3), asm.Add.Imm(r0, int32(t.blocksPerHit()*length)), scanCursor.Store(scan, r0))
 				f.try(hits)
 			})
 		}
 	}
 	f.Emit(
-		scanStart.load(r3, scan), asm.Add.Imm32(r3, int32(t.Span()-gramSize)), asm.JGT.Imm(r3, 2*tunedLimit, f.no),
-		frameStart.load(block, ctx), asm.Add.Reg(block, r3),
+		scanStart.Load(r3, scan), asm.Add.Imm32(r3, int32(t.Span()-gramSize)), asm.JGT.Imm(r3, 2*tunedLimit, f.No),
+		bpfasm.LoadData(block, ctx), asm.Add.Reg(block, r3),
 	)
 	blocks.prepare(f)
 	hit, resume, last, done := f.NewLabel(), f.NewLabel(), f.NewLabel(), f.NewLabel()
@@ -228,18 +228,18 @@ func (g *generator) hits(t tunedFilter) *bpfasm.Func {
 	for range t.blocksPerHit() {
 		nearEnd, next := f.NewLabel(), f.NewLabel()
 		f.Emit(
-			asm.Mov.Reg(r3, blockOffset), asm.Sub.Imm(r3, int32(lead)), asm.JGT.Imm(r3, sweepLimit, f.no),
-			frameStart.load(block, ctx), asm.Add.Reg(block, r3),
+			asm.Mov.Reg(r3, blockOffset), asm.Sub.Imm(r3, int32(lead)), asm.JGT.Imm(r3, sweepLimit, f.No),
+			bpfasm.LoadData(block, ctx), asm.Add.Reg(block, r3),
 		)
 		f.prepareProbes(t)
 		f.requireBytes(lead+t.extent(t.probes())+trail, frameStop, nearEnd)
 		f.eachProbe(t, lead, screened, next, func(int) {})
 		f.Bind(nearEnd)
-		f.eachProbe(t, lead, nil, next, func(i int) { f.requireBytes(lead+t.extent(i+1), frameStop, f.no) })
+		f.eachProbe(t, lead, nil, next, func(i int) { f.requireBytes(lead+t.extent(i+1), frameStop, f.No) })
 		f.Bind(next)
 		f.Emit(asm.Add.Imm(blockOffset, int32(t.probes()*t.Stride)))
 	}
-	return f.finish()
+	return f.Finish()
 }
 
 // eachProbe hands the hits of the block at lead to the bucket stage, and jumps to next.
@@ -273,7 +273,7 @@ func (f *function) eachProbe(t tunedFilter, lead int, screened []prefilter.Entry
 func (f *function) screen(entries []prefilter.Entry, end int, none string) {
 	passed := f.NewLabel()
 	for i, e := range entries {
-		f.unless(asm.JNE.Imm32(r2, int32(e.Gram), ""), func() {
+		f.Unless(asm.JNE.Imm32(r2, int32(e.Gram), ""), func() {
 			f.Emit(
 				asm.LoadMem(r0, block, int16(end-int(e.CheckBack)), asm.DWord),
 				asm.LoadImm(r1, int64(e.Mask), asm.DWord), asm.And.Reg(r0, r1),

@@ -41,7 +41,7 @@ func (a *allowance) take(db *placed) bool {
 // tuned generates (ctx, start, end) for one database.
 func (g *generator) tuned(db *placed) *bpfasm.Func {
 	f := g.function("tuned", bpfasm.Context, scalar, scalar)
-	f.Emit(asm.Mov.Reg(r0, r3), asm.Sub.Reg(r0, r2), asm.JLT.Imm(r0, int32(db.MinLength), f.no))
+	f.Emit(asm.Mov.Reg(r0, r3), asm.Sub.Reg(r0, r2), asm.JLT.Imm(r0, int32(db.MinLength), f.No))
 	f.beginScan()
 	loadDatabase := asm.Mov.Imm(r3, int32(db.at))
 	general, done := f.NewLabel(), f.NewLabel()
@@ -62,14 +62,14 @@ func (g *generator) tuned(db *placed) *bpfasm.Func {
 func (f *function) tunedSearch(search offset, record searchRecord, anchored bool) {
 	const bytes, rows, state = r2, r3, r5
 	call, done := f.NewLabel(), f.NewLabel()
-	f.Emit(scanStart.load(r4, scan), asm.Mov.Imm(state, initial))
+	f.Emit(scanStart.Load(r4, scan), asm.Mov.Imm(state, initial))
 	if anchored {
 		outcome := f.NewLabel()
 		f.Emit(
-			asm.JGT.Imm(r4, tunedLimit, f.no),
-			scanEnd.load(r0, scan), asm.Sub.Reg(r0, r4), asm.JLT.Imm(r0, inlineSteps, call),
-			frameStart.load(bytes, ctx), asm.Add.Reg(bytes, r4),
-			asm.Mov.Reg(r0, bytes), asm.Add.Imm(r0, inlineSteps), frameEnd.load(r1, ctx), asm.JGT.Reg(r0, r1, f.no),
+			asm.JGT.Imm(r4, tunedLimit, f.No),
+			scanEnd.Load(r0, scan), asm.Sub.Reg(r0, r4), asm.JLT.Imm(r0, inlineSteps, call),
+			bpfasm.LoadData(bytes, ctx), asm.Add.Reg(bytes, r4),
+			asm.Mov.Reg(r0, bytes), asm.Add.Imm(r0, inlineSteps), bpfasm.LoadDataEnd(r1, ctx), asm.JGT.Reg(r0, r1, f.No),
 			f.address(rows, record.Table),
 		)
 		for i := range int16(inlineSteps) {
@@ -83,7 +83,7 @@ func (f *function) tunedSearch(search offset, record searchRecord, anchored bool
 		f.Emit(asm.JEq.Imm(state, dead, done))
 		f.onMatch(asm.JEq.Imm(state, matched, ""), func() {
 			if record.Owners == 0 {
-				f.Emit(scanCredit.set(scan, int32(record.Pattern)))
+				f.Emit(scanCredit.Set(scan, int32(record.Pattern)))
 				return
 			}
 			f.cellOffset(rows)
