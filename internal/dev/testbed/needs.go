@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// StrictVariable, set to 1, turns every skip for a missing prerequisite into a failure.
+	// StrictVariable is set to 1 to turn every skip for a missing prerequisite into a failure.
 	StrictVariable = "BALEEN_STRICT"
 	// dataVariable names the folder of the public test data.
 	dataVariable = "BALEEN_TEST_DATA"
