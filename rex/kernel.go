@@ -54,7 +54,7 @@ func (k Kernel) store() rexdb.Store {
 	if k.PinDir == "" {
 		k.PinDir = pindir.Named(os.Getenv)
 	}
-	return rexdb.Store{Path: k.PinDir, Warn: func(string, ...any) {}}
+	return rexdb.Store{Path: k.PinDir}
 }
 
 func loaded(info rexdb.Info) Loaded {

@@ -1,33 +1,25 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
-	"time"
 
-	"github.com/cilium/ebpf"
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/bpfasm"
-	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/control/daemon"
 	"github.com/baleen-xdp/baleen/internal/control/state"
 	"github.com/baleen-xdp/baleen/internal/escape"
-	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
-	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
-	"github.com/baleen-xdp/baleen/internal/lang/lint"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
 
 // addOptionFlags adds those that apply and serve share.
 func addOptionFlags(command *cobra.Command, options *state.Options) {
 	flags := command.Flags()
-	flags.Var(oneOf(&options.Hook, dataplane.Auto, dataplane.Native, dataplane.Generic, dataplane.TC), "hook",
+	flags.Var(oneOf(&options.Hook, control.Hooks...), "hook",
 		"where to attach; auto tries the driver first, and keeps the hook of a running filter")
 	flags.BoolVar(&options.Tune, "tune", false, "set the sysctls that SYN cookies need, until the last filter is detached")
 	flags.BoolVar(&options.AllowForwarding, "allow-forwarding", false,
@@ -35,7 +27,7 @@ func addOptionFlags(command *cobra.Command, options *state.Options) {
 }
 
 func (a *app) applyCommand() *cobra.Command {
-	var change daemon.Change
+	var change control.Change
 	command := &cobra.Command{
 		Use:   "apply POLICY -i IFACE...",
 		Short: "Attach a policy to interfaces, or replace theirs in one step",
@@ -44,8 +36,8 @@ func (a *app) applyCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	command.RunE = a.run(func(args []string) error {
-		if flags.Changed("confirm") && (change.ConfirmWithin < time.Second || change.ConfirmWithin > longestWait) {
-			return usagef("--confirm takes a time from 1s to 24h, such as 60s")
+		if err := checkConfirmFlag(flags, change.ConfirmWithin); err != nil {
+			return err
 		}
 		// In `-i eth0 eth1`, the second name arrives as an operand.
 		change.Interfaces = append(change.Interfaces, args[1:]...)
@@ -60,40 +52,49 @@ func (a *app) applyCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) apply(path string, change daemon.Change) (err error) {
-	if next := change.Options.Next; next != "" && next != dataplane.NoNext {
+func (a *app) apply(path string, change control.Change) (err error) {
+	if next := change.Options.Next; next != "" && next != control.NoNext {
 		if change.Options.Next, err = filepath.Abs(next); err != nil {
 			return err
 		}
 	}
-	p, b, err := a.freeze(path)
+	if change.Policy, change.Bundle, err = a.freeze(path); err != nil {
+		return err
+	}
+	change.Path, change.SSH = inputName(path), control.SSHConnection(a.Getenv)
+	changer, err := a.changer()
 	if err != nil {
 		return err
 	}
-	subnets, err := dataplane.OwnSubnets()
-	if err != nil {
+	a.progress.show("compiling and loading "+inputName(path), 0, 0)
+	prepared, warnings, err := changer.Prepare(a.ctx, change)
+	if a.printWarnings(warnings); err != nil {
 		return err
 	}
-	warnings := slices.Concat(p.Warnings, lint.Policy(p), lint.OwnSubnets(p, subnets))
-	a.progress.show("compiling "+inputName(path), 0, 0)
-	program, err := compileWith(a.ctx, p, change.Options)
-	if err != nil {
-		return err
+	defer prepared.Close()
+	if change.ConfirmWithin > 0 {
+		done, err := a.controller().StartWatchdog()
+		if err != nil {
+			return err
+		}
+		defer done()
 	}
-	a.printWarnings(warnings)
-	a.warnOfOwnSSH(program, change)
+	result, err := prepared.Commit(a.ctx)
+	a.printWarnings(result.Warnings)
+	a.printOutcomes(result.Outcomes, change.Options.Monitor)
+	if err == nil && change.ConfirmWithin > 0 {
+		a.printf("run `baleen confirm` within %s, from a new connection, or this is taken back\n", change.ConfirmWithin)
+	}
+	return err
+}
 
-	change.Bundle = b
-	controller := a.controller()
-	controller.Load = func(job daemon.Job) ([]dataplane.Outcome, error) { return a.attach(job, p, program) }
-	a.progress.show("loading the filter into the kernel", 0, 0)
-	result, err := a.submitGuarded(controller, change)
-	for _, outcome := range result.Outcomes {
+func (a *app) printOutcomes(outcomes []control.Outcome, monitor bool) {
+	for _, outcome := range outcomes {
 		done, notes := "attached", ""
 		if outcome.Replaced {
 			done = "replaced"
 		}
-		if change.Options.Monitor {
+		if monitor {
 			notes += ", to monitor only"
 		}
 		if outcome.Next != "" {
@@ -101,10 +102,6 @@ func (a *app) apply(path string, change daemon.Change) (err error) {
 		}
 		a.printf("%s: %s (%s)%s\n", escape.Line(outcome.Interface), done, outcome.Hook, notes)
 	}
-	if err == nil && change.ConfirmWithin > 0 {
-		a.printf("run `baleen confirm` within %s, from a new connection, or this is taken back\n", change.ConfirmWithin)
-	}
-	return err
 }
 
 // freeze reads a policy. Its bundle has the absolute path, and its messages the path as it was given.
@@ -126,41 +123,14 @@ func (a *app) freeze(path string) (*policy.Policy, *bundle.Bundle, error) {
 	return p, b, err
 }
 
-func compileWith(ctx context.Context, p *policy.Policy, options state.Options) (*compiler.Program, error) {
-	if options.Monitor {
-		p.MonitorOnly()
-	}
-	return compiler.Policy(ctx, p)
+func (a *app) controller() *control.Controller {
+	c := control.Open(control.PlacesIn(a.Getenv))
+	c.Watchdog = []string{watchdogName}
+	return c
 }
 
-func (a *app) controller() *daemon.Controller {
-	return &daemon.Controller{Folder: state.Open(state.Named(a.Getenv)), PinDir: pindir.Named(a.Getenv), Load: a.load, Warn: a.warn}
-}
-
-// load puts a stored policy in the kernel.
-func (a *app) load(job daemon.Job) ([]dataplane.Outcome, error) {
-	p, err := job.Bundle.Thaw(a.ctx, policy.Options{})
-	if err != nil {
-		return nil, err
-	}
-	program, err := compileWith(a.ctx, p, job.Options)
-	if err != nil {
-		return nil, err
-	}
-	forJob := *a
-	forJob.warnings = job.Warn
-	return forJob.attach(job, p, program)
-}
-
-// attach is the way of every policy into the kernel. It runs under the lock of the state folder.
-func (a *app) attach(job daemon.Job, p *policy.Policy, program *compiler.Program) ([]dataplane.Outcome, error) {
-	filter := dataplane.Filter{
-		Generate: func(hook bpfasm.Hook) (*ebpf.CollectionSpec, error) { return program.EBPF(a.ctx, hook, compiler.Live) },
-		Labels:   program.Labels, Patterns: program.PatternLists(), Banners: program.Banners(), TestsVLAN: testsVLAN(p), Sets: program.SetNames(),
-		Policy: job.Bundle.Name, ID: job.ID, Monitor: job.Options.Monitor, Next: job.Options.Next, Loaded: job.Loaded,
-	}
-	if err := a.prepareCookies(p, program, &filter, job.Interfaces, job.Options); err != nil {
-		return nil, err
-	}
-	return a.dataplane().Apply(filter, job.Interfaces, job.Options.Hook)
+func (a *app) changer() (daemon.Changer, error) {
+	changer, warnings, err := daemon.Connect(a.ctx, a.controller())
+	a.printWarnings(warnings)
+	return changer, err
 }

@@ -1,16 +1,14 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	"go4.org/netipx"
 
-	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/lang/addrlist"
 	"github.com/baleen-xdp/baleen/internal/source"
 	"github.com/baleen-xdp/baleen/internal/verdict"
@@ -46,16 +44,10 @@ type banRow struct {
 }
 
 func (a *app) listBans(asJSON bool) error {
-	bans, err := a.dataplane().Bans()
+	bans, err := a.filters().Bans(a.ctx)
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(bans, func(x, y dataplane.Ban) int {
-		if order := cmp.Or(x.Source.Addr().Compare(y.Source.Addr()), cmp.Compare(x.Route, y.Route)); order != 0 {
-			return order
-		}
-		return cmp.Compare(x.Decider(), y.Decider())
-	})
 	rows := make([]banRow, len(bans))
 	for i, ban := range bans {
 		rows[i] = banRow{ban.Source.String(), ban.Label, int64(math.Ceil(ban.Left.Seconds()))}
@@ -113,10 +105,10 @@ func (a *app) liftBans(prefixes []string, rule string) error {
 	if err != nil {
 		return err
 	}
-	lifted, err := a.dataplane().LiftBans(func(ban dataplane.Ban) bool {
+	lifted, warnings, err := a.controller().LiftBans(a.ctx, func(ban control.Ban) bool {
 		return (len(prefixes) == 0 || sources.OverlapsPrefix(ban.Source)) && (rule == "" || rule == ban.Rule || rule == ban.Decider())
 	})
-	if err == nil {
+	if a.printWarnings(warnings); err == nil {
 		a.printf("lifted %s\n", counted(lifted, "ban"))
 	}
 	return err

@@ -17,7 +17,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler/tcpdump"
-	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/inspect/live"
 	"github.com/baleen-xdp/baleen/internal/service/sample"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
@@ -59,26 +59,16 @@ func (f *selectionFlags) request(rate, snapshot int) (sample.Request, error) {
 	return request, nil
 }
 
-// checkNames refuses a name that the policies in force lack, which would else just choose nothing.
 func (a *app) checkNames(s sample.Selection) error {
-	status, err := a.dataplane().Status()
-	if err != nil {
+	status, err := a.filters().Status(a.ctx)
+	if a.printWarnings(status.Warnings); err != nil {
 		return err
 	}
-	if len(status.Labels) == 0 {
-		return dataplane.ErrNothingToSample
+	err = live.CheckSelection(s, status)
+	if errors.As(err, &live.UnknownNameError{}) {
+		return usageError{err}
 	}
-	for _, name := range s.Routes {
-		if !slices.ContainsFunc(status.Labels, func(l verdict.Label) bool { return l.Route == name }) {
-			return usagef("there is no route %q: `baleen status` lists them", name)
-		}
-	}
-	for _, name := range s.Rules {
-		if !slices.ContainsFunc(status.Labels, sample.Selection{Rules: []string{name}}.Holds) {
-			return usagef("there is no rule %q: `baleen status` lists them", name)
-		}
-	}
-	return nil
+	return err
 }
 
 // untilInterrupted also makes a write to a closed pipe an error, where it would kill the process.
@@ -186,7 +176,7 @@ func (j *captureJob) stream(request sample.Request, out io.Writer) error {
 			time.AfterFunc(j.duration, cancel)
 		}
 	}
-	totals, err := j.dataplane().Sample(ctx, request, j)
+	totals, err := j.filters().Sample(ctx, request, j)
 	if j.announce != nil { // it never started
 		return err
 	}

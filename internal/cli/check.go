@@ -3,15 +3,13 @@ package cli
 import (
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/escape"
-	"github.com/baleen-xdp/baleen/internal/lang/lint"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
-	"github.com/baleen-xdp/baleen/internal/source"
 )
 
 // stdinName stands for standard input in messages.
@@ -30,20 +28,14 @@ func (a *app) checkCommand() *cobra.Command {
 }
 
 func (a *app) check(path string, allPatterns bool) error {
-	p, program, err := a.compile(path)
+	p, err := a.loadPolicy(path)
 	if err != nil {
 		return err
 	}
-	warnings := slices.Concat(p.Warnings, lint.Policy(p))
-	a.printWarnings(warnings)
-	losses := cookieLosses(p)
-	if program.Fallback != nil {
-		losses = append(losses, program.Fallback.Error())
-	}
-	for _, loss := range losses {
-		a.warn("%s", loss)
-	}
-	if _, err := program.XDP(a.ctx, compiler.Live); err != nil {
+	a.progress.show("compiling "+inputName(path), 0, 0)
+	program, warnings, err := control.Check(a.ctx, p)
+	warnings.Add(control.CookieLosses(p)...)
+	if a.printWarnings(warnings); err != nil {
 		return err
 	}
 	rules := len(p.Rules)
@@ -51,7 +43,7 @@ func (a *app) check(path string, allPatterns bool) error {
 		rules += len(profile.Rules)
 	}
 	a.printf("%s is valid: %s, %s, %s\n", escape.Line(inputName(path)),
-		counted(rules, "rule"), counted(len(p.Routes), "route"), counted(len(warnings)+len(losses), "warning"))
+		counted(rules, "rule"), counted(len(p.Routes), "route"), counted(len(warnings), "warning"))
 	a.printEngines(program.Databases(), allPatterns)
 	return nil
 }
@@ -83,10 +75,4 @@ func (a *app) loadPolicy(path string) (*policy.Policy, error) {
 		return nil, fmt.Errorf("reading the policy: %w", err)
 	}
 	return policy.Parse(a.ctx, stdinName, text, options)
-}
-
-func (a *app) printWarnings(warnings []*source.Diagnostic) {
-	for _, warning := range warnings {
-		a.say("%v", warning)
-	}
 }

@@ -7,16 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/bpfasm"
-	"github.com/baleen-xdp/baleen/internal/control/daemon"
+	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
-	"github.com/baleen-xdp/baleen/internal/source"
+	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
 // The exit codes.
@@ -45,8 +46,6 @@ type app struct {
 	// out holds on to its first error, so that only the last flush needs checking.
 	out      *bufio.Writer
 	progress *progress
-	// warnings, if not nil, takes them in place of standard error.
-	warnings func(format string, args ...any)
 	// started is set once the command line is parsed; an error before that is one of usage.
 	started bool
 }
@@ -70,7 +69,7 @@ func (a *app) root() *cobra.Command {
 	}
 	root.SetVersionTemplate("baleen {{.Version}}\n")
 	root.AddCommand(a.checkCommand(), a.replayCommand(), a.applyCommand(), a.statusCommand(), a.detachCommand(), a.banCommand(), a.versionCommand())
-	root.AddCommand(a.serveCommand(), a.confirmCommand(), a.guardCommand())
+	root.AddCommand(a.serveCommand(), a.confirmCommand(), a.watchdogCommand())
 	root.AddCommand(a.scanCommand())
 	root.AddCommand(a.setCommand(), a.fleetCommand())
 	root.AddCommand(a.captureCommand(), a.topCommand())
@@ -78,6 +77,13 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(a.dbCommand())
 	root.AddCommand(a.filterCommand(), a.compileCommand())
 	return root
+}
+
+// Main runs the process's command line, and exits.
+func Main() {
+	// Go would end a crash with the exit code 2, which here means bad input, and after which systemd is told not to restart.
+	debug.SetTraceback("crash")
+	os.Exit(Run(Env{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv}, os.Args[1:]))
 }
 
 // Run runs the command that args name, and returns its exit code.
@@ -116,22 +122,22 @@ func (a *app) run(body func(args []string) error) func(*cobra.Command, []string)
 }
 
 func (a *app) exit(command *cobra.Command, err error) int {
-	var diagnostic *source.Diagnostic
-	var limit *bpfasm.LimitError
-	switch {
-	case err == nil:
+	if err == nil {
 		return exitOK
+	}
+	kind := control.Classify(err).Kind
+	switch {
 	case err == errAnswerIsNo: //nolint:errorlint // joined with another error, it is no longer only an answer
 		return exitFailure
-	case errors.As(err, &diagnostic):
+	case kind == control.BadPolicy:
 		a.say("%v", err)
 		return exitBadInput
-	case errors.As(err, &usageError{}):
+	case errors.As(err, &usageError{}) || kind == control.UnknownSet:
 		a.say("baleen: %s\nusage: %s\nRun '%s --help' for more.", strings.TrimSpace(err.Error()), synopsis(command), command.CommandPath())
 		return exitBadInput
 	}
 	a.say("baleen: %v", err)
-	if errors.As(err, &limit) || errors.As(err, &daemon.TooLargeError{}) {
+	if kind == control.TooLarge {
 		return exitBadInput
 	}
 	return exitFailure
@@ -163,11 +169,15 @@ func (a *app) say(format string, args ...any) {
 	_, _ = fmt.Fprintln(a.Stderr, escape.Except(fmt.Sprintf(format, args...), "\n\t"))
 }
 
-func (a *app) warn(format string, args ...any) {
-	if a.warnings != nil {
-		a.warnings(format, args...)
-	} else {
-		a.say("warning: "+format, args...)
+func (a *app) warn(format string, args ...any) { a.say("warning: "+format, args...) }
+
+func (a *app) printWarnings(warnings warning.List) {
+	for _, w := range warnings {
+		if w.At.Diagnostic != nil { // it says that it is a warning, after its place
+			a.say("%v", w)
+		} else {
+			a.warn("%v", w)
+		}
 	}
 }
 

@@ -9,13 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
-	"github.com/baleen-xdp/baleen/internal/kernel/rexdb"
+	"github.com/baleen-xdp/baleen/internal/control"
 )
 
-func (a *app) databases() rexdb.Store {
-	return rexdb.Store{Path: pindir.Named(a.Getenv), Warn: a.warn}
-}
+func (a *app) databases() control.Databases { return control.PlacesIn(a.Getenv).Databases() }
 
 func (a *app) dbCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -29,7 +26,7 @@ func (a *app) dbCommand() *cobra.Command {
 		Short: "Print the C header with which a program scans",
 		Args:  operands(),
 		RunE: a.run(func([]string) error {
-			a.printf("%s", rexdb.Header())
+			a.printf("%s", a.databases().Header())
 			return nil
 		}),
 	})
@@ -76,7 +73,7 @@ func (a *app) dbLoadCommand() *cobra.Command {
 }
 
 func (a *app) dbLoad(id uint32, path, note string) error {
-	if err := rexdb.CheckNote(note); err != nil {
+	if err := a.databases().CheckNote(note); err != nil {
 		return usageError{err}
 	}
 	db, err := a.loadPatterns(path)
@@ -84,8 +81,8 @@ func (a *app) dbLoad(id uint32, path, note string) error {
 		return err
 	}
 	a.progress.show("loading the database into the kernel", 0, 0)
-	info, err := a.databases().Load(id, db, note)
-	if err == nil {
+	info, warnings, err := a.databases().Load(a.ctx, id, db, note)
+	if a.printWarnings(warnings); err == nil {
 		a.printf("database %d: %s, epoch %d\n", id, counted(info.Patterns, "pattern"), info.Epoch)
 	}
 	return err
@@ -105,8 +102,8 @@ func (a *app) dbList(asJSON bool) error {
 		return err
 	case asJSON:
 		return a.printJSON(struct {
-			Version   int          `json:"version"`
-			Databases []rexdb.Info `json:"databases"`
+			Version   int                `json:"version"`
+			Databases []control.Database `json:"databases"`
 		}{jsonVersion, infos})
 	case len(infos) == 0:
 		a.printf("no database is loaded\n")

@@ -11,6 +11,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/inspect/explain"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/verdict"
+	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
 // A diffJob is the diff command.
@@ -50,7 +51,7 @@ func (j *diffJob) run(args []string) error {
 		if err != nil {
 			return err
 		}
-		j.printWarnings(p.Warnings)
+		j.printWarnings(warning.OfFile(p.Warnings))
 		programs[i] = program
 	}
 	if _, err := j.statInputs(args[2:]); err != nil {

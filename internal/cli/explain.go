@@ -10,6 +10,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/inspect/explain"
+	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
 func (a *app) explainCommand() *cobra.Command {
@@ -37,7 +38,7 @@ func (a *app) explain(policyPath, path string, number int64, all bool) error {
 	if err != nil {
 		return err
 	}
-	a.printWarnings(p.Warnings)
+	a.printWarnings(warning.OfFile(p.Warnings))
 	var explanation *explain.Explanation
 	err = a.readCapture(path, "replaying", func(file io.Reader) error {
 		explanation, err = explain.Packet(p, program, file, number)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,11 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
-	"github.com/baleen-xdp/baleen/internal/lang/lint"
-	"github.com/baleen-xdp/baleen/internal/packet"
-	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 const longestMessage = 500
@@ -93,15 +88,11 @@ func (j fleetJob) push(path string, o pushOptions) error {
 		return err
 	}
 	j.progress.show("compiling "+inputName(path), 0, 0)
-	program, err := compiler.Policy(j.ctx, p)
-	if err != nil {
+	program, warnings, err := control.Check(j.ctx, p)
+	if j.printWarnings(warnings); err != nil {
 		return err
 	}
-	j.printWarnings(slices.Concat(p.Warnings, lint.Policy(p)))
-	if _, err := program.XDP(j.ctx, compiler.Live); err != nil {
-		return err
-	}
-	j.warnOfLostEtcd(program)
+	j.printWarnings(control.CheckRevision(program, control.EtcdMembers(j.Endpoints, j.Resolver)))
 	o.draft.Bundle, o.draft.Sets, o.draft.Author = b, program.SetNames(), j.author()
 	return j.connected(func(ctx context.Context, g *fleet.Group) error {
 		receipt, err := j.publish(ctx, g, o)
@@ -136,26 +127,6 @@ func (j fleetJob) publish(ctx context.Context, g *fleet.Group, o pushOptions) (r
 
 func sent(r fleet.Receipt) string {
 	return fmt.Sprintf("sent %d of %s, %s", r.SentChunks, counted(r.Chunks, "chunk"), counted(r.SentBytes, "byte"))
-}
-
-// warnOfLostEtcd runs a bare ACK from each member through the program. A node that drops it can be sent no rollback.
-func (j fleetJob) warnOfLostEtcd(program *compiler.Program) {
-	const clientPort = 40000
-	judge := program.NewJudge()
-	for _, endpoint := range j.Endpoints {
-		_, host, _ := strings.Cut(strings.TrimSuffix(endpoint, "/"), "//")
-		member, err := netip.ParseAddrPort(host)
-		if err != nil || member.Addr().IsLoopback() {
-			continue
-		}
-		// The nodes' addresses are not known, so the member's own stands in.
-		frame := packet.TCPFrame(member, netip.AddrPortFrom(member.Addr(), clientPort), packet.ACK, "")
-		if label := program.Labels[judge.Judge(frame).Counter()]; label.Verdict == verdict.Drop {
-			j.warn("%s drops packets from etcd at %s: a node that reaches it through a filtered interface would get no later revision, "+
-				"and no rollback; with --canary such a node goes back by itself", label.Decider(), member)
-			return
-		}
-	}
 }
 
 func (a *app) rollbackCommand() *cobra.Command {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
 	"github.com/baleen-xdp/baleen/internal/escape"
 )
@@ -22,14 +23,15 @@ func (a *app) fleetSetCommand() *cobra.Command {
 		if *ttl > fleet.MaxTTL {
 			return usagef("--ttl takes up to %s: leave it out for an entry that stays", fleet.MaxTTL)
 		}
-		return j.changeSet(args, "added %s to %s\n", func(ctx context.Context, g *fleet.Group, set string, prefixes []netip.Prefix) error {
+		return j.changeFleetSet(args, "added %s to %s\n", func(ctx context.Context, g *fleet.Group, set string, prefixes []netip.Prefix) error {
+			j.printWarnings(control.CheckFleetSetChange(set, prefixes, control.EtcdMembers(j.Endpoints, j.Resolver)))
 			return g.Add(ctx, set, prefixes, *ttl)
 		})
 	})
 
 	del := &cobra.Command{Use: "del SET PREFIX...", Short: "Delete entries that were added to a set on every node", Args: operands("SET", "PREFIX...")}
 	a.onFleet(del, func(j fleetJob, args []string) error {
-		return j.changeSet(args, "deleted %s from %s\n", func(ctx context.Context, g *fleet.Group, set string, prefixes []netip.Prefix) error {
+		return j.changeFleetSet(args, "deleted %s from %s\n", func(ctx context.Context, g *fleet.Group, set string, prefixes []netip.Prefix) error {
 			return g.Delete(ctx, set, prefixes)
 		})
 	})
@@ -53,7 +55,7 @@ func (a *app) fleetSetCommand() *cobra.Command {
 	return command
 }
 
-func (j fleetJob) changeSet(args []string, done string, change func(context.Context, *fleet.Group, string, []netip.Prefix) error) error {
+func (j fleetJob) changeFleetSet(args []string, done string, change func(context.Context, *fleet.Group, string, []netip.Prefix) error) error {
 	set := setName(args[0])
 	prefixes, err := j.parsePrefixes(args[1:])
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/patternfile"
 	"github.com/baleen-xdp/baleen/internal/source"
+	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
 // loadPatterns compiles a pattern file, and prints its warnings.
@@ -31,7 +32,7 @@ func (a *app) compilePatterns(path string, withStarts bool) (*regex.Database, er
 	if err != nil {
 		return nil, err
 	}
-	a.printWarnings(list.Warnings)
+	a.printWarnings(warning.OfFile(list.Warnings))
 	return db, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/verdict"
+	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
 // A replayJob is the replay command.
@@ -74,7 +75,7 @@ func (j *replayJob) run(args []string) error {
 	if err != nil {
 		return err
 	}
-	j.printWarnings(p.Warnings)
+	j.printWarnings(warning.OfFile(p.Warnings))
 	inputs, err := j.statInputs(slices.Concat(args, p.Files))
 	if err != nil {
 		return err

@@ -1,41 +1,28 @@
 package cli
 
 import (
-	"context"
-	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/control/daemon"
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
-	"github.com/baleen-xdp/baleen/internal/control/metrics"
 	"github.com/baleen-xdp/baleen/internal/control/state"
-	"github.com/baleen-xdp/baleen/internal/escape"
-	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 )
 
 const listenOff = "off"
 
-type serveJob struct {
-	daemon.Config
-	listen, logFormat string
-	// mustListen is set if the operator chose the address. The default may be taken, which is no reason to go unfiltered.
-	mustListen bool
-}
-
 func (a *app) serveCommand() *cobra.Command {
-	var job serveJob
+	var job daemon.Config
+	var logFormat string
 	command := &cobra.Command{
 		Use:   "serve [POLICY -i IFACE... | -i IFACE... --etcd URL --node NAME]",
 		Short: "Keep filters in force through reloads and reboots, and serve metrics",
@@ -47,20 +34,24 @@ func (a *app) serveCommand() *cobra.Command {
 	where := addFleetFlags(command)
 	node := flags.String("node", "", "follow the fleet, and report to it as `NAME`")
 	command.RunE = a.run(func(args []string) (err error) {
-		job.mustListen = flags.Changed("listen")
+		job.MustListen = flags.Changed("listen")
 		if job.Fleet, err = a.follower(flags, where, *node); err != nil {
 			return err
 		}
-		if err := job.takeOperands(args); err != nil {
+		if err := takeServeOperands(&job, args); err != nil {
 			return err
 		}
-		return a.serve(job)
+		if err := checkConfirmFlag(flags, job.ConfirmWithin); err != nil {
+			return err
+		}
+		return a.serve(job, logFormat)
 	})
 	flags.StringSliceVarP(&job.Interfaces, "interface", "i", nil, "network interface `IFACE`; repeat it, or use commas, for several")
 	addOptionFlags(command, &job.Options)
 	flags.BoolVar(&job.Watch, "watch", false, "reload when the policy, or a file that it names, changes")
-	flags.StringVar(&job.listen, "listen", "127.0.0.1:9464", "serve /metrics and /healthz on `ADDRESS`, or off")
-	flags.Var(oneOf(&job.logFormat, "text", "json"), "log-format", "the form of the log on standard error")
+	flags.Var(aTime(&job.ConfirmWithin, 0), "confirm", "with --watch, take a change back unless baleen confirm follows within `TIME`")
+	flags.StringVar(&job.Listen, "listen", "127.0.0.1:9464", "serve /metrics and /healthz on `ADDRESS`, or off")
+	flags.Var(oneOf(&logFormat, "text", "json"), "log-format", "the form of the log on standard error")
 	return command
 }
 
@@ -81,27 +72,23 @@ func (a *app) follower(flags *pflag.FlagSet, where *fleetFlags, node string) (*f
 	} else if err := fleet.CheckName(node); err != nil {
 		return nil, usagef("--node %q: %w", node, err)
 	}
-	kernel, _ := os.ReadFile("/proc/sys/kernel/osrelease") // every Linux has it
-	return &fleet.Follower{Access: where.Access, Group: where.group, Node: node, Kernel: strings.TrimSpace(string(kernel)), Release: version()}, nil
+	return &fleet.Follower{Access: where.Access, Group: where.group, Node: node, Release: version()}, nil
 }
 
-func (job *serveJob) takeOperands(args []string) (err error) {
+func takeServeOperands(job *daemon.Config, args []string) (err error) {
 	if len(args) > 0 {
 		job.Interfaces = append(job.Interfaces, args[1:]...)
-	}
-	for i, name := range job.Interfaces {
-		if primary, err := dataplane.PrimaryName(name); err == nil { // or else it may come later
-			job.Interfaces[i] = primary
-		}
 	}
 	switch {
 	case job.Fleet != nil && (len(args) > 0 || job.Watch):
 		return usagef("a node takes its policy from etcd, so it takes no POLICY and no --watch; for several interfaces, repeat -i")
 	case slices.Contains(job.Interfaces, "") || (len(args) > 0 || job.Fleet != nil) && len(job.Interfaces) == 0:
 		return usagef("missing -i IFACE")
+	case job.ConfirmWithin > 0 && !job.Watch:
+		return usagef("--confirm is for the changes that --watch finds")
 	case job.Fleet != nil:
 		return nil
-	case len(args) == 0 && (job.Watch || job.Options != state.Options{Hook: dataplane.Auto}):
+	case len(args) == 0 && (job.Watch || job.Options != state.Options{Hook: control.Hooks[0]}):
 		return usagef("missing POLICY")
 	case len(args) == 0:
 		return nil
@@ -112,65 +99,19 @@ func (job *serveJob) takeOperands(args []string) (err error) {
 	return err
 }
 
-func (a *app) serve(job serveJob) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+func (a *app) serve(job daemon.Config, logFormat string) error {
+	ctx, stop := signal.NotifyContext(a.ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
-
-	log := slog.New(slog.NewTextHandler(a.Stderr, nil))
-	if job.logFormat == "json" {
-		log = slog.New(slog.NewJSONHandler(a.Stderr, nil))
+	job.Reload, job.Resolver, job.SSH = hangups, a.Resolver, control.SSHConnection(a.Getenv)
+	job.Log = slog.New(slog.NewTextHandler(a.Stderr, nil))
+	if logFormat == "json" {
+		job.Log = slog.New(slog.NewJSONHandler(a.Stderr, nil))
 	}
-	a.progress = &progress{}
-	a.warnings = func(format string, args ...any) { log.Warn(fmt.Sprintf(format, args...)) }
-	job.Reload, job.Resolver, job.Log = hangups, a.Resolver, log
-	if job.Fleet != nil {
-		job.Fleet.Log = log
+	if job.Listen == listenOff {
+		job.Listen = ""
 	}
-	d := daemon.New(a.controller(), job.Config)
-
-	if job.listen != listenOff {
-		mux := http.NewServeMux()
-		mux.Handle("GET /metrics", metrics.Handler(a.dataplane(), processMetrics(d), a.warn))
-		mux.Handle("GET /healthz", healthCheck(d))
-		server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
-		defer func() { _ = server.Close() }()
-		switch listener, err := net.Listen("tcp", job.listen); {
-		case err == nil:
-			log.Info("listening", "address", listener.Addr().String())
-			go func() { _ = server.Serve(listener) }() // returns when it is closed
-		case job.mustListen:
-			return fmt.Errorf("--listen: %w", err)
-		default:
-			log.Error("no metrics or health check: choose another address with --listen", "error", err)
-		}
-	}
-	return d.Run(ctx)
-}
-
-func processMetrics(d *daemon.Daemon) func() metrics.Process {
-	return func() metrics.Process {
-		s := d.Stats()
-		p := metrics.Process{
-			Reloads: s.Reloads, FailedReloads: s.FailedReloads, LastReloadFailed: s.LastReloadFailed,
-			Unconfirmed: s.Pending, Healthy: len(s.Problems) == 0,
-		}
-		if d.Fleet != nil {
-			health := d.Fleet.Health()
-			p.Fleet = &metrics.Fleet{Group: d.Fleet.Group, Revision: s.Revision.Number, Connected: health.Connected, Failing: health.Failing}
-		}
-		return p
-	}
-}
-
-func healthCheck(d *daemon.Daemon) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		if problems := d.Stats().Problems; len(problems) > 0 {
-			http.Error(w, escape.Except(strings.Join(problems, "\n"), "\n"), http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = fmt.Fprintln(w, "ok")
-	}
+	return daemon.New(a.controller(), job).Run(ctx)
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"net/netip"
@@ -12,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"go4.org/netipx"
 
-	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/lang/addrlist"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
@@ -25,7 +24,7 @@ func (a *app) setCommand() *cobra.Command {
 		Use:   "del SET PREFIX...",
 		Short: "Delete entries that were added to a set",
 		Args:  operands("SET", "PREFIX..."),
-		RunE:  a.run(func(args []string) error { return a.deleteFromSet(setName(args[0]), args[1:]) }),
+		RunE:  a.run(func(args []string) error { return a.changeSet(control.SetChange{Delete: true}, args) }),
 	}
 	test := &cobra.Command{
 		Use:   "test SET ADDRESS...",
@@ -40,8 +39,6 @@ func (a *app) setCommand() *cobra.Command {
 // setName also takes a name as an expression writes it.
 func setName(operand string) string { return strings.TrimPrefix(operand, "@") }
 
-func (a *app) setsFolder() *state.Folder { return state.Open(state.Named(a.Getenv)) }
-
 func (a *app) setAddCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "add SET PREFIX...",
@@ -49,7 +46,7 @@ func (a *app) setAddCommand() *cobra.Command {
 		Args:  operands("SET", "PREFIX..."),
 	}
 	ttl := addTTLFlag(command)
-	command.RunE = a.run(func(args []string) error { return a.addToSet(setName(args[0]), args[1:], *ttl) })
+	command.RunE = a.run(func(args []string) error { return a.changeSet(control.SetChange{TTL: *ttl}, args) })
 	return command
 }
 
@@ -89,21 +86,6 @@ func (a *app) parsePrefixes(operands []string) (prefixes []netip.Prefix, err err
 	return slices.Compact(prefixes), err
 }
 
-// needSet fails unless a policy in force has the set.
-func (a *app) needSet(set string) error {
-	names, err := a.dataplane().SetNames()
-	switch closest := source.Closest(set, names); {
-	case err != nil || slices.Contains(names, set):
-		return err
-	case closest != "":
-		return usagef("the policy in force has no set %q: did you mean %q?", set, closest)
-	case len(names) == 0:
-		return usagef("the policy in force has no sets: define one, such as `%s: []`, test it in a rule, and apply that", set)
-	default:
-		return usagef("the policy in force has no set %q, only %s", set, source.Abbreviate(strings.Join(names, ", ")))
-	}
-}
-
 func countedEntries(n int) string {
 	if n == 1 {
 		return "1 entry"
@@ -111,61 +93,65 @@ func countedEntries(n int) string {
 	return fmt.Sprint(n, " entries")
 }
 
-func (a *app) addToSet(set string, operands []string, ttl time.Duration) error {
-	prefixes, err := a.parsePrefixes(operands)
+// changeSet takes the operands SET PREFIX...
+func (a *app) changeSet(change control.SetChange, args []string) (err error) {
+	change.Set, change.SSH = setName(args[0]), control.SSHConnection(a.Getenv)
+	if change.Prefixes, err = a.parsePrefixes(args[1:]); err != nil {
+		return err
+	}
+	controller := a.controller()
+	a.printWarnings(controller.CheckSetChange(a.ctx, change))
+	warnings, err := controller.ChangeSet(a.ctx, change)
+	if err == nil && change.Delete {
+		a.printf("deleted %s from %s\n", countedEntries(len(change.Prefixes)), escape.Line(change.Set))
+	} else if err == nil {
+		a.printf("added %s to %s\n", countedEntries(len(change.Prefixes)), escape.Line(change.Set))
+	}
+	a.printWarnings(warnings)
+	return err
+}
+
+func (a *app) testSet(set string, operands []string) error {
+	ranges, err := a.parseRanges(operands)
 	if err != nil {
 		return err
 	}
-	if err := a.needSet(set); err != nil {
-		return err
-	}
-	err = a.setsFolder().ChangeAdded(func(entries overlay.Entries) (overlay.Entries, error) {
-		var expires time.Time
-		if ttl > 0 {
-			expires = time.Now().Add(ttl).UTC()
+	tests, err := a.controller().TestSet(a.ctx, set, ranges)
+	for _, test := range tests {
+		if len(tests) > 1 {
+			a.printf("under %s:\n", escape.Line(test.Policy))
 		}
-		added := make([]overlay.Entry, len(prefixes))
-		for i, prefix := range prefixes {
-			added[i] = overlay.Entry{Set: set, Prefix: prefix, Expires: expires}
-			if old, there := entries.Find(set, prefix); there && old.Expires.IsZero() && ttl > 0 {
-				a.warn("%s was in %s for good, and now expires", prefix, set)
+		for _, cover := range test.Covers {
+			if a.printCover(set, cover); !cover.Whole {
+				err = errAnswerIsNo
 			}
 		}
-		return entries.With(added...)
-	}, a.dataplane().SyncAdded)
-	if err == nil {
-		a.printf("added %s to %s\n", countedEntries(len(prefixes)), escape.Line(set))
 	}
 	return err
 }
 
-// deleteFromSet needs no filter, and no policy that still has the set, as long as the entries were added.
-func (a *app) deleteFromSet(set string, operands []string) error {
-	prefixes, err := a.parsePrefixes(operands)
-	if err != nil {
-		return err
+func (a *app) printCover(set string, cover control.Cover) {
+	answer := "not in"
+	if cover.Whole {
+		answer = "in"
+	} else if cover.Any {
+		answer = "partly in"
 	}
-	var absent netip.Prefix
-	var left overlay.Entries
-	errAbsent := errors.New("not added")
-	err = a.setsFolder().ChangeAdded(func(entries overlay.Entries) (overlay.Entries, error) {
-		for _, prefix := range prefixes {
-			if _, there := entries.Find(set, prefix); !there {
-				absent, left = prefix, entries
-				return nil, errAbsent
-			}
+	a.printf("%s is %s %s\n", control.SpellRange(cover.Range), answer, escape.Line(set))
+	for _, entry := range cover.Added {
+		expiry := ""
+		if !entry.Expires.IsZero() {
+			expiry = ", and expires in " + newAddedRow(entry).left()
 		}
-		left = entries.Without(set, prefixes...)
-		return left, nil
-	}, a.dataplane().SyncAdded)
-	if errors.Is(err, errAbsent) {
-		return a.explainAbsent(set, absent, left.Of(set))
-	} else if err != nil {
-		return err
+		a.printf("  %s was added%s%s\n", entry.Prefix, control.SpellOrigin(entry), expiry)
 	}
-	a.printf("deleted %s from %s\n", countedEntries(len(prefixes)), escape.Line(set))
-	a.warnStillCovered(set, prefixes, left.Of(set))
-	return nil
+	for _, entry := range cover.Listed {
+		how := "listed"
+		if entry.Except {
+			how = "excepted"
+		}
+		a.printf("  %s is %s at %s\n", control.SpellRange(entry.Addresses), how, escape.Line(control.PlaceOf(entry)))
+	}
 }
 
 func (a *app) setListCommand() *cobra.Command {
@@ -199,18 +185,12 @@ func (r addedRow) left() string {
 	return (time.Duration(r.SecondsLeft) * time.Second).String()
 }
 
-func origin(entry overlay.Entry) string {
-	if entry.Fleet {
-		return " (fleet)"
-	}
-	return ""
-}
-
 func (a *app) listAdded(sets []string, asJSON bool) error {
-	entries, err := a.setsFolder().Added().Read()
+	entries, err := a.controller().AddedEntries()
 	if err == nil && len(sets) > 0 {
-		if entries = entries.Of(setName(sets[0])); len(entries) == 0 {
-			err = a.needSet(setName(sets[0]))
+		entries = entries.Of(setName(sets[0]))
+		if len(entries) == 0 {
+			err = a.controller().NeedSet(a.ctx, setName(sets[0]))
 		}
 	}
 	if err != nil {
@@ -236,7 +216,7 @@ func (a *app) printAdded(entries overlay.Entries, asJSON bool) error {
 	}
 	list := newTable(1, "SET", "PREFIX", "LEFT")
 	for _, row := range rows {
-		list.add(row.Set, row.Prefix.String()+origin(row.Entry), row.left())
+		list.add(row.Set, row.Prefix.String()+control.SpellOrigin(row.Entry), row.left())
 	}
 	a.printf("%s", list)
 	return nil

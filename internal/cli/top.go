@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/baleen-xdp/baleen/internal/inspect/live"
 	"github.com/baleen-xdp/baleen/internal/inspect/top"
-	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/service/sample"
 )
 
@@ -30,8 +30,7 @@ type topJob struct {
 	interval  time.Duration
 	count     int
 
-	// filters warns of nothing: a warning would come again with every update, across the view.
-	filters  dataplane.Dataplane
+	filters  live.Filters
 	board    *top.Board
 	title    string
 	sampling chan struct{} // closed when it is on
@@ -65,8 +64,8 @@ func (j *topJob) top() error {
 	if err := j.checkNames(request.Selection); err != nil {
 		return err
 	}
-	j.filters, j.board, j.sampling = j.dataplane(), top.NewBoard(request.Selection), make(chan struct{})
-	j.filters.Warn, j.began = func(string, ...any) {}, sync.OnceFunc(func() { close(j.sampling) })
+	j.filters, j.board, j.sampling = j.app.filters(), top.NewBoard(request.Selection), make(chan struct{})
+	j.began = sync.OnceFunc(func() { close(j.sampling) })
 
 	interrupted, stop := untilInterrupted()
 	defer stop()
@@ -100,7 +99,7 @@ func (j *topJob) Idle() error {
 }
 
 func (j *topJob) update() error {
-	status, err := j.filters.Status()
+	status, err := j.filters.Status(j.ctx)
 	if err != nil {
 		return err
 	}

@@ -1,154 +1,133 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/netip"
-	"os"
-	"path/filepath"
-	"slices"
+	"time"
 
-	"github.com/baleen-xdp/baleen/internal/control/state"
-	"github.com/baleen-xdp/baleen/internal/lang/bundle"
-	"github.com/baleen-xdp/baleen/internal/lang/expr"
-	"github.com/baleen-xdp/baleen/internal/lang/lint"
-	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/baleen-xdp/baleen/internal/control"
 )
-
-// A cause says why a policy is loaded.
-type cause string
 
 const (
-	atStart  cause = "start"
-	bySignal cause = "SIGHUP"
-	byWatch  cause = "a file changed"
+	defaultReadLimit = 30 * time.Second
+	// reloadLimit covers a whole reload, with its compiling.
+	reloadLimit = 4 * time.Minute
+	// stuckAfter is how long a reload may wait for one file before a newer one takes its place.
+	stuckAfter = time.Second
 )
 
-// reload reads the daemon's policy or, if it has none, the files that each interface's policy came from.
-func (d *Daemon) reload(why cause) error {
-	d.watcher, d.postponed = watcher{}, false
-	record, _ := d.controller.Folder.Read() // start has logged the error
-	sources := map[string][]string{d.Policy: d.Interfaces}
-	if d.Policy == "" {
-		clear(sources)
-		for _, name := range record.Names() {
-			if applied := record.Interfaces[name].InForce; applied != nil && filepath.IsAbs(applied.Manifest.Name) {
-				sources[applied.Manifest.Name] = append(sources[applied.Manifest.Name], name)
+var errSuperseded = errors.New("it was waiting for a file or a name, and a newer reload has taken its place")
+
+// A reloader runs one reload at a time, and remembers whether another is wanted.
+type reloader struct {
+	*Daemon
+	current *runningReload // nil between reloads
+	wanted  control.Cause
+	// postponed is set if the last reload left out an interface that waited for a confirmation.
+	postponed bool
+}
+
+type runningReload struct {
+	reader *control.Reader
+	cancel context.CancelCauseFunc
+	done   chan struct{}
+	// postponed and err are set when it is done.
+	postponed bool
+	err       error
+}
+
+func newReloader(d *Daemon) *reloader { return &reloader{Daemon: d} }
+
+// atStart fails only if that leaves the daemon with nothing to keep.
+func (r *reloader) atStart(ctx context.Context) error {
+	if r.Policy == "" && r.Fleet == nil {
+		return nil
+	}
+	first := r.start(ctx, control.AtStart)
+	<-first.done
+	r.postponed = first.postponed
+	if r.keeper.Filtering(ctx) {
+		return nil
+	}
+	return first.err
+}
+
+func (r *reloader) run(ctx context.Context) {
+	var settled <-chan struct{}
+	if r.Watch {
+		settled = r.watcher.run(ctx)
+	}
+	for {
+		var done chan struct{}
+		var recheck <-chan time.Time
+		if r.current != nil {
+			done = r.current.done
+		}
+		if r.wanted != "" || r.Watch && r.postponed {
+			recheck = time.After(watchInterval)
+		}
+		select {
+		case <-ctx.Done():
+			if done != nil {
+				<-done
+			}
+			return
+		case <-r.Reload:
+			r.wanted = control.BySignal
+		case <-settled:
+			r.wanted = cmp.Or(r.wanted, control.ByWatch)
+		case <-done:
+			r.postponed, r.current = r.current.postponed, nil
+		case <-recheck:
+			if r.Watch && r.postponed && !r.Stats().Pending {
+				r.wanted = cmp.Or(r.wanted, control.ByWatch)
 			}
 		}
-	}
-	var errs error
-	for path, interfaces := range sources {
-		b, err := d.read(path, d.resolver(record, why))
-		if err == nil {
-			err = d.controller.withRecord(func(record state.Record) (bool, error) { return d.serve(record, b, interfaces, why) })
-		}
-		if err != nil {
-			d.Log.Error("cannot load the policy; what is in force stays", "policy", path, "cause", why, "error", err)
-		}
-		errs = errors.Join(errs, err)
-	}
-	d.countReload(errs)
-	return errs
-}
-
-// resolver answers from the record at the start, when DNS may not be up yet.
-func (d *Daemon) resolver(record state.Record, why cause) expr.Resolver {
-	return func(host string) ([]netip.Addr, error) {
-		for _, name := range d.Interfaces {
-			if applied := record.Interfaces[name].Confirmed; why == atStart && applied != nil && applied.Manifest.Hosts[host] != nil {
-				return applied.Manifest.Hosts[host], nil
-			}
-		}
-		if d.Resolver == nil {
-			return expr.SystemResolver(host)
-		}
-		return d.Resolver(host)
+		r.startWanted(ctx)
 	}
 }
 
-// read watches each file that it tries, so that mending a missing or a bad one counts as a change.
-func (d *Daemon) read(path string, resolver expr.Resolver) (*bundle.Bundle, error) {
-	readFile := func(_, path string) ([]byte, error) {
-		d.watcher.add(path)
-		return os.ReadFile(path)
+func (r *reloader) startWanted(ctx context.Context) {
+	switch {
+	case r.wanted == "":
+	case r.current == nil:
+		r.current, r.wanted, r.postponed = r.start(ctx, r.wanted), "", false
+	case r.current.reader.Waited() > stuckAfter:
+		r.current.cancel(errSuperseded)
 	}
-	text, err := readFile("", path)
-	if err != nil {
-		return nil, err
-	}
-	p, b, err := bundle.Freeze(context.Background(), path, text, policy.Options{Resolver: resolver, ReadFile: readFile})
-	if err != nil {
-		return nil, err
-	}
-	for _, warning := range slices.Concat(p.Warnings, lint.Policy(p)) {
-		d.warn("%v", warning)
-	}
-	return b, nil
 }
 
-// serve applies a bundle to the interfaces that should have it: at once to all that have the same options.
-func (d *Daemon) serve(record state.Record, b *bundle.Bundle, interfaces []string, why cause) (save bool, errs error) {
-	served := fingerprint(b.Manifest, d.Options)
-	groups := map[state.Options][]string{}
-	for _, name := range interfaces {
-		iface := record.Interfaces[name]
-		if !d.wants(name, iface, b, why) {
-			continue
+func (r *reloader) start(ctx context.Context, why control.Cause) *runningReload {
+	reloading, cancel := context.WithCancelCause(ctx)
+	run := &runningReload{reader: &control.Reader{Limit: r.ReadLimit}, cancel: cancel, done: make(chan struct{})}
+	go func() {
+		defer close(run.done)
+		defer cancel(nil)
+		if why == control.BySignal {
+			r.notify(systemd.SdNotifyReloading)
+			defer r.notify(systemd.SdNotifyReady)
 		}
-		options := d.Options
-		if now := iface.InForce; now != nil && now.Manifest.Name == b.Name && (why != atStart || now.Options.Monitor) {
-			options = now.Options // those of an apply on the side: a reload must not start to enforce
-		} else if now != nil {
-			options.Next = now.Options.Next
+		limited, stop := context.WithTimeoutCause(reloading, reloadLimit, fmt.Errorf("the reload took more than %s", reloadLimit))
+		defer stop()
+		if r.Fleet != nil {
+			r.rejoin(limited, why)
+		} else {
+			run.postponed, run.err = r.reload(limited, why, run.reader)
 		}
-		if exists(name) {
-			groups[options] = append(groups[options], name)
-			continue
-		}
-		applied := &state.Applied{ID: rand.Text(), Manifest: b.Manifest, Options: options}
-		d.controller.Folder.Add(b)
-		record.Interfaces[name], save = state.Interface{InForce: applied, Confirmed: applied, Served: served}, true
-	}
-	for options, names := range groups {
-		change := Change{Bundle: b, Options: options, Interfaces: names, Force: true}
-		if _, err := d.controller.apply(record, change); err != nil {
-			errs = errors.Join(errs, err)
-			continue
-		}
-		for _, name := range names {
-			iface := record.Interfaces[name]
-			iface.Served, iface.Rejected = served, ""
-			record.Interfaces[name], save = iface, true
-		}
-		d.applied(change, why)
-	}
-	return save, errs
+		r.keep(ctx)
+	}()
+	return run
 }
 
-// wants keeps a reload from undoing what the operator did on the side. SIGHUP is the operator's own wish, and undoes more.
-func (d *Daemon) wants(name string, iface state.Interface, b *bundle.Bundle, why cause) bool {
-	var reason string
-	switch now := iface.InForce; {
-	case iface.Pending != nil:
-		reason, d.postponed = "its policy waits to be confirmed", true
-	case now == nil && iface.Confirmed != nil:
-		reason = "it was detached"
-	case why == bySignal:
-		return true
-	case iface.Rejected == fingerprint(b.Manifest, state.Options{}):
-		reason = "this policy was taken back; SIGHUP or apply puts it in force"
-	case now == nil:
-		return true
-	case why == byWatch && now.Manifest.Name != b.Name:
-		reason = fmt.Sprintf("it runs %s from an apply; SIGHUP goes back to the daemon's policy", now.Manifest.Name)
-	case why == byWatch:
-		return fingerprint(now.Manifest, state.Options{}) != fingerprint(b.Manifest, state.Options{})
-	default: // at the start, the record stands unless the files or flags have changed, or it could not be restored
-		return iface.Served != fingerprint(b.Manifest, d.Options) || d.kept[name].failure != nil
-	}
-	d.Log.Info("leaving an interface as it is", "interface", name, "reason", reason)
-	return false
+func (d *Daemon) reload(ctx context.Context, why control.Cause, reader *control.Reader) (postponed bool, err error) {
+	result, err := d.keeper.Reload(ctx, why, reader)
+	d.watcher.replace(reader.Files())
+	d.countReload(err)
+	d.log(result.Report)
+	d.newDeadline.send()
+	return result.Postponed, err
 }

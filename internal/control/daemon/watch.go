@@ -1,40 +1,62 @@
 package daemon
 
 import (
+	"context"
 	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/baleen-xdp/baleen/internal/retry"
 )
 
-// settleTicks is how long changed files must stay as they are before they are read, so that a writer can finish.
-const settleTicks = 3
+const (
+	watchInterval = 200 * time.Millisecond
+	// settlePolls is how long changed files must stay as they are before they are read, so that a writer can finish.
+	settlePolls = 3
+)
 
 // A watcher polls files by path. Unlike inotify, that follows renames, swapped links and folders, and network file systems.
 type watcher struct {
-	files   map[string]os.FileInfo // nil for one that is missing
-	changed bool
-	quiet   int
+	// fresh has the files of a reload that the polling has not taken over yet. A missing one is nil.
+	fresh atomic.Pointer[map[string]os.FileInfo]
 }
 
-// add comes before the file is read, so that no change falls between the two.
-func (w *watcher) add(path string) {
-	if w.files == nil {
-		w.files = map[string]os.FileInfo{}
+// replace takes the files as they were before they were read, so that no change falls between the two.
+func (w *watcher) replace(files map[string]os.FileInfo) {
+	if len(files) > 0 {
+		w.fresh.Store(&files)
 	}
-	w.files[path], _ = os.Stat(path)
 }
 
-// settled is called at each tick. It is true once after each burst of changes.
-func (w *watcher) settled() bool {
-	w.quiet++
-	for path, was := range w.files {
-		if w.add(path); !sameVersion(was, w.files[path]) {
-			w.changed, w.quiet = true, 0
+// run signals once after each burst of changes. Nothing waits for its goroutine, since a stat can hang.
+func (w *watcher) run(ctx context.Context) <-chan struct{} {
+	settled := make(wakeUp, 1)
+	go func() {
+		var files map[string]os.FileInfo
+		var changed bool
+		for quiet := 0; retry.Sleep(ctx, watchInterval); quiet++ {
+			if fresh := w.fresh.Swap(nil); fresh != nil {
+				files, changed = *fresh, false
+			}
+			if restat(files) {
+				changed, quiet = true, 0
+			}
+			if changed && quiet >= settlePolls {
+				changed = false
+				settled.send()
+			}
 		}
+	}()
+	return settled
+}
+
+// restat brings the files up to date, and reports whether any has changed.
+func restat(files map[string]os.FileInfo) (changed bool) {
+	for path, was := range files {
+		files[path], _ = os.Stat(path)
+		changed = changed || !sameVersion(was, files[path])
 	}
-	if !w.changed || w.quiet < settleTicks {
-		return false
-	}
-	w.changed = false
-	return true
+	return changed
 }
 
 func sameVersion(a, b os.FileInfo) bool {

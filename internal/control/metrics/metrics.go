@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -14,11 +15,11 @@ import (
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// A Source reads the filters, as a dataplane.Dataplane does.
+// A Source reads the filters, as package live does.
 type Source interface {
-	Status() (dataplane.Status, error)
-	Usage() (dataplane.Usage, error)
-	Bans() ([]dataplane.Ban, error)
+	Status(context.Context) (dataplane.Status, error)
+	Usage(context.Context) (dataplane.Usage, error)
+	Bans(context.Context) ([]dataplane.Ban, error)
 }
 
 // maxScrapes keeps scrapes from piling up while an apply holds the filters.
@@ -70,7 +71,7 @@ func (collector) Describe(out chan<- *prometheus.Desc) {
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := scrape(out)
-	err := s.filters(c.source)
+	err := s.filters(context.Background(), c.source)
 	if err != nil {
 		c.warn("reading the filters for metrics: %v", err)
 	}
@@ -100,16 +101,16 @@ func (s scrape) add(m metric, value float64, labels ...string) {
 }
 
 // filters adds nothing if it fails: a counter that is missing leaves a gap, where a zero would look like a reset.
-func (s scrape) filters(source Source) error {
-	status, err := source.Status()
+func (s scrape) filters(ctx context.Context, source Source) error {
+	status, err := source.Status(ctx)
 	if err != nil {
 		return err
 	}
-	usage, err := source.Usage()
+	usage, err := source.Usage(ctx)
 	if err != nil {
 		return err
 	}
-	banned, err := source.Bans()
+	banned, err := source.Bans(ctx)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package metrics_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -31,9 +32,9 @@ type fixed struct {
 	err    error
 }
 
-func (f fixed) Status() (dataplane.Status, error) { return f.status, nil }
-func (f fixed) Usage() (dataplane.Usage, error)   { return dataplane.Usage{}, f.err }
-func (f fixed) Bans() ([]dataplane.Ban, error)    { return nil, nil }
+func (f fixed) Status(context.Context) (dataplane.Status, error) { return f.status, nil }
+func (f fixed) Usage(context.Context) (dataplane.Usage, error)   { return dataplane.Usage{}, f.err }
+func (f fixed) Bans(context.Context) ([]dataplane.Ban, error)    { return nil, nil }
 
 func (f *fixed) count(route, rule string, v verdict.Verdict, packets uint64) {
 	f.status.Labels = append(f.status.Labels, verdict.Label{Route: route, Rule: rule, Verdict: v})

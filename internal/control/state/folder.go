@@ -7,19 +7,21 @@
 //	    lock               held during a change
 //
 // Contents are durable before the record that names them replaces the old one, so the power may fail at any point.
+// A record that the disk refuses goes to a Fallback, so that no process acts on the outdated one.
 package state
 
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/natefinch/atomic"
@@ -42,17 +44,15 @@ const (
 // Named returns the folder that the environment asks for.
 func Named(getenv func(string) string) string { return cmp.Or(getenv("BALEEN_STATE_DIR"), Default) }
 
-// A Folder is one network namespace's part of the state folder, for one goroutine at a time.
-// What it fails to save it remembers, so that a daemon on a full disk still knows what is in force.
+// A Folder is one network namespace's part of the state folder. Any goroutine may use it.
 type Folder struct {
 	root, home string
-	unsaved    *Record
-	contents   map[bundle.Digest][]byte // not on disk yet
+	fallback   Fallback
 }
 
 // Open finds the part for the calling thread's network namespace. It creates nothing.
-func Open(root string) *Folder {
-	return &Folder{root: root, home: filepath.Join(root, format, namespaceName()), contents: map[bundle.Digest][]byte{}}
+func Open(root string, fallback Fallback) *Folder {
+	return &Folder{root, filepath.Join(root, format, namespaceName()), fallback}
 }
 
 // Path returns the place for another file of the namespace.
@@ -68,19 +68,18 @@ func (f *Folder) checkFormat() error {
 	return nil
 }
 
-// Lock creates the folder, and waits until nobody else changes it. Take it before the lock of the pin folder.
-func (f *Folder) Lock() (unlock func(), err error) {
-	if err := f.create(); err != nil {
-		return nil, err
-	}
+// Lock waits until nobody else changes the folder. Take it before the lock of the pin folder.
+func (f *Folder) Lock(ctx context.Context) (unlock func(), err error) {
+	const poll = 2 * time.Millisecond
 	lock := flock.New(f.Path(lockName))
-	if err := lock.Lock(); err != nil {
+	if _, err := lock.TryLockContext(ctx, poll); err != nil {
 		return nil, err
 	}
 	return func() { _ = lock.Close() }, nil
 }
 
-func (f *Folder) create() error {
+// Create makes the folder, unless it is there.
+func (f *Folder) Create() error {
 	if err := f.checkFormat(); err != nil {
 		return err
 	}
@@ -96,10 +95,10 @@ func (f *Folder) create() error {
 
 // Read needs no lock. The record is empty if there is none, and also beside an error.
 func (f *Folder) Read() (Record, error) {
-	if f.unsaved != nil {
-		return f.unsaved.Clone(), nil
+	if record, found := f.readFallback(); found {
+		return record, nil
 	}
-	empty := Record{map[string]Interface{}, &Fleet{}}
+	empty := Record{Interfaces: map[string]Interface{}}
 	if err := f.checkFormat(); err != nil {
 		return empty, err
 	}
@@ -113,43 +112,30 @@ func (f *Folder) Read() (Record, error) {
 	if err := json.Unmarshal(text, &record); err != nil || record.Interfaces == nil {
 		return empty, fmt.Errorf("%s is damaged: the next apply replaces it", f.Path(recordName))
 	}
-	return record.Clone(), nil
+	return record, nil
 }
 
 // Bundle returns a stored bundle, checked against its digests. Without the lock, a change may remove it meanwhile.
 func (f *Folder) Bundle(m bundle.Manifest) (*bundle.Bundle, error) {
 	return bundle.Assemble(m, func(digest bundle.Digest) ([]byte, error) {
-		if content, found := f.contents[digest]; found {
+		if content, err := f.fallback.Read(string(digest)); err == nil {
 			return content, nil
 		}
 		return os.ReadFile(f.contentPath(digest))
 	})
 }
 
-func (f *Folder) contentPath(digest bundle.Digest) string {
-	return filepath.Join(f.home, contentsName, string(digest))
-}
+// Contents are the policies and files that a record may name, by digest.
+type Contents = map[bundle.Digest][]byte
 
-// Add supplies the contents of a bundle that the next record to be saved will name.
-func (f *Folder) Add(b *bundle.Bundle) { maps.Copy(f.contents, b.Contents) }
-
-// Unsaved reports whether the last Save failed.
-func (f *Folder) Unsaved() bool { return f.unsaved != nil }
-
-// Save replaces the record, and removes the contents that it does not name. It needs the lock.
-func (f *Folder) Save(record Record) error {
-	kept := record.Clone()
-	named := kept.digests()
-	f.unsaved = &kept
-	maps.DeleteFunc(f.contents, func(digest bundle.Digest, _ []byte) bool { return !named[digest] })
-	if err := f.create(); err != nil {
+// Save puts a record on the disk, with those of its contents that are new. It needs the lock.
+// It keeps the contents of the record before it, so that this one can still be undone.
+func (f *Folder) Save(record Record, contents Contents) error {
+	if err := f.Create(); err != nil {
 		return err
 	}
-	for digest, content := range f.contents {
-		if present, err := os.ReadFile(f.contentPath(digest)); err == nil && bytes.Equal(present, content) {
-			continue
-		}
-		if err := WriteFile(f.contentPath(digest), content); err != nil {
+	for digest := range record.digests() {
+		if err := f.saveContent(digest, contents); err != nil {
 			return err
 		}
 	}
@@ -157,39 +143,44 @@ func (f *Folder) Save(record Record) error {
 	if err != nil {
 		return err
 	}
-	if err := WriteFile(f.Path(recordName), append(text, '\n')); err != nil {
+	if err := writeIfDifferent(f.Path(recordName), append(text, '\n')); err != nil {
 		return err
 	}
-	f.unsaved = nil
-	clear(f.contents)
-	f.sweep(named)
+	f.fallback.Keep()
 	return nil
 }
 
-func (r Record) digests() map[bundle.Digest]bool {
-	manifests := []*bundle.Manifest{r.Fleet.Good, r.Fleet.Next}
-	for _, iface := range r.Interfaces {
-		for _, applied := range []*Applied{iface.InForce, iface.Confirmed} {
-			if applied != nil {
-				manifests = append(manifests, &applied.Manifest)
-			}
+func (f *Folder) saveContent(digest bundle.Digest, contents Contents) error {
+	content, isNew := contents[digest]
+	if !isNew {
+		var err error
+		if content, err = f.fallback.Read(string(digest)); err != nil {
+			return nil // it is on the disk already
 		}
 	}
-	named := map[bundle.Digest]bool{}
-	for _, m := range manifests {
-		if m == nil {
-			continue
-		}
-		named[m.Policy] = true
-		for _, digest := range m.Files {
-			named[digest] = true
-		}
-	}
-	return named
+	return writeIfDifferent(f.contentPath(digest), content)
 }
 
-// sweep also removes the temporary files of a killed command. What it cannot remove waits for the next.
-func (f *Folder) sweep(named map[bundle.Digest]bool) {
+func writeIfDifferent(path string, content []byte) error {
+	if holds(path, content) {
+		return nil
+	}
+	return WriteFile(path, content)
+}
+
+func holds(path string, content []byte) bool {
+	present, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(present, content)
+}
+
+func (f *Folder) contentPath(digest bundle.Digest) string {
+	return filepath.Join(f.home, contentsName, string(digest))
+}
+
+// Sweep removes the contents that the saved record does not name, and the temporary files of a killed command.
+// What it cannot remove waits for the next call.
+func (f *Folder) Sweep(saved Record) {
+	named := saved.digests()
 	entries, _ := os.ReadDir(f.Path(contentsName))
 	for _, entry := range entries {
 		if digest := bundle.Digest(entry.Name()); !named[digest] {

@@ -5,7 +5,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/baleen-xdp/baleen/internal/kernel/host"
 )
 
 func sameFile(a, b string) bool {
@@ -30,17 +33,23 @@ func namespaceName() string {
 			return "netns-" + filepath.Base(path)
 		}
 	}
-	return fmt.Sprintf("unnamed-%.8s-%d", bootID(), namespaceCookie())
+	return "unnamed-" + Scope()
 }
 
-func bootID() string {
+// Scope identifies the calling thread's network namespace in this boot.
+func Scope() string {
+	cookie, _ := host.NamespaceCookie() // such a kernel runs no filter
+	return fmt.Sprintf("%.8s-%d", bootID(), cookie)
+}
+
+var bootID = sync.OnceValue(func() string {
 	text, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // every Linux has it
 	return strings.TrimSpace(string(text))
-}
+})
 
 // PendingFor returns a wait that starts now.
 func PendingFor(wait time.Duration, unfiltered bool) *Pending {
-	return &Pending{bootID(), uptime() + wait, unfiltered}
+	return &Pending{Boot: bootID(), Uptime: uptime() + wait, Unfiltered: unfiltered}
 }
 
 // Left is the time until the policy is taken back. After a reboot there is none.

@@ -5,7 +5,4 @@ package state
 import "time"
 
 // Other systems run no filter, and so record nothing.
-
-func namespaceCookie() uint64 { return 0 }
-
 func uptime() time.Duration { return 0 }

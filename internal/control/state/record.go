@@ -2,6 +2,7 @@ package state
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -12,36 +13,56 @@ import (
 // A Record is what the interfaces of a network namespace are meant to run.
 type Record struct {
 	Interfaces map[string]Interface `json:"interfaces"`
-	// Fleet is never nil in a record from Read or Clone. Like the map, it is shared by copies of the record.
-	Fleet *Fleet `json:"fleet,omitzero"`
+	Fleet      Fleet                `json:"fleet,omitzero"`
+	// Etcd has the addresses of the members that a node follows, so that every command can warn before it cuts them off.
+	Etcd []netip.AddrPort `json:"etcd,omitempty"`
+	// Unsaved is set if the record was read from the Fallback.
+	Unsaved bool `json:"-"`
 }
 
 // Fleet is what a node keeps of its group's revisions, whatever its interfaces run.
 type Fleet struct {
 	// Good is the last revision that was released, and came into force here.
 	Good *bundle.Manifest `json:"good,omitempty"`
-	// Next is one that the kernel has accepted, and is about to run. With Trial it runs only as a canary.
-	Next  *bundle.Manifest `json:"next,omitempty"`
-	Trial bool             `json:"trial,omitempty"`
+	// Next is one that the kernel has accepted, and is about to run. With Canary it runs only as a canary.
+	Next   *bundle.Manifest `json:"next,omitempty"`
+	Canary bool             `json:"trial,omitempty"`
 }
-
-// IsZero keeps it out of the record of a server that is in no fleet.
-func (f *Fleet) IsZero() bool { return f == nil || *f == Fleet{} }
 
 // Names lists the interfaces in order.
 func (r Record) Names() []string { return slices.Sorted(maps.Keys(r.Interfaces)) }
 
 // Clone returns a record whose interfaces can be changed apart. What they point to is never changed in place.
 func (r Record) Clone() Record {
-	clone := Record{maps.Clone(r.Interfaces), &Fleet{}}
-	if r.Fleet != nil {
-		*clone.Fleet = *r.Fleet
-	}
-	return clone
+	r.Interfaces = maps.Clone(r.Interfaces)
+	return r
 }
 
-// An Interface is the part of a Record under one name, whether or not the kernel has such an interface now.
+func (r Record) digests() map[bundle.Digest]bool {
+	manifests := []*bundle.Manifest{r.Fleet.Good, r.Fleet.Next}
+	for _, iface := range r.Interfaces {
+		for _, applied := range []*Applied{iface.InForce, iface.Confirmed} {
+			if applied != nil {
+				manifests = append(manifests, &applied.Manifest)
+			}
+		}
+	}
+	named := map[bundle.Digest]bool{}
+	for _, m := range manifests {
+		if m == nil {
+			continue
+		}
+		named[m.Policy] = true
+		for _, digest := range m.Files {
+			named[digest] = true
+		}
+	}
+	return named
+}
+
+// An Interface is the part of a Record for one interface, whether or not that exists now. It is filed under the interface's name.
 type Interface struct {
+	Device Device `json:"device,omitzero"`
 	// InForce is nil after a detach.
 	InForce *Applied `json:"in_force,omitempty"`
 	// Confirmed is the last policy that was confirmed, or applied with no need to be. A detach leaves it.
@@ -53,6 +74,19 @@ type Interface struct {
 	Rejected bundle.Digest `json:"rejected,omitempty"`
 }
 
+// Detached reports whether the operator has removed the interface's filter.
+func (i Interface) Detached() bool { return i.InForce == nil && i.Confirmed != nil }
+
+// A Device is how an interface was last seen, so that it is found again under another name.
+type Device struct {
+	// Index holds only within Scope, which is one life of the network namespace.
+	Index int    `json:"index"`
+	Scope string `json:"scope"`
+	MAC   string `json:"mac,omitempty"`
+	// OtherNames are its alternative names, and those that it had before.
+	OtherNames []string `json:"other_names,omitempty"`
+}
+
 // Applied is all that it takes to repeat an apply.
 type Applied struct {
 	// ID is pinned with the filter too, and so tells whether the kernel runs what the record says.
@@ -61,6 +95,8 @@ type Applied struct {
 	Options  Options         `json:"options"`
 	// Attached is the hook that Options.Hook led to. It is empty until there has been an interface to attach to.
 	Attached dataplane.Hook `json:"attached,omitempty"`
+	// Watched is set if `serve --watch` applied it, and no operator has confirmed it.
+	Watched bool `json:"watched,omitempty"`
 }
 
 // Options are the flags of an apply that shape the filter.
@@ -69,7 +105,7 @@ type Options struct {
 	Monitor         bool           `json:"monitor,omitempty"`
 	Tune            bool           `json:"tune,omitempty"`
 	AllowForwarding bool           `json:"allow_forwarding,omitempty"`
-	// Next is as in dataplane.Filter. In a record it is the path that this led to, or empty for no program.
+	// Next is as in dataplane.Placement. In a record it is the path that this led to, or empty for no program.
 	Next string `json:"next,omitempty"`
 }
 
@@ -79,4 +115,6 @@ type Pending struct {
 	Uptime time.Duration `json:"uptime"`
 	// Unfiltered is set if the way back is to no filter, and not to the confirmed policy.
 	Unfiltered bool `json:"unfiltered,omitempty"`
+	// Earlier is the ID of an unconfirmed policy that this one replaces. It still runs if the change was cut short.
+	Earlier string `json:"earlier,omitempty"`
 }

@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,8 +17,8 @@ import (
 )
 
 // Bans lists the bans of the rules that are in force, in no order.
-func (d Dataplane) Bans() (bans []Ban, err error) {
-	err = d.eachBan(pindir.Reading, func(ban Ban, _ limit.Ban) {
+func (d Dataplane) Bans(ctx context.Context) (bans []Ban, err error) {
+	err = d.eachBan(ctx, pindir.Reading, func(ban Ban, _ limit.Ban) {
 		if ban.inForce() {
 			bans = append(bans, ban)
 		}
@@ -27,8 +28,8 @@ func (d Dataplane) Bans() (bans []Ban, err error) {
 
 // LiftBans ends the chosen bans, and returns how many of them were in force. The bans of a rule that has left the
 // policy have no label, and would return with the rule.
-func (d Dataplane) LiftBans(chosen func(Ban) bool) (lifted int, err error) {
-	err = d.eachBan(pindir.Changing, func(ban Ban, stored limit.Ban) {
+func (d Dataplane) LiftBans(ctx context.Context, chosen func(Ban) bool) (lifted int, err error) {
+	err = d.eachBan(ctx, pindir.Changing, func(ban Ban, stored limit.Ban) {
 		if !chosen(ban) {
 			return
 		}
@@ -41,8 +42,8 @@ func (d Dataplane) LiftBans(chosen func(Ban) bool) (lifted int, err error) {
 
 func (b Ban) inForce() bool { return b.Rule != "" }
 
-func (d Dataplane) eachBan(how pindir.Access, visit func(Ban, limit.Ban)) error {
-	return d.withPins(how, func(p *pins) error {
+func (d Dataplane) eachBan(ctx context.Context, how pindir.Access, visit func(Ban, limit.Ban)) error {
+	return d.withPins(ctx, how, func(p *pins) error {
 		if p == nil {
 			return nil
 		}

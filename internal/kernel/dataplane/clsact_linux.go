@@ -11,6 +11,8 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/baleen-xdp/baleen/internal/kernel/host"
 )
 
 // Before Linux 6.6, TC has no links. A filter then hangs on the interface's clsact qdisc, which alone holds its program.
@@ -27,7 +29,7 @@ const (
 const elsewhere = -1
 
 func ingressFilters(iface netlink.Link) ([]netlink.Filter, error) {
-	return dump(func() ([]netlink.Filter, error) { return netlink.FilterList(iface, netlink.HANDLE_MIN_INGRESS) })
+	return host.Dump(func() ([]netlink.Filter, error) { return netlink.FilterList(iface, netlink.HANDLE_MIN_INGRESS) })
 }
 
 // clsactFilters returns ours. Those of other namespaces cannot be listed, but are there for as long as their programs are.
@@ -52,7 +54,7 @@ func (p *pins) clsactFilters() ([]pinnedLink, error) {
 	if len(atHome) == 0 {
 		return found, nil
 	}
-	interfaces, err := dump(netlink.LinkList)
+	interfaces, err := host.Dump(netlink.LinkList)
 	for _, iface := range interfaces {
 		filters, listErr := ingressFilters(iface)
 		err = errors.Join(err, listErr)

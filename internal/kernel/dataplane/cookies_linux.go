@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/baleen-xdp/baleen/internal/kernel/host"
 )
 
 const cookiesName = "cookies"
@@ -52,7 +54,7 @@ func (s *switchover) prepareCookies() error {
 		return err
 	}
 	changes, after := map[string]tuning{}, cookieRecord{before.Start, map[string]tuning{}}
-	if present := CookieSysctls(); s.filter.Tune {
+	if present := host.CookieSysctls(); s.filter.Tune {
 		for _, setting := range present.Wanted() {
 			changes[setting.Name] = tuning{present[setting.Name], setting.Value}
 		}
@@ -64,7 +66,7 @@ func (s *switchover) prepareCookies() error {
 	}
 	s.undo = append(s.undo, func() error { return errors.Join(restore(changes), s.pins.saveCookieRecord(before)) })
 	for name, change := range changes {
-		if err := writeSysctl(name, change.Set); err != nil {
+		if err := host.WriteSysctl(name, change.Set); err != nil {
 			return errors.Join(fmt.Errorf("--tune: %w", err), s.rollBack())
 		}
 	}
@@ -79,17 +81,13 @@ func (p *pins) untune() error {
 
 // restore leaves alone what someone has changed since.
 func restore(tuned map[string]tuning) (err error) {
-	present := CookieSysctls()
+	present := host.CookieSysctls()
 	for name, change := range tuned {
 		if present[name] == change.Set {
-			err = errors.Join(err, writeSysctl(name, change.Was))
+			err = errors.Join(err, host.WriteSysctl(name, change.Was))
 		}
 	}
 	return err
-}
-
-func writeSysctl(name string, value int) error {
-	return os.WriteFile(sysctlPath(name), []byte(strconv.Itoa(value)), 0)
 }
 
 // cookieCounts is nil if no policy has used cookies.

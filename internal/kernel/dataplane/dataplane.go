@@ -12,7 +12,8 @@
 //	    gen-ID/              a generation: what one apply loaded, by the ID of its program
 //	      program, counters, matches, about; no program if a clsact filter holds it
 //	      next               the array that holds the next program
-//	  scratch                whatever is half made or half removed
+//	  notes-COOKIE/          what a namespace's state folder could not store
+//	  scratch*               whatever is half made or half removed
 //
 // Each change is one rename or one update of a link, so the process may be killed at any point.
 // Links are not filed by namespace or name, since an interface can change both and keep its program.
@@ -29,6 +30,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 	"github.com/baleen-xdp/baleen/internal/verdict"
+	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
 // A Dataplane is the filters of the calling thread's network namespace.
@@ -36,8 +38,9 @@ type Dataplane struct {
 	PinDir string
 	// Added holds the entries that were added to sets.
 	Added overlay.File
-	// Warn is told what the operator should know of an operation that goes on.
-	Warn func(format string, args ...any)
+	// Patience, unless 0, is how long an operation waits for the lock of the pins before it goes on without.
+	// It is for taking back a policy, which must not depend on a process that hangs.
+	Patience time.Duration
 }
 
 // A Hook is a place to attach a filter.
@@ -53,10 +56,8 @@ const (
 
 // A Filter is a compiled policy.
 type Filter struct {
-	// Generate returns the program for a kind of hook.
-	Generate func(bpfasm.Hook) (*ebpf.CollectionSpec, error)
-	// Loaded, if not nil, is called when the kernel has accepted the program, and before any packet meets it. An error stops the apply.
-	Loaded func() error
+	// Programs has the code for each kind of hook that Kinds named.
+	Programs map[bpfasm.Hook]*ebpf.CollectionSpec
 	// Labels name the entries of the program's map of counters.
 	Labels []verdict.Label
 	// Patterns name the entries of its map of matches.
@@ -65,8 +66,6 @@ type Filter struct {
 	Banners []limit.Banner
 	// Sets names the sets of the policy.
 	Sets []string
-	// Next is the path of a pinned XDP program that gets the packets that pass, or NoNext. If it is empty, each interface keeps what it has.
-	Next string
 	// Policy says where the policy came from.
 	Policy string
 	// ID is the caller's name for this apply. Monitor is set if the policy drops nothing.
@@ -76,7 +75,21 @@ type Filter struct {
 	TestsVLAN bool
 	// UsesCookies has them counted. Tune also sets their sysctls, until the namespace has no filter.
 	UsesCookies, Tune bool
+	// HostDigest identifies the facts of the host that the code was fitted to, if any.
+	HostDigest string
 }
+
+// A Placement says where a filter goes.
+type Placement struct {
+	// Interfaces are indexes, which a rename does not change.
+	Interfaces []int
+	Hook       Hook
+	// Next is the path of a pinned XDP program that gets the packets that pass, or NoNext. If it is empty, each interface keeps what it has.
+	Next string
+}
+
+// ErrPlacementChanged says that an interface needs other code than it did when the filter was loaded.
+var ErrPlacementChanged = errors.New("its MTU or hook changed while the filter was being loaded: try again")
 
 // NoNext leaves the packets that pass to the kernel.
 const NoNext = "none"
@@ -84,14 +97,15 @@ const NoNext = "none"
 // ErrNoFilter says that the namespace has none.
 var ErrNoFilter = errors.New("no filter is attached")
 
-// An Outcome is what Apply did on one interface.
+// An Outcome is what Attach did on one interface.
 type Outcome struct {
-	Interface string
-	Hook      Hook
+	Interface string `json:"interface"`
+	Index     int    `json:"index"`
+	Hook      Hook   `json:"hook"`
 	// Replaced is set if the interface had a filter before.
-	Replaced bool
+	Replaced bool `json:"replaced"`
 	// Next is the path of the program that gets the packets that pass, if any does.
-	Next string
+	Next string `json:"next,omitempty"`
 }
 
 // An Attachment is a filter at work on an interface.
@@ -101,16 +115,18 @@ type Attachment struct {
 	Policy    string    `json:"policy"`
 	Applied   time.Time `json:"applied"`
 	Monitor   bool      `json:"monitor,omitempty"`
-	// ID and UsesCookies are those of the Filter.
-	ID          string `json:"-"`
-	UsesCookies bool   `json:"-"`
-	Next        string `json:"next,omitempty"`
-}
+	Next      string    `json:"next,omitempty"`
+	// Leftover marks the older of two filters on an interface, which a move between XDP and TC was killed before removing.
+	Leftover bool `json:"leftover,omitempty"`
 
-// LinkFacts change when an interface needs its filter loaded again.
-type LinkFacts struct {
-	index int
-	kind  bpfasm.Hook
+	Index int `json:"-"`
+	// Misfit is set if the interface's MTU now calls for another kind of program.
+	Misfit bool `json:"-"`
+	// The rest are those of the Filter.
+	ID          string   `json:"-"`
+	UsesCookies bool     `json:"-"`
+	HostDigest  string   `json:"-"`
+	Sets        []string `json:"-"`
 }
 
 // A Ban is a source that a rule drops for a time.
@@ -127,6 +143,8 @@ type Status struct {
 	Matches []Match
 	// Cookies is nil unless a policy has used them.
 	Cookies *CookieCounts
+	// Warnings name the filters whose pins are elsewhere.
+	Warnings warning.List
 }
 
 // A Match counts the scans of a list that ended at a pattern with this ID.

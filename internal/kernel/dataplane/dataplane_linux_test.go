@@ -3,6 +3,7 @@ package dataplane
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,26 +39,32 @@ func testFilter(t *testing.T, ports int) Filter {
 	ok(t, err)
 	program, err := compiler.Policy(t.Context(), p)
 	ok(t, err)
-	return Filter{Generate: func(hook bpfasm.Hook) (*ebpf.CollectionSpec, error) {
-		return program.EBPF(t.Context(), hook, compiler.Live)
-	}, Labels: program.Labels}
+	spec, err := program.XDP(t.Context(), compiler.Live)
+	ok(t, err)
+	return Filter{Programs: map[bpfasm.Hook]*ebpf.CollectionSpec{bpfasm.XDP: spec}, Labels: program.Labels}
 }
 
-func (f Filter) spec(t *testing.T) *ebpf.CollectionSpec {
-	spec, err := f.Generate(bpfasm.XDP)
+func apply(t *testing.T, d Dataplane, filter Filter, name string, hook Hook) error {
+	iface, err := net.InterfaceByName(name)
 	ok(t, err)
-	return spec
+	loaded, err := d.Load(t.Context(), filter, Placement{Interfaces: []int{iface.Index}, Hook: hook})
+	if err != nil {
+		return err
+	}
+	defer loaded.Close()
+	_, _, err = loaded.Attach(t.Context())
+	return err
 }
 
 // A command that is killed leaves the state after one of these steps, none of which may lose or repeat a count.
 func TestKernelCountsOnceWhereverApplyStops(t *testing.T) {
 	n, filter := testbed.NewNetwork(t), testFilter(t, 1)
-	d, interfaces := Dataplane{PinDir: n.PinDir, Warn: t.Errorf}, []string{testbed.Interface}
+	d := Dataplane{PinDir: n.PinDir}
 	var loaded *ebpf.Collection
 	steps := []func(p *pins, links []pinnedLink) error{
 		func(p *pins, _ []pinnedLink) error { return pinJSON(filepath.Join(p.root, scratchName), "half made") },
 		func(p *pins, _ []pinnedLink) error {
-			return errors.Join(p.sweep(), p.addGeneration(loaded, filter, nil))
+			return errors.Join(p.sweep(), p.addGeneration(loaded, filter, bpfasm.XDP, nil))
 		},
 		func(_ *pins, links []pinnedLink) error { return links[0].update(loaded.Programs[bpfasm.ProgramName]) },
 		func(p *pins, links []pinnedLink) error {
@@ -79,13 +86,13 @@ func TestKernelCountsOnceWhereverApplyStops(t *testing.T) {
 	}
 	n.Server.Do(func() {
 		for last := range len(steps) + 1 {
-			_, err := d.Apply(filter, interfaces, Auto)
+			err := apply(t, d, filter, testbed.Interface, Auto)
 			ok(t, err)
 			countOneMore("after a whole apply")
-			loaded, err = bpfsys.Load(filter.spec(t), nil)
+			loaded, err = bpfsys.Load(filter.Programs[bpfasm.XDP], nil)
 			ok(t, err)
 			for i, step := range steps[:min(last+1, len(steps))] {
-				ok(t, d.withPins(pindir.Changing, func(p *pins) error {
+				ok(t, d.withPins(t.Context(), pindir.Changing, func(p *pins) error {
 					links, err := p.links()
 					return errors.Join(err, step(p, links))
 				}))
@@ -97,7 +104,7 @@ func TestKernelCountsOnceWhereverApplyStops(t *testing.T) {
 }
 
 func packets(t *testing.T, d Dataplane) map[string]uint64 {
-	status, err := d.Status()
+	status, err := d.Status(t.Context())
 	ok(t, err)
 	byRule := map[string]uint64{}
 	for i, label := range status.Labels {
@@ -109,7 +116,7 @@ func packets(t *testing.T, d Dataplane) map[string]uint64 {
 func TestKernelMountsOnlyOverNothing(t *testing.T) {
 	host, filter, dir := testbed.NewHost(t), testFilter(t, 1), t.TempDir()
 	apply := func(pinDir string) (err error) {
-		host.Do(func() { _, err = Dataplane{PinDir: pinDir, Warn: t.Logf}.Apply(filter, []string{"lo"}, Generic) })
+		host.Do(func() { err = apply(t, Dataplane{PinDir: pinDir}, filter, "lo", Generic) })
 		return err
 	}
 	ok(t, os.WriteFile(filepath.Join(dir, "precious"), nil, 0o600))

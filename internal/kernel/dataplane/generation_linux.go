@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf"
-	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
@@ -32,6 +31,9 @@ type about struct {
 	Cookies bool            `json:"cookies,omitempty"`
 	Sets    []string        `json:"sets,omitempty"`
 	Next    *successor      `json:"next,omitempty"`
+	// Frags and HostDigest tell a daemon whether the filter still fits its interface and host.
+	Frags      bool   `json:"frags,omitempty"`
+	HostDigest string `json:"host_digest,omitempty"`
 
 	Patterns   []verdict.PatternList `json:"patterns,omitempty"`
 	TableBytes uint64                `json:"table_bytes,omitempty"`
@@ -66,7 +68,7 @@ func (g generation) tallies() ([]verdict.Tally, error) {
 }
 
 // addGeneration pins a loaded filter, which no link runs yet.
-func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, next *successor) error {
+func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, kind bpfasm.Hook, next *successor) error {
 	program := loaded.Programs[bpfasm.ProgramName]
 	info, err := program.Info()
 	if err != nil {
@@ -90,6 +92,7 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, next *succe
 			pinJSON(g.pin(aboutName), about{
 				Policy: filter.Policy, Applied: time.Now().UTC(), Labels: filter.Labels, Banners: filter.Banners, Sets: filter.Sets, Next: next,
 				Patterns: filter.Patterns, TableBytes: tableBytes(loaded), ID: filter.ID, Monitor: filter.Monitor, Cookies: filter.UsesCookies,
+				Frags: kind == bpfasm.XDPFrags, HostDigest: filter.HostDigest,
 			}))
 	})
 }
@@ -196,61 +199,4 @@ func (p *pins) fold(namespace string, live, dead []generation) error {
 		next.Folded = append(next.Folded, g.name())
 	}
 	return p.publish(filepath.Join(namespace, carriedName), func(scratch string) error { return pinJSON(scratch, next) })
-}
-
-// sweep removes what is no longer in use, whatever left it: this command, one that was killed, or an interface
-// or namespace that is gone.
-func (p *pins) sweep() error {
-	if err := os.RemoveAll(filepath.Join(p.root, scratchName)); err != nil {
-		return err
-	}
-	links, err := p.links()
-	if err != nil {
-		return err
-	}
-	for _, l := range links {
-		if l.ifindex == 0 {
-			if err := os.Remove(l.path); err != nil {
-				return err
-			}
-		}
-	}
-	namespaces, err := list(p.root, namespacePrefix)
-	for _, namespace := range namespaces {
-		err = errors.Join(err, p.sweepNamespace(namespace, links))
-	}
-	return err
-}
-
-func (p *pins) sweepNamespace(namespace string, links []pinnedLink) error {
-	live, dead, err := generations(namespace, links)
-	switch {
-	case err != nil:
-		return err
-	case len(live) == 0 && namespace == p.home:
-		return errors.Join(p.untune(), p.discard(namespace))
-	case len(live) == 0:
-		return p.discard(namespace)
-	case len(dead) == 0:
-		return nil
-	}
-	if err := p.fold(namespace, live, dead); err != nil {
-		return err
-	}
-	for _, g := range dead {
-		if err := p.discard(string(g)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// tidy ends a command that changes things. Its failure undoes nothing, and the next command tries again.
-func (d Dataplane) tidy(p *pins) {
-	if err := p.sweep(); err != nil {
-		d.Warn("unused pins remain in %s: %v", d.PinDir, err)
-	}
-	for _, dir := range []string{filepath.Join(p.root, linksName), p.root, d.PinDir} {
-		_ = unix.Rmdir(dir) // only if it is empty
-	}
 }

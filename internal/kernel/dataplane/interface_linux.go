@@ -3,15 +3,11 @@ package dataplane
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
-	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/vishvananda/netlink"
-	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
@@ -20,53 +16,23 @@ import (
 
 const standardMTU = 1500
 
-func findInterface(name string) (netlink.Link, error) {
-	iface, err := netlink.LinkByName(name)
-	// ERANGE is the kernel's answer to a name that is too long.
-	if errors.As(err, &netlink.LinkNotFoundError{}) || errors.Is(err, unix.ERANGE) {
-		return nil, fmt.Errorf("there is no interface %q: `ip link` lists them", name)
-	} else if err != nil {
-		return nil, fmt.Errorf("interface %q: %w", name, err)
+func findInterface(index int) (netlink.Link, error) {
+	iface, err := netlink.LinkByIndex(index)
+	if err != nil {
+		return nil, fmt.Errorf("the interface with index %d: %w", index, err)
 	}
 	return iface, nil
 }
 
-// dump repeats a listing that the kernel's changes interrupted.
-func dump[T any](list func() ([]T, error)) (items []T, err error) {
-	const attempts = 10
-	for range attempts {
-		if items, err = list(); !errors.Is(err, netlink.ErrDumpInterrupted) {
-			break
-		}
-	}
-	return items, err
-}
-
-// OwnSubnets returns the subnets in which the host has an address that others can reach.
-func OwnSubnets() ([]netip.Prefix, error) {
-	addresses, err := dump(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
-	if err != nil {
-		return nil, fmt.Errorf("listing the host's addresses: %w", err)
-	}
-	var subnets []netip.Prefix
-	for _, address := range addresses {
-		prefix, ok := netipx.FromStdIPNet(address.IPNet)
-		if ok && !prefix.Addr().IsLoopback() && !slices.Contains(subnets, prefix.Masked()) {
-			subnets = append(subnets, prefix.Masked())
-		}
-	}
-	return subnets, nil
-}
-
 // findUsable refuses an interface for the reasons that do not depend on our pins.
-func findUsable(name string) (netlink.Link, error) {
-	iface, err := findInterface(name)
+func findUsable(index int) (netlink.Link, error) {
+	iface, err := findInterface(index)
 	if err != nil {
 		return nil, err
 	}
 	if encapsulation := iface.Attrs().EncapType; encapsulation != "ether" && encapsulation != "loopback" {
 		return nil, fmt.Errorf("%s is a %s device whose packets have no Ethernet header, and policies judge Ethernet frames: "+
-			"apply the policy to the interface that carries its traffic", name, iface.Type())
+			"apply the policy to the interface that carries its traffic", iface.Attrs().Name, iface.Type())
 	}
 	return iface, nil
 }
@@ -157,23 +123,4 @@ func explainRefusal(iface netlink.Link, hook Hook, err error) error {
 		return nativeRefusal("the driver has no native XDP")
 	}
 	return nativeRefusal(fmt.Sprintf("the driver refuses native XDP (%v): check its queues with `ethtool -l %s`, and `dmesg`", errno, attrs.Name))
-}
-
-// stripsTags reports whether the card takes VLAN tags off frames before XDP sees them.
-func stripsTags(name string) bool {
-	const rxVLAN = 1 << 8 // ETH_FLAG_RXVLAN
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = unix.Close(fd) }()
-	value := struct{ command, flags uint32 }{command: unix.ETHTOOL_GFLAGS}
-	request := struct { // struct ifreq
-		name [unix.IFNAMSIZ]byte
-		data unsafe.Pointer
-		_    [16]byte
-	}{data: unsafe.Pointer(&value)}
-	copy(request.name[:], name)
-	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request)))
-	return errno == 0 && value.flags&rxVLAN != 0
 }

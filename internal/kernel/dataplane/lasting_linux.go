@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 
 	"github.com/cilium/ebpf"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
-	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 	"github.com/baleen-xdp/baleen/internal/service/sample"
@@ -21,33 +21,56 @@ var lastingPins = map[string]string{
 	sample.SlotsMap: slotsName, sample.RingsMap: ringsName, sample.SeenMap: seenName,
 }
 
-// load gives a program the namespace's lasting maps, and pins those that it is the first to need.
-func (p *pins) load(spec *ebpf.CollectionSpec) (*ebpf.Collection, error) {
-	existing := map[string]*ebpf.Map{}
+// lastingMaps are open, and go by their names in a program.
+type lastingMaps map[string]*ebpf.Map
+
+// openLasting opens those of a program's lasting maps that the namespace has already. Nil pins have none.
+func (p *pins) openLasting(spec *ebpf.CollectionSpec) (lastingMaps, error) {
+	existing := lastingMaps{}
 	for name, pin := range lastingPins {
-		if spec.Maps[name] == nil {
+		if p == nil || spec.Maps[name] == nil {
 			continue
 		}
 		array, err := ebpf.LoadPinnedMap(filepath.Join(p.home, pin), nil)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
+			existing.close()
 			return nil, fmt.Errorf("opening the %s: %w", pin, err)
 		}
-		defer release(array)
 		existing[name] = array
 	}
-	loaded, err := bpfsys.Load(spec, existing)
-	if err != nil {
-		return nil, err
+	return existing, nil
+}
+
+func (m lastingMaps) close() {
+	for _, array := range m {
+		release(array)
 	}
+}
+
+// same reports whether both hold the very same maps.
+func (m lastingMaps) same(other lastingMaps) bool {
+	return maps.EqualFunc(m, other, func(a, b *ebpf.Map) bool {
+		first, firstErr := a.Info()
+		second, secondErr := b.Info()
+		if firstErr != nil || secondErr != nil {
+			return false
+		}
+		firstID, _ := first.ID()
+		secondID, _ := second.ID()
+		return firstID == secondID
+	})
+}
+
+// pinLasting pins the lasting maps that a program is the first to need.
+func (p *pins) pinLasting(loaded *ebpf.Collection, existing lastingMaps) error {
 	for name, pin := range lastingPins {
 		if array := loaded.Maps[name]; array != nil && existing[name] == nil {
 			if err := p.publish(filepath.Join(p.home, pin), array.Pin); err != nil {
-				loaded.Close()
-				return nil, fmt.Errorf("pinning the %s: %w", pin, err)
+				return fmt.Errorf("pinning the %s: %w", pin, err)
 			}
 		}
 	}
-	return loaded, nil
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -141,14 +142,21 @@ func haveTCX() bool {
 	return err == nil
 }
 
-// linksOn returns our links on an interface. It has two if a change between XDP and TC was cut short.
+// linksOn returns our links on an interface, newest first. It has two if a move between XDP and TC was cut short.
 func (p *pins) linksOn(iface netlink.Link, links []pinnedLink) (ours []*pinnedLink) {
 	for i, l := range links {
 		if l.ifindex == iface.Attrs().Index && p.runs(iface, l) {
 			ours = append(ours, &links[i])
 		}
 	}
+	slices.SortFunc(ours, func(a, b *pinnedLink) int { return p.appliedAt(b).Compare(p.appliedAt(a)) })
 	return ours
+}
+
+// appliedAt is zero for a link whose pins are lost.
+func (p *pins) appliedAt(l *pinnedLink) time.Time {
+	s, _ := p.summaryOf(*l)
+	return s.Applied
 }
 
 // runs tells a link on this interface from one on its namesake: indexes repeat between namespaces, but program IDs do not.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 )
 
 // A successor is the XDP program that gets the packets that pass. The kernel lets a program call it only if the two
@@ -41,27 +42,16 @@ func (n *successor) path() string {
 
 func (n *successor) isUntyped() bool { return n != nil && n.Untyped }
 
-// chooseSuccessors gives each interface the program that the filter names, or else the one that it has.
-func (s *switchover) chooseSuccessors(targets []target) error {
-	s.next = map[int]*successor{}
-	for _, t := range targets {
-		var next *successor
-		var err error
-		switch s.filter.Next {
-		case NoNext:
-		case "":
-			next, err = s.pins.keptSuccessor(t.links)
-		default:
-			next, err = openSuccessor(s.filter.Next)
-		}
-		if err != nil {
-			return err
-		}
-		if next != nil {
-			s.next[t.iface.Attrs().Index], s.old = next, append(s.old, next.program)
-		}
+// chooseSuccessor opens the program that a placement names, or else the one that the links hand on to. It is nil for none.
+func (p *pins) chooseSuccessor(path string, links []*pinnedLink) (*successor, error) {
+	switch path {
+	case NoNext:
+		return nil, nil
+	case "":
+		return p.keptSuccessor(links)
+	default:
+		return openSuccessor(path)
 	}
-	return nil
 }
 
 // keptSuccessor takes the program from the running filter, so it does not matter what has become of its pin.
@@ -173,22 +163,23 @@ func (n *successor) variant(iface string, kind bpfasm.Hook) (variant, error) {
 	}
 }
 
-// loadBefore loads a filter that hands on to next, unless that is nil.
-func (p *pins) loadBefore(next *successor, spec *ebpf.CollectionSpec) (*ebpf.Collection, error) {
-	if next == nil {
-		return p.load(spec)
+// load loads a filter that hands on to the successor, which may be nil.
+func (n *successor) load(spec *ebpf.CollectionSpec, lasting lastingMaps) (*ebpf.Collection, error) {
+	if n == nil {
+		return bpfsys.Load(spec, lasting)
 	}
+	spec = spec.Copy()
 	if err := bpfasm.HandOn(spec); err != nil {
 		return nil, err
 	}
-	next.match(spec.Programs[bpfasm.ProgramName])
-	loaded, err := p.load(spec)
+	n.match(spec.Programs[bpfasm.ProgramName])
+	loaded, err := bpfsys.Load(spec, lasting)
 	if err != nil {
 		return nil, err
 	}
-	if err := loaded.Maps[bpfasm.NextMap].Put(uint32(0), next.program); err != nil {
+	if err := loaded.Maps[bpfasm.NextMap].Put(uint32(0), n.program); err != nil {
 		loaded.Close()
-		return nil, fmt.Errorf("the kernel refuses %s as the next program: %w", next.Path, err)
+		return nil, fmt.Errorf("the kernel refuses %s as the next program: %w", n.Path, err)
 	}
 	return loaded, nil
 }
@@ -196,5 +187,5 @@ func (p *pins) loadBefore(next *successor, spec *ebpf.CollectionSpec) (*ebpf.Col
 // changesAttachType reports what keeps the kernel from updating a link.
 func (s *switchover) changesAttachType(t target, l *pinnedLink) bool {
 	_, old := s.pins.successorOf(l)
-	return old.isUntyped() != s.next[t.iface.Attrs().Index].isUntyped()
+	return old.isUntyped() != t.next.isUntyped()
 }

@@ -1,6 +1,9 @@
 package dataplane
 
 import (
+	"cmp"
+	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,11 +11,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/cilium/ebpf"
-	"golang.org/x/sys/unix"
 
-	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
+	"github.com/baleen-xdp/baleen/internal/kernel/host"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 )
 
@@ -35,8 +38,12 @@ const (
 	scratchName      = "scratch"
 )
 
-// pins is the pin folder, locked.
+// longestWait for the lock is far more than any change takes, so its holder hangs.
+const longestWait = time.Minute
+
+// pins is the pin folder.
 type pins struct {
+	// lock is nil if the Dataplane's patience ran out. Nothing is swept then, since it may be the holder's.
 	lock *os.File
 	root string
 	// home is the folder of the caller's network namespace.
@@ -44,36 +51,36 @@ type pins struct {
 }
 
 // withPins calls f under the lock. Unless it is creating, f gets nil where there is no pin folder.
-func (d Dataplane) withPins(how pindir.Access, f func(*pins) error) error {
-	p, err := d.openPins(how)
+func (d Dataplane) withPins(ctx context.Context, how pindir.Access, f func(*pins) error) error {
+	p, err := d.openPins(ctx, how)
 	if err == nil {
 		defer release(p.lock)
 	}
 	if err == nil || errors.Is(err, pindir.ErrMissing) {
 		err = f(p)
 	}
+	return d.explainPermission(err)
+}
+
+func (d Dataplane) explainPermission(err error) error {
 	if errors.Is(err, os.ErrPermission) {
 		return fmt.Errorf("%w: %w", pindir.NeedRoot("using the filters in "+d.PinDir), err)
 	}
 	return err
 }
 
-func (d Dataplane) openPins(how pindir.Access) (*pins, error) {
-	cookie, err := namespaceCookie()
+func (d Dataplane) openPins(ctx context.Context, how pindir.Access) (*pins, error) {
+	cookie, err := host.NamespaceCookie()
 	if err != nil {
 		return nil, err
 	}
-	held, err := pindir.Dir{Path: d.PinDir, Warn: d.Warn}.Lock(how)
-	if err != nil {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(d.Patience, longestWait))
+	defer cancel()
+	held, err := pindir.Dir{Path: d.PinDir}.Lock(ctx, how)
+	if impatient := d.Patience > 0 && errors.Is(err, context.DeadlineExceeded); err != nil && !impatient {
 		return nil, err
 	}
-	formats, err := list(d.PinDir, formatPrefix)
-	for _, path := range formats {
-		if name := filepath.Base(path); name != format {
-			err = fmt.Errorf("%s holds filters in %s, and this release of Baleen knows only %s: use the release that applied them", d.PinDir, name, format)
-		}
-	}
-	if err != nil {
+	if err := d.checkFormat(); err != nil {
 		release(held)
 		return nil, err
 	}
@@ -81,22 +88,27 @@ func (d Dataplane) openPins(how pindir.Access) (*pins, error) {
 	return &pins{held, root, filepath.Join(root, fmt.Sprint(namespacePrefix, cookie))}, nil
 }
 
-func namespaceCookie() (uint64, error) {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return 0, fmt.Errorf("identifying the network namespace: %w", err)
+func (d Dataplane) checkFormat() error {
+	formats, err := list(d.PinDir, formatPrefix)
+	for _, path := range formats {
+		if name := filepath.Base(path); name != format {
+			return fmt.Errorf("%s holds filters in %s, and this release of Baleen knows only %s: use the release that applied them", d.PinDir, name, format)
+		}
 	}
-	defer func() { _ = unix.Close(fd) }()
-	cookie, err := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
-	if err != nil {
-		return 0, fmt.Errorf("this kernel cannot identify network namespaces: use Linux %d.%d or later", bpfsys.OldestMajor, bpfsys.OldestMinor)
+	return err
+}
+
+// scratch is where pins are made and removed. Only the holder of the lock may use the usual place.
+func (p *pins) scratch() string {
+	if p.lock == nil {
+		return filepath.Join(p.root, fmt.Sprint(scratchName, "-", rand.Text()))
 	}
-	return cookie, nil
+	return filepath.Join(p.root, scratchName)
 }
 
 // publish makes a pin or a folder of pins appear whole, in place of any pin that is there.
 func (p *pins) publish(path string, build func(scratch string) error) error {
-	scratch := filepath.Join(p.root, scratchName)
+	scratch := p.scratch()
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -108,7 +120,7 @@ func (p *pins) publish(path string, build func(scratch string) error) error {
 
 // discard makes a folder of pins disappear whole.
 func (p *pins) discard(path string) error {
-	scratch := filepath.Join(p.root, scratchName)
+	scratch := p.scratch()
 	if err := os.Rename(path, scratch); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ const (
 // It holds no lock meanwhile.
 func (d Dataplane) Sample(ctx context.Context, request sample.Request, sink sample.Sink) (sample.Totals, error) {
 	source := sample.Source{Labels: func() ([]verdict.Label, error) {
-		status, err := d.Status()
+		status, err := d.Status(context.WithoutCancel(ctx))
 		return status.Labels, err
 	}}
 	arrays := map[string]**ebpf.Map{flagsName: &source.Flags, slotsName: &source.Slots, ringsName: &source.Rings, seenName: &source.Seen}
@@ -35,7 +35,7 @@ func (d Dataplane) Sample(ctx context.Context, request sample.Request, sink samp
 			release(*array)
 		}
 	}()
-	err := d.withPins(pindir.Reading, func(p *pins) (err error) {
+	err := d.withPins(ctx, pindir.Reading, func(p *pins) (err error) {
 		if p == nil {
 			return ErrNothingToSample
 		}

@@ -1,11 +1,11 @@
 package dataplane
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/cilium/ebpf"
@@ -16,33 +16,9 @@ import (
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 )
 
-// SetNames lists the sets of the policies in force, in order. It returns ErrNoFilter if there is no such policy.
-func (d Dataplane) SetNames() (names []string, err error) {
-	err = d.withPins(pindir.Reading, func(p *pins) error {
-		if p == nil {
-			return ErrNoFilter
-		}
-		links, err := p.links()
-		if err != nil {
-			return err
-		}
-		live, _, err := generations(p.home, links)
-		if err == nil && len(live) == 0 {
-			return ErrNoFilter
-		}
-		for _, g := range live {
-			a, aboutErr := g.about()
-			names, err = append(names, a.Sets...), errors.Join(err, aboutErr)
-		}
-		return err
-	})
-	slices.Sort(names)
-	return slices.Compact(names), err
-}
-
 // SyncAdded gives the filters, if there are any, the entries that the file now has.
-func (d Dataplane) SyncAdded() error {
-	return d.withPins(pindir.Changing, func(p *pins) error {
+func (d Dataplane) SyncAdded(ctx context.Context) error {
+	return d.withPins(ctx, pindir.Changing, func(p *pins) error {
 		if p == nil {
 			return nil
 		}

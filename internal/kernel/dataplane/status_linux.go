@@ -1,19 +1,17 @@
 package dataplane
 
 import (
-	"fmt"
+	"context"
 	"slices"
-
-	"github.com/vishvananda/netlink"
 
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // Status reads the filters and their counters. It changes nothing.
-func (d Dataplane) Status() (Status, error) {
+func (d Dataplane) Status(ctx context.Context) (Status, error) {
 	var status Status
-	err := d.withPins(pindir.Reading, func(p *pins) error {
+	err := d.withPins(ctx, pindir.Reading, func(p *pins) error {
 		links, err := p.links()
 		if err != nil {
 			return err
@@ -26,7 +24,7 @@ func (d Dataplane) Status() (Status, error) {
 				return err
 			}
 		}
-		status.Attachments, err = d.attachments(p, links)
+		status.Attachments, status.Warnings, err = d.attachments(p, links)
 		return err
 	})
 	return status, err
@@ -47,32 +45,4 @@ func (s *Status) readCounters(namespace string, links []pinnedLink) error {
 		}
 	}
 	return err
-}
-
-func (d Dataplane) attachments(p *pins, links []pinnedLink) ([]Attachment, error) {
-	interfaces, err := dump(netlink.LinkList)
-	if err != nil {
-		return nil, fmt.Errorf("listing interfaces: %w", err)
-	}
-	var attachments []Attachment
-	for _, iface := range interfaces {
-		ours := p.linksOn(iface, links)
-		if len(ours) == 0 {
-			if other, found := d.stranger(p, iface); found && other.isBaleen() {
-				d.Warn("%s runs %s", iface.Attrs().Name, other)
-			}
-		}
-		for _, l := range ours {
-			g, err := p.generationOf(*l)
-			if err != nil {
-				return nil, err
-			}
-			a, err := g.about()
-			if err != nil {
-				return nil, err
-			}
-			attachments = append(attachments, Attachment{iface.Attrs().Name, l.hook, a.Policy, a.Applied, a.Monitor, a.ID, a.Cookies, a.Next.path()})
-		}
-	}
-	return attachments, nil
 }

@@ -3,61 +3,67 @@
 package dataplane
 
 import (
+	"context"
 	"errors"
-	"net/netip"
 
-	"github.com/baleen-xdp/baleen/internal/service/cookie"
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
 var errNotLinux = errors.New("eBPF filters run only on Linux")
 
-// Apply needs Linux.
-func (Dataplane) Apply(Filter, []string, Hook) ([]Outcome, error) { return nil, errNotLinux }
+// Loaded needs Linux.
+type Loaded struct{}
+
+// Notes need Linux.
+type Notes struct{}
+
+// Kinds needs Linux.
+func (Dataplane) Kinds(context.Context, Placement) ([]bpfasm.Hook, error) { return nil, errNotLinux }
+
+// Load needs Linux.
+func (Dataplane) Load(context.Context, Filter, Placement) (*Loaded, error) { return nil, errNotLinux }
+
+// Attach needs Linux.
+func (*Loaded) Attach(context.Context) ([]Outcome, warning.List, error) { return nil, nil, errNotLinux }
+
+// Close needs Linux.
+func (*Loaded) Close() {}
 
 // Detach needs Linux.
-func (Dataplane) Detach([]string) ([]bool, error) { return nil, errNotLinux }
+func (Dataplane) Detach(context.Context, []int) ([]int, warning.List, error) {
+	return nil, nil, errNotLinux
+}
+
+// FinishMoves needs Linux.
+func (Dataplane) FinishMoves(context.Context) (warning.List, error) { return nil, errNotLinux }
 
 // Status needs Linux.
-func (Dataplane) Status() (Status, error) { return Status{}, errNotLinux }
+func (Dataplane) Status(context.Context) (Status, error) { return Status{}, errNotLinux }
 
 // Usage needs Linux.
-func (Dataplane) Usage() (Usage, error) { return Usage{}, errNotLinux }
+func (Dataplane) Usage(context.Context) (Usage, error) { return Usage{}, errNotLinux }
 
 // Attachments needs Linux.
-func (Dataplane) Attachments() ([]Attachment, error) { return nil, errNotLinux }
-
-// PrimaryName needs Linux.
-func PrimaryName(string) (string, error) { return "", errNotLinux }
-
-// Survey needs Linux.
-func Survey(string) (LinkFacts, bool) { return LinkFacts{}, false }
-
-// CookieFacts needs Linux.
-func CookieFacts() string { return "" }
-
-// LinkChanges needs Linux.
-func LinkChanges(<-chan struct{}) <-chan struct{} { return nil }
-
-// MayCarry needs Linux.
-func MayCarry([]string, netip.Addr) bool { return false }
+func (Dataplane) Attachments(context.Context) ([]Attachment, error) { return nil, errNotLinux }
 
 // Bans needs Linux.
-func (Dataplane) Bans() ([]Ban, error) { return nil, errNotLinux }
+func (Dataplane) Bans(context.Context) ([]Ban, error) { return nil, errNotLinux }
 
 // LiftBans needs Linux.
-func (Dataplane) LiftBans(func(Ban) bool) (int, error) { return 0, errNotLinux }
-
-// SetNames needs Linux.
-func (Dataplane) SetNames() ([]string, error) { return nil, errNotLinux }
+func (Dataplane) LiftBans(context.Context, func(Ban) bool) (int, error) { return 0, errNotLinux }
 
 // SyncAdded needs Linux.
-func (Dataplane) SyncAdded() error { return errNotLinux }
+func (Dataplane) SyncAdded(context.Context) error { return errNotLinux }
 
-// CookieHost needs Linux.
-func (Dataplane) CookieHost([]string, Hook) (cookie.Host, error) { return cookie.Host{}, errNotLinux }
+// Notes needs Linux.
+func (Dataplane) Notes() Notes { return Notes{} }
 
-// Forwarding needs Linux.
-func Forwarding([]string) (string, error) { return "", errNotLinux }
+// Read needs Linux.
+func (Notes) Read(string) ([]byte, error) { return nil, errNotLinux }
 
-// OwnSubnets needs Linux.
-func OwnSubnets() ([]netip.Prefix, error) { return nil, errNotLinux }
+// Write needs Linux.
+func (Notes) Write(string, []byte) error { return errNotLinux }
+
+// Keep needs Linux.
+func (Notes) Keep(...string) {}

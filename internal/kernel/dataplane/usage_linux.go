@@ -1,6 +1,7 @@
 package dataplane
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,8 +17,8 @@ import (
 )
 
 // Usage measures the tables. It changes nothing.
-func (d Dataplane) Usage() (usage Usage, err error) {
-	err = d.withPins(pindir.Reading, func(p *pins) error {
+func (d Dataplane) Usage(ctx context.Context) (usage Usage, err error) {
+	err = d.withPins(ctx, pindir.Reading, func(p *pins) error {
 		links, err := p.links()
 		if err != nil || len(links) == 0 {
 			return err

@@ -1,29 +1,31 @@
 package pindir
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// Lock waits until no other command is in the way. Closing the file gives up the lock.
-func (d Dir) Lock(how Access) (*os.File, error) {
+const lockPoll = 2 * time.Millisecond
+
+// Lock waits until no other command is in the way. Closing the file gives up the lock. Call Mount before Creating.
+func (d Dir) Lock(ctx context.Context, how Access) (*os.File, error) {
 	kind := unix.LOCK_EX
 	if how == Reading {
 		kind = unix.LOCK_SH
 	}
 	for {
 		if how == Creating {
-			if err := d.ensureBPFFS(); err != nil {
-				return nil, err
-			}
 			if err := os.MkdirAll(d.Path, 0o700); err != nil {
 				return nil, err
 			}
 		}
-		held, err := lock(d.Path, kind)
+		held, err := lock(ctx, d.Path, kind)
 		switch {
 		case errors.Is(err, fs.ErrNotExist) && how == Creating:
 			continue
@@ -40,6 +42,31 @@ func (d Dir) Lock(how Access) (*os.File, error) {
 			return held, nil
 		}
 	}
+}
+
+// lock waits for a lock on a folder, which closing the file or the end of the process gives up.
+// It polls, since nothing interrupts a blocked flock(2).
+func lock(ctx context.Context, dir string, how int) (*os.File, error) {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		err = unix.Flock(int(file.Fd()), how|unix.LOCK_NB)
+		if !errors.Is(err, unix.EWOULDBLOCK) {
+			break
+		}
+		if ctx.Err() != nil {
+			err = fmt.Errorf("another process of Baleen holds the lock: %w", ctx.Err())
+			break
+		}
+		time.Sleep(lockPoll)
+	}
+	if err != nil {
+		release(file)
+		return nil, fmt.Errorf("locking %s: %w", dir, err)
+	}
+	return file, nil
 }
 
 func stillThere(file *os.File) bool {

@@ -17,11 +17,7 @@ func Named(getenv func(string) string) string {
 }
 
 // A Dir is a pin folder, which may not exist yet.
-type Dir struct {
-	Path string
-	// Warn is told what the operator should know of an operation that goes on.
-	Warn func(format string, args ...any)
-}
+type Dir struct{ Path string }
 
 // An Access is what a command does with the pins.
 type Access uint8

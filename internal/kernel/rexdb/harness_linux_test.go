@@ -65,7 +65,7 @@ func currentCaller(t testing.TB) *ebpf.CollectionSpec {
 }
 
 func newStore(t testing.TB) Store {
-	return Store{Path: filepath.Join(testbed.MountBPF(t), "baleen"), Warn: t.Errorf}
+	return Store{Path: filepath.Join(testbed.MountBPF(t), "baleen")}
 }
 
 // A caller is the programs of testdata/caller.c, loaded by cilium/ebpf.

@@ -3,11 +3,13 @@ package rexdb
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -84,9 +86,19 @@ func (s Store) Remove(id uint32) error {
 	return err
 }
 
+// lock drops the warnings of a mount: a caller who shows them mounts first.
+func (s Store) lock(how pindir.Access) (*os.File, error) {
+	if how == pindir.Creating {
+		if _, err := pindir.Dir(s).Mount(context.Background()); err != nil {
+			return nil, err
+		}
+	}
+	return pindir.Dir(s).Lock(context.Background(), how)
+}
+
 // withMap calls f under the lock of the pin folder. Unless it is creating, it does nothing where there is no map.
 func (s Store) withMap(how pindir.Access, f func(databases *ebpf.Map) error) error {
-	held, err := pindir.Dir(s).Lock(how)
+	held, err := s.lock(how)
 	if err == nil {
 		defer release(held)
 		err = useMap(filepath.Join(s.Path, MapName), how, f)

@@ -22,7 +22,7 @@ type Policy struct {
 	Routes         []*Route
 	Profiles       []*Profile // in the order of the file
 	Default        Default
-	// Monitor is set by MonitorOnly.
+	// Monitor is set by Monitoring.
 	Monitor bool
 	// Files are the paths of the list and pattern files that were read.
 	Files []string

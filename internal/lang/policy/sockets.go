@@ -27,9 +27,12 @@ func (p *Policy) DecidesBySockets() bool {
 		p.anyRule(func(r *Rule) bool { return r.Action != Count && !r.Monitor && r.Match.asksSockets() })
 }
 
-func (m Match) asksSockets() (found bool) {
+func (m Match) asksSockets() bool { return has[*expr.Unsolicited](m) }
+
+// has reports whether a match has a part of some type.
+func has[Part expr.Expr](m Match) (found bool) {
 	expr.Walk(m.Expr, func(e expr.Expr) {
-		_, is := e.(*expr.Unsolicited)
+		_, is := e.(Part)
 		found = found || is
 	})
 	return found

@@ -1,4 +1,4 @@
-package dataplane
+package host
 
 import (
 	"os"
@@ -31,4 +31,9 @@ func CookieSysctls() cookie.Sysctls {
 		}
 	}
 	return values
+}
+
+// WriteSysctl sets one under net.ipv4.
+func WriteSysctl(name string, value int) error {
+	return os.WriteFile(sysctlPath(name), []byte(strconv.Itoa(value)), 0)
 }

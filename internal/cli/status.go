@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baleen-xdp/baleen/internal/escape"
+	"github.com/baleen-xdp/baleen/internal/inspect/live"
+)
+
+func (a *app) filters() live.Filters { return live.Open(a.controller()) }
+
+func (a *app) statusCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Show the filters, and their counters by rule and route",
+		Args:  operands(),
+		RunE:  a.run(func([]string) error { return a.status(asJSON) }),
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return command
+}
+
+func (a *app) status(asJSON bool) error {
+	status, err := a.filters().Status(a.ctx)
+	if a.printWarnings(status.Warnings); err != nil {
+		return err
+	}
+	counters := newReport(status.Reading)
+	cookies := newCookieRow(status)
+	if asJSON {
+		return a.printJSON(struct {
+			report
+			Interfaces []live.Attachment `json:"interfaces"`
+			Cookies    *cookieRow        `json:"cookies,omitempty"`
+		}{counters, append([]live.Attachment{}, status.Attachments...), cookies})
+	}
+	if len(status.Attachments) == 0 {
+		a.printf("no filter is attached\n")
+		return nil
+	}
+	interfaces := newTable(0, "INTERFACE", "HOOK", "APPLIED", "POLICY")
+	for _, at := range status.Attachments {
+		if at.Monitor {
+			at.Policy += " (monitor only)"
+		}
+		interfaces.add(at.Interface, at.Hook, at.Applied.Local().Format(time.RFC3339), at.Policy)
+	}
+	a.printf("%s", interfaces)
+	for _, at := range status.Attachments {
+		if at.Next != "" {
+			a.printf("%s hands the packets that pass to %s\n", escape.Line(at.Interface), escape.Line(at.Next))
+		}
+		if at.Leftover {
+			a.printf("%s has two filters, since a move away from %s was cut short: the next change, or `baleen serve`, removes that one\n",
+				escape.Line(at.Interface), at.Hook)
+		}
+	}
+	a.printf("\n%s\n", counters)
+	if cookies != nil {
+		a.printf("%s\n", cookies)
+	}
+	waits, _ := a.controller().Waits() // the counters are worth having without them
+	for _, wait := range waits {
+		a.printf("%s: taken back in %s, unless `baleen confirm` follows\n", escape.Line(wait.Interface), wait.Left.Round(time.Second))
+	}
+	return nil
+}
+
+// cookieRow is the counts of cookies in status.
+type cookieRow struct {
+	Sent     uint64 `json:"sent"`
+	Accepted uint64 `json:"accepted"`
+	Refused  uint64 `json:"refused"`
+}
+
+// newCookieRow adds the hook's counts to the kernel's. It is nil if no policy has used cookies.
+func newCookieRow(status live.Status) *cookieRow {
+	if status.Cookies == nil {
+		return nil
+	}
+	sent, refused := status.CookieCounts()
+	return &cookieRow{sent, status.Cookies.Accepted, status.Cookies.Refused + refused}
+}
+
+func (r cookieRow) String() string {
+	return fmt.Sprintf("SYN cookies: %d sent, %d accepted, %d refused", r.Sent, r.Accepted, r.Refused)
+}

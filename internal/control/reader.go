@@ -1,0 +1,88 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/baleen-xdp/baleen/internal/lang/bundle"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+)
+
+// A Reader reads policies for a daemon, which must not wait for ever on a file system or a name server.
+type Reader struct {
+	// Limit is the time that each file or host name may take.
+	Limit time.Duration
+
+	lock  sync.Mutex
+	files map[string]os.FileInfo
+	since time.Time // zero unless it waits
+}
+
+// Files returns each path that was tried, as it was just before it was read, or nil where it was missing.
+// So mending a missing or a bad file counts as a change too.
+func (r *Reader) Files() map[string]os.FileInfo {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	return maps.Clone(r.files)
+}
+
+// Waited says for how long the present file or name has kept it waiting.
+func (r *Reader) Waited() time.Duration {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	if r.since.IsZero() {
+		return 0
+	}
+	return time.Since(r.since)
+}
+
+func (r *Reader) read(ctx context.Context, path string, resolve expr.Resolver) (*policy.Policy, *bundle.Bundle, error) {
+	readFile := func(_, path string) ([]byte, error) {
+		return await(ctx, r, path, func() ([]byte, error) {
+			info, _ := os.Stat(path)
+			r.note(path, info)
+			return os.ReadFile(path)
+		})
+	}
+	resolver := func(host string) ([]netip.Addr, error) {
+		return await(ctx, r, host, func() ([]netip.Addr, error) { return resolve(host) })
+	}
+	text, err := readFile("", path)
+	if err != nil {
+		return nil, nil, err
+	}
+	p, b, err := bundle.Freeze(ctx, path, text, policy.Options{Resolver: resolver, ReadFile: readFile})
+	if stalled := context.Cause(ctx); err != nil && stalled != nil {
+		return nil, nil, stalled
+	}
+	return p, b, err
+}
+
+func (r *Reader) note(path string, info os.FileInfo) {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	if r.files == nil {
+		r.files = map[string]os.FileInfo{}
+	}
+	r.files[path] = info
+}
+
+func (r *Reader) waitSince(t time.Time) {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	r.since = t
+}
+
+func await[T any](ctx context.Context, r *Reader, what string, operation func() (T, error)) (T, error) {
+	r.waitSince(time.Now())
+	defer r.waitSince(time.Time{})
+	ctx, cancel := context.WithTimeoutCause(ctx, r.Limit, fmt.Errorf("%s gave no answer within %s", what, r.Limit))
+	defer cancel()
+	return startCall(operation).wait(ctx)
+}

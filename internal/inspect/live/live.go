@@ -1,0 +1,78 @@
+// Package live reads the running filters of a network namespace: their counters, bans and samples. It changes none.
+package live
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/baleen-xdp/baleen/internal/control"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/service/sample"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// The types of the kernel that readers get.
+type (
+	// Status is the filters and their counters.
+	Status = dataplane.Status
+	// An Attachment is a filter at work on an interface.
+	Attachment = dataplane.Attachment
+)
+
+// Filters are those of the calling thread's namespace.
+type Filters struct{ dataplane dataplane.Dataplane }
+
+// Open returns the filters that a controller changes.
+func Open(c *control.Controller) Filters {
+	return Filters{dataplane.Dataplane{PinDir: c.PinDir, Added: c.Folder().Added()}}
+}
+
+// Status reads the filters and their counters.
+func (f Filters) Status(ctx context.Context) (Status, error) { return f.dataplane.Status(ctx) }
+
+// Usage measures their tables.
+func (f Filters) Usage(ctx context.Context) (dataplane.Usage, error) { return f.dataplane.Usage(ctx) }
+
+// Bans lists the bans in force, by address, route and rule.
+func (f Filters) Bans(ctx context.Context) ([]control.Ban, error) {
+	bans, err := f.dataplane.Bans(ctx)
+	slices.SortFunc(bans, func(x, y control.Ban) int {
+		if order := cmp.Or(x.Source.Addr().Compare(y.Source.Addr()), cmp.Compare(x.Route, y.Route)); order != 0 {
+			return order
+		}
+		return cmp.Compare(x.Decider(), y.Decider())
+	})
+	return bans, err
+}
+
+// Sample gives a sink packets from all the filters, until the context ends or the last filter is detached.
+func (f Filters) Sample(ctx context.Context, request sample.Request, sink sample.Sink) (sample.Totals, error) {
+	return f.dataplane.Sample(ctx, request, sink)
+}
+
+// An UnknownNameError is a route or a rule that no policy in force has.
+type UnknownNameError struct{ kind, name string }
+
+func (e UnknownNameError) Error() string {
+	return fmt.Sprintf("there is no %s %q: `baleen status` lists them", e.kind, e.name)
+}
+
+// CheckSelection refuses a name that would just choose nothing.
+func CheckSelection(s sample.Selection, status Status) error {
+	if len(status.Labels) == 0 {
+		return dataplane.ErrNothingToSample
+	}
+	for _, name := range s.Routes {
+		if !slices.ContainsFunc(status.Labels, func(l verdict.Label) bool { return l.Route == name }) {
+			return UnknownNameError{"route", name}
+		}
+	}
+	for _, name := range s.Rules {
+		if !slices.ContainsFunc(status.Labels, sample.Selection{Rules: []string{name}}.Holds) {
+			return UnknownNameError{"rule", name}
+		}
+	}
+	return nil
+}
