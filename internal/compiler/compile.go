@@ -16,6 +16,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
@@ -62,18 +63,19 @@ func (p *Program) Databases() []*regex.Database { return p.code.Func().Databases
 // A Judge runs a program in user space, on one goroutine at a time.
 type Judge struct {
 	machine jit.Machine
-	hostState
+	state   service.State
+	maps    []*service.Map
 }
 
 // NewJudge returns a judge whose counters are 0. It runs native code where the system allows that.
-func (p *Program) NewJudge() *Judge { return newJudge(jit.Compile(p.code)) }
+func (p *Program) NewJudge() *Judge { return p.newJudge(jit.Compile(p.code)) }
 
 // NewInterpretingJudge returns a judge that is slower, and is the reference for the other engines.
-func (p *Program) NewInterpretingJudge() *Judge { return newJudge(jit.Interpret(p.code)) }
+func (p *Program) NewInterpretingJudge() *Judge { return p.newJudge(jit.Interpret(p.code)) }
 
-func newJudge(program jit.Program) *Judge {
-	j := &Judge{}
-	j.machine = program.NewMachine(j.serve)
+func (p *Program) newJudge(code jit.Program) *Judge {
+	j := &Judge{maps: p.Maps()}
+	j.machine = code.NewMachine(j.state.Serve)
 	return j
 }
 
@@ -105,11 +107,11 @@ func (p *Program) EBPF(ctx context.Context, hook bpfasm.Hook, mode Mode) (*ebpf.
 	if err != nil {
 		return nil, err
 	}
-	return generate(code, hook, mode, p.newKernelServices(mode))
+	return generate(code, hook, mode, p.target(mode, service.NewSecret()))
 }
 
-func generate(code verify.Safe, hook bpfasm.Hook, mode Mode, services *kernelServices) (*ebpf.CollectionSpec, error) {
-	options := bpfgen.Options{Hook: hook, Service: services.provide}
+func generate(code verify.Safe, hook bpfasm.Hook, mode Mode, target *service.Target) (*ebpf.CollectionSpec, error) {
+	options := bpfgen.Options{Hook: hook, Service: target.Provide}
 	if mode == Live {
 		options.ResultMask = 1<<verdict.CounterShift - 1
 		options.CountMatches = true

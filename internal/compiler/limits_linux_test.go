@@ -64,12 +64,12 @@ profiles:
       - {name: nets, match: tcp, action: drop, shared: true, limit: {rate: 30/s, burst: 3, per: src, prefix4: 30, prefix6: 45}, ban: {for: 1s}}
       - {name: hosts, action: drop, limit: {rate: 90kbit/m, burst: 2000, per: src, prefix6: 128}}`
 
-// crowd gives most seats of a store to strangers with a few hits, whose times end in the seconds around a given one.
+// crowd gives most slots of a store to unknown keys with a few hits, whose times end in the seconds around a given one.
 func crowd(rng *rand.Rand, store []uint64, sets int, around, second uint64) {
-	const header, seats = 16, 8
-	for set := range slices.Chunk(store[header:header+sets*2*seats], 2*seats) {
-		for seat := range seats {
-			set[seat], set[seats+seat] = rng.Uint64()<<8+1+rng.Uint64N(4), around-second+rng.Uint64N(30*second)
+	const header, slots = 16, 8
+	for set := range slices.Chunk(store[header:header+sets*2*slots], 2*slots) {
+		for slot := range slots {
+			set[slot], set[slots+slot] = rng.Uint64()<<8+1+rng.Uint64N(4), around-second+rng.Uint64N(30*second)
 		}
 	}
 }
@@ -81,8 +81,8 @@ func TestKernelKeepsLimitsAsTheModelDoes(t *testing.T) {
 		judge, stores := program.NewJudge(), map[string][]uint64{}
 		now := uint64(1<<53 - 2*time.Second) // buckets start afresh at 2^53
 		if crowded {
-			crowd(rng, trial.Words(limit.BucketsMap), 1<<15+1<<11, now<<10, 1e9<<10)
-			crowd(rng, trial.Words(limit.BansMap), 1<<13, now, 1e9)
+			crowd(rng, trial.Words(limit.BucketsMap.Name()), 1<<15+1<<11, now<<10, 1e9<<10)
+			crowd(rng, trial.Words(limit.BansMap.Name()), 1<<13, now, 1e9)
 		}
 		judge.ShareState(func(name string) []uint64 {
 			stores[name] = slices.Clone(trial.Words(name))

@@ -214,7 +214,7 @@ func TestBans(t *testing.T) {
 	m.want("the trapped", testbed.Layers{}.UDP(53, nil), 1, 0)
 }
 
-// The floods are several times the size of the tables, and time stands still, so that no seat falls free.
+// The floods are several times the size of the tables, and time stands still, so that no slot falls free.
 func TestForgedSourcesDisplaceOnlyEachOther(t *testing.T) {
 	const sources = 700_000
 	m := newMeter(t, `rules:

@@ -18,6 +18,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler/verify"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/service"
 )
 
 // A Form is a way to print code.
@@ -85,7 +86,7 @@ func ListPolicy(ctx context.Context, p *policy.Policy, at HookName, view View) (
 		return Listing{}, err
 	}
 	return view.list(ctx, lowered, func(code verify.Safe) (string, error) {
-		spec, err := generate(code, hooks[at], Live, &kernelServices{program: program, mode: Live})
+		spec, err := generate(code, hooks[at], Live, program.target(Live, service.Secret{}))
 		if err != nil {
 			return "", err
 		}

@@ -122,8 +122,8 @@ func (code *compiled) filter(ctx context.Context, kinds []bpfasm.Hook, facts hos
 	program := code.program
 	program.Host = facts.Cookies
 	filter := dataplane.Filter{
-		Programs: map[bpfasm.Hook]*ebpf.CollectionSpec{},
-		Labels:   program.Labels, Patterns: program.PatternLists(), Banners: program.Banners(), Sets: program.SetNames(),
+		Programs: map[bpfasm.Hook]*ebpf.CollectionSpec{}, Maps: program.Maps(),
+		Labels: program.Labels, Patterns: program.PatternLists(), BanRules: program.BanRules(), Sets: program.SetNames(),
 		TestsVLAN: code.policy.TestsVLAN(), UsesCookies: usesSockets(code.policy), HostDigest: facts.Digest,
 	}
 	for _, kind := range kinds {

@@ -163,11 +163,8 @@ func (op Op) IsArithmetic() bool { return op >= Add && op <= Shr }
 // Commutes reports whether the operands of op can change places.
 func (op Op) Commutes() bool { return op == Add || op == Mul || op == And || op == Or || op == Xor }
 
-// HasEffect reports whether a value must run even though nothing uses it.
-func (op Op) HasEffect() bool { return op == Count || op == Call }
-
-// IsPinned reports whether a value stays where it is, because it has an effect or more operands than passes follow.
-func (op Op) IsPinned() bool { return op.HasEffect() || op == Classify }
+// IsPinned reports whether a value stays where it is, because it may have an effect or more operands than passes follow.
+func (op Op) IsPinned() bool { return op == Count || op == Call || op == Classify }
 
 // Eval computes an arithmetic operation. A divisor must not be 0.
 func (op Op) Eval(x, y uint32) uint32 {

@@ -8,9 +8,10 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/jit"
 	"github.com/baleen-xdp/baleen/internal/compiler/lower"
 	"github.com/baleen-xdp/baleen/internal/compiler/opt"
-	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/packet"
+	"github.com/baleen-xdp/baleen/internal/service"
+	"github.com/baleen-xdp/baleen/internal/service/export"
 )
 
 // A Packet is a frame and what was found in it.
@@ -21,8 +22,8 @@ type Packet struct {
 
 // A Dissector serves one goroutine at a time.
 type Dissector struct {
-	run   jit.Func
-	found [lower.Findings]uint32
+	run      jit.Func
+	exported []uint64
 }
 
 // NewDissector returns the dissector of a policy, of which it heeds only `malformed` and `unwrap`.
@@ -31,18 +32,18 @@ func NewDissector(p *policy.Policy) *Dissector {
 	if err != nil {
 		panic(err) // there are only a few dissectors, and a test verifies each
 	}
-	d := &Dissector{}
-	d.run = jit.Compile(result.Code).NewMachine(func(service ir.Service, args []uint32, _ []byte) uint32 {
-		copy(d.found[service.(lower.Report):], args)
-		return 0
-	}).Run
-	return d
+	state := new(service.State)
+	return &Dissector{jit.Compile(result.Code).NewMachine(state.Serve).Run, state.Words(export.ValuesMap)}
 }
 
 // Dissect finds the headers of an Ethernet frame.
 func (d *Dissector) Dissect(frame []byte) Packet {
 	d.run(frame, uint32(len(frame)))
-	return Packet{frame, d.found}
+	p := Packet{Frame: frame}
+	for i := range p.found {
+		p.found[i] = uint32(d.exported[i])
+	}
+	return p
 }
 
 // Finding returns one result of the dissector as it is.

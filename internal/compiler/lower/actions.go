@@ -8,8 +8,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// A ruleList is the rules of the top level or of a profile. A rule that asks a service must run in its turn,
-// and so is a segment of its own.
+// A ruleList is the rules of the top level or of a profile. Each rule that runs in its turn is a segment of its own,
+// and the rules between them are one stage.
 type ruleList struct {
 	segments []*segment
 	layout   runLayout
@@ -19,7 +19,7 @@ func newRuleList(rules []*policy.Rule, layout runLayout, data *ir.Data) *ruleLis
 	list := &ruleList{layout: layout}
 	for from := 0; from < len(rules); {
 		to := from + 1
-		for to < len(rules) && !asksService(rules[from]) && !asksService(rules[to]) {
+		for to < len(rules) && !runsInTurn(rules[from]) && !runsInTurn(rules[to]) {
 			to++
 		}
 		part := layout
@@ -41,8 +41,9 @@ func (p pipeline) runRules(l *ruleList, decided *ir.Label) {
 		if p.ctx.Err() != nil {
 			return
 		}
-		if a := (ruleActor{p, s, decided}); asksService(s.rules[0]) {
-			a.serviceRule()
+		a := ruleActor{p, s, decided}
+		if runsInTurn(s.rules[0]) {
+			a.ruleInTurn()
 		} else {
 			p.runStage(s.stage, a)
 		}
@@ -66,15 +67,19 @@ func newSegment(rules []*policy.Rule, layout runLayout, data *ir.Data) *segment 
 	list := &segment{rules: rules, layout: layout}
 	for i, r := range rules {
 		items[i], verdicts[i] = item{r.Match.Expr, r.Decides()}, uint32(verdict.Decide(ruleVerdict(r), 0))
-		if list.anyShared = list.anyShared || r.Shared; !r.Shared {
+		list.anyShared = list.anyShared || r.Shared
+		if !r.Shared {
 			inRun[i] = math.MaxUint32
 		} else if offset, counted := layout.decidedByShared[ruleVerdict(r)]; counted {
 			alsoCounts[i] = offset + 1
 		}
 	}
-	if asksService(rules[0]) {
+	if runsInTurn(rules[0]) {
 		list.stage = &stage{items: items, lead: 1}
-	} else if list.stage = planStage(items, data); len(list.lookups) > 0 {
+		return list
+	}
+	list.stage = planStage(items, data)
+	if len(list.lookups) > 0 {
 		list.counters, list.verdicts = addTable(data, layout.rules), addTable(data, verdicts)
 		if list.anyShared {
 			list.inRun, list.alsoCounts = addTable(data, inRun), addTable(data, alsoCounts)
@@ -142,7 +147,8 @@ func newRouteList(p *policy.Policy, runs []uint32, data *ir.Data) *routeList {
 		}
 		items, list.profileOf = append(items, item{route.Match.Expr, true}), append(list.profileOf, number)
 	}
-	if list.stage = planStage(items, data); len(list.lookups) > 0 {
+	list.stage = planStage(items, data)
+	if len(list.lookups) > 0 {
 		list.runTable, list.profileTable = addTable(data, runs), addTable(data, list.profileOf)
 	}
 	return list

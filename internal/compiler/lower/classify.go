@@ -65,7 +65,8 @@ func (p pipeline) findMatches(s *stage, ends bool, found func(item *ir.Value)) {
 		var next ir.Label
 		p.Branch(ir.IfGreater, p.Get(p.ending), p.Const(uint32(i)), nil, &done)
 		p.expressions().Need(s.items[i].match, &next)
-		if found(p.Const(uint32(i))); ends {
+		found(p.Const(uint32(i)))
+		if ends {
 			p.Jump(&done)
 		}
 		p.Bind(&next)

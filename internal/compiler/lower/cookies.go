@@ -4,6 +4,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
+	"github.com/baleen-xdp/baleen/internal/service/reply"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -16,13 +17,13 @@ func (d dissected) needBareSYN(no *ir.Label) {
 }
 
 // byFamily writes body for each version of IP, in a packet that has one of them.
-func (d dissected) byFamily(body func(cookie.Family)) {
+func (d dissected) byFamily(body func(reply.Family)) {
 	var notIP, done ir.Label
 	d.needFound(foundIP, &notIP)
-	body(cookie.IPv4)
+	body(reply.IPv4)
 	d.Jump(&done)
 	d.Bind(&notIP)
-	body(cookie.IPv6)
+	body(reply.IPv6)
 	d.Bind(&done)
 }
 
@@ -36,9 +37,9 @@ func (a ruleActor) cookieRule() {
 	a.needBareSYN(&next)
 	a.NeedAtMost(a.Get(a.payloadEnd), a.Get(a.payload), &next)
 	a.expressions().Need(r.Match.Expr, &next)
-	a.byFamily(func(family cookie.Family) {
+	a.byFamily(func(family reply.Family) {
 		network, transport, size, lengthAt := a.Get(a.network), a.Get(a.transport), uint32(packet.IPv4Size), uint32(packet.IPv4LengthAt)
-		if family == cookie.IPv6 {
+		if family == reply.IPv6 {
 			size, lengthAt = packet.IPv6Size, packet.IPv6LengthAt
 		}
 		a.Branch(ir.IfEqual, transport, a.Plus(network, size), nil, &next)
@@ -53,7 +54,8 @@ func (a ruleActor) cookieRule() {
 	if r.Limit != nil {
 		a.needOverLimit(&within)
 		v, counter := excessVerdict(r), a.Plus(a.ownCounter(), 1)
-		if a.countOnRoute(v); v.Final() {
+		a.countOnRoute(v)
+		if v.Final() {
 			a.decide(v, counter, a.decided)
 		} else {
 			a.countOnTheWay(counter)
@@ -64,14 +66,14 @@ func (a ruleActor) cookieRule() {
 	if r.Monitor {
 		a.act(0)
 	} else {
-		a.reply()
+		a.sendCookie()
 	}
 	a.Bind(&next)
 }
 
 // lengthStart is the offset from which an IP header's length counts.
-func (d dissected) lengthStart(family cookie.Family) *ir.Value {
-	if family == cookie.IPv6 {
+func (d dissected) lengthStart(family reply.Family) *ir.Value {
+	if family == reply.IPv6 {
 		return d.Get(d.transport)
 	}
 	return d.Get(d.network)
@@ -83,15 +85,15 @@ func (a ruleActor) countOnRoute(v verdict.Verdict) {
 	}
 }
 
-// reply returns what the service answers, because any other value might be computed again from the rewritten packet.
-func (a ruleActor) reply() {
+// sendCookie counts the packet first, because nothing may follow a call that rewrites it.
+func (a ruleActor) sendCookie() {
 	counter := a.ownCounter()
 	a.countOnRoute(verdict.SynCookie)
 	decision := func(v verdict.Verdict) *ir.Value {
 		return a.Plus(a.WithConst(ir.Shl, counter, verdict.CounterShift), uint32(verdict.Decide(v, 0)))
 	}
 	a.countDeciding(decision(verdict.SynCookie))
-	a.byFamily(func(family cookie.Family) {
+	a.byFamily(func(family reply.Family) {
 		a.Return(a.call(cookie.Reply{Family: family}, a.Get(a.network), decision(verdict.SynCookie), decision(verdict.Pass)))
 	})
 }
@@ -100,12 +102,12 @@ func (a ruleActor) reply() {
 func (d dissected) needUnsolicited(no *ir.Label) {
 	var known, notUDP ir.Label
 	lookUp := func(udp bool) {
-		d.byFamily(func(family cookie.Family) {
-			d.Set(d.standing, d.call(cookie.Lookup{Family: family, UDP: udp}, d.Get(d.network), d.Get(d.transport)))
+		d.byFamily(func(family reply.Family) {
+			d.Set(d.socketMatch, d.call(cookie.Lookup{Family: family, UDP: udp}, d.Get(d.network), d.Get(d.transport)))
 		})
 		d.Jump(&known)
 	}
-	d.NeedEqual(d.Get(d.standing), 0, &known)
+	d.NeedEqual(d.Get(d.socketMatch), 0, &known)
 	d.needFound(foundUDPPorts, &notUDP)
 	lookUp(true)
 
@@ -119,13 +121,13 @@ func (d dissected) needUnsolicited(no *ir.Label) {
 	lookUp(false)
 
 	d.Bind(&known)
-	d.Branch(ir.IfGreater, d.Get(d.standing), d.Const(uint32(cookie.Solicited)), nil, no)
+	d.Branch(ir.IfGreater, d.Get(d.socketMatch), d.Const(uint32(cookie.Solicited)), nil, no)
 }
 
-// countBadCookie counts those that are dropped. The kernel counts the ones that reach it.
+// countBadCookie counts an ACK with a bad cookie if it is dropped. The kernel counts the ones that reach it.
 func (p pipeline) countBadCookie() {
 	var done ir.Label
-	p.NeedEqual(p.Get(p.standing), uint32(cookie.BadCookie), &done)
+	p.NeedEqual(p.Get(p.socketMatch), uint32(cookie.BadCookie), &done)
 	p.NeedMasked(p.Get(p.decision), 1<<verdict.CounterShift-1, uint32(verdict.Decide(verdict.Drop, 0)), &done)
 	p.count(p.Const(p.counters.badCookies))
 	p.Bind(&done)

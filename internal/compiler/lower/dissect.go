@@ -56,7 +56,7 @@ type headers struct {
 	port                             [2]ir.Var
 	payload                          ir.Var
 	payloadEnd                       ir.Var
-	standing                         ir.Var // a cookie.Standing, once a rule has asked
+	socketMatch                      ir.Var // a cookie.SocketMatch, once a rule has asked
 
 	// outerTagApart is set if frames come without their outer tag, which the offsets then leave out.
 	outerTagApart bool
@@ -69,7 +69,7 @@ func declareHeaders(c dialect.Code) *headers {
 		found: zero(), etherType: zero(), network: c.NewVar(c.Const(packet.EtherSize)), networkEnd: zero(),
 		address: [2]ir.Var{zero(), zero()}, extensions: zero(), protocol: c.NewVar(c.Const(noProtocol)),
 		transport: zero(), port: [2]ir.Var{c.NewVar(c.Const(noPort)), c.NewVar(c.Const(noPort))}, payload: zero(), payloadEnd: zero(),
-		standing: zero(),
+		socketMatch: zero(),
 	}
 }
 

@@ -20,6 +20,8 @@ type dissected struct {
 	dialect.Code
 	*headers
 	names *names
+	// inTurn is set while a rule is written that is in no stage, and so may call services with ordered effects.
+	inTurn bool
 }
 
 func (d dissected) expressions() dialect.Expressions {
@@ -85,7 +87,8 @@ func addressKinds(qualifier expr.Proto, ip6 bool) uint32 {
 }
 
 func (d dissected) needAddresses(qualifier expr.Proto, ip6 bool, no *ir.Label) {
-	if d.needFound(addressKinds(qualifier, ip6), no); ip6 {
+	d.needFound(addressKinds(qualifier, ip6), no)
+	if ip6 {
 		d.showRoom(d.Get(d.network), packet.IPv6Size, no)
 	}
 }

@@ -4,12 +4,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/packet"
+	"github.com/baleen-xdp/baleen/internal/service/outertag"
 )
-
-// OuterTag is the service that returns the four bytes of a tag that was taken off the frame.
-type OuterTag struct{}
-
-func (OuterTag) String() string { return "outer tag" }
 
 func (d dissector) needNoOuterTag(no *ir.Label) {
 	d.Branch(ir.IfEqual, d.WireLength(), d.Length(), nil, no)
@@ -21,8 +17,9 @@ func (d dissected) needOuterTag(e *expr.VLAN, no *ir.Label) {
 		return
 	}
 	d.NeedEqual(d.Get(d.frame), 0, no)
-	if d.Branch(ir.IfEqual, d.WireLength(), d.Length(), no, nil); e.HasID {
-		d.NeedMasked(d.call(OuterTag{}), packet.VLANIDMask, uint32(e.ID), no)
+	d.Branch(ir.IfEqual, d.WireLength(), d.Length(), no, nil)
+	if e.HasID {
+		d.NeedMasked(d.call(outertag.Service{}), packet.VLANIDMask, uint32(e.ID), no)
 	}
 }
 
@@ -41,7 +38,7 @@ func (d dissected) loadAroundTag(offset *ir.Value, size uint32, outside *ir.Labe
 
 	// The load overlaps the tag, so it lies within these three words. The kernel drops a tagged frame too short for them.
 	d.NeedRoom(d.Const(packet.EtherTypeAt), 4, d.Length(), outside)
-	words := [...]*ir.Value{d.Read(d.Const(packet.EtherTypeAt-4), 0, 4), d.call(OuterTag{}), d.Read(d.Const(packet.EtherTypeAt), 0, 4)}
+	words := [...]*ir.Value{d.Read(d.Const(packet.EtherTypeAt-4), 0, 4), d.call(outertag.Service{}), d.Read(d.Const(packet.EtherTypeAt), 0, 4)}
 	skipped := d.WithConst(ir.Shl, d.WithConst(ir.Sub, offset, packet.EtherTypeAt-4), 3)
 	window := d.Const(0)
 	for i, word := range words {

@@ -74,7 +74,8 @@ func lowerPolicy(ctx context.Context, p *policy.Policy, outerTagApart bool, list
 	c := dialect.Code{Builder: ir.NewBuilder(names.data)}
 	zero := func() ir.Var { return c.NewVar(c.Const(0)) }
 	stages := pipeline{
-		dissected: dissected{c, declareHeaders(c), names}, ctx: ctx, policy: p, counters: counters, limits: newLimits(p, counters),
+		dissected: dissected{Code: c, headers: declareHeaders(c), names: names},
+		ctx:       ctx, policy: p, counters: counters, limits: newLimits(p, counters),
 		topLevel: newRuleList(p.Rules, counters.topLevel, names.data), routes: newRouteList(p, counters.routes, names.data),
 		run: zero(), ending: zero(), scratch: zero(), decision: zero(),
 	}

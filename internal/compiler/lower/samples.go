@@ -21,8 +21,10 @@ func (p pipeline) countOnTheWay(counter *ir.Value) {
 	p.offer(p.WithConst(ir.Shl, counter, verdict.CounterShift))
 }
 
-// offer takes a decision, which outlives the count anyway: a counter would cost every packet a register.
-// The call is not marked rare, for in eBPF that makes a function of it, whose frame every packet would have to clear.
+// offer shows the packet to the samplers. It passes the decision and not the counter, because the decision is kept until
+// the return anyway, and keeping the counter too would cost every packet a register.
+//
+// The call is not marked rare. In eBPF rare code becomes a function, whose stack frame every packet would have to clear.
 func (p pipeline) offer(decision *ir.Value) {
 	var done ir.Label
 	p.NeedTrue(p.Value(ir.Flag, sample.Flag, p.Const(0)), &done)

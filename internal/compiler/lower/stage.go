@@ -23,8 +23,8 @@ type item struct {
 	ends bool
 }
 
-// A stage is the plan for a list of items. Tests have no effects, so they can be made in any order: the item
-// that ends the stage is the lowest that matches, and the items that only count do so if they are below it.
+// A stage is the plan for a list of items. None of them has ordered effects (see runsInTurn), so their tests can be
+// made in any order. The first item that matches and decides ends the stage. Items that only count do so if they come before it.
 type stage struct {
 	items []item
 	// The first lead items are tested in turn, before any lookup. Of the others, those in linear are in no lookup.

@@ -16,7 +16,7 @@ func mergeGuards(f *ir.Func) (*ir.Func, bool) {
 	for _, b := range slices.Backward(f.Blocks) {
 		d := &demands[b.ID]
 		switch {
-		case slices.ContainsFunc(b.Values, func(v *ir.Value) bool { return v.Op.HasEffect() }):
+		case slices.ContainsFunc(b.Values, f.HasEffect):
 		case b.Exit == ir.Return:
 			d.rejects = b.X.Is(0)
 		case b.Exit == ir.Jump:

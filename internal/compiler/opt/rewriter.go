@@ -79,7 +79,7 @@ func liveValues(f *ir.Func) []bool {
 	live := make([]bool, f.NumValues)
 	keepArgs := func(values []*ir.Value) {
 		for _, v := range slices.Backward(values) {
-			if live[v.ID] || v.Op.HasEffect() {
+			if live[v.ID] || f.HasEffect(v) {
 				for _, arg := range v.Args {
 					live[arg.ID] = true
 				}
@@ -137,7 +137,7 @@ func (r *rewriter) copyPhis(t *target) {
 }
 
 func (r *rewriter) stays(v *ir.Value) bool {
-	return v.Op.HasEffect() || v.Op.IsPinned() && r.live[v.ID]
+	return r.old.HasEffect(v) || v.Op.IsPinned() && r.live[v.ID]
 }
 
 func (r *rewriter) copyPinned(b *ir.Block) {

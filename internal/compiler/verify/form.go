@@ -86,12 +86,15 @@ func (c formChecker) checkValues(b *ir.Block) error {
 			return err
 		}
 	}
-	for _, v := range b.Values {
+	for i, v := range b.Values {
 		if v == nil {
 			return blockError(b, "a value is missing")
 		}
 		if fault := c.operationFault(v); fault != "" {
 			return valueError(b, v, fault)
+		}
+		if c.f.RewritesPacket(v) && (i < len(b.Values)-1 || b.Exit != ir.Return || b.X != v) {
+			return valueError(b, v, "it rewrites the packet, so its answer must be returned at once")
 		}
 		if err := c.define(v, b, func(int) *ir.Block { return b }); err != nil {
 			return err

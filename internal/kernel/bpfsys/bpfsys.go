@@ -3,4 +3,7 @@
 package bpfsys
 
 // The oldest version of Linux that Baleen is tested on.
-const OldestMajor, OldestMinor = 6, 1
+const (
+	OldestMajor = 6
+	OldestMinor = 1
+)

@@ -25,5 +25,10 @@ func (m Memory) Words() []uint64 {
 	return unsafe.Slice((*uint64)(unsafe.Pointer(unsafe.SliceData(m))), len(m)/8)
 }
 
+// Uint32s returns the memory as 32-bit words.
+func (m Memory) Uint32s() []uint32 {
+	return unsafe.Slice((*uint32)(unsafe.Pointer(unsafe.SliceData(m))), len(m)/4)
+}
+
 // Unmap ends the mapping.
 func (m Memory) Unmap() { _ = unix.Munmap(m) } // fails only for what is not mapped

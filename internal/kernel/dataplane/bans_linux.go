@@ -2,16 +2,13 @@ package dataplane
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 
-	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
+	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
@@ -33,7 +30,8 @@ func (d Dataplane) LiftBans(ctx context.Context, chosen func(Ban) bool) (lifted 
 		if !chosen(ban) {
 			return
 		}
-		if stored.Lift(); ban.inForce() {
+		stored.Lift()
+		if ban.inForce() {
 			lifted++
 		}
 	})
@@ -44,38 +42,32 @@ func (b Ban) inForce() bool { return b.Rule != "" }
 
 func (d Dataplane) eachBan(ctx context.Context, how pindir.Access, visit func(Ban, limit.Ban)) error {
 	return d.withPins(ctx, how, func(p *pins) error {
-		if p == nil {
+		return p.withStore(limit.BansMap, func(store limit.Store, now uint64) error {
+			labels, err := p.banRules()
+			if err != nil {
+				return err
+			}
+			for ban := range store.Bans(now) {
+				visit(Ban{labels[ban.RuleID], ban.Source, ban.Left}, ban)
+			}
 			return nil
-		}
-		array, err := ebpf.LoadPinnedMap(filepath.Join(p.home, bansName), nil)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("opening the bans: %w", err)
-		}
-		defer release(array)
-		labels, err := p.banners()
-		if err != nil {
-			return err
-		}
-		store, err := bpfsys.Mmap(array)
-		if err != nil {
-			return err
-		}
-		defer store.Unmap()
+		})
+	})
+}
+
+// withStore calls f with the buckets or the bans, if the namespace has them, and with the time on their clock.
+func (p *pins) withStore(m *service.Map, f func(store limit.Store, now uint64) error) error {
+	return p.withMemory(m, func(memory bpfsys.Memory) error {
 		var now unix.Timespec
 		if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
 			return fmt.Errorf("reading the clock: %w", err)
 		}
-		for ban := range limit.Store(store.Words()).Bans(uint64(now.Nano())) {
-			visit(Ban{labels[ban.Banner], ban.Source, ban.Left}, ban)
-		}
-		return nil
+		return f(memory.Words(), uint64(now.Nano()))
 	})
 }
 
-// banners returns the labels of the live generations' rules that ban, by ID.
-func (p *pins) banners() (map[uint64]verdict.Label, error) {
+// banRules returns the labels of the live generations' rules that ban, by ID.
+func (p *pins) banRules() (map[uint64]verdict.Label, error) {
 	links, err := p.links()
 	if err != nil {
 		return nil, err
@@ -90,8 +82,8 @@ func (p *pins) banners() (map[uint64]verdict.Label, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, banner := range a.Banners {
-			labels[banner.ID] = banner.Label
+		for _, rule := range a.BanRules {
+			labels[rule.ID] = rule.Label
 		}
 	}
 	return labels, nil

@@ -6,8 +6,7 @@
 //	  links/HOOK_ID          an XDP or TC link
 //	  net-COOKIE/            a network namespace; the kernel never reuses its cookie
 //	    carried              the counts of generations that are gone
-//	    buckets, bans        the stores of package limit, from the first policy that needs them
-//	    added                the trie of package overlay
+//	    NAME, NAME-vN        a lasting map of a service, in version 1 or N, from the first policy that needs it
 //	    cookies              the sysctls before --tune, and where the kernel's counts of cookies stood
 //	    gen-ID/              a generation: what one apply loaded, by the ID of its program
 //	      program, counters, matches, about; no program if a clsact filter holds it
@@ -27,6 +26,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 	"github.com/baleen-xdp/baleen/internal/verdict"
@@ -58,12 +58,14 @@ const (
 type Filter struct {
 	// Programs has the code for each kind of hook that Kinds named.
 	Programs map[bpfasm.Hook]*ebpf.CollectionSpec
+	// Maps describes the maps of the programs' services. The namespace keeps those whose lifetime says so.
+	Maps []*service.Map
 	// Labels name the entries of the program's map of counters.
 	Labels []verdict.Label
 	// Patterns name the entries of its map of matches.
 	Patterns []verdict.PatternList
-	// Banners are the rules that ban.
-	Banners []limit.Banner
+	// BanRules are the rules that ban.
+	BanRules []limit.BanRule
 	// Sets names the sets of the policy.
 	Sets []string
 	// Policy says where the policy came from.

@@ -35,13 +35,17 @@ func testFilter(t *testing.T, ports int) Filter {
 	for port := 1; port <= ports; port++ {
 		text += fmt.Sprintf("  - {name: p%d, match: udp dst port %[1]d, action: drop}\n", port)
 	}
+	return compileFilter(t, text)
+}
+
+func compileFilter(t *testing.T, text string) Filter {
 	p, err := policy.Parse(t.Context(), "test", []byte(text), policy.Options{})
 	ok(t, err)
 	program, err := compiler.Policy(t.Context(), p)
 	ok(t, err)
 	spec, err := program.XDP(t.Context(), compiler.Live)
 	ok(t, err)
-	return Filter{Programs: map[bpfasm.Hook]*ebpf.CollectionSpec{bpfasm.XDP: spec}, Labels: program.Labels}
+	return Filter{Programs: map[bpfasm.Hook]*ebpf.CollectionSpec{bpfasm.XDP: spec}, Maps: program.Maps(), Labels: program.Labels}
 }
 
 func apply(t *testing.T, d Dataplane, filter Filter, name string, hook Hook) error {

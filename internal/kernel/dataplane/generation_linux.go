@@ -22,15 +22,15 @@ type generation string
 
 // about is the pinned description of a generation.
 type about struct {
-	Policy  string          `json:"policy"`
-	Applied time.Time       `json:"applied"`
-	Labels  []verdict.Label `json:"labels"`
-	Banners []limit.Banner  `json:"banners,omitempty"`
-	ID      string          `json:"id,omitempty"`
-	Monitor bool            `json:"monitor,omitempty"`
-	Cookies bool            `json:"cookies,omitempty"`
-	Sets    []string        `json:"sets,omitempty"`
-	Next    *successor      `json:"next,omitempty"`
+	Policy   string          `json:"policy"`
+	Applied  time.Time       `json:"applied"`
+	Labels   []verdict.Label `json:"labels"`
+	BanRules []limit.BanRule `json:"banners,omitempty"`
+	ID       string          `json:"id,omitempty"`
+	Monitor  bool            `json:"monitor,omitempty"`
+	Cookies  bool            `json:"cookies,omitempty"`
+	Sets     []string        `json:"sets,omitempty"`
+	Next     *successor      `json:"next,omitempty"`
 	// Frags and HostDigest tell a daemon whether the filter still fits its interface and host.
 	Frags      bool   `json:"frags,omitempty"`
 	HostDigest string `json:"host_digest,omitempty"`
@@ -90,7 +90,7 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, kind bpfasm
 			loaded.Maps[bpfasm.CountersMap].Pin(g.pin(countersName)),
 			g.pinMatches(loaded),
 			pinJSON(g.pin(aboutName), about{
-				Policy: filter.Policy, Applied: time.Now().UTC(), Labels: filter.Labels, Banners: filter.Banners, Sets: filter.Sets, Next: next,
+				Policy: filter.Policy, Applied: time.Now().UTC(), Labels: filter.Labels, BanRules: filter.BanRules, Sets: filter.Sets, Next: next,
 				Patterns: filter.Patterns, TableBytes: tableBytes(loaded), ID: filter.ID, Monitor: filter.Monitor, Cookies: filter.UsesCookies,
 				Frags: kind == bpfasm.XDPFrags, HostDigest: filter.HostDigest,
 			}))

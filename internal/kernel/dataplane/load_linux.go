@@ -92,11 +92,10 @@ func (l *Loaded) plan(p *pins, t target) error {
 }
 
 func (l *Loaded) openLasting(p *pins, t target, v variant) (lastingMaps, error) {
-	spec := l.filter.Programs[v.kind]
-	if spec == nil {
+	if l.filter.Programs[v.kind] == nil {
 		return nil, fmt.Errorf("%s: %w", t.name(), ErrPlacementChanged)
 	}
-	return p.openLasting(spec)
+	return p.openLasting(l.filter.Maps)
 }
 
 // pinned returns the program that a target needs at a hook, pinned as a generation. It loads that now if Load
@@ -124,7 +123,7 @@ func (l *Loaded) pinned(p *pins, t target, hook Hook) (*ebpf.Program, error) {
 			return nil, err
 		}
 	}
-	if err := p.pinLasting(program.collection, program.lasting); err != nil {
+	if err := p.pinLasting(l.filter.Maps, program.collection, program.lasting); err != nil {
 		return nil, err
 	}
 	if err := p.addGeneration(program.collection, l.filter, v.kind, t.next); err != nil {

@@ -1,25 +1,18 @@
 package dataplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/cilium/ebpf"
 
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
+	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/service/sample"
 	"github.com/baleen-xdp/baleen/internal/verdict"
-)
-
-// The pins of package sample.
-const (
-	slotsName = "sample-slots"
-	ringsName = "sample-rings"
-	seenName  = "sample-seen"
 )
 
 // Sample gives a sink packets from all the filters, until the context ends or the last filter is detached.
@@ -29,24 +22,22 @@ func (d Dataplane) Sample(ctx context.Context, request sample.Request, sink samp
 		status, err := d.Status(context.WithoutCancel(ctx))
 		return status.Labels, err
 	}}
-	arrays := map[string]**ebpf.Map{flagsName: &source.Flags, slotsName: &source.Slots, ringsName: &source.Rings, seenName: &source.Seen}
+	arrays := map[*service.Map]**ebpf.Map{
+		service.FlagsMap: &source.Flags, sample.SlotsMap: &source.Slots, sample.RingsMap: &source.Rings, sample.SeenMap: &source.Seen,
+	}
 	defer func() {
 		for _, array := range arrays {
 			release(*array)
 		}
 	}()
 	err := d.withPins(ctx, pindir.Reading, func(p *pins) (err error) {
-		if p == nil {
-			return ErrNothingToSample
-		}
-		for name, array := range arrays {
-			if *array, err = ebpf.LoadPinnedMap(filepath.Join(p.home, name), nil); errors.Is(err, fs.ErrNotExist) {
-				return ErrNothingToSample
-			} else if err != nil {
-				return fmt.Errorf("opening the sampler: %w", err)
+		for m, array := range arrays {
+			*array, err = p.openMap(m)
+			if *array == nil {
+				return cmp.Or(err, ErrNothingToSample)
 			}
 		}
-		source.Check, err = stillPinned(filepath.Join(p.home, slotsName))
+		source.Check, err = stillPinned(filepath.Join(p.home, pinName(sample.SlotsMap)))
 		return err
 	})
 	if err != nil {

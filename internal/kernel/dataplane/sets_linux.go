@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"time"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
+	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 )
 
@@ -28,19 +27,17 @@ func (d Dataplane) SyncAdded(ctx context.Context) error {
 
 // putAdded brings the kernel's copy up to date. An address that is in a set before and after never leaves it.
 func (p *pins) putAdded(file overlay.File) error {
-	trie, err := ebpf.LoadPinnedMap(filepath.Join(p.home, addedName), nil)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil // no filter tests a set
-	}
-	if err != nil {
-		return fmt.Errorf("opening the added entries: %w", err)
+	trie, err := p.openMap(overlay.TrieMap)
+	if trie == nil { // without an error if no filter tests a set
+		return err
 	}
 	defer release(trie)
 	entries, err := file.Read()
 	if err != nil {
 		return err
 	}
-	if err = fillTrie(trie, entries); err == nil {
+	err = fillTrie(trie, entries)
+	if err == nil {
 		err = p.flagSets(entries)
 	}
 	if err != nil {
@@ -95,23 +92,11 @@ func readTrie(trie *ebpf.Map) (map[overlay.Key]uint64, error) {
 	}
 }
 
+// flagSets writes through a mapping. An update of the map would write the whole array, and so undo what samplers
+// and the kernel have written to their own flags meanwhile.
 func (p *pins) flagSets(entries overlay.Entries) error {
-	array, err := ebpf.LoadPinnedMap(filepath.Join(p.home, flagsName), nil)
-	if errors.Is(err, fs.ErrNotExist) {
+	return p.withMemory(service.FlagsMap, func(flags bpfsys.Memory) error {
+		entries.WriteFlags(flags.Uint32s())
 		return nil
-	} else if err != nil {
-		return err
-	}
-	defer release(array)
-	var flags [ir.Flags]uint32
-	if err := array.Lookup(uint32(0), &flags); err != nil {
-		return err
-	}
-	clear(flags[overlay.FirstFlag:])
-	for i, entry := range entries {
-		if i == 0 || entry.Set != entries[i-1].Set {
-			flags[overlay.IDOf(entry.Set).Flag()] = 1
-		}
-	}
-	return array.Put(uint32(0), &flags)
+	})
 }

@@ -2,16 +2,12 @@ package dataplane
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"path/filepath"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
+	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 )
@@ -39,33 +35,22 @@ func (d Dataplane) Usage(ctx context.Context) (usage Usage, err error) {
 			return err
 		}
 		usage.Added = Fill{len(added), overlay.MaxEntries}
-		if usage.Buckets, err = p.fill(bucketsName, limit.BucketSeats, limit.Store.TakenByBuckets); err != nil {
+		usage.Buckets, err = p.fill(limit.BucketsMap, limit.BucketSlots, limit.Store.ActiveBuckets)
+		if err != nil {
 			return err
 		}
-		usage.Bans, err = p.fill(bansName, limit.BanSeats, limit.Store.TakenByBans)
+		usage.Bans, err = p.fill(limit.BansMap, limit.BanSlots, limit.Store.ActiveBans)
 		return err
 	})
 	return usage, err
 }
 
-func (p *pins) fill(pin string, capacity int, taken func(s limit.Store, now uint64) int) (Fill, error) {
-	array, err := ebpf.LoadPinnedMap(filepath.Join(p.home, pin), nil)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Fill{}, nil
-	} else if err != nil {
-		return Fill{}, fmt.Errorf("opening the %s: %w", pin, err)
-	}
-	defer release(array)
-	store, err := bpfsys.Mmap(array)
-	if err != nil {
-		return Fill{}, err
-	}
-	defer store.Unmap()
-	var now unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
-		return Fill{}, fmt.Errorf("reading the clock: %w", err)
-	}
-	return Fill{taken(store.Words(), uint64(now.Nano())), capacity}, nil
+func (p *pins) fill(m *service.Map, capacity int, active func(s limit.Store, now uint64) int) (fill Fill, err error) {
+	err = p.withStore(m, func(store limit.Store, now uint64) error {
+		fill = Fill{active(store, now), capacity}
+		return nil
+	})
+	return fill, err
 }
 
 // tableBytes is the size of the maps that a program only reads.

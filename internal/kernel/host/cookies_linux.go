@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
+	"github.com/baleen-xdp/baleen/internal/service/reply"
 	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
@@ -43,8 +44,8 @@ func (f *Facts) surveyCookies(q Query, links []netlink.Link) (err error) {
 	if err := readRoutes(host); err != nil {
 		return fmt.Errorf("listing the host's addresses: %w", err)
 	}
-	if max(len(host.Own), len(host.Broadcasts), len(host.MACs)) > cookie.MaxAddresses {
-		f.Warnings.Addf(warning.Host, "this host has more than %d addresses of a kind, and SYNs to the others are left to the kernel", cookie.MaxAddresses)
+	if max(len(host.Own), len(host.Broadcasts), len(host.MACs)) > reply.MaxAddresses {
+		f.Warnings.Addf(warning.Host, "this host has more than %d addresses of a kind, and SYNs to the others are left to the kernel", reply.MaxAddresses)
 		host.Own, host.Broadcasts, host.MACs = firstAddresses(host.Own), firstAddresses(host.Broadcasts), firstAddresses(host.MACs)
 	}
 	if host.RoutesSetWindows {
@@ -61,7 +62,7 @@ func (f *Facts) surveyCookies(q Query, links []netlink.Link) (err error) {
 	return err
 }
 
-func firstAddresses[T any](all []T) []T { return all[:min(len(all), cookie.MaxAddresses)] }
+func firstAddresses[T any](all []T) []T { return all[:min(len(all), reply.MaxAddresses)] }
 
 // carriesVLANs reports whether there is a VLAN on an interface, or on the bond or bridge that it is part of.
 func carriesVLANs(iface netlink.Link, links []netlink.Link) bool {

@@ -9,11 +9,10 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
-	"github.com/baleen-xdp/baleen/internal/service/limit"
+	"github.com/baleen-xdp/baleen/internal/packet"
+	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
-
-const ethernetHeader = 14
 
 // A Program is loaded in the kernel, and attached nowhere.
 type Program struct {
@@ -34,23 +33,26 @@ func Load(spec *ebpf.CollectionSpec) (*Program, error) {
 		return nil, fmt.Errorf("this kernel does not allow test runs of XDP programs: %w", err)
 	}
 	p := &Program{collection, longest, map[string]bpfsys.Memory{}}
-	for _, name := range []string{limit.BucketsMap, limit.BansMap, limit.ClockMap} {
-		if array := collection.Maps[name]; array != nil {
-			if p.memories[name], err = bpfsys.Mmap(array); err != nil {
-				p.Close()
-				return nil, err
-			}
+	for name, array := range collection.Maps {
+		if array.Flags()&bpfasm.Mappable == 0 {
+			continue
 		}
+		memory, err := bpfsys.Mmap(array)
+		if err != nil {
+			p.Close()
+			return nil, err
+		}
+		p.memories[name] = memory
 	}
 	return p, nil
 }
 
-// Words returns the memory of one of package limit's maps, which lasts until Close, or nil if the program has no such map.
+// Words returns the memory of a service's array, which lasts until Close, or nil if the program has no such map.
 func (p *Program) Words(name string) []uint64 { return p.memories[name].Words() }
 
 // SetTime sets the clock of a program that was compiled to report, in nanoseconds.
 func (p *Program) SetTime(nanoseconds uint64) {
-	if clock := p.Words(limit.ClockMap); clock != nil {
+	if clock := p.Words(service.ClockMap.Name()); clock != nil {
 		clock[0] = nanoseconds
 	}
 }
@@ -74,7 +76,7 @@ func firstBufferSize() (int, error) {
 
 // Fits reports whether the program would see the frame whole.
 func (p *Program) Fits(frame []byte) bool {
-	return ethernetHeader <= len(frame) && len(frame) <= p.longest
+	return packet.EtherSize <= len(frame) && len(frame) <= p.longest
 }
 
 // Run returns the program's result for a frame that fits.

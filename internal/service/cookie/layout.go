@@ -7,6 +7,8 @@ import (
 
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
 )
 
 // A Layout says where the running kernel keeps what a reply depends on.
@@ -23,13 +25,8 @@ type Layout struct {
 
 // A field is a number or a pointer in a kernel structure. A bit field is given by its first byte.
 type field struct {
-	offset int16
-	size   asm.Size
-	bit    int
-}
-
-func (f field) load(dst, base asm.Register) asm.Instruction {
-	return asm.LoadMem(dst, base, f.offset, f.size)
+	bpfasm.Field
+	bit int
 }
 
 // NewLayout reads a kernel's types.
@@ -57,7 +54,7 @@ func NewLayout(types *btf.Spec) (*Layout, error) {
 	}
 	const rcvbufLock = 2 // SOCK_RCVBUF_LOCK
 	l.bufferLock = rcvbufLock << l.userLocks.bit
-	l.maxBuffer.offset += int16(2 * l.maxBuffer.size.Sizeof()) // the last of three
+	l.maxBuffer.At += int16(2 * l.maxBuffer.Size.Sizeof()) // the last of three
 	if l.scalingRatio, l.hasScalingRatio = findField(socket, []string{"scaling_ratio"}); !l.hasScalingRatio {
 		l.overheadShift = sysctl("tcp_adv_win_scale")
 	}
@@ -88,7 +85,7 @@ func findField(in btf.Type, path []string) (field, bool) {
 		bytes = 1
 	}
 	size, loadable := loadSizes[bytes]
-	return field{int16(offset.Bytes()), size, int(offset % 8)}, err == nil && loadable && offset.Bytes() < math.MaxInt16
+	return field{bpfasm.Field{At: int16(offset.Bytes()), Size: size}, int(offset % 8)}, err == nil && loadable && offset.Bytes() < math.MaxInt16
 }
 
 // findMember looks into nameless members too.

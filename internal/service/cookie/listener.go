@@ -1,6 +1,11 @@
 package cookie
 
-import "github.com/cilium/ebpf/asm"
+import (
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/packet"
+	"github.com/baleen-xdp/baleen/internal/service/reply"
+)
 
 const (
 	maxWindow = 0xffff
@@ -20,7 +25,7 @@ const (
 func (e offerer) readListener(host *Host, failed string) {
 	e.Emit(
 		asm.Mov.Reg(asm.R1, regSocket), asm.FnSkcToTcpSock.Call(), asm.JEq.Imm(asm.R0, 0, failed), asm.Mov.Reg(regListener, asm.R0),
-		host.Layout.namespace.load(regNamespace, regListener),
+		host.Layout.namespace.Load(regNamespace, regListener),
 	)
 	e.chooseWindow(host)
 	e.chooseOptions(host)
@@ -32,24 +37,24 @@ func (e offerer) chooseWindow(host *Host) {
 	const space, clamp, spare = asm.R1, asm.R2, asm.R3
 	l := host.Layout
 	e.fullSpace(l, space, spare)
-	e.Emit(l.windowClamp.load(clamp, regListener))
-	e.unless(asm.JNE.Imm(clamp, 0, ""), func() { e.Emit(asm.Mov.Imm(clamp, maxWindow<<maxScale)) })
-	e.Emit(l.userLocks.load(asm.R0, regListener), asm.And.Imm(asm.R0, l.bufferLock))
-	e.unless(asm.JEq.Imm(asm.R0, 0, ""), func() { e.atMost(clamp, space) })
-	e.atMost(space, clamp)
+	e.Emit(l.windowClamp.Load(clamp, regListener))
+	e.Unless(asm.JNE.Imm(clamp, 0, ""), func() { e.Emit(asm.Mov.Imm(clamp, maxWindow<<maxScale)) })
+	e.Emit(l.userLocks.Load(asm.R0, regListener), asm.And.Imm(asm.R0, l.bufferLock))
+	e.Unless(asm.JEq.Imm(asm.R0, 0, ""), func() { e.AtMost(clamp, space) })
+	e.AtMost(space, clamp)
 	e.Emit(get(spare, mssAt))
-	e.unless(asm.JLE.Reg(space, spare, ""), func() {
+	e.Unless(asm.JLE.Reg(space, spare, ""), func() {
 		e.Emit(asm.Mov.Reg(asm.R0, space), asm.Mod.Reg32(asm.R0, spare), asm.Sub.Reg32(space, asm.R0))
 	})
 	e.Emit(asm.Mov.Reg(asm.R0, space))
-	e.atMostImm(asm.R0, maxWindow)
+	e.AtMostImm(asm.R0, maxWindow)
 	e.Emit(put(ownWindowAt, asm.R0))
 
-	e.Emit(l.maxBuffer.load(spare, regNamespace))
-	e.atLeast(space, spare)
+	e.Emit(l.maxBuffer.Load(spare, regNamespace))
+	e.AtLeast(space, spare)
 	e.Emit(asm.Mov.Imm32(spare, host.MaxSocketBuffer))
-	e.atLeast(space, spare)
-	e.atMost(space, clamp)
+	e.AtLeast(space, spare)
+	e.AtMost(space, clamp)
 	// The scale is the number of bits above the sixteenth, counted without a branch.
 	const scale = asm.R2
 	e.Emit(asm.Mov.Imm(scale, 0), asm.RSh.Imm(space, 15))
@@ -59,20 +64,20 @@ func (e offerer) chooseWindow(host *Host) {
 			asm.RSh.Reg(space, asm.R0), asm.Add.Reg(scale, asm.R0),
 		)
 	}
-	e.atMostImm(scale, maxScale)
+	e.AtMostImm(scale, maxScale)
 	e.Emit(put(ownScaleAt, scale))
 }
 
 // fullSpace is tcp_full_space: the share of the listener's buffer that is left for data.
 func (e offerer) fullSpace(l *Layout, space, spare asm.Register) {
-	e.Emit(l.buffer.load(space, regListener))
+	e.Emit(l.buffer.Load(space, regListener))
 	if l.hasScalingRatio {
-		e.Emit(l.scalingRatio.load(spare, regListener), asm.Mul.Reg(space, spare), asm.RSh.Imm(space, 8))
+		e.Emit(l.scalingRatio.Load(spare, regListener), asm.Mul.Reg(space, spare), asm.RSh.Imm(space, 8))
 		return
 	}
 	done := e.NewLabel()
-	e.Emit(l.overheadShift.load(spare, regNamespace))
-	e.unless(asm.JSGT.Imm32(spare, 0, ""), func() { e.Emit(asm.Neg.Imm32(spare, 0), asm.RSh.Reg32(space, spare), asm.Ja.Label(done)) })
+	e.Emit(l.overheadShift.Load(spare, regNamespace))
+	e.Unless(asm.JSGT.Imm32(spare, 0, ""), func() { e.Emit(asm.Neg.Imm32(spare, 0), asm.RSh.Reg32(space, spare), asm.Ja.Label(done)) })
 	e.Emit(asm.Mov.Reg(asm.R0, space), asm.RSh.Reg32(asm.R0, spare), asm.Sub.Reg32(space, asm.R0))
 	e.Bind(done)
 }
@@ -81,8 +86,8 @@ func (e offerer) fullSpace(l *Layout, space, spare asm.Register) {
 func (e offerer) chooseOptions(host *Host) {
 	l := host.Layout
 	dropUnless := func(sysctl field, holds asm.JumpOp, value int32, finding int16) {
-		e.Emit(sysctl.load(asm.R0, regNamespace))
-		e.unless(holds.Imm(asm.R0, value, ""), func() { e.Emit(set(finding, 0)) })
+		e.Emit(sysctl.Load(asm.R0, regNamespace))
+		e.Unless(holds.Imm(asm.R0, value, ""), func() { e.Emit(set(finding, 0)) })
 	}
 	dropUnless(l.timestamps, asm.JEq, plainTimestamps, hasStampAt)
 	dropUnless(l.sack, asm.JNE, 0, sackAt)
@@ -93,13 +98,13 @@ func (e offerer) chooseOptions(host *Host) {
 
 	// RFC 3168 has a SYN ask for ECN with two flags, and not use it yet.
 	done, inUse := e.NewLabel(), int32(0x03)
-	if e.Family == IPv6 {
+	if e.Family == reply.IPv6 {
 		inUse <<= 4
 	}
 	e.Emit(
-		asm.LoadMem(asm.R0, regScratch, tcpAt+flagsAt, asm.Byte), asm.JLT.Imm(asm.R0, flagCWR|flagECE, done),
-		asm.LoadMem(asm.R0, regScratch, e.ipAt()+1, asm.Byte), asm.JSet.Imm(asm.R0, inUse, done),
-		l.ecn.load(asm.R0, regNamespace), put(ecnAt, asm.R0),
+		asm.LoadMem(asm.R0, regScratch, tcpAt+packet.TCPFlagsAt, asm.Byte), asm.JLT.Imm(asm.R0, packet.CWR|packet.ECE, done),
+		asm.LoadMem(asm.R0, regScratch, e.IPAt()+1, asm.Byte), asm.JSet.Imm(asm.R0, inUse, done),
+		l.ecn.Load(asm.R0, regNamespace), put(ecnAt, asm.R0),
 	)
 	e.Bind(done)
 }

@@ -4,185 +4,173 @@ import (
 	"math/rand/v2"
 
 	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/service"
 )
 
-// A Store is the memory of all buckets or of all bans: a header with the secret, and then sets of seats.
+// A Store is the memory of all buckets or of all bans. It is a set-associative hash table, after a header with its secret.
 //
-// A subject's hash picks one set, and the subject may sit anywhere in it. A seat is a key and a time. The key is the
-// hash, with a count of hits in its low byte. A seat whose time has come is free, so nothing needs to be swept.
+// A key's hash picks one set, and the key may take any slot of that set. A slot is a tag and a time. The tag is the
+// hash, with a count of hits in its low byte. A slot whose time has passed is free, so nothing needs to be swept.
 //
-// Where no seat is free, a newcomer takes one hit from the seat that has the fewest, and gets the seat with its last
-// hit, much as in the Misra-Gries summary. So sources that send once only displace each other, and a source that goes on
-// sending is soon seated. A source without a seat is given the benefit of the doubt, and none inherits another's state.
+// Where no slot is free, a new key takes one hit from the slot that has the fewest, and gets the slot when it takes the
+// last, much as in the Misra-Gries summary. So sources that send once only displace each other, and a source that goes
+// on sending soon has a slot. A source without a slot is let through, and none inherits another's state.
 type Store []uint64
 
 const (
 	wordSize    = 8
 	headerWords = 16
-	// A set is a cache line of keys and one of times.
-	seats    = 8
-	setWords = 2 * seats
+	// A set is a cache line of tags and one of times.
+	setSlots = 8
+	setWords = 2 * setSlots
 	setSize  = setWords * wordSize
-	timeAt   = seats * wordSize // from a seat's key
 
 	maxHits = 0xff
 	// setShift selects the bits of a hash that pick the set.
 	setShift = 40
 )
 
-// A Secret keys the hash of a store.
-type Secret [32]byte
+// The words of the slot in regSlot.
+var (
+	slotTag  = bpfasm.Field{At: 0, Size: asm.DWord}
+	slotTime = slotTag.Plus(setSlots * wordSize)
+)
 
-// newStore returns an empty store.
-func newStore(words int, secret Secret) Store {
-	s, source := make(Store, words), rand.NewChaCha8(secret)
+// initStore derives the words that key the store's hash.
+func initStore(words []uint64, secret service.Secret) {
+	source := rand.NewChaCha8(secret)
 	for i := range secretWords {
-		s[i] = source.Uint64()
+		words[i] = source.Uint64()
 	}
-	return s
-}
-
-// made returns the store, which it first makes with the zero secret if there is none.
-func (s *Store) made(words int) Store {
-	if *s == nil {
-		*s = newStore(words, Secret{})
-	}
-	return *s
 }
 
 // A region is a run of sets whose number is a power of two.
 type region struct{ first, mask uint32 }
 
-// A seat is the index of its key in the store.
-type seat int
+// A slot is identified by the index of its tag in the store.
+type slot int
 
-func (s Store) key(at seat) *uint64  { return &s[at] }
-func (s Store) time(at seat) *uint64 { return &s[at+seats] }
+func (s Store) tag(at slot) *uint64  { return &s[at] }
+func (s Store) time(at slot) *uint64 { return &s[at+setSlots] }
 
-// left is how far ahead a seat's time is.
-func (s Store) left(at seat, now uint64) int64 { return int64(*s.time(at) - now) }
+// left is how far ahead of now a slot's time is.
+func (s Store) left(at slot, now uint64) int64 { return int64(*s.time(at) - now) }
 
-// locate returns the first seat of a hash's set.
-func (r region) locate(hash uint64) seat {
-	return seat(headerWords + (r.first+uint32(hash>>setShift)&r.mask)*setWords)
+// locate returns the first slot of a hash's set.
+func (r region) locate(hash uint64) slot {
+	return slot(headerWords + (r.first+uint32(hash>>setShift)&r.mask)*setWords)
 }
 
-// locate sets regSet. It takes the region, which is among so many sets, in R2 and R3.
-func (c coder) locate(sets int32) {
-	c.Emit(
-		asm.Mov.Reg(asm.R0, regTag),
+// locate points regSlot at the set of regHash. It takes a region in R2 and R3, which lies within the store's first sets.
+func (e emitter) locate(sets int32) {
+	e.Emit(
+		asm.Mov.Reg(asm.R0, regHash),
 		asm.RSh.Imm(asm.R0, setShift),
 		asm.And.Reg(asm.R0, asm.R3),
 		asm.Add.Reg(asm.R0, asm.R2),
-		asm.JGE.Imm(asm.R0, sets, c.no), // for the verifier
+		asm.JGE.Imm(asm.R0, sets, e.No), // for the verifier
 		asm.Mul.Imm(asm.R0, setSize),
-		c.storeFrom(regSet, headerWords),
-		asm.Add.Reg(regSet, asm.R0),
+		e.storeAddress(regSlot, headerWords),
+		asm.Add.Reg(regSlot, asm.R0),
 	)
 }
 
-func (s Store) search(first seat, hash uint64) (at seat, found bool) {
-	for at := first; at < first+seats; at++ {
-		if *s.key(at)^hash <= maxHits {
+func (s Store) search(first slot, hash uint64) (at slot, found bool) {
+	for at := first; at < first+setSlots; at++ {
+		if *s.tag(at)^hash <= maxHits {
 			return at, true
 		}
 	}
 	return 0, false
 }
 
-// search moves regSet from the start of a set to the seat of regTag, and leaves its hits in R0. Or it jumps to absent.
-func (c coder) search(absent string) {
-	found := c.NewLabel()
-	for range seats {
-		c.Emit(
-			asm.LoadMem(asm.R0, regSet, 0, asm.DWord),
-			asm.Xor.Reg(asm.R0, regTag),
+// search moves regSlot from the start of a set to the slot of regHash, and leaves its hits in R0. Or it jumps to absent.
+func (e emitter) search(absent string) {
+	found := e.NewLabel()
+	for range setSlots {
+		e.Emit(
+			slotTag.Load(asm.R0, regSlot),
+			asm.Xor.Reg(asm.R0, regHash),
 			asm.JLE.Imm(asm.R0, maxHits, found),
-			asm.Add.Imm(regSet, wordSize),
+			asm.Add.Imm(regSlot, wordSize),
 		)
 	}
-	c.Emit(asm.Ja.Label(absent))
-	c.Bind(found)
+	e.Emit(asm.Ja.Label(absent))
+	e.Bind(found)
 }
 
-func (s Store) hit(at seat) {
-	if *s.key(at)&maxHits < maxHits {
-		*s.key(at)++
+func (s Store) hit(at slot) {
+	if *s.tag(at)&maxHits < maxHits {
+		*s.tag(at)++
 	}
 }
 
 // hit takes the hits in R0. A lost update does no harm, and a count that has stopped at its
 // maximum lets all CPUs refuse a heavy sender without writing to memory.
-func (c coder) hit() {
-	done := c.NewLabel()
-	c.Emit(
-		asm.JEq.Imm(asm.R0, maxHits, done),
-		asm.Add.Imm(asm.R0, 1),
-		asm.Or.Reg(asm.R0, regTag),
-		asm.StoreMem(regSet, 0, asm.R0, asm.DWord),
-	)
-	c.Bind(done)
+func (e emitter) hit() {
+	e.Unless(asm.JEq.Imm(asm.R0, maxHits, ""), func() {
+		e.Emit(asm.Add.Imm(asm.R0, 1), asm.Or.Reg(asm.R0, regHash), slotTag.Store(regSlot, asm.R0))
+	})
 }
 
-// claim tries to seat a newcomer in the set that starts at first. It takes the first free seat but the last weakest one,
-// so a flood churns in one seat and leaves older equals alone.
-func (s Store) claim(first seat, hash, now, until uint64) (at seat, seated bool) {
+// claim tries to give a new key a slot of the set that starts at first. It picks the first free slot, or else the last
+// of those with the fewest hits. So a flood churns in one slot, and leaves older keys with as few hits alone.
+func (s Store) claim(first slot, hash, now, until uint64) (at slot, claimed bool) {
 	weakest, fewest := first, uint64(maxHits)
-	for at := first; at < first+seats; at++ {
+	for at := first; at < first+setSlots; at++ {
 		if s.left(at, now) <= 0 {
 			weakest, fewest = at, 0
 			break
 		}
-		if hits := *s.key(at) & maxHits; hits <= fewest {
+		if hits := *s.tag(at) & maxHits; hits <= fewest {
 			weakest, fewest = at, hits
 		}
 	}
 	if fewest > 1 {
-		*s.key(weakest)--
+		*s.tag(weakest)--
 		return 0, false
 	}
-	*s.key(weakest), *s.time(weakest) = hash|1, until
+	*s.tag(weakest), *s.time(weakest) = hash|1, until
 	return weakest, true
 }
 
-// claim takes the time until which to hold the seat in R5. It goes on with the seat in regSet, or else answers no.
-// If CPUs race for a seat, the one that swaps its time has it.
-func (c coder) claim() {
-	const weakest, weakestKey, fewest = asm.R2, asm.R3, asm.R4
-	take := c.NewLabel()
-	c.Emit(asm.Mov.Reg(weakest, regSet), asm.Mov.Imm(weakestKey, 0), asm.Mov.Imm(fewest, maxHits))
-	for range seats {
-		stronger := c.NewLabel()
-		c.Emit(
-			asm.LoadMem(asm.R0, regSet, timeAt, asm.DWord),
+// claim takes in R5 the time until which to hold the slot. It goes on with the slot in regSlot, or else answers 0.
+// If CPUs race for a slot, the one that swaps its time has it.
+func (e emitter) claim() {
+	const weakest, weakestTag, fewest = asm.R2, asm.R3, asm.R4
+	take := e.NewLabel()
+	e.Emit(asm.Mov.Reg(weakest, regSlot), asm.Mov.Imm(weakestTag, 0), asm.Mov.Imm(fewest, maxHits))
+	for range setSlots {
+		e.Emit(
+			slotTime.Load(asm.R0, regSlot),
 			asm.Mov.Reg(asm.R1, asm.R0),
 			asm.Sub.Reg(asm.R1, regNow),
 			asm.JSLE.Imm(asm.R1, 0, take),
-			asm.LoadMem(asm.R0, regSet, 0, asm.DWord),
+			slotTag.Load(asm.R0, regSlot),
 			asm.Mov.Reg(asm.R1, asm.R0),
 			asm.And.Imm(asm.R1, maxHits),
-			asm.JGT.Reg(asm.R1, fewest, stronger),
-			asm.Mov.Reg(weakest, regSet),
-			asm.Mov.Reg(weakestKey, asm.R0),
-			asm.Mov.Reg(fewest, asm.R1),
 		)
-		c.Bind(stronger)
-		c.Emit(asm.Add.Imm(regSet, wordSize))
+		e.Unless(asm.JGT.Reg(asm.R1, fewest, ""), func() {
+			e.Emit(asm.Mov.Reg(weakest, regSlot), asm.Mov.Reg(weakestTag, asm.R0), asm.Mov.Reg(fewest, asm.R1))
+		})
+		e.Emit(asm.Add.Imm(regSlot, wordSize))
 	}
-	c.Emit(
-		asm.Mov.Reg(regSet, weakest),
-		asm.LoadMem(asm.R0, regSet, timeAt, asm.DWord),
+	e.Emit(
+		asm.Mov.Reg(regSlot, weakest),
+		slotTime.Load(asm.R0, regSlot),
 		asm.JLE.Imm(fewest, 1, take),
-		asm.Sub.Imm(weakestKey, 1),
-		asm.StoreMem(regSet, 0, weakestKey, asm.DWord),
-		asm.Ja.Label(c.no),
+		asm.Sub.Imm(weakestTag, 1),
+		slotTag.Store(regSlot, weakestTag),
+		asm.Ja.Label(e.No),
 	)
-	c.Bind(take)
-	c.Emit(
+	e.Bind(take)
+	e.Emit(
 		asm.Mov.Reg(asm.R1, asm.R0),
-		atomically(asm.CmpXchg, asm.R5),
-		asm.JNE.Reg(asm.R0, asm.R1, c.no),
-		asm.Or.Imm(regTag, 1),
-		asm.StoreMem(regSet, 0, regTag, asm.DWord),
+		slotTime.Atomic(asm.CmpXchg, regSlot, asm.R5),
+		asm.JNE.Reg(asm.R0, asm.R1, e.No),
+		asm.Or.Imm(regHash, 1),
+		slotTag.Store(regSlot, regHash),
 	)
 }

@@ -1,7 +1,7 @@
 // Package overlay holds the entries that are added to a policy's sets while it runs.
 //
-// The truth is a file. The kernel has a copy in one trie for all sets, which a filter consults only for a set
-// whose flag is up. Both are found by the set's name, so they outlast any one policy.
+// The entries are stored in a file. The kernel has a copy, in one trie for all sets. A filter looks there only for a set
+// whose flag is up. Keys and flags are derived from the set's name, so they stay valid when the policy changes.
 package overlay
 
 import (

@@ -48,7 +48,11 @@ func takeLease(maps Maps) (*lease, error) {
 	}
 	for l.number = range uint32(MaxReaders) {
 		l.slot = (*slot)(unsafe.Pointer(&slots[l.number*uint32(slotSize)]))
-		if l.until = atomic.LoadUint64(&l.slot.lease); l.until < uint64(monotonicNow()) && l.extend() {
+		l.until = atomic.LoadUint64(&l.slot.lease)
+		if l.until >= uint64(monotonicNow()) {
+			continue
+		}
+		if l.extend() {
 			l.turn(0)
 			return l, nil
 		}
@@ -78,7 +82,7 @@ func (l *lease) unmap() {
 
 func newTerms(r Request) terms {
 	t := terms{cost: uint64(time.Second) / uint64(r.Rate), snapshot: uint32(r.Snapshot)}
-	t.step = max(t.cost, uint64(freeDebt)/(maxHalvings+1))
+	t.step = max(t.cost, uint64(burstTime)/(maxHalvings+1))
 	for bit, v := range verdict.All {
 		if r.allows(v) {
 			t.verdicts |= 1 << bit

@@ -13,6 +13,7 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/ringbuf"
 
+	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -176,13 +177,15 @@ func (r *reader) deliver(record []byte, sink Sink) error {
 		r.unnamed++
 		return nil
 	}
-	if label.Route = route.Route; !r.request.Holds(label) { // another name has the same hash
+	label.Route = route.Route
+	if !r.request.Holds(label) { // another name has the same hash
 		return nil
 	}
 	p := Packet{label, time.Now().Add(time.Duration(h.time) - monotonicNow()), data, int(h.length), 1 << h.halvings}
 	if h.tagType != 0 {
-		const tagAt, tagSize = 12, 4
-		if p.WireLength += tagSize; len(data) >= tagAt {
+		const tagAt = packet.EtherTypeAt
+		p.WireLength += packet.VLANSize
+		if len(data) >= tagAt {
 			r.frame = append(r.frame[:0], data[:tagAt]...)
 			r.frame = binary.NativeEndian.AppendUint16(binary.NativeEndian.AppendUint16(r.frame, h.tagType), h.tag)
 			r.frame = append(r.frame, data[tagAt:]...)

@@ -1,11 +1,11 @@
 // Package sample hands a few of the packets that a filter judges to user space.
 //
 // Each reader leases a slot, where it says what it wants and how much, and brings a ring buffer of its own.
-// It names rules and routes by hashes, of which every program has a table, so a new policy needs no word with it.
+// It names rules and routes by hashes, of which every program has a table. So a reader goes on across a reload.
 //
-// A slot has a token bucket. Once a second's worth of packets is spent, the chance that a packet is taken halves with
-// each further step of debt. So the chance settles where the rate is kept, it does not depend on what a packet holds,
-// and each sample knows how many packets it stands for.
+// A slot has a token bucket that holds a second's worth of packets. Once that is empty, the bucket runs into deficit,
+// and the chance that a packet is taken halves with each step of deficit. So the chance settles where the rate is kept,
+// it does not depend on what a packet holds, and each sample knows how many packets it stands for.
 package sample
 
 import (
@@ -15,13 +15,6 @@ import (
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/verdict"
-)
-
-// The maps, which all the programs of a namespace share.
-const (
-	SlotsMap = "baleen_slots"
-	RingsMap = "baleen_rings"
-	SeenMap  = "baleen_seen"
 )
 
 // Flag is the ir.Flag that is set while anyone reads. It has a byte for each slot.
@@ -36,14 +29,8 @@ const (
 	MaxSnapshot = 65535
 )
 
-// Service offers a packet to the readers. Its arguments are a verdict.Decision, with no action if the rule lets the packet
-// go on, and, if the rule is shared, any counter of the packet's route.
-type Service struct{}
-
-func (Service) String() string { return "sample" }
-
-// A Selection holds the labels that have one of each of its lists. An empty list allows anything, but unless a verdict or
-// a rule is named, a packet is sampled only where it is decided, and so once.
+// A Selection chooses the labels whose verdict, route and rule are all in its lists. An empty list allows anything.
+// Unless a verdict or a rule is named, a packet is sampled only once, by the rule that decides it.
 type Selection struct {
 	Verdicts []verdict.Verdict
 	Routes   []string
@@ -151,15 +138,15 @@ type slot struct {
 
 // terms is a Request as the kernel reads it.
 type terms struct {
-	cost, step         uint64 // the debt of one packet, and the debt that halves the chance
+	cost, step         uint64 // in nanoseconds: what one packet takes from the bucket, and the deficit that halves the chance
 	verdicts, snapshot uint32
 	routes, rules      [MaxNames]uint32
 }
 
 const (
-	// freeDebt is how far ahead of its rate a reader may get with every packet still taken.
-	freeDebt = time.Second
-	// maxHalvings uses up a random number.
+	// burstTime is how far ahead of its rate a reader may get with every packet still taken.
+	burstTime = time.Second
+	// maxHalvings is bounded by the 32 bits of a random number.
 	maxHalvings = 31
 )
 

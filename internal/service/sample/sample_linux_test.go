@@ -40,7 +40,7 @@ func load(tb testing.TB) filter {
 	tb.Cleanup(loaded.Close)
 	maps := loaded.Maps
 	return filter{loaded.Programs[bpfasm.ProgramName], sample.Source{
-		Maps:   sample.Maps{Flags: maps[bpfasm.FlagsMap], Slots: maps[sample.SlotsMap], Rings: maps[sample.RingsMap], Seen: maps[sample.SeenMap]},
+		Maps:   sample.Maps{Flags: maps[bpfasm.FlagsMap], Slots: maps[sample.SlotsMap.Name()], Rings: maps[sample.RingsMap.Name()], Seen: maps[sample.SeenMap.Name()]},
 		Labels: func() ([]verdict.Label, error) { return program.Labels, nil },
 		Check:  func() error { return nil },
 	}}

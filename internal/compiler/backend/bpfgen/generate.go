@@ -24,8 +24,7 @@ type Options struct {
 	ResultMask uint32
 	// CountMatches adds bpfasm.MatchesMap.
 	CountMatches bool
-	// Service adds the function that provides a service. It gets the context and then the call's arguments, may use
-	// 288 bytes of stack in calls six deep, and may move the packet.
+	// Service adds the function that provides a service, as service.Target.Provide does.
 	Service func(*bpfasm.Builder, ir.Service) *bpfasm.Func
 }
 
@@ -146,7 +145,7 @@ func (g *generator) callsNothing() bool {
 
 // clobbers reports whether the code of a value is free to use R0 to R5.
 func clobbers(v *ir.Value) bool {
-	return v.Op.HasEffect() || v.Op == ir.Scan || v.Op == ir.InSet32 || v.Op == ir.InSet128 || v.Op == ir.Classify
+	return v.Op.IsPinned() || v.Op == ir.Scan || v.Op == ir.InSet32 || v.Op == ir.InSet128
 }
 
 func (g *generator) frameSize() int {

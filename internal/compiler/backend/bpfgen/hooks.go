@@ -8,14 +8,6 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir/table"
 )
 
-// Offsets in struct __sk_buff.
-const (
-	skbLength     = 0
-	skbTagPresent = 20
-	skbTag        = 24
-	skbTagType    = 28
-)
-
 const (
 	maxKeySize = table.MaxKeyWords * cellSize
 	// copySize is the most that one access reads: the tail of a classifier's key.
@@ -33,7 +25,7 @@ func (f *function) storeLength() {
 	case bpfasm.XDPFrags:
 		f.Emit(asm.FnXdpGetBuffLen.Call())
 	case bpfasm.TC:
-		f.Emit(asm.LoadMem(asm.R0, asm.R1, skbLength, asm.Word))
+		f.Emit(bpfasm.SKBLength.Load(asm.R0, asm.R1))
 	}
 	f.Emit(asm.StoreMem(asm.RFP, lengthAt, asm.R0, asm.Word))
 }
@@ -53,7 +45,7 @@ func (f *function) wireLength(dst asm.Register) {
 		return
 	}
 	tagged, done := f.NewLabel(), f.NewLabel()
-	f.Emit(asm.LoadMem(dst, asm.RFP, contextAt, asm.DWord), asm.LoadMem(dst, dst, skbTagPresent, asm.Word))
+	f.Emit(asm.LoadMem(dst, asm.RFP, contextAt, asm.DWord), bpfasm.SKBTagPresent.Load(dst, dst))
 	f.Emit(asm.JNE.Imm32(dst, 0, tagged))
 	f.length(dst)
 	f.Emit(asm.Ja.Label(done))
@@ -61,20 +53,6 @@ func (f *function) wireLength(dst asm.Register) {
 	f.length(dst)
 	f.Emit(asm.Add.Imm32(dst, tagSize))
 	f.Bind(done)
-}
-
-// StrippedTag adds a service that returns the four bytes of the tag that the kernel took off before TC.
-func StrippedTag(b *bpfasm.Builder) *bpfasm.Func {
-	f := b.Global("tag", bpfasm.Context)
-	f.Emit(
-		asm.LoadMem(asm.R0, asm.R1, skbTagType, asm.Word),
-		asm.HostTo(asm.BE, asm.R0, asm.Half),
-		asm.LSh.Imm32(asm.R0, 16),
-		asm.LoadMem(asm.R1, asm.R1, skbTag, asm.Word),
-		asm.Or.Reg32(asm.R0, asm.R1),
-		asm.Return(),
-	)
-	return f
 }
 
 // pointOrCopy points regPointer at size bytes of a packet that may take several buffers: where they are if that is

@@ -1,18 +1,18 @@
 package bpfgen
 
 import (
-	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/regalloc"
 	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/service"
 )
 
 // value writes the code of v. The rest of its block follows it.
 func (f *function) value(v *ir.Value, rest []*ir.Value) {
 	home := f.homes.Home(v)
-	if home.Kind == regalloc.Nowhere && !v.Op.HasEffect() {
+	if home.Kind == regalloc.Nowhere && !f.f.HasEffect(v) {
 		return
 	}
 	result := asm.R0
@@ -86,9 +86,8 @@ func (f *function) apply(op asm.ALUOp, dst asm.Register, y *ir.Value) {
 }
 
 func (f *function) readFlag(dst asm.Register, index uint32) {
-	const mappable = 1 << 10 // BPF_F_MMAPABLE, so that one flag can be written without the others
-	f.object.AddMap(&ebpf.MapSpec{Name: bpfasm.FlagsMap, Type: ebpf.Array, KeySize: 4, ValueSize: 4 * ir.Flags, MaxEntries: 1, Flags: mappable})
-	f.Emit(asm.LoadMapValue(dst, 0, 4*index).WithReference(bpfasm.FlagsMap), asm.LoadMem(dst, dst, 0, asm.Word))
+	f.object.AddMap(service.FlagsMap.Spec.Copy())
+	f.Emit(service.FlagsMap.Address(dst, int32(4*index)), asm.LoadMem(dst, dst, 0, asm.Word))
 }
 
 func (f *function) readTable(dst asm.Register, v *ir.Value) {
@@ -121,6 +120,8 @@ func (f *function) callService(v *ir.Value) {
 		f.move(move)
 	}
 	f.Emit(asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord), f.services[v.Imm].Call(), asm.Mov.Reg32(asm.R0, asm.R0))
+	// No call that the function goes on from moves the packet. But fresh pointers make the paths that join later look
+	// alike to the kernel's verifier, which at TC saves it up to a fifth of its steps.
 	f.reloadPacket()
 }
 

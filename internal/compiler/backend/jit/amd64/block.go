@@ -76,7 +76,7 @@ func (g *generator) block(b, next *ir.Block) {
 func (g *generator) values(b *ir.Block) {
 	fused := g.fusesLoad(b)
 	for _, v := range b.Values {
-		if (!fused || v != b.X) && (g.uses[v.ID] > 0 || v.Op.HasEffect()) {
+		if (!fused || v != b.X) && (g.uses[v.ID] > 0 || g.f.HasEffect(v)) {
 			g.value(v)
 		}
 	}

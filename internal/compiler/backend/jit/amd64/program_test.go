@@ -50,6 +50,8 @@ func guardedPage(t *testing.T) []byte {
 
 type service string
 
+func (service) Effects() ir.Effects { return ir.WritesState }
+
 func (s service) String() string { return string(s) }
 
 // host answers with a hash of all that it is given.

@@ -4,12 +4,13 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/service/export"
 )
 
 // A Finding is one thing that the dissector learns. An offset is 0 if there is no such header.
 type Finding int
 
-// The findings, which a Report gives four at a time.
+// The findings.
 const (
 	FrameAt Finding = iota
 	TagsEnd
@@ -29,12 +30,8 @@ const (
 	Findings
 )
 
-// A Report is a service that is told the findings from this one on.
-type Report Finding
-
-func (Report) String() string { return "report" }
-
-// Dissection returns a function that only dissects a frame as the policy would, and reports what it finds.
+// Dissection returns a function that only dissects a frame as the policy would, and exports what it finds.
+// Each Finding is the index of its word in export.ValuesMap.
 func Dissection(p *policy.Policy) *ir.Func {
 	c := dialect.Code{Builder: ir.NewBuilder(&ir.Data{})}
 	d := dissected{Code: c, headers: declareHeaders(c), names: &names{data: c.Finish().Data}}
@@ -55,7 +52,8 @@ func Dissection(p *policy.Policy) *ir.Func {
 		PayloadAt: ifFound(foundPayload, d.payload), PayloadEnd: ifFound(foundPayload, d.payloadEnd), IsMalformed: c.Get(malformed),
 	}
 	for first := 0; first < len(findings); first += ir.MaxCallArgs {
-		d.call(Report(first), findings[first:min(first+ir.MaxCallArgs, len(findings))]...)
+		some := findings[first:min(first+ir.MaxCallArgs, len(findings))]
+		d.call(export.Service{First: first, Count: len(some)}, some...)
 	}
 	c.Return(c.Const(0))
 	return c.Finish()

@@ -1,4 +1,4 @@
-package cookie
+package reply
 
 import (
 	"encoding/binary"
@@ -8,6 +8,7 @@ import (
 	"go4.org/netipx"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 // A key is an address of any kind, as a number.
@@ -31,8 +32,8 @@ func addressRanges(family Family, set *netipx.IPSet) (all ranges) {
 	return all
 }
 
-func macRanges(macs [][macSize]byte) (all ranges) {
-	macs = slices.SortedFunc(slices.Values(macs), func(a, b [macSize]byte) int { return slices.Compare(a[:], b[:]) })
+func macRanges(macs [][packet.MACSize]byte) (all ranges) {
+	macs = slices.SortedFunc(slices.Values(macs), func(a, b [packet.MACSize]byte) int { return slices.Compare(a[:], b[:]) })
 	for _, mac := range slices.Compact(macs) {
 		all = append(all, [2]key{keyOf(mac[:]), keyOf(mac[:])})
 	}
@@ -42,29 +43,29 @@ func macRanges(macs [][macSize]byte) (all ranges) {
 // generate adds a function that takes the halves of a key, and answers 1 if a range holds it. A host has few addresses,
 // and a binary search written out as code costs less than the lookup in a map.
 func (r ranges) generate(b *bpfasm.Builder) *bpfasm.Func {
-	e := emitter{Func: b.Global("in_ranges", bpfasm.Scalar, bpfasm.Scalar)}
-	e.search(r)
+	e := b.Function("in_ranges", bpfasm.Scalar, bpfasm.Scalar)
+	r.search(e)
 	return e.Func
 }
 
-func (e emitter) search(r ranges) {
+func (r ranges) search(e *bpfasm.Emitter) {
 	if len(r) == 0 {
-		e.answer(0)
+		e.Return(0)
 		return
 	}
 	middle, below, above := len(r)/2, e.NewLabel(), e.NewLabel()
-	e.jumpIfBeyond(asm.JLT, r[middle][0], below)
-	e.jumpIfBeyond(asm.JGT, r[middle][1], above)
-	e.answer(1)
+	jumpIfBeyond(e, asm.JLT, r[middle][0], below)
+	jumpIfBeyond(e, asm.JGT, r[middle][1], above)
+	e.Return(1)
 	e.Bind(below)
-	e.search(r[:middle])
+	r[:middle].search(e)
 	e.Bind(above)
-	e.search(r[middle+1:])
+	r[middle+1:].search(e)
 }
 
-func (e emitter) jumpIfBeyond(beyond asm.JumpOp, bound key, to string) {
+func jumpIfBeyond(e *bpfasm.Emitter, beyond asm.JumpOp, bound key, to string) {
 	e.Emit(asm.LoadImm(asm.R0, int64(bound.high), asm.DWord), beyond.Reg(asm.R1, asm.R0, to))
-	e.unless(asm.JNE.Reg(asm.R1, asm.R0, ""), func() {
+	e.Unless(asm.JNE.Reg(asm.R1, asm.R0, ""), func() {
 		e.Emit(asm.LoadImm(asm.R0, int64(bound.low), asm.DWord), beyond.Reg(asm.R2, asm.R0, to))
 	})
 }

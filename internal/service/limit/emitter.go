@@ -1,0 +1,70 @@
+package limit
+
+import (
+	"unsafe"
+
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/service"
+)
+
+// The registers that outlast a helper.
+const (
+	regRow  = asm.R6
+	regNow  = asm.R7
+	regHash = asm.R8
+	regSlot = asm.R9 // at first the start of a set
+)
+
+// anyRow is there to take the addresses of its members.
+var anyRow row
+
+func rowField[F any](member *F) bpfasm.Field { return bpfasm.FieldOf(&anyRow, member) }
+
+// An emitter writes the eBPF of one service.
+type emitter struct {
+	*bpfasm.Emitter
+	target *service.Target
+	store  *service.Map
+	// The key on the stack: the first word of its address, and its family.
+	address, family bpfasm.Field
+}
+
+// Generate implements service.Service.
+func (s Service) Generate(t *service.Target) *bpfasm.Func {
+	rows := t.SharedTable(&s.Rules.rows, bpfasm.BytesOf(s.Rules.rows))
+	rowOf := t.SharedTable(&s.Rules.rowOf, bpfasm.BytesOf(s.Rules.rowOf))
+	e := emitter{Emitter: t.Begin(s.String(), 4), target: t, store: s.store()}
+	e.address = bpfasm.Field{At: e.Reserve(addressSize), Size: asm.Word}
+	e.family = bpfasm.Field{At: e.Reserve(4), Size: asm.Word}
+	e.Emit(
+		asm.Mov.Reg32(asm.R2, asm.R2),
+		asm.JGE.Imm(asm.R2, int32(len(s.Rules.rowOf)), e.No),
+		asm.LSh.Imm(asm.R2, 2),
+		rowOf.Address(asm.R0),
+		asm.Add.Reg(asm.R0, asm.R2),
+		asm.LoadMem(asm.R0, asm.R0, 0, asm.Word),
+		asm.JGE.Imm(asm.R0, int32(len(s.Rules.rows)), e.No),
+		asm.Mul.Imm(asm.R0, int32(unsafe.Sizeof(row{}))),
+		rows.Address(regRow),
+		asm.Add.Reg(regRow, asm.R0),
+	)
+	switch s.Op {
+	case Exceeds:
+		e.exceeds()
+	case Banned:
+		e.banned()
+	case Impose:
+		e.impose()
+	}
+	return e.Finish()
+}
+
+// storeAddress points dst at a word of the store.
+func (e emitter) storeAddress(dst asm.Register, word int32) asm.Instruction {
+	return e.store.Address(dst, word*wordSize)
+}
+
+// readClock sets regNow, in nanoseconds, and may change R0 to R5.
+func (e emitter) readClock() { e.target.ReadClock(e.Emitter, regNow) }

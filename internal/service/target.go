@@ -1,0 +1,98 @@
+package service
+
+import (
+	"slices"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+// A Target is the eBPF program to which services add their functions.
+type Target struct {
+	*bpfasm.Builder
+	// Labels name the program's counters.
+	Labels []verdict.Label
+
+	testRun bool
+	secret  Secret
+	facts   []any
+	maps    []*Map
+	tables  map[any]bpfasm.Table
+}
+
+// NewTarget is for a program that will be attached. The facts are pointers to what is known of its host: see Fact.
+func NewTarget(labels []verdict.Label, secret Secret, facts ...any) *Target {
+	return &Target{Labels: labels, secret: secret, facts: facts}
+}
+
+// NewTestRunTarget is for a program that must agree with the models on every packet. It has their secret,
+// a clock that its caller sets, and no host.
+func NewTestRunTarget(labels []verdict.Label) *Target { return &Target{Labels: labels, testRun: true} }
+
+// Fact returns what is known of the host under the type T. It returns nil in a test run, where a service
+// must not use sockets or anything else that its model lacks.
+func Fact[T any](t *Target) *T {
+	for _, fact := range t.facts {
+		if fact, is := fact.(*T); is {
+			return fact
+		}
+	}
+	return nil
+}
+
+// Provide adds a Service and its maps to the program. All calls must give the same builder.
+func (t *Target) Provide(b *bpfasm.Builder, s ir.Service) *bpfasm.Func {
+	t.Builder = b
+	for _, m := range s.(Service).Maps() {
+		t.addMap(m)
+	}
+	return s.(Service).Generate(t)
+}
+
+func (t *Target) addMap(m *Map) {
+	if slices.Contains(t.maps, m) {
+		return
+	}
+	if m.Lifetime == PerNamespace && (m.Pin == "" || m.Version < 1) {
+		panic("service: the map " + m.Name() + " outlasts its program, and so needs a pin and a version")
+	}
+	t.maps = append(t.maps, m)
+	spec := m.Spec.Copy()
+	if m.Init != nil {
+		spec.Contents = []ebpf.MapKV{{Key: uint32(0), Value: bpfasm.BytesOf(m.newWords(t.secret))}}
+	}
+	t.AddMap(spec)
+}
+
+// Begin starts a function that gets the context in R1, and so many numbers from R2 on.
+func (t *Target) Begin(name string, args int) *bpfasm.Emitter {
+	return t.Function(name, append([]bpfasm.Param{bpfasm.Context}, slices.Repeat([]bpfasm.Param{bpfasm.Scalar}, args)...)...)
+}
+
+// SharedTable adds constant data once for each key, however many services ask for it.
+func (t *Target) SharedTable(key any, data []byte) bpfasm.Table {
+	table, added := t.tables[key]
+	if !added {
+		if t.tables == nil {
+			t.tables = map[any]bpfasm.Table{}
+		}
+		table = t.AddTable(data)
+		t.tables[key] = table
+	}
+	return table
+}
+
+// ReadClock puts in dst the time that a model has as State.Now: CLOCK_MONOTONIC, or ClockMap in a test run.
+// It may change R0 to R5.
+func (t *Target) ReadClock(e *bpfasm.Emitter, dst asm.Register) {
+	if t.testRun {
+		t.addMap(ClockMap)
+		e.Emit(ClockMap.Address(asm.R0, 0), asm.LoadMem(dst, asm.R0, 0, asm.DWord))
+	} else {
+		e.Emit(asm.FnKtimeGetNs.Call(), asm.Mov.Reg(dst, asm.R0))
+	}
+}
