@@ -30,7 +30,7 @@ func (a *app) printEngines(dbs []*regex.Database, all bool) {
 	}
 	costly := slices.DeleteFunc(slices.Clone(patterns), func(e regex.Explanation) bool { return !e.Costly() })
 	a.printf("%s: %d anchored, %d by filter, %d by automaton; %d costly\n",
-		counted(len(patterns), "pattern"), engines[regex.Anchored], engines[regex.Filtered], engines[regex.Automaton], len(costly))
+		counted(len(patterns), "pattern"), engines[regex.Anchored], engines[regex.Prefiltered], engines[regex.Automaton], len(costly))
 	if all {
 		for _, pattern := range patterns {
 			a.printEngine(pattern, pattern.Line)
@@ -56,7 +56,7 @@ func (a *app) printEngines(dbs []*regex.Database, all bool) {
 func (a *app) printEngine(pattern regex.Explanation, line string) {
 	engine := pattern.Engine.String()
 	switch pattern.Engine {
-	case regex.Filtered:
+	case regex.Prefiltered:
 		engine += fmt.Sprintf(", stride %d", pattern.Stride)
 	case regex.Automaton:
 		engine += ", reads every byte"

@@ -1,15 +1,17 @@
 // Package regex compiles patterns in Hyperscan's line format into a plan for scanning payloads, and runs it.
 //
-// The plan is tables alone, so that every back end follows the same one:
+// The plan consists only of tables, so that every back end follows the same one. A scan has three steps:
 //
-//  1. Searches read the payload from its start. They hold the anchored patterns, and those with no useful factor.
-//  2. Filters sample the payload for factors. At each hit, a Trigger's automata confirm it in both directions.
-//  3. A pattern that these leave undecided, for lack of states or of budget, is owed. It is settled by a run of its
-//     Program, or of its Machine if it has none or the payload is too long.
+//  1. Searches are DFAs that read the payload from its start. They hold the anchored patterns, and those with no useful factor.
+//  2. Prefilters sample the payload for factors: short runs of bytes that a match must hold. At each hit, a Trigger's DFAs
+//     confirm it in both directions.
+//  3. A DFA can run out of states, and confirming can run out of its work budget. The pattern is then pending, and gets a
+//     fallback scan of the whole payload. That is a run of its bitstream program or, if it has none or the payload is too
+//     long, of its bit-parallel NFA.
 //
-// Both are always right and take linear time, and run at most once in a scan. The rest only spares them work.
+// A fallback scan is always right, takes linear time, and runs at most once for each pattern. Steps 1 and 2 only save work.
 //
-// To list every match, steps 1 and 2 owe each pattern that they do not rule out, and its Machine lists the ends.
+// To list every match, steps 1 and 2 only rule patterns out. The NFA of each pattern that is left lists the ends.
 package regex
 
 import (
@@ -17,10 +19,10 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/baleen-xdp/baleen/internal/regex/bitstream"
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
-	"github.com/baleen-xdp/baleen/internal/regex/stream"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
@@ -35,15 +37,15 @@ const (
 
 // A Database is a compiled list of patterns. It is safe for concurrent use, and must not be changed.
 type Database struct {
-	MinLength int // no shorter payload matches
-	Patience  int // the price after which a scan drops the filters, and owes every pattern
-	Searches  []Search
-	Filters   []*prefilter.Filter
-	Triggers  []Trigger        // by prefilter.Entry.Factor
-	Machines  []*nfa.Machine   // by pattern
-	Programs  []stream.Program // by pattern; nil for one that only its machine can settle
-	Reports   []Report         // by pattern
-	lines     []string
+	MinLength  int // no shorter payload matches
+	WorkBudget int // the price that confirming may cost in all. Past it, every pattern gets a fallback scan
+	Searches   []Search
+	Prefilters []*prefilter.Filter
+	Triggers   []Trigger           // by prefilter.Entry.Factor
+	NFAs       []*nfa.BitParallel  // by pattern
+	Bitstreams []bitstream.Program // by pattern; nil if its fallback scan always needs the NFA
+	Reports    []Report            // by pattern
+	lines      []string
 
 	userSpace
 }
@@ -53,22 +55,22 @@ type Search struct {
 	Table    *dfa.Table
 	Patterns []int
 	Anchored bool
-	// Price is that of settling all its patterns, or 0 if that never pays.
-	// A search that has read its Lead owes them, if the rest of the payload would cost more.
+	// Price is the cost of fallback scans for all its patterns, or 0 if they are never cheaper than the search.
+	// After Lead bytes, the search stops and makes its patterns pending, if reading the rest would cost more than that.
 	Price, Lead int
 	Alone       []*dfa.Table // if there are several patterns, the table of each
 }
 
-// A Trigger confirms a hit. There is a match through it if, from the factor's first byte, both automata match.
+// A Trigger confirms a prefilter's hit. Its two DFAs start at the factor's first byte, and the pattern matches if both do.
 type Trigger struct {
 	Pattern       int
 	Forward       *dfa.Table
 	Backward      *dfa.Table // nil if a match may begin at the factor
-	BackwardFirst bool       // it is the likelier to stop soon
-	// Reach is how far each may read. LateReach is what it may in a payload longer than LongReach,
-	// once some pattern is owed: less, if it can stay in a gap.
+	BackwardFirst bool       // the backward DFA is the likelier to stop soon
+	// Reach is how far each DFA may read. LateReach replaces it once some pattern is pending, in a payload longer than
+	// LongReach. It is shorter if the DFA could stay in a gap such as .*, where reading on decides nothing.
 	Reach, LateReach Reach
-	Price            int // that is spent on confirming before the pattern is owed instead
+	Price            int // what confirming may cost before the pattern is made pending instead
 }
 
 // A Reach is a number of bytes in each direction.

@@ -9,9 +9,9 @@ import (
 
 // A Report says how the matches of a pattern are listed.
 type Report struct {
-	ID       uint32       // as written, or else the pattern's place in the list, from 1
-	Once     bool         // flag H: only the first match
-	Backward *nfa.Machine // with flag L, finds where one match starts; otherwise nil
+	ID       uint32           // as written, or else the pattern's place in the list, from 1
+	Once     bool             // flag H: only the first match
+	Backward *nfa.BitParallel // with flag L, finds where one match starts; otherwise nil
 }
 
 // A Hit is a match of the pattern with the given index. Start is 0 without flag L.
@@ -23,17 +23,17 @@ type Event struct {
 	Start, End int
 }
 
-// AppendHits appends the matches of one pattern, by its machine alone.
+// AppendHits appends the matches of one pattern, by its NFA alone.
 func (db *Database) AppendHits(hits []Hit, pattern int, payload []byte) []Hit {
-	machine, report := db.Machines[pattern], db.Reports[pattern]
+	bitNFA, report := db.NFAs[pattern], db.Reports[pattern]
 	add := func(start, end int) bool {
 		hits = append(hits, Hit{pattern, start, end})
 		return !report.Once
 	}
 	if report.Backward != nil {
-		machine.Spans(payload, make([]int, 2*64*machine.Words), add)
+		bitNFA.Spans(payload, make([]int, 2*64*bitNFA.Words), add)
 	} else {
-		machine.Ends(payload, make([]uint64, 2*machine.Words), func(end int) bool { return add(0, end) })
+		bitNFA.Ends(payload, make([]uint64, 2*bitNFA.Words), func(end int) bool { return add(0, end) })
 	}
 	return hits
 }

@@ -5,9 +5,9 @@ type Engine uint8
 
 // The engines.
 const (
-	Anchored  Engine = iota // a search that stops when nothing can match
-	Filtered                // a filter and its triggers
-	Automaton               // a search that reads every byte
+	Anchored    Engine = iota // a search that stops when nothing can match
+	Prefiltered               // a prefilter and its triggers
+	Automaton                 // a search that reads every byte
 )
 
 func (e Engine) String() string { return [...]string{"anchored", "filter", "automaton"}[e] }
@@ -16,11 +16,11 @@ func (e Engine) String() string { return [...]string{"anchored", "filter", "auto
 type Explanation struct {
 	Line   string
 	Engine Engine
-	Stride int // the shortest of its filters
-	// Fallback is set if a few chosen bytes of payload force a pass over all of it for this pattern.
+	Stride int // the shortest of its prefilters
+	// Fallback is set if a few chosen bytes of payload can force a fallback scan for this pattern.
 	// Other patterns need one only when a payload is crowded with near misses.
 	Fallback bool
-	// Weight is the most that such a pass costs, where one byte of a literal costs 1.
+	// Weight is the most that its fallback scan costs, where one byte of a literal costs 1.
 	Weight int
 }
 
@@ -29,9 +29,9 @@ func (e Explanation) Costly() bool { return e.Engine == Automaton || e.Fallback 
 
 // Explain returns an explanation for each pattern.
 func (db *Database) Explain() []Explanation {
-	all := make([]Explanation, len(db.Machines))
-	for i := range db.Machines {
-		all[i] = Explanation{Line: db.lines[i], Engine: Filtered, Weight: db.price(i)}
+	all := make([]Explanation, len(db.NFAs))
+	for i := range db.NFAs {
+		all[i] = Explanation{Line: db.lines[i], Engine: Prefiltered, Weight: db.price(i)}
 	}
 	for _, search := range db.Searches {
 		for _, i := range search.Patterns {
@@ -40,7 +40,7 @@ func (db *Database) Explain() []Explanation {
 			}
 		}
 	}
-	for _, filter := range db.Filters {
+	for _, filter := range db.Prefilters {
 		for _, entry := range filter.Entries {
 			if e := &all[db.Triggers[entry.Factor].Pattern]; e.Stride == 0 || filter.Stride < e.Stride {
 				e.Stride = filter.Stride

@@ -4,34 +4,34 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/baleen-xdp/baleen/internal/regex/bitstream"
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/sift"
-	"github.com/baleen-xdp/baleen/internal/regex/stream"
 )
 
-// stretch is how much of a payload every filter reads before any reads more.
+// stretch is how much of a payload every prefilter reads before any of them reads on.
 // It bounds the work that an early stop wastes, and the time spent in assembly, which cannot be preempted.
 const stretch = 2048
 
 // A Matcher follows a database's plan in user space. It is not safe for concurrent use.
 // It allocates what it needs for a pattern once, when that pattern first needs it.
 type Matcher struct {
-	db            *Database
-	sieves        []sift.Sieve
-	payload       []byte
-	spent, repaid int // on confirming, in bytes read; and how much of that has led to a debt
-	sheet         *stream.Sheet
-	owed          []uint64 // a bit for each pattern
-	owing         bool
-	tracks        []*track // by pattern
+	db              *Database
+	sieves          []sift.Sieve
+	payload         []byte
+	spent, deducted int // on confirming, in bytes read: see budget.go
+	sheet           *bitstream.Sheet
+	pending         []uint64 // a bit for each pattern
+	anyPending      bool
+	tracks          []*track // by pattern
 	listing
 }
 
 // NewMatcher returns a matcher for one goroutine.
 func (db *Database) NewMatcher() *Matcher {
 	db.sieving.Do(func() { db.sieves = db.newSieves(false) })
-	return &Matcher{db: db, sieves: db.sieves, owed: make([]uint64, (len(db.Machines)+63)/64), tracks: make([]*track, len(db.Machines))}
+	return &Matcher{db: db, sieves: db.sieves, pending: make([]uint64, (len(db.NFAs)+63)/64), tracks: make([]*track, len(db.NFAs))}
 }
 
 // Match reports whether any pattern matches.
@@ -39,31 +39,31 @@ func (m *Matcher) Match(payload []byte) bool {
 	if len(payload) < m.db.MinLength {
 		return false
 	}
-	if m.owing {
-		clear(m.owed)
-		m.owing = false
+	if m.anyPending {
+		clear(m.pending)
+		m.anyPending = false
 	}
 	for i := range m.db.Searches {
 		if m.search(&m.db.Searches[i], payload) {
 			return true
 		}
 	}
-	m.payload, m.spent, m.repaid = payload, 0, Grace
+	m.payload, m.spent, m.deducted = payload, 0, InitialDeduction
 	for from := 0; from < len(payload) && len(m.sieves) > 0; from += stretch {
 		for i := range m.sieves {
 			if !m.sieves[i].Sift(payload, from, min(from+stretch, len(payload)), (*deciding)(m)) {
 				m.payload = nil
-				return m.patient(payload) || m.settleAll(payload) // a match, or the end of patience
+				return m.withinBudget(payload) || m.fallBackForAll(payload) // a match, or the work budget is spent
 			}
 		}
 	}
 	m.payload = nil
-	return m.owing && m.settle(payload)
+	return m.anyPending && m.fallBack(payload)
 }
 
 func (m *Matcher) search(s *Search, payload []byte) bool {
 	reach := len(payload)
-	if s.Price > 0 && len(payload)-s.Lead > (Allowance+s.Price)*StepCost(len(payload)) {
+	if s.Price > 0 && len(payload)-s.Lead > (SetupPrice+s.Price)*StepCost(len(payload)) {
 		reach = s.Lead
 	}
 	outcome, _ := forward(s.Table, payload, reach)
@@ -75,24 +75,24 @@ func (m *Matcher) search(s *Search, payload []byte) bool {
 	return outcome == dfa.Matched
 }
 
-// deciding is a matcher that takes hits for a verdict.
+// deciding is the sift.Sink of Match: it confirms each hit, to learn whether any pattern matches.
 type deciding Matcher
 
 func (d *deciding) Hit(factor uint32, at int) bool {
 	m := (*Matcher)(d)
-	if m.spent += ConfirmFee; !m.patient(m.payload) {
+	if m.spent += ConfirmFee; !m.withinBudget(m.payload) {
 		return false
 	}
 	trigger := &m.db.Triggers[factor]
-	if m.owed[trigger.Pattern/64]>>(trigger.Pattern%64)&1 != 0 {
+	if m.pending[trigger.Pattern/64]>>(trigger.Pattern%64)&1 != 0 {
 		return true
 	}
-	if step := StepCost(len(m.payload)); m.spent-m.repaid > (Allowance+trigger.Price)*step {
-		m.repaid += trigger.Price * step
+	if step := StepCost(len(m.payload)); m.spent-m.deducted > (SetupPrice+trigger.Price)*step {
+		m.deducted += trigger.Price * step
 		return !m.conclude(dfa.Undecided, trigger.Pattern)
 	}
 	reach := trigger.Reach
-	if m.owing && len(m.payload) > LongReach {
+	if m.anyPending && len(m.payload) > LongReach {
 		reach = trigger.LateReach
 	}
 	outcome, _, read := m.confirm(trigger, at, reach)
@@ -103,29 +103,30 @@ func (d *deciding) Hit(factor uint32, at int) bool {
 	return true
 }
 
-func (m *Matcher) patient(payload []byte) bool {
-	return m.spent <= m.db.Patience*StepCost(len(payload))
+func (m *Matcher) withinBudget(payload []byte) bool {
+	return m.spent <= m.db.WorkBudget*StepCost(len(payload))
 }
 
-// conclude reports a match, and notes a pattern that is undecided.
+// conclude reports whether an outcome is a match. If it is undecided, the pattern becomes pending.
 func (m *Matcher) conclude(outcome dfa.State, pattern int) bool {
 	if outcome == dfa.Undecided {
-		m.owed[pattern/64] |= 1 << (pattern % 64)
-		m.owing = true
+		m.pending[pattern/64] |= 1 << (pattern % 64)
+		m.anyPending = true
 	}
 	return outcome == dfa.Matched
 }
 
-func (m *Matcher) settle(payload []byte) bool {
-	if len(payload) <= stream.MaxLength {
+// fallBack runs the fallback scan of each pending pattern, until one matches.
+func (m *Matcher) fallBack(payload []byte) bool {
+	if len(payload) <= bitstream.MaxLength {
 		if m.sheet == nil {
-			m.sheet = new(stream.Sheet)
+			m.sheet = new(bitstream.Sheet)
 		}
 		m.sheet.Read(payload)
 	}
-	for i, word := range m.owed {
+	for i, word := range m.pending {
 		for ; word != 0; word &= word - 1 {
-			if pattern := 64*i + bits.TrailingZeros64(word); pattern < len(m.db.Machines) && m.matches(pattern, payload) {
+			if pattern := 64*i + bits.TrailingZeros64(word); pattern < len(m.db.NFAs) && m.matches(pattern, payload) {
 				return true
 			}
 		}
@@ -133,19 +134,19 @@ func (m *Matcher) settle(payload []byte) bool {
 	return false
 }
 
-func (m *Matcher) settleAll(payload []byte) bool {
-	for i := range m.owed {
-		m.owed[i] = math.MaxUint64
+func (m *Matcher) fallBackForAll(payload []byte) bool {
+	for i := range m.pending {
+		m.pending[i] = math.MaxUint64
 	}
-	m.owing = true
-	return m.settle(payload)
+	m.anyPending = true
+	return m.fallBack(payload)
 }
 
 func (m *Matcher) matches(pattern int, payload []byte) bool {
-	if len(payload) < m.db.Machines[pattern].MinLength {
+	if len(payload) < m.db.NFAs[pattern].MinLength {
 		return false
 	}
-	if program := m.db.Programs[pattern]; program != nil && len(payload) <= stream.MaxLength {
+	if program := m.db.Bitstreams[pattern]; program != nil && len(payload) <= bitstream.MaxLength {
 		return m.sheet.Ends(program) != nil
 	}
 	cursor := &m.track(pattern).Cursor

@@ -10,26 +10,26 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/syntax"
 )
 
-// Matches are listed one stretch of the payload at a time. First the filters wake the machine of each pattern that
-// they do not rule out, a little before the hit. Then the machines that are awake run to the end of the stretch,
-// merged by a heap, and each goes to sleep once it is past its last hit and has no match under way.
-// So a long payload costs a pattern only the surroundings of its hits, and memory does not grow with the matches.
+// Matches are listed one stretch of the payload at a time. First the prefilters wake the NFA of each pattern that they
+// do not rule out, a little before the hit. Then the NFAs that are awake run to the end of the stretch, and a heap puts their
+// matches in order. Each goes to sleep once it is past its last hit and has no match under way.
+// So a pattern reads only the surroundings of its hits, and memory does not grow with the number of matches.
 
-// A track is the machine of one pattern.
+// A track is the running NFA of one pattern.
 type track struct {
 	nfa.Cursor
 	Report
 	maxLength int // of a match; 0 if that is more than LongReach
 	alphabet  syntax.ByteSet
 
-	scan    uint64 // the one that the rest belongs to
+	scan    uint64 // the scan to which the fields below belong
 	awake   bool
 	retired bool // it has flag H, and has matched
 	origin  int  // where the present run began
 	busy    int  // the last hit
-	// settled is an offset at which a run over the whole payload would be idle: no run need begin before it.
+	// idleAt is an offset at which a run over the whole payload would have no match under way, so no run need begin before it.
 	// A run that begins there moves it on, which keeps the time linear.
-	settled int
+	idleAt int
 }
 
 const budgetPerByte = 4
@@ -39,16 +39,16 @@ type listing struct {
 	scan     uint64
 	budget   int // for confirming, in bytes read. Past it, automata have a ShortReach
 	awake    []*track
-	pending  byEnd
+	ready    byEnd
 	reported map[uint32]uint64 // for an id with flag H, the last scan that reported it
 }
 
 func (m *Matcher) track(pattern int) *track {
 	t := m.tracks[pattern]
 	if t == nil {
-		machine, report := m.db.Machines[pattern], m.db.Reports[pattern]
-		t = &track{Cursor: machine.NewCursor(report.Backward != nil), Report: report, alphabet: machine.Alphabet()}
-		if length, bounded := machine.MaxLength(); bounded && length <= LongReach {
+		bitNFA, report := m.db.NFAs[pattern], m.db.Reports[pattern]
+		t = &track{Cursor: bitNFA.NewCursor(report.Backward != nil), Report: report, alphabet: bitNFA.Alphabet()}
+		if length, bounded := bitNFA.MaxLength(); bounded && length <= LongReach {
 			t.maxLength = length
 		}
 		if m.tracks[pattern] = t; report.Once && m.reported == nil {
@@ -56,7 +56,7 @@ func (m *Matcher) track(pattern int) *track {
 		}
 	}
 	if t.scan != m.scan {
-		t.scan, t.awake, t.retired, t.settled = m.scan, false, false, 0
+		t.scan, t.awake, t.retired, t.idleAt = m.scan, false, false, 0
 	}
 	return t
 }
@@ -89,14 +89,14 @@ func (m *Matcher) Each(payload []byte, yield func(Event) bool) {
 	m.payload = nil
 }
 
-// waking is a matcher that takes hits for a list.
+// waking is the sift.Sink of Each: it wakes the track of each hit that it cannot rule out.
 type waking Matcher
 
 func (w *waking) Hit(factor uint32, at int) bool {
 	m := (*Matcher)(w)
 	trigger := &m.db.Triggers[factor]
 	if t := m.tracks[trigger.Pattern]; t != nil && t.scan == m.scan {
-		if t.retired || t.awake && (t.origin == t.settled || t.maxLength > 0 && t.origin <= at-t.maxLength) {
+		if t.retired || t.awake && (t.origin == t.idleAt || t.maxLength > 0 && t.origin <= at-t.maxLength) {
 			t.busy = max(t.busy, at)
 			return true
 		}
@@ -132,7 +132,7 @@ func (m *Matcher) earliestStart(t *track, hit int) int {
 
 // wake makes sure that a track runs from start, or earlier, until it is past hit.
 func (m *Matcher) wake(t *track, start, hit int) {
-	start = max(start, t.settled)
+	start = max(start, t.idleAt)
 	if !t.awake {
 		t.awake, t.origin, t.busy = true, math.MaxInt, hit
 		m.awake = append(m.awake, t)
@@ -145,24 +145,24 @@ func (m *Matcher) wake(t *track, start, hit int) {
 
 // list yields the matches that end in [from, to), and reports whether to go on.
 func (m *Matcher) list(from, to int, yield func(Event) bool) bool {
-	m.pending = m.pending[:0]
+	m.ready = m.ready[:0]
 	for _, t := range m.awake {
 		if t.advance(m.payload, from, to) {
-			m.pending = append(m.pending, t)
+			m.ready = append(m.ready, t)
 		}
 	}
-	heap.Init(&m.pending)
-	for last := (Event{End: -1}); len(m.pending) > 0; {
-		t := m.pending[0]
+	heap.Init(&m.ready)
+	for last := (Event{End: -1}); len(m.ready) > 0; {
+		t := m.ready[0]
 		if event := (Event{t.ID, t.Start(), t.At - 1}); m.spend(t) && (event.End != last.End || event.ID != last.ID) {
 			if last = event; !yield(event) {
 				return false
 			}
 		}
 		if t.retired || !t.advance(m.payload, from, to) {
-			heap.Pop(&m.pending)
-		} else if len(m.pending) > 1 {
-			heap.Fix(&m.pending, 0)
+			heap.Pop(&m.ready)
+		} else if len(m.ready) > 1 {
+			heap.Fix(&m.ready, 0)
 		}
 	}
 	m.awake = slices.DeleteFunc(m.awake, func(t *track) bool { return !t.awake })
@@ -188,8 +188,8 @@ func (t *track) advance(payload []byte, from, to int) bool {
 				return true
 			}
 		case nfa.Idle:
-			if t.awake = false; t.origin == t.settled {
-				t.settled = t.At
+			if t.awake = false; t.origin == t.idleAt {
+				t.idleAt = t.At
 			}
 			return false
 		case nfa.Paused:

@@ -18,7 +18,7 @@ type userSpace struct {
 
 func (db *Database) newSieves(portable bool) (sieves []sift.Sieve) {
 	factorOf := func(trigger uint32) prefilter.Factor { return required(db.Triggers[trigger].Forward) }
-	for _, filter := range db.Filters {
+	for _, filter := range db.Prefilters {
 		sieves = append(sieves, sift.New(filter, factorOf, portable))
 	}
 	return sieves

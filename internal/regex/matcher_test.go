@@ -51,7 +51,7 @@ func (e userEngines) expect(payload []byte, want []regex.Event) {
 	}
 }
 
-// expectLinear takes for the oracle the machines alone, which the other tests hold to Hyperscan.
+// expectLinear takes for the oracle the NFAs alone, which the other tests hold to Hyperscan.
 func (e userEngines) expectLinear(payload []byte) int {
 	e.t.Helper()
 	want := regextest.LinearEvents(e.db, payload)

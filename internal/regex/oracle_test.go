@@ -15,11 +15,11 @@ import (
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
-// agree checks the plan, and the linear engine alone, against an oracle's answer.
+// agree checks the plan, and the NFA alone, against an oracle's answer.
 func agree(t *testing.T, db *regex.Database, m *regex.Matcher, lines []string, payload []byte, want bool) {
 	t.Helper()
 	if planned, linear := m.Match(payload), regextest.Linear(db, payload); planned != want || linear != want {
-		t.Errorf("%q on %.300q: the plan says %v, the linear engine %v, the oracle %v", lines[:min(len(lines), 6)], payload, planned, linear, want)
+		t.Errorf("%q on %.300q: the plan says %v, the NFAs %v, the oracle %v", lines[:min(len(lines), 6)], payload, planned, linear, want)
 	}
 }
 
@@ -78,7 +78,7 @@ func refusedByName(err error) bool {
 	return isFault && strings.Contains(fault.Message, "not supported") && fault.Hint != ""
 }
 
-// sameEvents checks the linear engine's matches, and the plan's verdict, against Hyperscan.
+// sameEvents checks the NFA's matches, and the plan's verdict, against Hyperscan.
 func sameEvents(t *testing.T, peer *regextest.Hyperscan, db *regex.Database, lines []string, payload []byte) {
 	t.Helper()
 	got, want := regextest.LinearEvents(db, payload), peer.Events(payload)
@@ -127,7 +127,7 @@ func TestUTF8AgreesWithHyperscan(t *testing.T) {
 	}
 }
 
-func TestBackwardMachineFindsTheLeftmostStart(t *testing.T) {
+func TestBackwardNFAFindsTheLeftmostStart(t *testing.T) {
 	db := regextest.Compile(t, `/\bfo+.*bar/L`)
 	payload := []byte("xfoo foo foo bar")
 	want := regextest.LinearEvents(db, payload)

@@ -5,10 +5,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/baleen-xdp/baleen/internal/regex/bitstream"
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
-	"github.com/baleen-xdp/baleen/internal/regex/stream"
 	"github.com/baleen-xdp/baleen/internal/regex/syntax"
 )
 
@@ -27,7 +27,7 @@ type planner struct {
 	ctx      context.Context
 	db       *Database
 	patterns []prefilter.Pattern
-	bounded  []bool // by pattern: it has conditions that only its machine knows
+	bounded  []bool // by pattern: it has conditions that only its NFA tests
 }
 
 // add returns the size of the pattern's graph.
@@ -41,52 +41,52 @@ func (p *planner) add(pattern Pattern) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	machine, err := nfa.NewMachine(exact)
+	bitNFA, err := nfa.NewBitParallel(exact)
 	if err != nil {
 		return 0, err
 	}
-	machine.MinEnd, machine.MaxEnd = pattern.minOffset, pattern.maxOffset
-	machine.MinLength = max(machine.MinLength, min(machine.MinEnd, math.MaxInt32))
+	bitNFA.MinEnd, bitNFA.MaxEnd = pattern.minOffset, pattern.maxOffset
+	bitNFA.MinLength = max(bitNFA.MinLength, min(bitNFA.MinEnd, math.MaxInt32))
 	report := Report{ID: pattern.ID, Once: pattern.once}
 	if !pattern.HasID {
 		report.ID = uint32(len(p.patterns) + 1)
 	}
 	if pattern.leftmost {
-		if report.Backward, err = nfa.NewBackwardMachine(graph); err != nil {
+		if report.Backward, err = nfa.NewBackwardBitParallel(graph); err != nil {
 			return 0, err
 		}
 	}
 	p.db.Reports, p.db.lines = append(p.db.Reports, report), append(p.db.lines, pattern.Line)
-	p.bounded = append(p.bounded, exact != graph || graph.WholeCharacters || machine.Bounded())
+	p.bounded = append(p.bounded, exact != graph || graph.WholeCharacters || bitNFA.Bounded())
 	p.patterns = append(p.patterns, prefilter.Pattern{Graph: graph, Outline: outline})
-	var program stream.Program
+	var program bitstream.Program
 	if exact == graph && !graph.WholeCharacters {
-		if program = stream.Compile(pattern.tree, machine.MinEnd, machine.MaxEnd); len(program) > machinePrice(machine) {
+		if program = bitstream.Compile(pattern.tree, bitNFA.MinEnd, bitNFA.MaxEnd); len(program) > nfaPrice(bitNFA) {
 			program = nil
 		}
 	}
-	p.db.Machines, p.db.Programs = append(p.db.Machines, machine), append(p.db.Programs, program)
-	p.db.MinLength = min(p.db.MinLength, machine.MinLength)
+	p.db.NFAs, p.db.Bitstreams = append(p.db.NFAs, bitNFA), append(p.db.Bitstreams, program)
+	p.db.MinLength = min(p.db.MinLength, bitNFA.MinLength)
 	return max(graph.Size(), exact.Size()), nil
 }
 
-// plan gives each pattern to a search or to a filter.
+// plan gives each pattern to a search or to a prefilter.
 func (p *planner) plan() {
-	p.db.Patience = p.db.patience()
+	p.db.WorkBudget = p.db.workBudget()
 	var all []int
 	for i := range p.patterns {
 		all = append(all, i)
 	}
 	anchored, rest := p.partition(all, (*nfa.Graph).Anchored)
-	// A few anchored patterns are done within bytes. Many need so many searches that a filter is quicker.
+	// A few anchored patterns are done within bytes. Many need so many searches that a prefilter is quicker.
 	const fewSearches = 4
 	if searches := p.searches(anchored); len(searches) <= fewSearches {
 		p.db.Searches = searches
 	} else {
 		rest = all
 	}
-	filterable, unfiltered := p.partition(rest, (*nfa.Graph).Reversible)
-	anchored, floating := p.partition(append(unfiltered, p.filter(filterable)...), (*nfa.Graph).Anchored)
+	prefilterable, unfiltered := p.partition(rest, (*nfa.Graph).Reversible)
+	anchored, floating := p.partition(append(unfiltered, p.addPrefilters(prefilterable)...), (*nfa.Graph).Anchored)
 	p.db.Searches = slices.Concat(p.db.Searches, p.searches(anchored), p.searches(floating))
 }
 
@@ -103,7 +103,7 @@ func (p *planner) partition(patterns []int, test func(*nfa.Graph) bool) (yes, no
 
 func share(automata int) int { return min(max(sharedCells/max(automata, 1), fewestCells), mostCells) }
 
-// searches leaves a pattern alone if its automaton is too large, and joins the rest.
+// searches builds a search for each pattern, and joins those whose DFAs are complete.
 func (p *planner) searches(patterns []int) []Search {
 	cells := share(len(patterns))
 	var whole, partial []Search
@@ -113,7 +113,7 @@ func (p *planner) searches(patterns []int) []Search {
 		}
 		search := p.search([]int{i}, cells)
 		if p.bounded[i] {
-			search.Table.Doubt()
+			search.Table.MakeMatchesUndecided()
 		}
 		if search.Table.Complete && !p.bounded[i] {
 			whole = append(whole, search)
@@ -135,7 +135,7 @@ func (p *planner) search(patterns []int, cells int) Search {
 	return search
 }
 
-// join makes of searches for one pattern each as few as halving the list finds.
+// join unites searches of one pattern each. If their union is too large, it tries each half of the list.
 func (p *planner) join(singles []Search, cellsEach int) []Search {
 	if len(singles) < 2 || p.ctx.Err() != nil {
 		return singles
@@ -158,14 +158,14 @@ func (p *planner) join(singles []Search, cellsEach int) []Search {
 	return slices.Concat(p.join(singles[:half], cellsEach), p.join(singles[half:], cellsEach))
 }
 
-// filter builds the filters and their triggers, and returns the patterns that they do not cover.
-func (p *planner) filter(patterns []int) (left []int) {
+// addPrefilters builds the prefilters and their triggers, and returns the patterns that they do not cover.
+func (p *planner) addPrefilters(patterns []int) (left []int) {
 	candidates := make([]prefilter.Pattern, len(patterns))
 	for n, i := range patterns {
 		candidates[n] = p.patterns[i]
 	}
 	var sites []prefilter.Site
-	p.db.Filters, sites = prefilter.Choose(candidates)
+	p.db.Prefilters, sites = prefilter.Choose(candidates)
 	cells, spare := share(2*len(sites)), spareCells
 	for n, i := range patterns {
 		if p.ctx.Err() != nil {
@@ -178,8 +178,8 @@ func (p *planner) filter(patterns []int) (left []int) {
 		confirmer := newConfirmer(p.patterns[i].Graph, cells, &spare)
 		for ; len(sites) > 0 && sites[0].Pattern == n; sites = sites[1:] {
 			trigger := confirmer.trigger(sites[0].Position)
-			if trigger.Pattern, trigger.Price = i, min(triggerMarkup*p.db.price(i), MostPatience); p.bounded[i] {
-				trigger.Forward.Doubt()
+			if trigger.Pattern, trigger.Price = i, min(triggerMarkup*p.db.price(i), MaxWorkBudget); p.bounded[i] {
+				trigger.Forward.MakeMatchesUndecided()
 			}
 			p.db.Triggers = append(p.db.Triggers, trigger)
 		}

@@ -18,7 +18,7 @@ func engines(db *regex.Database) string {
 	for _, search := range db.Searches {
 		names = append(names, map[bool]string{true: "anchored", false: "floating"}[search.Anchored])
 	}
-	for _, filter := range db.Filters {
+	for _, filter := range db.Prefilters {
 		names = append(names, fmt.Sprint("stride ", filter.Stride))
 	}
 	return strings.Join(names, ", ")
@@ -47,7 +47,7 @@ func TestChoiceOfEngines(t *testing.T) {
 	}
 }
 
-// An automaton that is undecided within a few bytes costs ordinary traffic a pass for its pattern.
+// An automaton that is undecided within a few bytes costs ordinary traffic a fallback scan for its pattern.
 func TestConfirmingAutomataAreComplete(t *testing.T) {
 	for _, line := range []string{
 		`/Mobile.{0,200}Safari.{0,40}(Version|Build)/`,
@@ -62,7 +62,7 @@ func TestConfirmingAutomataAreComplete(t *testing.T) {
 	}
 }
 
-// Once a pattern is owed, automata stop early at a gap. Stopping before it would owe every pattern that hits.
+// Once a pattern is pending, DFAs stop early at a gap. If they stopped before it, every pattern that hits would become pending.
 func TestLateReachCoversWhatPrecedesAGap(t *testing.T) {
 	trigger := regextest.Compile(t, `/ab.*cd.{0,30}the longest literal/s`).Triggers[0]
 	if late := trigger.LateReach; late.Backward < 32 || late.Backward > 64 || late.Forward != trigger.Reach.Forward {
@@ -132,7 +132,7 @@ func TestCompileNamesItsLimits(t *testing.T) {
 }
 
 func TestSpentBudgetChangesNoVerdict(t *testing.T) {
-	// Alone, the pattern soon runs out of patience. In a long list it only runs out of budget.
+	// Alone, the pattern soon spends the whole work budget. In a long list it only reaches the price of its own trigger.
 	for _, others := range []int{0, 200} {
 		spendBudget(t, regextest.Compile(t, append(words(t, others, "/%s/"), `/foo.*bar.{0,30}baz/s`)...).NewMatcher())
 	}

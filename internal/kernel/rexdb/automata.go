@@ -9,8 +9,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 )
 
-// namingWork bounds, in words of machine times bytes read, the search for the patterns behind one automaton's
-// matches. A match that is left unnamed is still right, and takes the kernel longer.
+// namingWork bounds the time spent on finding which pattern each match of a DFA belongs to. Its unit is a word of an NFA
+// advanced over one byte. A match that is left unnamed is still right, and takes the kernel longer.
 const namingWork = 1 << 22
 
 func (e *encoder) search(search regex.Search) searchRecord {
@@ -44,7 +44,7 @@ func (e *encoder) trigger(t regex.Trigger) triggerRecord {
 
 // plain reports whether a pattern's matches end with the byte at which an automaton says so, and are whole events.
 func (e *encoder) plain(pattern int) bool {
-	m := e.db.Machines[pattern]
+	m := e.db.NFAs[pattern]
 	endsOnAssertion := slices.ContainsFunc(m.Jumps, func(j nfa.Jump) bool {
 		return j.When != nfa.Anywhere && nfa.Position(j.ToWord) == m.Accept/64 && j.To>>(m.Accept%64)&1 != 0
 	})
@@ -88,9 +88,9 @@ func (e *encoder) automaton(t *dfa.Table, patterns []int) offset {
 }
 
 // A namer finds which of a search's patterns has matched in a cell. All texts that lead to a cell end the same
-// matches there, so it asks the machines about one.
+// matches there, so it asks the NFAs about one.
 type namer struct {
-	machines []*nfa.Machine
+	nfas     []*nfa.BitParallel
 	scratch  []uint64
 	width    int
 	samples  []byte // a byte of each column
@@ -106,7 +106,7 @@ func newNamer(db *regex.Database, t *dfa.Table, width int, patterns []int) *name
 		samples: make([]byte, width), entries: make([]int, len(rows)/width),
 	}
 	for _, pattern := range patterns {
-		n.machines = append(n.machines, db.Machines[pattern])
+		n.nfas = append(n.nfas, db.NFAs[pattern])
 	}
 	for b, class := range t.ClassOf {
 		n.samples[1+int(class)] = byte(b)
@@ -129,9 +129,9 @@ func (n *namer) name(cell int) (pattern int, known bool) {
 		n.workLeft--
 	}
 	slices.Reverse(text)
-	for i := 0; i < len(n.machines) && n.workLeft > 0; i++ {
-		pattern = (n.last + i) % len(n.machines)
-		m := n.machines[pattern]
+	for i := 0; i < len(n.nfas) && n.workLeft > 0; i++ {
+		pattern = (n.last + i) % len(n.nfas)
+		m := n.nfas[pattern]
 		n.workLeft -= len(text) * (m.Words + len(m.Jumps))
 		m.Ends(text, n.scratch, func(end int) bool {
 			known = end == len(text)-1

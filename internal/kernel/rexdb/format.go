@@ -1,6 +1,7 @@
 package rexdb
 
-// The constants and records of format 1, as c/format.h describes them.
+// The constants and records of format 1, as c/format.h describes them. The header is frozen, and has older names:
+// a filter is a prefilter, a machine is an NFA, a program is a bitstream program, and patience is the work budget.
 
 const (
 	format     = 1
@@ -12,16 +13,16 @@ const (
 	slotMultiplier = 0x9e3779b1
 	pairs          = 1 << 30
 
-	maxPatterns = 32768
-	maxFilters  = 4
-	maxBucket   = 256
-	maxWords    = 1024
-	maxJumps    = 16384
-	maxOps      = 1025
-	narrowJumps = 4
-	markShift   = 46
-	maxRowsSize = 1 << 16
-	maxNote     = 256
+	maxPatterns   = 32768
+	maxPrefilters = 4
+	maxBucket     = 256
+	maxWords      = 1024
+	maxJumps      = 16384
+	maxOps        = 1025
+	narrowJumps   = 4
+	markShift     = 46
+	maxRowsSize   = 1 << 16
+	maxNote       = 256
 )
 
 var strides = [...]int{1, 2, 3, 4, 5, 6, 8, 12, 16}
@@ -42,7 +43,7 @@ const (
 	chunkSize = labelSize + chunkStep + chunkSlack
 )
 
-type filterRecord struct {
+type prefilterRecord struct {
 	MarkMultiplier                uint64
 	MarkMask                      uint32
 	Marks                         offset
@@ -52,15 +53,15 @@ type filterRecord struct {
 }
 
 type databaseRecord struct {
-	MinLength, Patience uint32
-	Head                offset
-	PatternCount        uint32
-	Patterns            offset
-	SearchCount         uint32
-	Searches            offset
-	FilterCount         uint32
-	Filters             [maxFilters]filterRecord
-	Kinds               [256]uint8
+	MinLength, WorkBudget uint32
+	Head                  offset
+	PatternCount          uint32
+	Patterns              offset
+	SearchCount           uint32
+	Searches              offset
+	PrefilterCount        uint32
+	Prefilters            [maxPrefilters]prefilterRecord
+	Kinds                 [256]uint8
 }
 
 type entryRecord struct {
@@ -108,18 +109,18 @@ const (
 )
 
 type patternRecord struct {
-	ID, Flags                  uint32
-	MinEnd, MaxEnd, MinLength  uint32
-	Forward, Backward, Program offset
+	ID, Flags                    uint32
+	MinEnd, MaxEnd, MinLength    uint32
+	Forward, Backward, Bitstream offset
 }
 
-// The kinds that follow those of package stream, whose rows and kinds are the format's.
+// The kinds that follow those of package bitstream, whose rows and kinds are the format's.
 const (
 	opFound = 5 + iota
 	opFailed
 )
 
-type machineRecord struct {
+type nfaRecord struct {
 	Words, Accept, JumpCount uint32
 	Jumps, Reads             offset
 	Narrow                   uint32

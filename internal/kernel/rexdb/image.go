@@ -9,9 +9,9 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/bitstream"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
-	"github.com/baleen-xdp/baleen/internal/regex/stream"
 )
 
 // maxImage keeps a database, which lies in the kernel's memory, to a size that a server can spare.
@@ -33,20 +33,20 @@ type encoder struct {
 
 func encode(db *regex.Database) ([]byte, error) {
 	e := newEncoder(db)
-	e.limit(len(db.Machines), maxPatterns, "patterns")
-	if e.limit(len(db.Filters), maxFilters, "filters"); e.err != nil {
+	e.limit(len(db.NFAs), maxPatterns, "patterns")
+	if e.limit(len(db.Prefilters), maxPrefilters, "filters"); e.err != nil {
 		return nil, e.err
 	}
 	record := databaseRecord{
-		MinLength: clamp(db.MinLength), Patience: clamp(db.Patience),
-		PatternCount: uint32(len(db.Machines)), SearchCount: uint32(len(db.Searches)), FilterCount: uint32(len(db.Filters)),
+		MinLength: clamp(db.MinLength), WorkBudget: clamp(db.WorkBudget),
+		PatternCount: uint32(len(db.NFAs)), SearchCount: uint32(len(db.Searches)), PrefilterCount: uint32(len(db.Prefilters)),
 	}
 	for b := range record.Kinds {
 		record.Kinds[b] = uint8(slices.Index(kinds[:], nfa.KindOf(byte(b))))
 	}
 	e.add(record)
-	for i, filter := range db.Filters {
-		record.Filters[i] = e.filter(filter)
+	for i, filter := range db.Prefilters {
+		record.Prefilters[i] = e.prefilter(filter)
 	}
 	searches := make([]searchRecord, len(db.Searches))
 	record.Searches = e.add(searches)
@@ -59,8 +59,8 @@ func encode(db *regex.Database) ([]byte, error) {
 	}
 	triggers := make([]triggerRecord, len(db.Triggers))
 	firstTrigger := e.add(triggers)
-	for i, filter := range db.Filters {
-		record.Filters[i].Buckets = e.buckets(filter, firstTrigger)
+	for i, filter := range db.Prefilters {
+		record.Prefilters[i].Buckets = e.buckets(filter, firstTrigger)
 	}
 	for i, trigger := range db.Triggers {
 		triggers[i] = e.trigger(trigger)
@@ -124,10 +124,10 @@ func (e *encoder) put(at offset, record any) {
 	}
 }
 
-// filter adds the marks, and leaves the buckets for later.
-func (e *encoder) filter(f *prefilter.Filter) filterRecord {
+// prefilter adds the marks, and leaves the buckets for later.
+func (e *encoder) prefilter(f *prefilter.Filter) prefilterRecord {
 	stride := strides[sort.SearchInts(strides[:], f.Stride+1)-1] // a shorter one than the plan's misses nothing
-	record := filterRecord{
+	record := prefilterRecord{
 		GramMask: f.Mask(), Span: uint32(f.Span()), Stride: uint32(stride),
 		BucketMultiplier: prefilter.HashMultiplier, BucketShift: uint32(f.BucketShift),
 	}
@@ -166,36 +166,36 @@ func (e *encoder) patterns() offset {
 	records := make([]patternRecord, len(e.order))
 	at := e.add(records)
 	for i, pattern := range e.order {
-		m, report := e.db.Machines[pattern], e.db.Reports[pattern]
+		m, report := e.db.NFAs[pattern], e.db.Reports[pattern]
 		records[i] = patternRecord{
 			ID: report.ID, Flags: e.flags[report.ID],
-			MinEnd: clamp(m.MinEnd), MaxEnd: clamp(m.MaxEnd), MinLength: clamp(m.MinLength), Forward: e.machine(m),
+			MinEnd: clamp(m.MinEnd), MaxEnd: clamp(m.MaxEnd), MinLength: clamp(m.MinLength), Forward: e.bitNFA(m),
 		}
-		if program := e.db.Programs[pattern]; program != nil {
-			records[i].Program = e.program(program)
+		if program := e.db.Bitstreams[pattern]; program != nil {
+			records[i].Bitstream = e.bitstream(program)
 		}
 		if report.Backward != nil {
-			records[i].Backward = e.machine(report.Backward)
+			records[i].Backward = e.bitNFA(report.Backward)
 		}
 	}
 	e.put(at, records)
 	return at
 }
 
-func (e *encoder) program(p stream.Program) offset {
+func (e *encoder) bitstream(p bitstream.Program) offset {
 	e.limit(len(p)+1, maxOps, "steps in a pattern")
 	var ops []byte
-	for _, op := range append(slices.Clip(p), stream.Op{Kind: opFound}, stream.Op{Kind: opFailed}) {
+	for _, op := range append(slices.Clip(p), bitstream.Op{Kind: opFound}, bitstream.Op{Kind: opFailed}) {
 		ops = append(ops, byte(op.Kind), byte(op.To), byte(op.A), byte(op.B), byte(op.C), 0)
 		ops = binary.LittleEndian.AppendUint16(ops, op.Skip)
 	}
 	return e.add(ops)
 }
 
-func (e *encoder) machine(m *nfa.Machine) offset {
+func (e *encoder) bitNFA(m *nfa.BitParallel) offset {
 	e.limit(64*m.Words, 64*maxWords, "positions in a pattern")
 	e.limit(len(m.Jumps), maxJumps, "branches in a pattern")
-	record := machineRecord{Words: uint32(m.Words), Accept: uint32(m.Accept), JumpCount: uint32(len(m.Jumps)), Classes: m.ClassOf}
+	record := nfaRecord{Words: uint32(m.Words), Accept: uint32(m.Accept), JumpCount: uint32(len(m.Jumps)), Classes: m.ClassOf}
 	edges, jumps := make([]edgesRecord, m.Words), make([]jumpRecord, max(len(m.Jumps), narrowJumps))
 	for i := range edges {
 		edges[i] = edgesRecord{m.Shifts[i], m.Loops[i]}

@@ -44,7 +44,7 @@ func TestKernel(t *testing.T) {
 	}
 }
 
-// agreeOnSamples compares the header with the linear engine in user space, and returns how many texts matched.
+// agreeOnSamples compares the header with the NFA in user space, and returns how many texts matched.
 func (c *caller) agreeOnSamples(rng *rand.Rand, db *regex.Database, lines []string, count int) (matches int) {
 	c.t.Helper()
 	for _, text := range append(regextest.Payloads(rng, lines, count), regextest.Sample(rng, lines[0])) {
@@ -128,7 +128,7 @@ func alignments(c *caller, _ *rand.Rand) {
 	}
 }
 
-// floods spend the budget for confirming, and then the patience.
+// floods spend the price of each trigger, and then the whole work budget.
 func floods(c *caller, _ *rand.Rand) {
 	flood := strings.Repeat("barbaz", 200)
 	for _, others := range []int{0, 70} {
@@ -146,7 +146,7 @@ func programs(c *caller, rng *rand.Rand) {
 	}
 	for range rounds {
 		lines := []string{regextest.LineWithOptions(rng), regextest.LineWithOptions(rng), `/\bx[^y]{9,}[\w-].{0,70}$/`}
-		db := regextest.Owing(c.t, lines...)
+		db := regextest.AllPending(c.t, lines...)
 		_, err := c.Load(1, db, "")
 		ok(c.t, err)
 		for _, text := range slices.Concat(regextest.Payloads(rng, lines, 8), regextest.AtEdges(rng, lines[0])) {

@@ -34,7 +34,7 @@ func (s Store) Load(id uint32, db *regex.Database, note string) (info Info, err 
 	if err != nil {
 		return Info{}, err
 	}
-	l := label{Format: format, ID: id, Patterns: uint64(len(db.Machines)), Size: uint64(len(image))}
+	l := label{Format: format, ID: id, Patterns: uint64(len(db.NFAs)), Size: uint64(len(image))}
 	copy(l.Note[:], note)
 	err = s.withMap(pindir.Creating, func(databases *ebpf.Map) error {
 		slot, old, err := find(databases, id)

@@ -19,7 +19,7 @@ type State uint16
 const (
 	Dead      State = iota // nothing can match
 	Matched                // something has
-	Undecided              // the table ends here: ask the linear engine
+	Undecided              // the table ends here: a fallback scan must decide
 	Initial
 )
 
@@ -66,8 +66,8 @@ func (t *Table) Decides(reach int) bool {
 	return len(states) == 0
 }
 
-// Doubt turns each Matched into Undecided, for a pattern that has conditions which the automaton does not know.
-func (t *Table) Doubt() {
+// MakeMatchesUndecided turns each Matched into Undecided. It is for a pattern with conditions that a DFA cannot test.
+func (t *Table) MakeMatchesUndecided() {
 	for i, state := range t.Rows {
 		if state == Matched {
 			t.Rows[i], t.Complete = Undecided, false

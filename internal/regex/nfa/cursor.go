@@ -6,11 +6,11 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/syntax"
 )
 
-// A Cursor is a run of a Machine that can start anywhere, and pause.
+// A Cursor is a run of a BitParallel that can start anywhere, and pause.
 type Cursor struct {
 	At int // the next offset to read. The payload's end is read too
 
-	machine                   *Machine
+	bitNFA                    *BitParallel
 	active, entered, previous []uint64
 	starts, nextStarts        []int // nil unless starts are wanted
 }
@@ -26,9 +26,9 @@ const (
 )
 
 // NewCursor allocates all that a run needs.
-func (m *Machine) NewCursor(withStarts bool) Cursor {
+func (m *BitParallel) NewCursor(withStarts bool) Cursor {
 	vectors := make([]uint64, 3*m.Words)
-	c := Cursor{machine: m, active: vectors[:m.Words], entered: vectors[m.Words : 2*m.Words], previous: vectors[2*m.Words:]}
+	c := Cursor{bitNFA: m, active: vectors[:m.Words], entered: vectors[m.Words : 2*m.Words], previous: vectors[2*m.Words:]}
 	if withStarts {
 		c.starts, c.nextStarts = make([]int, m.Accept+1), make([]int, m.Accept+1)
 	}
@@ -46,13 +46,13 @@ func (c *Cursor) Start() int {
 	if c.starts == nil {
 		return 0
 	}
-	return c.starts[c.machine.Accept]
+	return c.starts[c.bitNFA.Accept]
 }
 
 // Run reads on, up to limit, which may be one past the payload's end. It looks for new matches at least until it has read
 // the offset busy, unless none can begin.
 func (c *Cursor) Run(payload []byte, busy, limit int) Stop {
-	m := c.machine
+	m := c.bitNFA
 	over := min(len(payload), m.MaxEnd) + 1
 	limit = min(limit, over)
 	for c.At < limit {
@@ -81,12 +81,12 @@ func (c *Cursor) kindBefore(payload []byte, at int) Kind {
 	if at == 0 {
 		return Outside
 	}
-	kind, _ := c.machine.read(payload, at-1)
+	kind, _ := c.bitNFA.read(payload, at-1)
 	return kind
 }
 
 func (c *Cursor) step(payload []byte) {
-	m := c.machine
+	m := c.bitNFA
 	kind, class := m.read(payload, c.At)
 	context := Between(c.kindBefore(payload, c.At), kind)
 	if c.starts == nil {
@@ -101,9 +101,9 @@ func (c *Cursor) step(payload []byte) {
 	c.At++
 }
 
-// sprint runs a machine of one word in a register, until Run has something to look at. It leaves out the last byte.
+// sprint runs an NFA of one word in a register, until Run has something to look at. It leaves out the last byte.
 func (c *Cursor) sprint(payload []byte, busy, limit int) {
-	m := c.machine
+	m := c.bitNFA
 	var jumping uint64
 	for i := range m.Jumps {
 		jumping |= m.Jumps[i].From
@@ -131,7 +131,7 @@ func (c *Cursor) sprint(payload []byte, busy, limit int) {
 }
 
 // MaxLength bounds the length of a match, if no edge leads back.
-func (m *Machine) MaxLength() (length int, bounded bool) {
+func (m *BitParallel) MaxLength() (length int, bounded bool) {
 	for i, loops := range m.Loops {
 		if i == 0 {
 			loops &^= 1 << Start
@@ -146,7 +146,7 @@ func (m *Machine) MaxLength() (length int, bounded bool) {
 }
 
 // Alphabet returns the bytes that a match may hold.
-func (m *Machine) Alphabet() (alphabet syntax.ByteSet) {
+func (m *BitParallel) Alphabet() (alphabet syntax.ByteSet) {
 	others := make([]uint64, m.Words)
 	set(others, Start)
 	set(others, m.Accept)

@@ -26,7 +26,7 @@ type Graph struct {
 	Bytes []syntax.ByteSet // what each position reads
 	Next  [][]Edge
 	Runs  []Run // the long ones, if the graph is from Build
-	// WholeCharacters forbids a match to end before a continuation byte of UTF-8. Only a Machine heeds it.
+	// WholeCharacters forbids a match to end before a continuation byte of UTF-8. Only a BitParallel heeds it.
 	WholeCharacters bool
 }
 

@@ -47,7 +47,7 @@ func (g *Graph) AtLeast(length int) (*Graph, error) {
 			return nil, tooLarge(MaxPositions, "positions")
 		}
 	}
-	// In this order a loop becomes a row of positions, which a machine shifts along.
+	// In this order a loop becomes a row of positions, which an NFA shifts along.
 	order := slices.SortedFunc(maps.Keys(numbers), func(a, b counted) int {
 		return cmp.Or(cmp.Compare(a.Position, b.Position), cmp.Compare(b.needs, a.needs))
 	})

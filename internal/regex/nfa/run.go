@@ -6,7 +6,7 @@ import (
 )
 
 // Match reports whether the regex matches anywhere in payload. It needs 2*Words of scratch.
-func (m *Machine) Match(payload []byte, scratch []uint64) (found bool) {
+func (m *BitParallel) Match(payload []byte, scratch []uint64) (found bool) {
 	m.Ends(payload, scratch, func(int) bool {
 		found = true
 		return false
@@ -15,7 +15,7 @@ func (m *Machine) Match(payload []byte, scratch []uint64) (found bool) {
 }
 
 // Ends yields in order each offset at which a match ends, until yield returns false. It needs 2*Words of scratch.
-func (m *Machine) Ends(payload []byte, scratch []uint64, yield func(end int) bool) {
+func (m *BitParallel) Ends(payload []byte, scratch []uint64, yield func(end int) bool) {
 	if len(payload) < m.MinLength {
 		return
 	}
@@ -38,7 +38,7 @@ func (m *Machine) Ends(payload []byte, scratch []uint64, yield func(end int) boo
 func has(vector []uint64, p Position) bool { return vector[p/64]>>(p%64)&1 != 0 }
 
 // read describes the byte at an offset, which may be the payload's end.
-func (m *Machine) read(payload []byte, at int) (kind Kind, class uint8) {
+func (m *BitParallel) read(payload []byte, at int) (kind Kind, class uint8) {
 	switch {
 	case at == len(payload):
 		return Outside, 0
@@ -49,7 +49,7 @@ func (m *Machine) read(payload []byte, at int) (kind Kind, class uint8) {
 }
 
 // step reads one byte, and reports whether any position is still active.
-func (m *Machine) step(active, entered []uint64, context Context, class uint8) bool {
+func (m *BitParallel) step(active, entered []uint64, context Context, class uint8) bool {
 	for i := range m.Jumps {
 		if jump := &m.Jumps[i]; active[jump.FromWord]&jump.From != 0 && jump.When&context != 0 {
 			entered[jump.ToWord] |= jump.To
@@ -68,7 +68,7 @@ func (m *Machine) step(active, entered []uint64, context Context, class uint8) b
 // Spans is Ends with the leftmost start of each match. It needs 2*64*Words of scratch.
 //
 // Each active position carries the earliest start of any path that reaches it, so the time stays linear.
-func (m *Machine) Spans(payload []byte, scratch []int, yield func(start, end int) bool) {
+func (m *BitParallel) Spans(payload []byte, scratch []int, yield func(start, end int) bool) {
 	if len(payload) < m.MinLength {
 		return
 	}
@@ -93,7 +93,7 @@ func (m *Machine) Spans(payload []byte, scratch []int, yield func(start, end int
 }
 
 // carryStarts gives each position of active the least start among those of previous that lead to it.
-func (m *Machine) carryStarts(previous, active []uint64, context Context, starts, next []int) {
+func (m *BitParallel) carryStarts(previous, active []uint64, context Context, starts, next []int) {
 	for i, word := range active {
 		for ; word != 0; word &= word - 1 {
 			p := Position(64*i + bits.TrailingZeros64(word))

@@ -7,7 +7,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 )
 
-// The limits on one database. A pattern that would pass one is left unfiltered.
+// The limits on one database. A pattern that would pass one is given to no prefilter.
 const (
 	MaxFilters  = 3
 	MaxBucket   = 256
@@ -27,8 +27,8 @@ type Site struct {
 	Position nfa.Position
 }
 
-// Choose builds filters such that every match of a pattern passes through one of its sites, and is hit there.
-// Entry.Factor is an index into sites. A pattern that no filter would speed up has no site.
+// Choose builds prefilters such that every match of a pattern passes through one of its sites, and is hit there.
+// Entry.Factor is an index into sites. A pattern that no prefilter would speed up has no site.
 func Choose(patterns []Pattern) (filters []*Filter, sites []Site) {
 	m := newModel(patterns)
 	best := make([]prices, len(patterns))
@@ -112,7 +112,7 @@ func chooseShapes(patterns []prices) (best []int) {
 // An index takes the factors of a pattern all together or not at all.
 type index struct {
 	filters  []*Filter
-	kept     []int          // entries of each filter before the pattern in hand
+	kept     []int          // entries of each prefilter before the pattern in hand
 	crowding map[uint32]int // entries in each bucket of the largest table of buckets
 }
 

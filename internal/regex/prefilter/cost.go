@@ -16,7 +16,7 @@ const (
 	confirmCost     = 40
 
 	// These are for each byte of payload.
-	filterCost     = 0.03 // setting up one more filter, spread over a short payload
+	filterCost     = 0.03 // setting up one more prefilter, spread over a short payload
 	unfilteredCost = 1.7
 	weakGuardCost  = 0.3
 )

@@ -14,7 +14,7 @@ import (
 // A Factor is what a match holds from some position on: a byte of each set, in order.
 type Factor []syntax.ByteSet
 
-// A Shape says how a filter reads: Gram bytes in every Stride.
+// A Shape says how a prefilter reads: Gram bytes in every Stride.
 type Shape struct{ Gram, Stride int }
 
 // MaxStride is the longest that a shape has.
@@ -47,7 +47,7 @@ const (
 	maxMarkBits = 18
 )
 
-// MaxMarks is the most that a filter has.
+// MaxMarks is the most that a prefilter has.
 const MaxMarks = 1 << maxMarkBits
 
 // CheckSize is the number of bytes that an Entry tests before any automaton runs.

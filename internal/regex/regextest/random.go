@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/baleen-xdp/baleen/internal/regex"
-	"github.com/baleen-xdp/baleen/internal/regex/stream"
+	"github.com/baleen-xdp/baleen/internal/regex/bitstream"
 	"github.com/baleen-xdp/baleen/internal/regex/syntax"
 )
 
@@ -27,31 +27,31 @@ func Compile(t testing.TB, lines ...string) *regex.Database {
 	return db
 }
 
-// Owing returns a database that leaves every pattern undecided, on any payload.
-func Owing(t testing.TB, lines ...string) *regex.Database {
+// AllPending returns a database that leaves every pattern undecided, on any payload.
+func AllPending(t testing.TB, lines ...string) *regex.Database {
 	t.Helper()
 	db, undecided := Compile(t, lines...), Compile(t, `/x*/V{max_offset=1}`).Searches[0].Table
-	db.Filters, db.Searches = nil, nil
+	db.Prefilters, db.Searches = nil, nil
 	for i := range lines {
 		db.Searches = append(db.Searches, regex.Search{Table: undecided, Patterns: []int{i}, Lead: regex.LongReach})
 	}
 	return db
 }
 
-// Linear reports whether any pattern matches, by the linear engine alone.
+// Linear reports whether any pattern matches, by the NFA alone.
 func Linear(db *regex.Database, payload []byte) bool {
-	for _, machine := range db.Machines {
-		if machine.Match(payload, make([]uint64, 2*machine.Words)) {
+	for _, bitNFA := range db.NFAs {
+		if bitNFA.Match(payload, make([]uint64, 2*bitNFA.Words)) {
 			return true
 		}
 	}
 	return false
 }
 
-// LinearEvents lists every match, by the linear engine alone.
+// LinearEvents lists every match, by the NFA alone.
 func LinearEvents(db *regex.Database, payload []byte) []regex.Event {
 	var hits []regex.Hit
-	for pattern := range db.Machines {
+	for pattern := range db.NFAs {
 		hits = db.AppendHits(hits, pattern, payload)
 	}
 	return db.Events(hits)
@@ -76,7 +76,7 @@ func Text(rng *rand.Rand, alphabet string, size int) []byte {
 	return text
 }
 
-// Line returns a random valid pattern. Few letters make near misses common, and long literals bring in the filters.
+// Line returns a random valid pattern. Few letters make near misses common, and long literals bring in the prefilters.
 func Line(rng *rand.Rand) string {
 	for {
 		line := fmt.Sprintf("/%s%s%s/%s",
@@ -133,7 +133,7 @@ func Payloads(rng *rand.Rand, lines []string, count int) [][]byte {
 
 // AtEdges returns payloads that end in a sample, at lengths where a row gains a word or is full.
 func AtEdges(rng *rand.Rand, line string) (payloads [][]byte) {
-	for _, size := range []int{stream.MaxLength, stream.MaxLength + 1, 64*(1+rng.IntN(8)) + rng.IntN(3) - 1, 255, 256} {
+	for _, size := range []int{bitstream.MaxLength, bitstream.MaxLength + 1, 64*(1+rng.IntN(8)) + rng.IntN(3) - 1, 255, 256} {
 		payload := append(Text(rng, pick(rng, filler, "~"), size), Sample(rng, line)...)
 		payloads = append(payloads, payload[len(payload)-size:])
 	}

@@ -1,6 +1,6 @@
 // Package sift runs a prefilter in user space, with the vector instructions of the processor if it has them.
 //
-// A filter with few factors is run as a search for one short window of each, 32 places at a time (nibbles.go).
+// A prefilter with few factors is run as a search for one short window of each, 32 places at a time (nibbles.go).
 // Any other is probed as the plan says, 64 probes to a branch.
 package sift
 
@@ -18,7 +18,7 @@ type Sink interface {
 	Hit(factor uint32, at int) bool
 }
 
-// A Sieve finds the factors of one filter. It is safe for concurrent use.
+// A Sieve finds the factors of one prefilter. It is safe for concurrent use.
 type Sieve struct {
 	filter    *prefilter.Filter
 	native    bool
@@ -26,7 +26,7 @@ type Sieve struct {
 	windows   *windows // nil if probing is quicker
 }
 
-// New prepares a filter, given what each of its factors holds. If portable, the sieve uses no assembly.
+// New prepares a prefilter, given what each of its factors holds. If portable, the sieve uses no assembly.
 func New(filter *prefilter.Filter, factorOf func(number uint32) prefilter.Factor, portable bool) Sieve {
 	s := Sieve{filter: filter, native: hasAVX2 && !portable, perStride: 1<<16/filter.Stride + 1}
 	if s.native {

@@ -9,8 +9,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 )
 
-// Paths that bring different registers, debts or outcomes each get their own version of a block, so that none loads or
-// tests again what it has, and none pays for another. These bound the copies, and what they may add to the program.
+// Paths that bring different registers, pending guards or known outcomes each get their own version of a block. So no path
+// loads or tests again what it has, or checks another's guard. These bound the copies, and what they may add to the program.
 const (
 	maxVersions      = 64
 	maxTotalVersions = 100_000
@@ -94,14 +94,14 @@ func (g *generator) writeBlock(b *ir.Block, v version) {
 		w.emit(opRet, 0)
 		succs = nil
 	case b.Exit == ir.Return && p.x.isConst():
-		w.pay()
+		w.checkPending()
 		w.emit(opRet, p.x.imm)
 	case b.Exit == ir.Return:
-		w.pay()
+		w.checkPending()
 		w.compute(p.x)
 		w.emit(opRetA, 0)
 	case p.guard != nil:
-		w.owe(p.guard, g.plans[p.guard.passed.Block.ID].reach)
+		w.deferGuard(p.guard, g.plans[p.guard.passed.Block.ID].reach)
 	case w.known.hold&p.question != 0:
 		succs = succs[:1]
 	case w.known.fail&p.question != 0:
@@ -131,14 +131,14 @@ func (g *generator) follow(e ir.Edge, s state, busy uint16) *run {
 			w.a = to
 		}
 	}
-	w.owed, w.known = w.owed.after(p.reach), w.known.among(p.ahead)
-	// A path settles for less and less, until a version fits or there is room for one more.
+	w.pending, w.known = w.pending.after(p.reach), w.known.among(p.ahead)
+	// If no version fits and there is no room for another, the path forgets its known outcomes, and then the rest of its state.
 	versions := &g.versions[e.Block.ID]
 	for attempt := 0; ; attempt++ {
 		if !slices.Contains(p.inA, w.a) {
 			w.a = nil
 		}
-		if !slices.Contains(p.inX, w.x) && w.x != w.owed.variable.base {
+		if !slices.Contains(p.inX, w.x) && w.x != w.pending.variable.base {
 			w.x = nil
 		}
 		at := slices.IndexFunc(*versions, func(v version) bool { return v.state == w.state })
@@ -154,7 +154,7 @@ func (g *generator) follow(e ir.Edge, s state, busy uint16) *run {
 		case attempt == 0:
 			w.known = outcomes{}
 		default:
-			w.pay()
+			w.checkPending()
 			w.state = state{}
 		}
 	}

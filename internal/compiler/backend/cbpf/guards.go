@@ -17,7 +17,8 @@ type extent struct {
 }
 
 // A guard rejects the packet unless it has an extent. Classic BPF cannot ask how many bytes were captured, but a load
-// past them rejects the packet too. So a guard is a debt, which any load that goes as far pays, at any time before the packet is accepted.
+// past them rejects the packet too. So a guard needs no code where it stands. It stays pending until some load goes as far,
+// and only a path that would accept the packet with a guard still pending makes a load for it.
 type guard struct {
 	extent
 	// end is set if the guard tests a sum that may be 0 or wrap around, so that a load at the extent's end would ask for too much.
@@ -104,11 +105,11 @@ func (r reach) either(other reach) reach {
 	return both
 }
 
-// A debt is what the guards on a path have asked for, and no load has.
-type debt struct{ fixed, variable extent }
+// pendingChecks is what the guards on a path have asked for, and no load has checked yet.
+type pendingChecks struct{ fixed, variable extent }
 
-// after returns what is left for a path with the given reach to pay.
-func (d debt) after(r reach) debt {
+// after returns the checks that a path with the given reach will not make by itself.
+func (d pendingChecks) after(r reach) pendingChecks {
 	if r.covers(d.fixed) {
 		d.fixed = extent{}
 	}
@@ -118,27 +119,28 @@ func (d debt) after(r reach) debt {
 	return d
 }
 
-// owe takes on a guard, unless the way ahead pays for it.
-func (w *writer) owe(g *guard, ahead reach) {
+// deferGuard makes a guard pending, unless every path ahead loads as far. If it cannot wait, it is checked at once.
+func (w *writer) deferGuard(g *guard, ahead reach) {
 	switch {
 	case ahead.covers(g.extent):
 	case g.base == nil:
-		w.owed.fixed.size = max(w.owed.fixed.size, g.size)
+		w.pending.fixed.size = max(w.pending.fixed.size, g.size)
 	case g.end != nil:
 		w.probeUpTo(g.end)
 	case len(g.base.phis) > 0: // their scratch words may be put to other uses
 		w.probe(g.extent)
-	case w.owed.variable.base == g.base:
-		w.owed.variable.size = max(w.owed.variable.size, g.size)
+	case w.pending.variable.base == g.base:
+		w.pending.variable.size = max(w.pending.variable.size, g.size)
 	default:
-		w.probe(w.owed.variable)
-		w.owed.variable = g.extent
+		w.probe(w.pending.variable)
+		w.pending.variable = g.extent
 	}
 }
 
-func (w *writer) pay() {
-	w.probe(w.owed.variable)
-	w.probe(w.owed.fixed)
+// checkPending makes a load for each pending guard.
+func (w *writer) checkPending() {
+	w.probe(w.pending.variable)
+	w.probe(w.pending.fixed)
 }
 
 // probe loads the last byte of an extent.
@@ -151,7 +153,7 @@ func (w *writer) probe(e extent) {
 	}
 	last := w.load(ir.Load8, e.base, e.size-1)
 	w.compute(last)
-	w.owed = w.owed.after(reach{}.withLoads(last))
+	w.pending = w.pending.after(reach{}.withLoads(last))
 }
 
 // probeUpTo loads the byte before an offset, unless that is 0.

@@ -7,10 +7,10 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir/known"
 )
 
-// The optimizer forgets what paths knew where they meet, so it leaves many a second test of an ether type or a protocol.
-// A version of a block can remember: it is written for paths that agree on the outcomes of the tests that are made most often.
+// The optimizer forgets what paths knew where they meet, so it often leaves a second test of an ether type or a protocol.
+// A version of a block can skip that test: it is written for paths that agree on the outcomes of the commonest tests.
 
-// maxQuestions is the bits in a set of them.
+// maxQuestions is the number of bits in a set of questions.
 const maxQuestions = 64
 
 // outcomes is the sets of questions that are known to hold and to fail.

@@ -15,9 +15,9 @@ var errScratch = errors.New("the filter needs more than the 16 scratch words of 
 
 // A state is what a path brings to a block. A nil register holds nothing of use.
 type state struct {
-	a, x  *term
-	owed  debt
-	known outcomes
+	a, x    *term
+	pending pendingChecks
+	known   outcomes
 }
 
 // A writer writes a run of instructions, and follows what the registers hold.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/regex"
-	"github.com/baleen-xdp/baleen/internal/regex/stream"
+	"github.com/baleen-xdp/baleen/internal/regex/bitstream"
 )
 
 // stateMask takes the state from a number that has a count of bytes above it.
@@ -75,13 +75,19 @@ func (g *generator) follow(source reader, backwards bool) *bpfasm.Func {
 	return f.Finish()
 }
 
-// search generates the stage (search, from, state), which runs a search to its outcome.
+// search generates the stage (search, from, state), which runs a search to its outcome:
+//
+//	run the DFA for the search's lead
+//	if it is still alive, and fallback scans cost less than reading on: make its patterns pending, and return 0
+//	run it to the end of the payload
+//	if it has matched: return 1
+//	if it is undecided: make its pattern pending
 func (g *generator) search(source reader, forward *bpfasm.Func) *bpfasm.Func {
 	f := g.stage(source.name+"_search", 3)
 	f.locate(r1, r3)
 	record := f.Keep(r1)
 	f.Emit(asm.Mov.Reg(cursor, r4), asm.Mov.Reg(r0, r5), searchLead.Load(r5, r1))
-	ended, owe := f.NewLabel(), f.NewLabel()
+	ended, addPending := f.NewLabel(), f.NewLabel()
 	readOn := func() { // from the state in R0, for the reach in R5
 		f.Emit(
 			asm.Mov.Reg(r2, cursor), asm.Add.Reg(cursor, r5), asm.LSh.Imm(r5, stateBits), asm.Or.Reg(r5, r0),
@@ -93,7 +99,7 @@ func (g *generator) search(source reader, forward *bpfasm.Func) *bpfasm.Func {
 	readOn()
 	f.stepCost(r2)
 	f.Emit(
-		record.Load(r4, stack), searchPrice.Load(r3, r4), asm.Mov.Reg(r1, r3), asm.Add.Imm(r1, regex.Allowance),
+		record.Load(r4, stack), searchPrice.Load(r3, r4), asm.Mov.Reg(r1, r3), asm.Add.Imm(r1, regex.SetupPrice),
 		asm.Mul.Reg(r1, r2), asm.Add.Reg(r1, cursor), scanEnd.Load(r2, scan),
 	)
 	f.Unless(asm.JEq.Imm(r3, 0, ""), func() {
@@ -101,10 +107,10 @@ func (g *generator) search(source reader, forward *bpfasm.Func) *bpfasm.Func {
 			f.Emit(searchOthers.Load(r0, r4))
 			f.locate(cursor, r0)
 			f.loop(g.most.others, func(string) {
-				f.Emit(asm.LoadMem(r2, cursor, 0, asm.Word), asm.JEq.Imm(r2, regex.MaxPatterns, owe))
-				f.Emit(asm.Mov.Reg(r1, scan), g.owe.Call(), asm.Add.Imm(cursor, 4))
+				f.Emit(asm.LoadMem(r2, cursor, 0, asm.Word), asm.JEq.Imm(r2, regex.MaxPatterns, addPending))
+				f.Emit(asm.Mov.Reg(r1, scan), g.addPending.Call(), asm.Add.Imm(cursor, 4))
 			})
-			f.Emit(asm.Ja.Label(owe))
+			f.Emit(asm.Ja.Label(addPending))
 		})
 	})
 	f.loop(source.longest/regex.LongReach+1, func(string) {
@@ -112,23 +118,32 @@ func (g *generator) search(source reader, forward *bpfasm.Func) *bpfasm.Func {
 		readOn()
 	})
 	f.Bind(ended)
-	f.onMatch(asm.JEq.Imm(r0, matched, ""), func() { f.creditSearch(record) })
+	f.onMatch(asm.JEq.Imm(r0, matched, ""), func() { f.attributeSearch(record) })
 	f.Emit(asm.JEq.Imm(r0, dead, f.No))
-	f.Bind(owe)
-	f.Emit(record.Load(r2, stack), searchPattern.Load(r2, r2), asm.Mov.Reg(r1, scan), g.owe.Call())
+	f.Bind(addPending)
+	f.Emit(record.Load(r2, stack), searchPattern.Load(r2, r2), asm.Mov.Reg(r1, scan), g.addPending.Call())
 	return f.Finish()
 }
 
 // stepCost is regex.StepCost. It clobbers R1.
 func (f *function) stepCost(dst asm.Register) {
 	f.Emit(scanEnd.Load(dst, scan), scanStart.Load(r1, scan), asm.Sub.Reg(dst, r1))
-	f.Unless(asm.JLE.Imm(dst, stream.MaxLength, ""), func() {
-		f.Emit(asm.LSh.Imm(dst, regex.StepShift-regex.MachineShift), asm.Sub.Imm(dst, regex.StepSetup))
+	f.Unless(asm.JLE.Imm(dst, bitstream.MaxLength, ""), func() {
+		f.Emit(asm.LSh.Imm(dst, regex.StepShift-regex.NFAShift), asm.Sub.Imm(dst, regex.StepSetup))
 	})
 	f.Emit(asm.Add.Imm(dst, regex.StepSetup), asm.RSh.Imm(dst, regex.StepShift))
 }
 
-// confirm generates the stage (start of the factor, trigger).
+// confirm generates the stage (start of the factor, trigger), which decides a prefilter's hit:
+//
+//	add the fee to the work spent
+//	if the work budget is spent: make all patterns pending, and return 1
+//	if the pattern is pending already: return 0
+//	if the work spent is past the trigger's price: deduct that, make the pattern pending, and return 0
+//	run both DFAs, and add the bytes that they read to the work spent
+//	if either is dead: return 0
+//	if both have matched: return 1
+//	make the pattern pending
 func (g *generator) confirm(source reader, forward *bpfasm.Func) *bpfasm.Func {
 	const trigger, unsure = asm.R8, asm.R9
 	backward := g.follow(source, true)
@@ -139,30 +154,30 @@ func (g *generator) confirm(source reader, forward *bpfasm.Func) *bpfasm.Func {
 	step, reach := f.Keep(r0), f.Slot()
 	f.Emit(
 		scanSpent.Load(r1, scan), asm.Add.Imm(r1, regex.ConfirmFee), scanSpent.Store(scan, r1),
-		triggerPatience.Load(r2, trigger), asm.Mul.Reg(r2, r0),
+		triggerWorkBudget.Load(r2, trigger), asm.Mul.Reg(r2, r0),
 		triggerReach.Load(r0, trigger), reach.Store(stack, r0),
 	)
 	f.Unless(asm.JLE.Reg(r1, r2, ""), func() {
-		f.Emit(scanOwing.Set(scan, owingAll))
+		f.Emit(scanPending.Set(scan, pendingAll))
 		f.Return(1)
 	})
-	f.Emit(scanOwing.Load(r0, scan))
-	f.Unless(asm.JEq.Imm(r0, owingNone, ""), func() { // a pattern that is owed has nothing to gain
+	f.Emit(scanPending.Load(r0, scan))
+	f.Unless(asm.JEq.Imm(r0, pendingNone, ""), func() { // confirming cannot help a pattern that is pending
 		f.findScratch()
 		f.Emit(triggerPattern.Load(r3, trigger))
-		f.findInLedger(r3)
+		f.findPendingBit(r3)
 		f.Emit(
 			asm.JSet.Reg(r1, r2, f.No),
 			scanEnd.Load(r0, scan), scanStart.Load(r1, scan), asm.Sub.Reg(r0, r1),
 		)
 		f.Unless(asm.JLE.Imm(r0, regex.LongReach, ""), func() { f.Emit(triggerLateReach.Load(r0, trigger), reach.Store(stack, r0)) })
 	})
-	owe := f.NewLabel()
+	addPending := f.NewLabel()
 	f.Emit(
-		step.Load(r0, stack), triggerPrice.Load(r1, trigger), asm.Mul.Reg(r1, r0), scanRepaid.Load(r2, scan), asm.Add.Reg(r1, r2),
-		asm.Mul.Imm(r0, regex.Allowance), asm.Add.Reg(r0, r1), scanSpent.Load(r2, scan),
+		step.Load(r0, stack), triggerPrice.Load(r1, trigger), asm.Mul.Reg(r1, r0), scanDeducted.Load(r2, scan), asm.Add.Reg(r1, r2),
+		asm.Mul.Imm(r0, regex.SetupPrice), asm.Add.Reg(r0, r1), scanSpent.Load(r2, scan),
 	)
-	f.Unless(asm.JLE.Reg(r2, r0, ""), func() { f.Emit(scanRepaid.Store(scan, r1), asm.Ja.Label(owe)) })
+	f.Unless(asm.JLE.Reg(r2, r0, ""), func() { f.Emit(scanDeducted.Store(scan, r1), asm.Ja.Label(addPending)) })
 	f.Emit(asm.Mov.Imm(unsure, 0))
 	run := func(follow *bpfasm.Func, table, edge bpfasm.Field, skip, reachShift int32) {
 		f.Emit(table.Load(r4, trigger))
@@ -189,8 +204,8 @@ func (g *generator) confirm(source reader, forward *bpfasm.Func) *bpfasm.Func {
 	behind()
 	ahead()
 	f.Bind(alive)
-	f.onMatch(asm.JEq.Imm(unsure, 0, ""), func() { f.Emit(triggerPattern.Load(r0, trigger), scanCredit.Store(scan, r0)) })
-	f.Bind(owe)
-	f.Emit(asm.Mov.Reg(r1, scan), triggerPattern.Load(r2, trigger), g.owe.Call())
+	f.onMatch(asm.JEq.Imm(unsure, 0, ""), func() { f.Emit(triggerPattern.Load(r0, trigger), scanAttribution.Store(scan, r0)) })
+	f.Bind(addPending)
+	f.Emit(asm.Mov.Reg(r1, scan), triggerPattern.Load(r2, trigger), g.addPending.Call())
 	return f.Finish()
 }

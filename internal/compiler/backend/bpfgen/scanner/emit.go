@@ -32,7 +32,7 @@ func (g *generator) function(name string, params ...bpfasm.Param) *function {
 	return &function{g.builder.Function(name, params...), g}
 }
 
-// stage starts a function of the context, the scan and some numbers.
+// stage starts a function whose parameters are the context, the scan and so many numbers.
 func (g *generator) stage(name string, numbers int) *function {
 	params := []bpfasm.Param{bpfasm.Context, scanParam, scalar, scalar, scalar}
 	f := g.function(name, params[:2+numbers]...)
@@ -40,12 +40,12 @@ func (g *generator) stage(name string, numbers int) *function {
 	return f
 }
 
-// try calls a stage whose numbers are in place, and returns 1 if it does.
+// try calls a stage whose numbers are already in R3 to R5. If the stage returns 1, so does this function.
 func (f *function) try(stage *bpfasm.Func) {
 	f.Emit(asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), stage.Call(), asm.JNE.Imm(r0, 0, f.Yes()))
 }
 
-// locate points dst at the offset in src.
+// locate turns the offset in src into a pointer into the tables, in dst.
 func (f *function) locate(dst, src asm.Register) {
 	f.Emit(asm.JGT.Imm(src, int32(f.tablesSize), f.No), f.address(dst, 0), asm.Add.Reg(dst, src))
 }

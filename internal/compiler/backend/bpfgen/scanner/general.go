@@ -19,7 +19,7 @@ const gramSize = 4
 // stages are the table-driven functions for one reader. They serve every database.
 type stages struct {
 	search, bucket *bpfasm.Func
-	database       *bpfasm.Func // the stage (database), which runs all its searches and filters
+	database       *bpfasm.Func // the stage (database), which runs all its searches and prefilters
 }
 
 func (g *generator) stages(source reader) stages {
@@ -41,13 +41,13 @@ func (g *generator) database(source reader, searches, probes *bpfasm.Func) *bpfa
 			f.Emit(asm.Add.Imm(cursor, searchesPerCall*searchSize))
 		})
 	}
-	for i := range int32(g.most.filters) {
+	for i := range int32(g.most.prefilters) {
 		f.Emit(
-			db.Load(r1, stack), databaseFilters.Load(cursor, r1), asm.Add.Imm(cursor, i*filterSize),
-			databaseFiltersEnd.Load(r1, r1), asm.JGE.Reg(cursor, r1, f.No),
+			db.Load(r1, stack), databasePrefilters.Load(cursor, r1), asm.Add.Imm(cursor, i*prefilterSize),
+			databasePrefiltersEnd.Load(r1, r1), asm.JGE.Reg(cursor, r1, f.No),
 		)
 		f.locate(r1, cursor)
-		f.Emit(filterSpan.Load(r1, r1), scanStart.Load(r2, scan), asm.Add.Reg(r1, r2), scanCursor.Store(scan, r1))
+		f.Emit(prefilterSpan.Load(r1, r1), scanStart.Load(r2, scan), asm.Add.Reg(r1, r2), scanCursor.Store(scan, r1))
 		f.loop(source.longest/probesPerCall+1, func(done string) {
 			f.Emit(asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), asm.Mov.Reg(r3, cursor), probes.Call(), asm.JNE.Imm(r0, unfinished, done))
 		})
@@ -72,14 +72,15 @@ func (g *generator) searches(source reader, search *bpfasm.Func) *bpfasm.Func {
 // unfinished is returned in place of 0 or 1 by a function that must be called again.
 const unfinished = 2
 
-// probes generates the stage (filter), which makes up to probesPerCall from the scan's cursor on.
+// probes generates the stage (prefilter), which makes up to probesPerCall probes, from the scan's cursor on.
+// It returns unfinished if some of the payload is left.
 func (g *generator) probes(source reader, bucket *bpfasm.Func) *bpfasm.Func {
 	f := g.stage(source.name+"_probes", 1)
 	filter, hits := f.Keep(r3), f.Slot()
 	loadStride := func() {
 		f.Emit(filter.Load(r3, stack))
 		f.locate(r1, r3)
-		f.Emit(filterStride.Load(r2, r1))
+		f.Emit(prefilterStride.Load(r2, r1))
 	}
 	for range probesPerCall / probesPerSift {
 		loadStride()
@@ -105,33 +106,33 @@ func (g *generator) probes(source reader, bucket *bpfasm.Func) *bpfasm.Func {
 }
 
 // probeAtCursor hands the gram that ends at the cursor to the bucket stage, if it is marked.
-func (f *function) probeAtCursor(source reader, filterOffset bpfasm.Field, bucket *bpfasm.Func) {
+func (f *function) probeAtCursor(source reader, prefilterOffset bpfasm.Field, bucket *bpfasm.Func) {
 	const filter = r1
-	f.Emit(filterOffset.Load(r3, stack), asm.Mov.Reg(r2, cursor), asm.Sub.Imm32(r2, gramSize))
+	f.Emit(prefilterOffset.Load(r3, stack), asm.Mov.Reg(r2, cursor), asm.Sub.Imm32(r2, gramSize))
 	f.locate(filter, r3)
 	source.read(f, r2, asm.Word, f.No)
 	f.Emit(
-		filterMask.Load(r4, filter), asm.And.Reg32(r4, r0),
-		filterMultiplier.Load(r0, filter), asm.Mul.Reg32(r0, r4),
-		filterMarkShift.Load(r2, filter), asm.RSh.Reg32(r0, r2),
-		filterMarks.Load(r2, filter), asm.Add.Reg32(r0, r2),
+		prefilterMask.Load(r4, filter), asm.And.Reg32(r4, r0),
+		prefilterMultiplier.Load(r0, filter), asm.Mul.Reg32(r0, r4),
+		prefilterMarkShift.Load(r2, filter), asm.RSh.Reg32(r0, r2),
+		prefilterMarks.Load(r2, filter), asm.Add.Reg32(r0, r2),
 	)
 	f.locate(r2, r0)
-	f.Emit(asm.LoadMem(r0, r2, 0, asm.Byte), filterPlane.Load(r2, filter), asm.And.Reg(r0, r2))
+	f.Emit(asm.LoadMem(r0, r2, 0, asm.Byte), prefilterPlane.Load(r2, filter), asm.And.Reg(r0, r2))
 	f.Unless(asm.JEq.Imm(r0, 0, ""), func() {
-		f.Emit(asm.Mov.Reg(r3, cursor), filterOffset.Load(r5, stack))
+		f.Emit(asm.Mov.Reg(r3, cursor), prefilterOffset.Load(r5, stack))
 		f.try(bucket)
 	})
 }
 
-// A sift makes many probes in one copy of the payload, without a branch. For a few, the copy does not pay.
+// A sift copies a part of the payload, and makes many probes in it without a branch. For only a few, the copy does not pay.
 const (
 	probesPerSift = 64
 	fewestSifted  = 12
 	bytesPerSift  = probesPerSift*prefilter.MaxStride + gramSize
 )
 
-// sifting generates the stage (filter, end of the first gram). It returns a bit for each probe that may hit,
+// sifting generates the stage (prefilter, end of the first gram). It returns a bit for each probe that may hit,
 // from the top bit down.
 func (g *generator) sifting() *bpfasm.Func {
 	const hits, bytes, mask, multiplier, shift = r1, r2, r3, r4, r5
@@ -139,7 +140,7 @@ func (g *generator) sifting() *bpfasm.Func {
 	f := g.stage("sift", 2)
 	f.locate(filter, r3)
 	f.Emit(
-		filterStride.Load(stride, filter), asm.JGT.Imm(stride, prefilter.MaxStride, f.No),
+		prefilterStride.Load(stride, filter), asm.JGT.Imm(stride, prefilter.MaxStride, f.No),
 		asm.Sub.Imm(r4, gramSize), scanEnd.Load(r1, scan), asm.Sub.Reg(r1, r4),
 		asm.Mov.Reg(r0, stride), asm.Mul.Imm(r0, fewestSifted),
 	)
@@ -150,11 +151,11 @@ func (g *generator) sifting() *bpfasm.Func {
 	f.AtMost(r4, r0)
 	f.Emit(asm.JGT.Imm(r4, bytesPerSift, f.No), asm.JLT.Imm(r4, 1, f.No), asm.Mov.Reg(r1, ctx), from.Load(r2, stack))
 	f.copyToBuffer(copied)
-	f.Emit(filterMarks.Load(r0, filter))
+	f.Emit(prefilterMarks.Load(r0, filter))
 	f.locate(marks, r0)
 	f.Emit(
-		copied.Load(bytes, stack), filterMask.Load(mask, filter), filterMultiplier.Load(multiplier, filter),
-		filterMarkShift.Load(shift, filter), filterPlane.Load(plane, filter),
+		copied.Load(bytes, stack), prefilterMask.Load(mask, filter), prefilterMultiplier.Load(multiplier, filter),
+		prefilterMarkShift.Load(shift, filter), prefilterPlane.Load(plane, filter),
 	)
 	// The hits gather above the plane's bit, so a register has room for only half of them.
 	half := func() {
@@ -176,15 +177,16 @@ func (g *generator) sifting() *bpfasm.Func {
 	return f.Finish()
 }
 
-// bucket generates the stage (end of the gram, gram, filter), which confirms each entry that passes its check.
+// bucket generates the stage (end of the gram, gram, prefilter). For each entry in the gram's bucket, it compares the gram
+// and the entry's eight checked bytes with the payload, and confirms the hit if they agree.
 func (g *generator) bucket(source reader, confirm *bpfasm.Func) *bpfasm.Func {
 	const entry = asm.R8
 	f := g.stage(source.name+"_bucket", 3)
 	at, gram := f.Keep(r3), f.Keep(r4)
 	f.locate(r1, r5)
 	f.Emit(
-		asm.Mul.Imm32(r4, prefilter.HashMultiplier), filterBucketShift.Load(r2, r1), asm.RSh.Reg32(r4, r2),
-		asm.LSh.Imm32(r4, 2), filterBuckets.Load(r2, r1), asm.Add.Reg32(r4, r2),
+		asm.Mul.Imm32(r4, prefilter.HashMultiplier), prefilterBucketShift.Load(r2, r1), asm.RSh.Reg32(r4, r2),
+		asm.LSh.Imm32(r4, 2), prefilterBuckets.Load(r2, r1), asm.Add.Reg32(r4, r2),
 	)
 	f.locate(r1, r4)
 	f.Emit(asm.LoadMem(r2, r1, 0, asm.Word), asm.LoadMem(r3, r1, 4, asm.Word), asm.Sub.Reg32(r3, r2), asm.JEq.Imm(r3, 0, f.No))

@@ -9,13 +9,16 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 )
 
-// Packs serve payloads that are too long for programs. Most patterns are chains:
-// each position follows the one before it, and may loop or be skipped.
-// A pack holds several in one register, and advances them all without a branch.
+// Packs are a fallback scan for payloads that are too long for bitstream programs. Most patterns are chains: each position
+// follows the one before it, and may loop or be skipped. A pack holds the NFAs of several chains in one register, and advances
+// them all without a branch. For each byte:
+//
+//	active = (active<<1 | active&Loops | (active&Skips + Skips)&Landings) & Reads[byte]
 
-// A packRecord has a bit for each position of its chains. An Accept loops, and so is tested only now and then.
+// A packRecord has a bit for each position of its chains. An Accept stays active once it is reached, so it need not be
+// tested after each byte.
 type packRecord struct {
-	Members         uint64 // its patterns, as bits of their word in the ledger
+	Members         uint64 // its patterns, as bits of their word of the pending set
 	Starts, Accepts uint64
 	Loops           uint64
 	// Skips has runs of positions that all lead to the one after the run, which is in Landings.
@@ -25,11 +28,11 @@ type packRecord struct {
 	Reads           [256]uint64
 }
 
-// isPack tags the offset of a packRecord in a database's list of machines.
+// isPack tags the offset of a packRecord in a database's list of NFAs.
 const isPack = 1
 
 // asChain returns a pack of m alone, if m is a chain.
-func asChain(m *nfa.Machine) (chain packRecord, ok bool) {
+func asChain(m *nfa.BitParallel) (chain packRecord, ok bool) {
 	if m.Words > 1 || m.Bounded() || m.Loops[0]&1 == 0 || bits.OnesCount64(m.Shifts[0]) != int(m.Accept) {
 		return chain, false
 	}
@@ -81,11 +84,11 @@ func (p *packRecord) take(chain *packRecord) bool {
 	return true
 }
 
-// addPacks packs the chains among the machines of one word of the ledger, and notes their places.
-func (t *tables) addPacks(machines []*nfa.Machine, places []offset) {
+// addPacks packs the chains among the NFAs of one word of the pending set, and notes their places.
+func (t *tables) addPacks(nfas []*nfa.BitParallel, places []offset) {
 	var packs []*packRecord
 chains:
-	for i, m := range machines {
+	for i, m := range nfas {
 		chain, ok := asChain(m)
 		if !ok {
 			continue
@@ -129,7 +132,7 @@ func (g *generator) pack() *bpfasm.Func {
 		f.Emit(asm.Mov.Reg(r1, ctx), scratch.Load(r3, stack), asm.Mov.Reg(r5, active), pack.Load(r0, stack))
 		f.Emit(f.scratch.pack.Store(r3, r0), feed.Call(), asm.Mov.Reg(active, r0))
 		f.Emit(accepts.Load(r1, stack), asm.And.Reg(r0, r1))
-		f.onMatch(asm.JNE.Imm(r0, 0, ""), func() { f.creditMember(pack) })
+		f.onMatch(asm.JNE.Imm(r0, 0, ""), func() { f.attributeToMember(pack) })
 	})
 	return f.Finish()
 }

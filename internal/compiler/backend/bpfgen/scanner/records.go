@@ -14,30 +14,31 @@ type offset uint32
 
 // A scanRecord is the state of one scan. It lies on the stack of the function that a rule calls.
 type scanRecord struct {
-	Start, End    uint32 // of the payload in the frame
-	Spent, Repaid uint32 // on confirming, in bytes read; and how much of that has led to a debt
-	Owing         uint32
-	Cursor        uint32 // where the next call of a loop goes on
+	Start, End      uint32 // of the payload in the frame
+	Spent, Deducted uint32 // on confirming, in bytes read: see regex/budget.go
+	Pending         uint32
+	Cursor          uint32 // where the next call of a loop goes on
 }
 
-// The values of scanRecord.Owing.
+// The values of scanRecord.Pending.
 const (
-	owingNone = iota // the ledger still holds an earlier scan's bits
-	owingSome
-	owingAll // patience has ended, and the stages return 1 only to stop
+	pendingNone = iota // the pending set still holds an earlier scan's bits
+	pendingSome
+	pendingAll // the work budget is spent: a stage that returns 1 has stopped, not matched
 )
 
 type databaseRecord struct {
-	MinLength, Patterns   uint32
-	Searches, SearchesEnd offset
-	Filters, FiltersEnd   offset
-	Settlers              offset // of a settlerRecord for each pattern
-	FirstCounter          uint32 // in MatchesMap
+	MinLength, Patterns       uint32
+	Searches, SearchesEnd     offset
+	Prefilters, PrefiltersEnd offset
+	Fallbacks                 offset // of a fallbackRecord for each pattern
+	FirstCounter              uint32 // in MatchesMap
 }
 
-type settlerRecord struct {
-	Machine offset // or its pack
-	Program offset
+// A fallbackRecord says how to run the fallback scan of one pattern.
+type fallbackRecord struct {
+	NFA       offset // or its pack
+	Bitstream offset
 }
 
 type searchRecord struct {
@@ -48,11 +49,11 @@ type searchRecord struct {
 	Owners      offset // of a pattern for each cell, if the search is for several and matches are counted
 }
 
-type filterRecord struct {
+type prefilterRecord struct {
 	Stride, Span                uint32
 	Mask, Multiplier, MarkShift uint32
-	Marks                       offset // a byte for each mark, whose bits are shared among eight filters
-	Plane                       uint32 // this filter's bit
+	Marks                       offset // a byte for each mark, whose bits are shared among eight prefilters
+	Plane                       uint32 // this prefilter's bit
 	BucketShift                 uint32
 	Buckets                     offset // of the offsets of their entries
 }
@@ -68,11 +69,11 @@ type triggerRecord struct {
 	Forward, Backward      offset
 	BackwardFirst, Pattern uint32
 	Reach, LateReach       uint32 // forward, and above it backward
-	Price, Patience        uint32
+	Price, WorkBudget      uint32
 }
 
-// A machineRecord is followed by a wordRecord for each word, then its jumps, then its vectors of reads.
-type machineRecord struct {
+// An nfaRecord is followed by a wordRecord for each word, then its jumps, then its vectors of reads.
+type nfaRecord struct {
 	AcceptBit        uint64 // in the last word
 	MinLength, Words uint32
 	MinEnd, MaxEnd   uint32
@@ -81,7 +82,7 @@ type machineRecord struct {
 	ClassOf          [256]uint8
 }
 
-// The values of machineRecord.Size. With 0, the machine is run by single steps.
+// The values of nfaRecord.Size. With 0, the NFA is run by single steps.
 const (
 	narrowSize = 1 + iota // one word, and jumps padded to nfa.NarrowJumps
 	mediumSize
@@ -96,15 +97,15 @@ type jumpRecord struct {
 }
 
 const (
-	scanSize    = int32(unsafe.Sizeof(scanRecord{}))
-	settlerSize = int32(unsafe.Sizeof(settlerRecord{}))
-	searchSize  = int32(unsafe.Sizeof(searchRecord{}))
-	filterSize  = int32(unsafe.Sizeof(filterRecord{}))
-	entrySize   = int32(unsafe.Sizeof(entryRecord{}))
-	machineSize = int16(unsafe.Sizeof(machineRecord{}))
-	wordSize    = int16(unsafe.Sizeof(wordRecord{}))
-	hitSize     = uint32(unsafe.Sizeof(hitRecord{}))
-	jumpSize    = int16(unsafe.Sizeof(jumpRecord{}))
+	scanSize      = int32(unsafe.Sizeof(scanRecord{}))
+	fallbackSize  = int32(unsafe.Sizeof(fallbackRecord{}))
+	searchSize    = int32(unsafe.Sizeof(searchRecord{}))
+	prefilterSize = int32(unsafe.Sizeof(prefilterRecord{}))
+	entrySize     = int32(unsafe.Sizeof(entryRecord{}))
+	nfaSize       = int16(unsafe.Sizeof(nfaRecord{}))
+	wordSize      = int16(unsafe.Sizeof(wordRecord{}))
+	hitSize       = uint32(unsafe.Sizeof(hitRecord{}))
+	jumpSize      = int16(unsafe.Sizeof(jumpRecord{}))
 )
 
 // A DFA is its class of each byte, then its rows. States are doubled, to be byte offsets in the rows.
@@ -125,34 +126,34 @@ var shapes struct {
 	scan     scanRecord
 	database databaseRecord
 	search   searchRecord
-	filter   filterRecord
+	filter   prefilterRecord
 	entry    entryRecord
 	trigger  triggerRecord
-	machine  machineRecord
+	bitNFA   nfaRecord
 	word     wordRecord
 	jump     jumpRecord
 	pack     packRecord
 	hit      hitRecord
-	settler  settlerRecord
+	fallback fallbackRecord
 	op       opRecord
 }
 
 var (
-	scanStart  = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Start)
-	scanEnd    = bpfasm.FieldOf(&shapes.scan, &shapes.scan.End)
-	scanSpent  = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Spent)
-	scanRepaid = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Repaid)
-	scanOwing  = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Owing)
-	scanCursor = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Cursor)
+	scanStart    = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Start)
+	scanEnd      = bpfasm.FieldOf(&shapes.scan, &shapes.scan.End)
+	scanSpent    = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Spent)
+	scanDeducted = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Deducted)
+	scanPending  = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Pending)
+	scanCursor   = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Cursor)
 
-	databaseMinLength    = bpfasm.FieldOf(&shapes.database, &shapes.database.MinLength)
-	databasePatterns     = bpfasm.FieldOf(&shapes.database, &shapes.database.Patterns)
-	databaseSearches     = bpfasm.FieldOf(&shapes.database, &shapes.database.Searches)
-	databaseSearchesEnd  = bpfasm.FieldOf(&shapes.database, &shapes.database.SearchesEnd)
-	databaseFilters      = bpfasm.FieldOf(&shapes.database, &shapes.database.Filters)
-	databaseFiltersEnd   = bpfasm.FieldOf(&shapes.database, &shapes.database.FiltersEnd)
-	databaseSettlers     = bpfasm.FieldOf(&shapes.database, &shapes.database.Settlers)
-	databaseFirstCounter = bpfasm.FieldOf(&shapes.database, &shapes.database.FirstCounter)
+	databaseMinLength     = bpfasm.FieldOf(&shapes.database, &shapes.database.MinLength)
+	databasePatterns      = bpfasm.FieldOf(&shapes.database, &shapes.database.Patterns)
+	databaseSearches      = bpfasm.FieldOf(&shapes.database, &shapes.database.Searches)
+	databaseSearchesEnd   = bpfasm.FieldOf(&shapes.database, &shapes.database.SearchesEnd)
+	databasePrefilters    = bpfasm.FieldOf(&shapes.database, &shapes.database.Prefilters)
+	databasePrefiltersEnd = bpfasm.FieldOf(&shapes.database, &shapes.database.PrefiltersEnd)
+	databaseFallbacks     = bpfasm.FieldOf(&shapes.database, &shapes.database.Fallbacks)
+	databaseFirstCounter  = bpfasm.FieldOf(&shapes.database, &shapes.database.FirstCounter)
 
 	searchOwners  = bpfasm.FieldOf(&shapes.search, &shapes.search.Owners)
 	searchPrice   = bpfasm.FieldOf(&shapes.search, &shapes.search.Price)
@@ -161,15 +162,15 @@ var (
 	searchTable   = bpfasm.FieldOf(&shapes.search, &shapes.search.Table)
 	searchPattern = bpfasm.FieldOf(&shapes.search, &shapes.search.Pattern)
 
-	filterStride      = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Stride)
-	filterSpan        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Span)
-	filterMask        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Mask)
-	filterMultiplier  = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Multiplier)
-	filterMarkShift   = bpfasm.FieldOf(&shapes.filter, &shapes.filter.MarkShift)
-	filterMarks       = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Marks)
-	filterPlane       = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Plane)
-	filterBucketShift = bpfasm.FieldOf(&shapes.filter, &shapes.filter.BucketShift)
-	filterBuckets     = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Buckets)
+	prefilterStride      = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Stride)
+	prefilterSpan        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Span)
+	prefilterMask        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Mask)
+	prefilterMultiplier  = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Multiplier)
+	prefilterMarkShift   = bpfasm.FieldOf(&shapes.filter, &shapes.filter.MarkShift)
+	prefilterMarks       = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Marks)
+	prefilterPlane       = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Plane)
+	prefilterBucketShift = bpfasm.FieldOf(&shapes.filter, &shapes.filter.BucketShift)
+	prefilterBuckets     = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Buckets)
 
 	entryMask       = bpfasm.FieldOf(&shapes.entry, &shapes.entry.Mask)
 	entryValue      = bpfasm.FieldOf(&shapes.entry, &shapes.entry.Value)
@@ -185,10 +186,10 @@ var (
 	triggerReach         = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Reach)
 	triggerLateReach     = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.LateReach)
 	triggerPrice         = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Price)
-	triggerPatience      = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Patience)
+	triggerWorkBudget    = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.WorkBudget)
 
-	settlerMachine = bpfasm.FieldOf(&shapes.settler, &shapes.settler.Machine)
-	settlerProgram = bpfasm.FieldOf(&shapes.settler, &shapes.settler.Program)
+	fallbackNFA       = bpfasm.FieldOf(&shapes.fallback, &shapes.fallback.NFA)
+	fallbackBitstream = bpfasm.FieldOf(&shapes.fallback, &shapes.fallback.Bitstream)
 
 	opKind = bpfasm.FieldOf(&shapes.op, &shapes.op.Kind)
 	opTo   = bpfasm.FieldOf(&shapes.op, &shapes.op.To)
@@ -197,15 +198,15 @@ var (
 	opC    = bpfasm.FieldOf(&shapes.op, &shapes.op.C)
 	opSkip = bpfasm.FieldOf(&shapes.op, &shapes.op.Skip)
 
-	machineAcceptBit = bpfasm.FieldOf(&shapes.machine, &shapes.machine.AcceptBit)
-	machineMinLength = bpfasm.FieldOf(&shapes.machine, &shapes.machine.MinLength)
-	machineMinEnd    = bpfasm.FieldOf(&shapes.machine, &shapes.machine.MinEnd)
-	machineMaxEnd    = bpfasm.FieldOf(&shapes.machine, &shapes.machine.MaxEnd)
-	machineWords     = bpfasm.FieldOf(&shapes.machine, &shapes.machine.Words)
-	machineJumps     = bpfasm.FieldOf(&shapes.machine, &shapes.machine.Jumps)
-	machineJumpsEnd  = bpfasm.FieldOf(&shapes.machine, &shapes.machine.JumpsEnd)
-	machineSizeClass = bpfasm.FieldOf(&shapes.machine, &shapes.machine.Size)
-	machineClassOf   = bpfasm.FieldOf(&shapes.machine, &shapes.machine.ClassOf[0])
+	nfaAcceptBit = bpfasm.FieldOf(&shapes.bitNFA, &shapes.bitNFA.AcceptBit)
+	nfaMinLength = bpfasm.FieldOf(&shapes.bitNFA, &shapes.bitNFA.MinLength)
+	nfaMinEnd    = bpfasm.FieldOf(&shapes.bitNFA, &shapes.bitNFA.MinEnd)
+	nfaMaxEnd    = bpfasm.FieldOf(&shapes.bitNFA, &shapes.bitNFA.MaxEnd)
+	nfaWords     = bpfasm.FieldOf(&shapes.bitNFA, &shapes.bitNFA.Words)
+	nfaJumps     = bpfasm.FieldOf(&shapes.bitNFA, &shapes.bitNFA.Jumps)
+	nfaJumpsEnd  = bpfasm.FieldOf(&shapes.bitNFA, &shapes.bitNFA.JumpsEnd)
+	nfaSizeClass = bpfasm.FieldOf(&shapes.bitNFA, &shapes.bitNFA.Size)
+	nfaClassOf   = bpfasm.FieldOf(&shapes.bitNFA, &shapes.bitNFA.ClassOf[0])
 
 	packMembers  = bpfasm.FieldOf(&shapes.pack, &shapes.pack.Members)
 	packStarts   = bpfasm.FieldOf(&shapes.pack, &shapes.pack.Starts)
@@ -216,8 +217,8 @@ var (
 	packOwners   = bpfasm.FieldOf(&shapes.pack, &shapes.pack.Owners[0])
 	packReads    = bpfasm.FieldOf(&shapes.pack, &shapes.pack.Reads[0])
 
-	hitMachine = bpfasm.FieldOf(&shapes.hit, &shapes.hit.Machine)
-	hitEnd     = bpfasm.FieldOf(&shapes.hit, &shapes.hit.End)
+	hitNFA = bpfasm.FieldOf(&shapes.hit, &shapes.hit.NFA)
+	hitEnd = bpfasm.FieldOf(&shapes.hit, &shapes.hit.End)
 
 	wordShifts = bpfasm.FieldOf(&shapes.word, &shapes.word.Shifts)
 	wordLoops  = bpfasm.FieldOf(&shapes.word, &shapes.word.Loops)

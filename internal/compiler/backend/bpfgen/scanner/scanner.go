@@ -1,16 +1,19 @@
-// Package scanner generates the eBPF that follows the plans of package regex.
+// Package scanner generates the eBPF that follows the plans of package regex, whose comment explains the terms.
 //
-// One set of table-driven functions serves any number of databases. The first few also get tuned code for
-// ordinary frames. Calls nest six deep at most, in 288 bytes of stack:
+// One set of table-driven functions serves any number of databases. The first few databases also get tuned code, which has
+// their constants built in, for frames of ordinary size. Calls nest six deep at most, in 288 bytes of stack:
 //
-//	general or tuned ─ database ─ probes ─ bucket ─ confirm ─ forward, backward, owe
+//	general or tuned ─ database ─ probes ─ bucket ─ confirm ─ forward, backward, add_pending
 //	                 │          │        └ sift
-//	                 │          └ searches ─ search ─ forward, owe
-//	                 └ settle ─ machine ─ feed ─ narrow, medium, or step ─ jumps, record
-//	                          ├ program ─ rows, ops
-//	                          └ pack ─ feed_pack ─ advance
+//	                 │          └ searches ─ search ─ forward, add_pending
+//	                 └ fallback ─ nfa ─ feed ─ narrow, medium, or step ─ jumps, record
+//	                            ├ bitstream ─ rows, ops
+//	                            └ pack ─ feed_pack ─ advance
 //
 // Every function is global, so that the verifier checks it once, and every loop is counted.
+//
+// A comment such as "generates (ctx, start, end)" gives the parameters of the eBPF function. A stage is a function whose first
+// two parameters are the context and the scanRecord, and "the stage (x, y)" lists only the others. It returns 1 to end the scan.
 package scanner
 
 import (
@@ -43,8 +46,8 @@ type generator struct {
 	counting   bool
 	matchesMap asm.Instruction // loads it, if counting
 
-	owe, settle, sift *bpfasm.Func
-	direct, copying   stages
+	addPending, fallback, sift *bpfasm.Func
+	direct, copying            stages
 }
 
 // New adds to b the functions and tables that scan for dbs. Earlier databases are the first to get tuned code.
@@ -74,7 +77,7 @@ func generate(b *bpfasm.Builder, t *tables, places []*placed, tuning allowance) 
 	}
 	for i, db := range places {
 		switch {
-		case len(db.Machines) == 0:
+		case len(db.NFAs) == 0:
 			set.calls[i] = asm.Instructions{asm.Mov.Imm(r0, 0)}
 		case tuning.take(db):
 			set.calls[i] = asm.Instructions{g.tuned(db).Call()}
@@ -101,7 +104,7 @@ func newGenerator(b *bpfasm.Builder, t *tables) *generator {
 	if g.counting = t.counting; g.counting {
 		g.matchesMap = b.AddMap(matchesSpec(t.patterns))
 	}
-	g.owe, g.settle, g.sift = g.owing(), g.settling(), g.sifting()
+	g.addPending, g.fallback, g.sift = g.pendingAdder(), g.fallbackStage(), g.sifting()
 	g.direct, g.copying = g.stages(direct), g.stages(copying)
 	return g
 }
@@ -110,7 +113,7 @@ func (g *generator) address(dst asm.Register, at offset) asm.Instruction {
 	return (g.table + bpfasm.Table(at)).Address(dst)
 }
 
-// general generates (ctx, start, end, database).
+// general generates (ctx, start, end, database), which scans a payload for any database.
 func (g *generator) general() *bpfasm.Func {
 	f := g.function("general", bpfasm.Context, scalar, scalar, scalar)
 	f.locate(r5, r4)
@@ -130,8 +133,8 @@ func (f *function) beginScan() {
 	f.Emit(
 		asm.Mov.Reg(ctx, r1),
 		scanStart.Store(scan, r2), scanEnd.Store(scan, r3),
-		scanSpent.Set(scan, 0), scanRepaid.Set(scan, regex.Grace),
-		scanOwing.Set(scan, owingNone), scanCursor.Set(scan, 0),
+		scanSpent.Set(scan, 0), scanDeducted.Set(scan, regex.InitialDeduction),
+		scanPending.Set(scan, pendingNone), scanCursor.Set(scan, 0),
 	)
 }
 

@@ -13,10 +13,10 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/bitstream"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
-	"github.com/baleen-xdp/baleen/internal/regex/stream"
 )
 
 func TestOnOldKernel(t *testing.T) { testbed.OnOldKernel(t, "^TestKernel") }
@@ -24,7 +24,7 @@ func TestOnOldKernel(t *testing.T) { testbed.OnOldKernel(t, "^TestKernel") }
 // A test run puts all but the first few thousand bytes of a frame into further buffers.
 const pastFirstBuffer = 4096
 
-// agree compares the kernel with the linear engine in user space, for a payload in each kind of frame.
+// agree compares the kernel with the NFA in user space, for a payload in each kind of frame.
 func (h *harness) agree(rng *rand.Rand, index int, db *regex.Database, lines []string, payload []byte) bool {
 	h.t.Helper()
 	want := regextest.Linear(db, payload)
@@ -87,12 +87,12 @@ func TestKernelRunsEveryEngine(t *testing.T) {
 	}
 	lines := []string{
 		`/^GET \/[a-z]{20,}$/`, `/^x.*a.{30}b/s`, `/[a-z]\b/`, `/[a-m].{40}[n-z]/s`, // searches, whole and partial
-		`/QZ/`, `/needle/`, `/a literal of more than twenty bytes/i`, `/[0-9a-f]{8}:[0-9]{4}/`, // filters
-		`/foo.*bar.{0,30}baz/s`, `/\bone.*two$/`, // a narrow machine
+		`/QZ/`, `/needle/`, `/a literal of more than twenty bytes/i`, `/[0-9a-f]{8}:[0-9]{4}/`, // prefilters
+		`/foo.*bar.{0,30}baz/s`, `/\bone.*two$/`, // a narrow NFA
 		`/(a|b)*a[ab]{200}/`, `/QQ.{3000}ZZ/s`, `/begin.*(` + strings.Join(branches, "|") + `)+end/s`, // wide ones
 		`/^$/`, `/x*/V`,
 		`/\x90\xf1Z|QQQ/`, `/\xfe\x80|\xfe\x01|QZ/`, `/QZ|ZQ|JX|XJ/`, // pairs in lanes, and too many for that
-		`/\bfirst.*(se|co)nd.{0,150}third$/s`, // a medium machine
+		`/\bfirst.*(se|co)nd.{0,150}third$/s`, // a medium NFA
 	}
 	rng, dbs := testbed.Rand(t), []*regex.Database{}
 	for _, line := range lines {
@@ -100,9 +100,9 @@ func TestKernelRunsEveryEngine(t *testing.T) {
 	}
 	dbs = append(dbs, dbs...)
 	long := append(slices.Repeat([]string{`/unseen/`}, 70), lines[8])
-	patient, impatient := regextest.Compile(t, long...), regextest.Compile(t, long...)
-	impatient.Patience = 0
-	h := load(t, allowance{functions: 30, verified: tunedAllowance.verified}, append(dbs, regextest.Compile(t), patient, impatient)...)
+	withinBudget, unbudgeted := regextest.Compile(t, long...), regextest.Compile(t, long...)
+	unbudgeted.WorkBudget = 0
+	h := load(t, allowance{functions: 30, verified: tunedAllowance.verified}, append(dbs, regextest.Compile(t), withinBudget, unbudgeted)...)
 	h.withinBudget()
 	for i, db := range dbs {
 		line, matches := []string{lines[i%len(lines)]}, 0
@@ -145,7 +145,7 @@ func TestKernelRunsEveryEngine(t *testing.T) {
 		for payload, want := range map[string]bool{
 			flood: false, flood + "foo": false, flood + "foo" + strings.Repeat("~", 100) + "bar~~~~~~~~~~~~~~~~~~~~baz": true,
 		} {
-			for i, db := range map[int]*regex.Database{8: dbs[8], len(lines) + 8: dbs[8], len(dbs) + 1: patient, len(dbs) + 2: impatient} {
+			for i, db := range map[int]*regex.Database{8: dbs[8], len(lines) + 8: dbs[8], len(dbs) + 1: withinBudget, len(dbs) + 2: unbudgeted} {
 				if h.agree(rng, i, db, lines[8:9], []byte(payload)) != want {
 					t.Errorf("database %d on %q: want %v", i, payload[len(flood):], want)
 				}
@@ -166,28 +166,28 @@ func TestKernelHoldsTheLargestProgram(t *testing.T) {
 	}
 	// These are padded by hand, since compiling lists that long takes a minute under emulation.
 	crowded := regextest.Compile(t, `/needle/`)
-	filter := crowded.Filters[0]
+	filter := crowded.Prefilters[0]
 	filter.Entries = append(make([]prefilter.Entry, prefilter.MaxBucket-len(filter.Entries)), filter.Entries...)
 	filter.BucketShift, filter.Buckets = 31, []uint32{0, prefilter.MaxBucket, 2 * prefilter.MaxBucket}
 	filter.Entries = slices.Repeat(filter.Entries, 2)
-	crowded.Filters = slices.Repeat(crowded.Filters, prefilter.MaxFilters)
+	crowded.Prefilters = slices.Repeat(crowded.Prefilters, prefilter.MaxFilters)
 	wide := regextest.Compile(t, `/x.{0,32000}y.{0,32000}z/`)
-	machine := wide.Machines[0]
-	machine.Jumps = append(make([]nfa.Jump, nfa.MaxJumps-len(machine.Jumps)), machine.Jumps...)
+	bitNFA := wide.NFAs[0]
+	bitNFA.Jumps = append(make([]nfa.Jump, nfa.MaxJumps-len(bitNFA.Jumps)), bitNFA.Jumps...)
 	searches := regextest.Compile(t, `/^first/`)
 	searches.Searches = append(slices.Repeat(searches.Searches, 600), regextest.Compile(t, `/^later/`).Searches...)
-	owed := regextest.Compile(t, `/far.*away/`)
-	owed.Machines = append(slices.Repeat(searches.Machines, regex.MaxPatterns-1), owed.Machines...)
-	owed.Programs = append(make([]stream.Program, regex.MaxPatterns-1), owed.Programs...)
-	owed.Triggers[0].Pattern = regex.MaxPatterns - 1
+	pending := regextest.Compile(t, `/far.*away/`)
+	pending.NFAs = append(slices.Repeat(searches.NFAs, regex.MaxPatterns-1), pending.NFAs...)
+	pending.Bitstreams = append(make([]bitstream.Program, regex.MaxPatterns-1), pending.Bitstreams...)
+	pending.Triggers[0].Pattern = regex.MaxPatterns - 1
 	long := regextest.Compile(t, `/from.*until/`)
-	long.Patience = 0
-	long.Programs[0] = append(slices.Repeat(long.Programs[0][:1], stream.MaxOps-len(long.Programs[0])), long.Programs[0]...)
+	long.WorkBudget = 0
+	long.Bitstreams[0] = append(slices.Repeat(long.Bitstreams[0][:1], bitstream.MaxOps-len(long.Bitstreams[0])), long.Bitstreams[0]...)
 	largest := map[*regex.Database]string{
 		crowded:  "needle",
 		long:     "from until",
 		searches: "later",
-		owed:     "far" + strings.Repeat("~", 1000) + "away",
+		pending:  "far" + strings.Repeat("~", 1000) + "away",
 		wide:     "x" + strings.Repeat("~", 300) + "y" + strings.Repeat("~", 300) + "z",
 	}
 	many := len(dbs)

@@ -9,7 +9,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
 )
 
-// screenedEntries is the most that are written into the code, where they spare most hits a call.
+// screenedEntries is the most entries that are compared in line. That saves most false hits the call of the bucket stage.
 const screenedEntries = 16
 
 // sweepLimit bounds, for the verifier, every offset that a sweep reaches.
@@ -22,24 +22,24 @@ const (
 	block     = asm.R8
 )
 
-// A tunedFilter is a filter and its place in the tables.
-type tunedFilter struct {
+// A tunedPrefilter is a prefilter and its place in the tables.
+type tunedPrefilter struct {
 	*prefilter.Filter
-	record filterRecord
+	record prefilterRecord
 	at     offset
 }
 
 // probes is how many share one test of bounds, and one branch.
-func (t tunedFilter) probes() int {
+func (t tunedPrefilter) probes() int {
 	if t.Stride <= 2 {
 		return 16
 	}
 	return 8
 }
 
-// blocksPerHit is how many are probed one by one after a hit. Where entries are screened, hits are rare unless a
-// sender crowds them, and then cost little but their call.
-func (t tunedFilter) blocksPerHit() int {
+// blocksPerHit is how many blocks are probed one probe at a time after a hit. Where entries are screened, hits are rare.
+// A sender may crowd them, and then their main cost is the call, which several blocks share.
+func (t tunedPrefilter) blocksPerHit() int {
 	if len(t.Entries) <= screenedEntries {
 		return 4
 	}
@@ -47,14 +47,14 @@ func (t tunedFilter) blocksPerHit() int {
 }
 
 // extent is how many bytes some probes in a row read.
-func (t tunedFilter) extent(probes int) int { return (probes-1)*t.Stride + gramSize }
+func (t tunedPrefilter) extent(probes int) int { return (probes-1)*t.Stride + gramSize }
 
-func (f *function) prepareProbes(t tunedFilter) {
+func (f *function) prepareProbes(t tunedPrefilter) {
 	f.Emit(bpfasm.LoadDataEnd(frameStop, ctx), f.address(marksBase, t.record.Marks))
 }
 
 // probe loads into dst the marks of the gram in the four bytes at block+at.
-func (f *function) probe(t tunedFilter, dst asm.Register, at int) {
+func (f *function) probe(t tunedPrefilter, dst asm.Register, at int) {
 	if t.Hashed() {
 		f.Emit(
 			asm.LoadMem(dst, block, int16(at), asm.Word), asm.And.Imm32(dst, int32(t.Mask())),
@@ -82,16 +82,16 @@ type blockTest interface {
 }
 
 // tableTest takes four instructions for each pair, and seven for each hashed gram.
-type tableTest struct{ tunedFilter }
+type tableTest struct{ tunedPrefilter }
 
-func (t tableTest) prepare(f *function) { f.prepareProbes(t.tunedFilter) }
+func (t tableTest) prepare(f *function) { f.prepareProbes(t.tunedPrefilter) }
 func (tableTest) release(*function)     {}
 
 func (t tableTest) test(f *function, short, hit string) {
 	f.requireBytes(t.extent(t.probes()), frameStop, short)
-	f.probe(t.tunedFilter, r0, 0)
+	f.probe(t.tunedPrefilter, r0, 0)
 	for i := 1; i < t.probes(); i++ {
-		f.probe(t.tunedFilter, r1, i*t.Stride)
+		f.probe(t.tunedPrefilter, r1, i*t.Stride)
 		f.Emit(asm.Or.Reg(r0, r1))
 	}
 	f.Emit(asm.JSet.Imm(r0, int32(t.record.Plane), hit))
@@ -102,7 +102,7 @@ func (t tableTest) test(f *function, short, hit string) {
 // The top bit of each lane is cleared. An XOR then zeroes the lanes that hold the first pair, and taking 1
 // from every lane sets the top bit of those. Both steps can be undone, so the next XOR needs no fresh copy.
 type laneTest struct {
-	tunedFilter
+	tunedPrefilter
 	pairs []uint16 // without their top bits
 }
 
@@ -144,7 +144,7 @@ func (t laneTest) test(f *function, short, hit string) {
 	f.Emit(asm.Or.Reg(r0, laneMasks), asm.JNE.Reg(r0, laneMasks, hit))
 }
 
-func (t tunedFilter) blockTest() blockTest {
+func (t tunedPrefilter) blockTest() blockTest {
 	if t.Hashed() || t.Stride > 2 {
 		return tableTest{t}
 	}
@@ -159,9 +159,9 @@ func (t tunedFilter) blockTest() blockTest {
 	return laneTest{t, pairs}
 }
 
-// sweep probes on to the end of the frame, which spares it a second bound: the confirming automata know
-// where the payload ends.
-func (f *function) sweep(t tunedFilter) {
+// sweep emits the probes of one prefilter, a block of them at a time. It goes on to the end of the frame, not of the payload.
+// That saves a second test of bounds, and is harmless: the confirming DFAs know where the payload ends.
+func (f *function) sweep(t tunedPrefilter) {
 	hits, blocks, length := f.hits(t), t.blockTest(), t.probes()*t.Stride
 	offsetOfBlock := func() { f.Emit(asm.Mov.Reg(r3, block), bpfasm.LoadData(r2, ctx), asm.Sub.Reg(r3, r2)) }
 	tryHits := func() { f.try(hits) }
@@ -214,7 +214,7 @@ const blockOffset = asm.R9
 
 // hits generates the stage (offset of a block), which makes the probes of it and of any next one by one.
 // Clear of the frame's end, one test of bounds serves them all, and the checks of their entries too.
-func (g *generator) hits(t tunedFilter) *bpfasm.Func {
+func (g *generator) hits(t tunedPrefilter) *bpfasm.Func {
 	f := g.stage("hits", 1)
 	lead, trail := 0, 0 // how far checks reach before the first probe and past the last
 	var screened []prefilter.Entry
@@ -243,7 +243,7 @@ func (g *generator) hits(t tunedFilter) *bpfasm.Func {
 }
 
 // eachProbe hands the hits of the block at lead to the bucket stage, and jumps to next.
-func (f *function) eachProbe(t tunedFilter, lead int, screened []prefilter.Entry, next string, before func(probe int)) {
+func (f *function) eachProbe(t tunedPrefilter, lead int, screened []prefilter.Entry, next string, before func(probe int)) {
 	hit, resume := make([]string, t.probes()), make([]string, t.probes())
 	for i := range t.probes() {
 		hit[i], resume[i] = f.NewLabel(), f.NewLabel()

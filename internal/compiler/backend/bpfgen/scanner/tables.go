@@ -29,7 +29,7 @@ type tables struct {
 
 // extents are the largest counts in any database. They bound the loops, and so the verifier's work.
 type extents struct {
-	patterns, searches, filters, entries, words, jumps, ops, others int
+	patterns, searches, prefilters, entries, words, jumps, ops, others int
 }
 
 type marks struct {
@@ -40,11 +40,11 @@ type marks struct {
 // A placed database knows where its parts are.
 type placed struct {
 	*regex.Database
-	at       offset
-	record   databaseRecord
-	searches []searchRecord
-	filters  []filterRecord
-	machines []offset
+	at         offset
+	record     databaseRecord
+	searches   []searchRecord
+	prefilters []prefilterRecord
+	nfas       []offset
 }
 
 func newTables() *tables {
@@ -92,7 +92,7 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 	for i, trigger := range db.Triggers {
 		record := triggerRecord{Forward: t.addDFA(trigger.Forward), Pattern: uint32(trigger.Pattern)}
 		record.Reach, record.LateReach = packReach(trigger.Reach), packReach(trigger.LateReach)
-		record.Price, record.Patience = uint32(trigger.Price), uint32(db.Patience)
+		record.Price, record.WorkBudget = uint32(trigger.Price), uint32(db.WorkBudget)
 		if trigger.Backward != nil {
 			record.Backward = t.addDFA(trigger.Backward)
 		}
@@ -101,28 +101,28 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 		}
 		triggers[i] = t.add(record)
 	}
-	for _, filter := range db.Filters {
-		p.filters = append(p.filters, t.addFilter(filter, triggers))
+	for _, filter := range db.Prefilters {
+		p.prefilters = append(p.prefilters, t.addPrefilter(filter, triggers))
 	}
-	p.machines = t.addMachines(db.Machines)
-	settlers := make([]settlerRecord, len(p.machines))
-	for i, machine := range p.machines {
-		if settlers[i].Machine = machine; !t.listing && db.Programs[i] != nil {
-			settlers[i].Program = t.addProgram(db.Programs[i])
+	p.nfas = t.addNFAs(db.NFAs)
+	fallbacks := make([]fallbackRecord, len(p.nfas))
+	for i, bitNFA := range p.nfas {
+		if fallbacks[i].NFA = bitNFA; !t.listing && db.Bitstreams[i] != nil {
+			fallbacks[i].Bitstream = t.addBitstream(db.Bitstreams[i])
 		}
 	}
 	p.record = databaseRecord{
-		MinLength: uint32(db.MinLength), Patterns: uint32(len(p.machines)), Settlers: t.add(settlers), FirstCounter: uint32(t.patterns),
+		MinLength: uint32(db.MinLength), Patterns: uint32(len(p.nfas)), Fallbacks: t.add(fallbacks), FirstCounter: uint32(t.patterns),
 	}
-	t.patterns += len(p.machines)
+	t.patterns += len(p.nfas)
 	p.record.Searches = t.add(p.searches)
 	p.record.SearchesEnd = t.end()
-	p.record.Filters = t.add(p.filters)
-	p.record.FiltersEnd = t.end()
+	p.record.Prefilters = t.add(p.prefilters)
+	p.record.PrefiltersEnd = t.end()
 	p.at = t.add(p.record)
-	t.most.patterns = max(t.most.patterns, len(db.Machines))
+	t.most.patterns = max(t.most.patterns, len(db.NFAs))
 	t.most.searches = max(t.most.searches, len(db.Searches))
-	t.most.filters = max(t.most.filters, len(db.Filters))
+	t.most.prefilters = max(t.most.prefilters, len(db.Prefilters))
 	return p
 }
 
@@ -140,7 +140,7 @@ func (t *tables) addDFA(table *dfa.Table) offset {
 	return t.dfas[table]
 }
 
-func (t *tables) addFilter(f *prefilter.Filter, triggers []offset) filterRecord {
+func (t *tables) addPrefilter(f *prefilter.Filter, triggers []offset) prefilterRecord {
 	entries := make([]entryRecord, len(f.Entries))
 	for i, e := range f.Entries {
 		entries[i] = entryRecord{e.Mask, e.Value, e.Gram, triggers[e.Factor], int32(e.FactorBack), int32(e.CheckBack)}
@@ -150,7 +150,7 @@ func (t *tables) addFilter(f *prefilter.Filter, triggers []offset) filterRecord 
 		buckets[i] = uint32(first) + start*uint32(entrySize)
 		t.most.entries = max(t.most.entries, int(start-f.Buckets[max(i-1, 0)]))
 	}
-	record := filterRecord{
+	record := prefilterRecord{
 		Stride: uint32(f.Stride), Span: uint32(f.Span()),
 		Mask: f.Mask(), Multiplier: f.Multiplier, MarkShift: uint32(f.MarkShift),
 		BucketShift: uint32(f.BucketShift), Buckets: t.add(buckets),
@@ -177,21 +177,21 @@ func (t *tables) addMarks(set []uint64) (at offset, plane uint32) {
 	return table.at, plane
 }
 
-func (t *tables) addMachines(machines []*nfa.Machine) []offset {
-	places := make([]offset, len(machines))
-	for i, machine := range machines {
+func (t *tables) addNFAs(nfas []*nfa.BitParallel) []offset {
+	places := make([]offset, len(nfas))
+	for i, bitNFA := range nfas {
 		if i%64 == 0 && !t.listing {
-			t.addPacks(machines[i:min(i+64, len(machines))], places[i:])
+			t.addPacks(nfas[i:min(i+64, len(nfas))], places[i:])
 		}
 		if places[i] == 0 {
-			places[i] = t.addMachine(machine)
+			places[i] = t.addNFA(bitNFA)
 		}
 	}
 	return places
 }
 
-func (t *tables) addMachine(m *nfa.Machine) offset {
-	record := machineRecord{
+func (t *tables) addNFA(m *nfa.BitParallel) offset {
+	record := nfaRecord{
 		AcceptBit: 1 << (m.Accept % 64), MinLength: uint32(m.MinLength), Words: uint32(m.Words), ClassOf: m.ClassOf,
 		MinEnd: uint32(min(m.MinEnd, MaxFrame+1)), MaxEnd: uint32(min(m.MaxEnd, MaxFrame)),
 	}
@@ -210,7 +210,7 @@ func (t *tables) addMachine(m *nfa.Machine) offset {
 	case m.Words <= mediumWords && len(jumps) <= mediumJumps:
 		record.Size = mediumSize
 	}
-	record.Jumps = t.add() + offset(machineSize) + offset(len(words))*offset(wordSize)
+	record.Jumps = t.add() + offset(nfaSize) + offset(len(words))*offset(wordSize)
 	record.JumpsEnd = record.Jumps + offset(len(jumps))*offset(jumpSize)
 	t.most.words, t.most.jumps = max(t.most.words, m.Words), max(t.most.jumps, len(jumps))
 	return t.add(record, words, jumps, m.Reads)

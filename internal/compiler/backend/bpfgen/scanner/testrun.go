@@ -17,15 +17,15 @@ var ErrTooLong = errors.New("too long for a test run in the kernel")
 
 // A TestRun lists matches with a program in the kernel that is attached to nothing. It is not safe for concurrent use.
 type TestRun struct {
-	db       *regex.Database
-	machines []offset // by pattern, and rising
-	program  *ebpf.Program
-	hits     *ebpf.Map // nil if there are no patterns
+	db      *regex.Database
+	nfas    []offset // by pattern, and rising
+	program *ebpf.Program
+	hits    *ebpf.Map // nil if there are no patterns
 }
 
 // NewTestRun loads the program for db.
 func NewTestRun(db *regex.Database) (*TestRun, error) {
-	spec, machines, err := newListing(db)
+	spec, nfas, err := newListing(db)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +34,7 @@ func NewTestRun(db *regex.Database) (*TestRun, error) {
 		return nil, fmt.Errorf("loading the scanner: %w", err)
 	}
 	defer loaded.Close()
-	return &TestRun{db, machines, loaded.DetachProgram(bpfasm.ProgramName), loaded.DetachMap(hitsMap)}, nil
+	return &TestRun{db, nfas, loaded.DetachProgram(bpfasm.ProgramName), loaded.DetachMap(hitsMap)}, nil
 }
 
 // Close unloads the program.
@@ -48,14 +48,14 @@ func (t *TestRun) Scan(data []byte) ([]regex.Event, error) {
 	frame := append(make([]byte, testRunHeader, testRunHeader+len(data)), data...)
 	binary.LittleEndian.PutUint32(frame, uint32(len(frame)))
 	var hits []regex.Hit
-	for first := 0; first < len(t.machines); {
-		records, full, err := t.run(frame, t.machines[first])
+	for first := 0; first < len(t.nfas); {
+		records, full, err := t.run(frame, t.nfas[first])
 		if err != nil {
 			return nil, fmt.Errorf("running the scanner: %w", err)
 		}
-		for first = len(t.machines); len(records) > 0; {
-			pattern, _ := slices.BinarySearch(t.machines, records[0].Machine)
-			count := slices.IndexFunc(records, func(r hitRecord) bool { return r.Machine != records[0].Machine })
+		for first = len(t.nfas); len(records) > 0; {
+			pattern, _ := slices.BinarySearch(t.nfas, records[0].NFA)
+			count := slices.IndexFunc(records, func(r hitRecord) bool { return r.NFA != records[0].NFA })
 			if count < 0 && full { // its hits may be cut short
 				first = pattern
 				break
@@ -69,7 +69,7 @@ func (t *TestRun) Scan(data []byte) ([]regex.Event, error) {
 }
 
 func (t *TestRun) run(frame []byte, first offset) (records []hitRecord, full bool, err error) {
-	head := hitRecord{Machine: first}
+	head := hitRecord{NFA: first}
 	if err := t.hits.Put(uint32(0), head); err != nil {
 		return nil, false, err
 	}

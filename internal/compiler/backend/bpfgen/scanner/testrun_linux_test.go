@@ -100,7 +100,7 @@ func TestHyperscanSuite(t *testing.T) {
 	}
 }
 
-// TestRealSignatures holds the whole plan, in both engines, to the machines alone.
+// TestRealSignatures holds the whole plan, in both engines, to the NFAs alone.
 func TestRealSignatures(t *testing.T) {
 	rng := testbed.Rand(t)
 	for _, name := range []string{"uap", "recog"} {
@@ -121,7 +121,7 @@ func TestRealSignatures(t *testing.T) {
 	}
 }
 
-func TestKernelRunsPrograms(t *testing.T) {
+func TestKernelRunsBitstreamPrograms(t *testing.T) {
 	rng, count := testbed.Rand(t), 150
 	if testbed.InVM() {
 		count = 10
@@ -132,7 +132,7 @@ func TestKernelRunsPrograms(t *testing.T) {
 	}
 	var dbs []*regex.Database
 	for _, line := range lines {
-		dbs = append(dbs, regextest.Owing(t, line))
+		dbs = append(dbs, regextest.AllPending(t, line))
 	}
 	h := load(t, allowance{}, dbs...)
 	for i, db := range dbs {
@@ -155,8 +155,8 @@ func TestKernelPacksChains(t *testing.T) {
 			}
 			lines = append(lines, "/"+line+"/")
 		}
-		db := regextest.Owing(t, lines...)
-		clear(db.Programs)
+		db := regextest.AllPending(t, lines...)
+		clear(db.Bitstreams)
 		lists, dbs = append(lists, lines), append(dbs, db)
 	}
 	h := load(t, allowance{}, dbs...)

@@ -23,12 +23,12 @@ var tunedAllowance = allowance{functions: 48, verified: 150_000}
 // take reports whether the database fits, and if so charges for it.
 func (a *allowance) take(db *placed) bool {
 	const perProbe, perEntry, perSearch, perFunction = 22, 300, 400, 1000 // verified instructions on Linux 6.1, rounded up
-	functions := 1 + len(db.Filters)
-	verified := perFunction*functions + perSearch*len(db.Searches) + len(db.Machines)
-	for _, filter := range db.Filters {
+	functions := 1 + len(db.Prefilters)
+	verified := perFunction*functions + perSearch*len(db.Searches) + len(db.NFAs)
+	for _, filter := range db.Prefilters {
 		verified += perProbe * tunedLimit / filter.Stride
 		if len(filter.Entries) <= screenedEntries {
-			verified += tunedFilter{Filter: filter}.blocksPerHit() * (perFunction + perEntry*len(filter.Entries))
+			verified += tunedPrefilter{Filter: filter}.blocksPerHit() * (perFunction + perEntry*len(filter.Entries))
 		}
 	}
 	if len(db.Searches) > tunedSearches || functions > a.functions || verified > a.verified {
@@ -49,14 +49,14 @@ func (g *generator) tuned(db *placed) *bpfasm.Func {
 	for i, search := range db.Searches {
 		f.tunedSearch(db.record.Searches+offset(i)*offset(searchSize), db.searches[i], search.Anchored)
 	}
-	for i, filter := range db.Filters {
-		f.sweep(tunedFilter{filter, db.filters[i], db.record.Filters + offset(i)*offset(filterSize)})
+	for i, filter := range db.Prefilters {
+		f.sweep(tunedPrefilter{filter, db.prefilters[i], db.record.Prefilters + offset(i)*offset(prefilterSize)})
 	}
 	f.Emit(asm.Ja.Label(done))
 	f.Bind(general)
 	f.runStages(loadDatabase)
 	f.Bind(done)
-	return f.endScan(loadDatabase, len(db.Machines))
+	return f.endScan(loadDatabase, len(db.NFAs))
 }
 
 func (f *function) tunedSearch(search offset, record searchRecord, anchored bool) {
@@ -83,12 +83,12 @@ func (f *function) tunedSearch(search offset, record searchRecord, anchored bool
 		f.Emit(asm.JEq.Imm(state, dead, done))
 		f.onMatch(asm.JEq.Imm(state, matched, ""), func() {
 			if record.Owners == 0 {
-				f.Emit(scanCredit.Set(scan, int32(record.Pattern)))
+				f.Emit(scanAttribution.Set(scan, int32(record.Pattern)))
 				return
 			}
 			f.cellOffset(rows)
 			f.Emit(asm.Mov.Imm(r1, int32(record.Owners)))
-			f.creditCell()
+			f.attributeByCell()
 		})
 		f.Emit(asm.Mov.Imm(state, initial))
 	}

@@ -68,8 +68,8 @@ func nearMisses(rng *rand.Rand, peer *regextest.Hyperscan, lines []string, size 
 	return payload[:size]
 }
 
-// owing ends in a match of each pattern, less its first byte: too far in for a gap to be decided.
-func owing(rng *rand.Rand, peer *regextest.Hyperscan, lines []string, size int) []byte {
+// undecidable ends in a match of each pattern, less its first byte: too far in for a gap to be decided.
+func undecidable(rng *rand.Rand, peer *regextest.Hyperscan, lines []string, size int) []byte {
 	var tail []byte
 	for i := 0; i < size && len(tail) < size-2*regex.LongReach; i++ {
 		line := regexp.MustCompile(`\.\*|\.\{0,\d+\}`).ReplaceAllString(lines[i%len(lines)], "")
@@ -80,7 +80,7 @@ func owing(rng *rand.Rand, peer *regextest.Hyperscan, lines []string, size int) 
 	return append(bytes.Repeat([]byte{'~'}, size-len(tail)), tail...)
 }
 
-// crowded holds literals of the patterns, cut short where they would match: first all in order, so that no program
+// crowded holds literals of the patterns, cut short where they would match: first all in order, so that no bitstream program
 // stops early, and then one in every so many, at random.
 func crowded(rng *rand.Rand, peer *regextest.Hyperscan, lines []string, size, every, first int) (payload []byte) {
 	literals := regexp.MustCompile(`[a-zA-Z]{3,}`).FindAllString(strings.Join(lines, " ")+" any other words", -1)
@@ -146,7 +146,7 @@ func BenchmarkScan(b *testing.B) {
 		}
 		tuned := load(b, tunedAllowance, db)
 		compare("near-misses", tuned, nearMisses(rng, peer, w.lines, 1500-udpHeaders))
-		compare("owing", tuned, owing(rng, peer, w.lines, 1500-udpHeaders))
+		compare("pending", tuned, undecidable(rng, peer, w.lines, 1500-udpHeaders))
 		crowds := [][]byte{crowded(rng, peer, w.lines, 1500-udpHeaders, 1, 0)}
 		for first := range 3 {
 			crowds = append(crowds, crowded(rng, peer, w.lines, 1500-udpHeaders, 3, first))

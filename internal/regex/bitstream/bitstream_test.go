@@ -1,4 +1,4 @@
-package stream_test
+package bitstream_test
 
 import (
 	"math/bits"
@@ -7,15 +7,15 @@ import (
 	"testing"
 
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/regex/bitstream"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
-	"github.com/baleen-xdp/baleen/internal/regex/stream"
 	"github.com/baleen-xdp/baleen/internal/regex/syntax"
 )
 
 // sheet is shared, so that each payload meets what the one before has left.
-var sheet stream.Sheet
+var sheet bitstream.Sheet
 
-func ends(p stream.Program, payload []byte) (all []int) {
+func ends(p bitstream.Program, payload []byte) (all []int) {
 	sheet.Read(payload)
 	for i, word := range sheet.Ends(p) {
 		for ; word != 0; word &= word - 1 {
@@ -25,7 +25,7 @@ func ends(p stream.Program, payload []byte) (all []int) {
 	return all
 }
 
-func TestProgramsAgreeWithMachines(t *testing.T) {
+func TestProgramsAgreeWithNFAs(t *testing.T) {
 	rng, compared := testbed.Rand(t), 0
 	lines := []string{
 		`/x.{700}y/s`, `/x[^y]{64,1000}y/`, `/x.{2047,}/s`, `/^.{2047}/s`, `/x.{0,3000}y/`, `/x(y|z)*7/`, `/(xy)+z/`, `/x*/V`,
@@ -36,17 +36,17 @@ func TestProgramsAgreeWithMachines(t *testing.T) {
 	}
 	for _, line := range lines {
 		db := regextest.Compile(t, line)
-		if db.Programs[0] == nil {
+		if db.Bitstreams[0] == nil {
 			continue
 		}
 		compared++
-		for _, payload := range append(regextest.Payloads(rng, []string{line}, 20), regextest.Text(rng, "xxxy", stream.MaxLength)) {
-			payload = payload[:min(len(payload), stream.MaxLength)]
+		for _, payload := range append(regextest.Payloads(rng, []string{line}, 20), regextest.Text(rng, "xxxy", bitstream.MaxLength)) {
+			payload = payload[:min(len(payload), bitstream.MaxLength)]
 			var want []int
 			for _, hit := range db.AppendHits(nil, 0, payload) {
 				want = append(want, hit.End)
 			}
-			if got := ends(db.Programs[0], payload); !slices.Equal(got, want) {
+			if got := ends(db.Bitstreams[0], payload); !slices.Equal(got, want) {
 				t.Fatalf("%s on %q: got %v, want %v", line, payload, got, want)
 			}
 		}
@@ -60,10 +60,10 @@ func TestSuiteOfHyperscan(t *testing.T) {
 	for _, test := range regextest.Suite(t) {
 		db := regextest.Compile(t, test.Line)
 		for _, input := range test.Inputs {
-			if db.Programs[0] == nil || db.Reports[0].Once || len(input.Data) > stream.MaxLength {
+			if db.Bitstreams[0] == nil || db.Reports[0].Once || len(input.Data) > bitstream.MaxLength {
 				continue
 			}
-			if got := ends(db.Programs[0], input.Data); !slices.Equal(got, input.Ends) {
+			if got := ends(db.Bitstreams[0], input.Data); !slices.Equal(got, input.Ends) {
 				t.Errorf("%s on %q: got %v, want %v", test.Line, input.Data, got, input.Ends)
 			}
 		}
@@ -82,7 +82,7 @@ func TestAnySetOfBytes(t *testing.T) {
 		for b := range set.All() {
 			want = append(want, int(b)+1)
 		}
-		if got := ends(stream.Compile(&syntax.Bytes{Set: set}, 0, stream.MaxLength), everyByte); !slices.Equal(got, want) {
+		if got := ends(bitstream.Compile(&syntax.Bytes{Set: set}, 0, bitstream.MaxLength), everyByte); !slices.Equal(got, want) {
 			t.Fatalf("got %v, want %v", got, want)
 		}
 	}

@@ -1,4 +1,4 @@
-package stream
+package bitstream
 
 import (
 	"encoding/binary"

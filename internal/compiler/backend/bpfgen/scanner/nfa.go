@@ -7,8 +7,14 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 )
 
-// This file is nfa.Machine in eBPF. It reads copies of the payload, so it serves every kind of frame.
-// Its loops avoid branches that join again, since the verifier is slow to notice that they have.
+// This file runs an nfa.BitParallel in eBPF. It reads copies of the payload, so it serves every kind of frame.
+// Its loops avoid branches that join again, since the verifier is slow to notice that they have. For each byte:
+//
+//	next = active<<1 & Shifts | active & Loops
+//	for each jump: if active & From != 0, and its assertion holds: next |= To
+//	active = next & Reads[class of the byte]
+//
+// The NFA has matched once Accept is active, and has failed once nothing is.
 
 const (
 	bytesPerFeed = 128
@@ -18,19 +24,19 @@ const (
 // memory holds the pointer to the scratch, in functions that have no use for a cursor.
 const memory = asm.R8
 
-// machine generates the stage (machine), which runs it over the whole payload.
-func (g *generator) machine() *bpfasm.Func {
+// nfaStage generates the stage (NFA), which runs it over the whole payload.
+func (g *generator) nfaStage() *bpfasm.Func {
 	step := g.step()
 	feed := g.feed(step)
-	f := g.stage("machine", 1)
-	machine := f.Keep(r3)
+	f := g.stage("nfa", 1)
+	bitNFA := f.Keep(r3)
 	if g.listing {
-		f.skipIfListed(machine)
+		f.skipIfListed(bitNFA)
 	}
 	f.locate(r1, r3)
 	f.Emit(
 		scanStart.Load(r2, scan), scanCursor.Store(scan, r2), scanEnd.Load(r3, scan), asm.Sub.Reg(r3, r2),
-		machineMinLength.Load(r1, r1), asm.JLT.Reg(r3, r1, f.No),
+		nfaMinLength.Load(r1, r1), asm.JLT.Reg(r3, r1, f.No),
 	)
 	f.findScratch()
 	f.Emit(asm.Mov.Reg(memory, r0))
@@ -38,7 +44,7 @@ func (g *generator) machine() *bpfasm.Func {
 	f.Emit(g.scratch.active.Set(memory, 1<<nfa.Start), g.scratch.before.Set(memory, int32(nfa.Outside)), g.scratch.steps.Set(memory, 0))
 	f.loop(MaxFrame/bytesPerFeed+2, func(done string) {
 		f.Emit(
-			asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), asm.Mov.Reg(r3, memory), machine.Load(r4, stack),
+			asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), asm.Mov.Reg(r3, memory), bitNFA.Load(r4, stack),
 			feed.Call(), asm.JNE.Imm(r0, unfinished, done),
 		)
 	})
@@ -46,14 +52,14 @@ func (g *generator) machine() *bpfasm.Func {
 	return f.Finish()
 }
 
-// feed generates (ctx, scan, scratch, machine), which reads up to bytesPerFeed from the scan's cursor on.
+// feed generates (ctx, scan, scratch, NFA), which reads up to bytesPerFeed from the scan's cursor on.
 // The last byte and the end of the payload each take a call of their own.
 func (g *generator) feed(step *bpfasm.Func) *bpfasm.Func {
 	const count = asm.R7
 	f := g.function("feed", bpfasm.Context, scanParam, g.scratch.param, scalar)
 	f.Emit(asm.JEq.Imm(r2, 0, f.No), asm.JEq.Imm(r3, 0, f.No), asm.Mov.Reg(memory, r3))
-	machine, copied := f.Keep(r4), f.Slot()
-	callStep := func() { f.Emit(asm.Mov.Reg(r1, memory), machine.Load(r2, stack), step.Call()) }
+	bitNFA, copied := f.Keep(r4), f.Slot()
+	callStep := func() { f.Emit(asm.Mov.Reg(r1, memory), bitNFA.Load(r2, stack), step.Call()) }
 	copyBytes := func() {
 		f.Emit(
 			asm.Mov.Reg(r4, r0), asm.Add.Reg(r4, count), scanCursor.Store(r2, r4),
@@ -78,15 +84,15 @@ func (g *generator) feed(step *bpfasm.Func) *bpfasm.Func {
 	})
 	f.AtMostImm(count, bytesPerFeed)
 	copyBytes()
-	f.Emit(machine.Load(r2, stack))
+	f.Emit(bitNFA.Load(r2, stack))
 	f.locate(r1, r2)
-	f.Emit(machineSizeClass.Load(r0, r1), asm.Mov.Reg(r1, memory), asm.Mov.Reg(r3, count), copied.Load(r4, stack))
+	f.Emit(nfaSizeClass.Load(r0, r1), asm.Mov.Reg(r1, memory), asm.Mov.Reg(r3, count), copied.Load(r4, stack))
 	f.Unless(asm.JNE.Imm(r0, narrowSize, ""), func() { f.Emit(g.narrow().Call(), asm.Return()) })
 	f.Unless(asm.JNE.Imm(r0, mediumSize, ""), func() {
 		medium := g.medium()
 		f.loop(bytesPerFeed/bytesPerMedium, func(done string) {
 			f.Emit(
-				asm.Mov.Reg(r1, memory), machine.Load(r2, stack), asm.Mov.Reg(r3, count),
+				asm.Mov.Reg(r1, memory), bitNFA.Load(r2, stack), asm.Mov.Reg(r3, count),
 				copied.Load(r4, stack), asm.Mov.Reg(r0, counter), asm.Mul.Imm(r0, bytesPerMedium), asm.Add.Reg(r4, r0),
 				medium.Call(), asm.JNE.Imm(r0, unfinished, done), asm.Sub.Imm(count, bytesPerMedium), asm.JSLE.Imm(count, 0, done),
 			)
@@ -107,18 +113,18 @@ func (f *function) kindOf(dst, b asm.Register) {
 	f.Emit(f.address(dst, f.kinds), asm.Add.Reg(dst, b), asm.LoadMem(dst, dst, 0, asm.Byte))
 }
 
-// narrow generates (scratch, machine, count, bytes), which reads them with a machine that fits in a register.
+// narrow generates (scratch, NFA, count, bytes), which reads them with an NFA that fits in a register.
 func (g *generator) narrow() *bpfasm.Func {
-	const machine, count, active, next, pair, before = asm.R6, asm.R7, r1, r2, r3, r4
+	const bitNFA, count, active, next, pair, before = asm.R6, asm.R7, r1, r2, r3, r4
 	f := g.function("narrow", g.scratch.param, scalar, scalar, bpfasm.Memory(bytesPerFeed))
 	f.Emit(asm.JEq.Imm(r1, 0, f.No), asm.JEq.Imm(r4, 0, f.No), asm.Mov.Reg(memory, r1), asm.Mov.Reg(count, r3))
 	bytes := f.Keep(r4)
-	f.locate(machine, r2)
-	jump := func(i int16, of bpfasm.Field) bpfasm.Field { return of.Plus(machineSize + wordSize + i*jumpSize) }
+	f.locate(bitNFA, r2)
+	jump := func(i int16, of bpfasm.Field) bpfasm.Field { return of.Plus(nfaSize + wordSize + i*jumpSize) }
 	reads := jump(nfa.NarrowJumps, bpfasm.Field{At: 0, Size: asm.DWord})
 	f.Emit(asm.Mov.Imm(r0, 0))
 	for i := range int16(nfa.NarrowJumps) {
-		f.Emit(jump(i, jumpFrom).Load(r5, machine), asm.Or.Reg(r0, r5))
+		f.Emit(jump(i, jumpFrom).Load(r5, bitNFA), asm.Or.Reg(r0, r5))
 	}
 	jumping, read := f.Keep(r0), f.Slot()
 	f.Emit(g.scratch.active.Load(active, memory), g.scratch.before.Load(before, memory))
@@ -129,26 +135,26 @@ func (g *generator) narrow() *bpfasm.Func {
 		)
 		f.kindOf(before, r0)
 		f.Emit(
-			asm.Add.Reg(r0, machine), machineClassOf.Load(r0, r0), asm.LSh.Imm(r0, 3),
-			asm.Add.Reg(r0, machine), reads.Load(r0, r0), read.Store(stack, r0),
-			asm.Mov.Reg(next, active), asm.LSh.Imm(next, 1), wordShifts.Plus(machineSize).Load(r0, machine), asm.And.Reg(next, r0),
-			wordLoops.Plus(machineSize).Load(r0, machine), asm.And.Reg(r0, active), asm.Or.Reg(next, r0),
+			asm.Add.Reg(r0, bitNFA), nfaClassOf.Load(r0, r0), asm.LSh.Imm(r0, 3),
+			asm.Add.Reg(r0, bitNFA), reads.Load(r0, r0), read.Store(stack, r0),
+			asm.Mov.Reg(next, active), asm.LSh.Imm(next, 1), wordShifts.Plus(nfaSize).Load(r0, bitNFA), asm.And.Reg(next, r0),
+			wordLoops.Plus(nfaSize).Load(r0, bitNFA), asm.And.Reg(r0, active), asm.Or.Reg(next, r0),
 			jumping.Load(r0, stack), asm.And.Reg(r0, active),
 		)
 		f.Unless(asm.JEq.Imm(r0, 0, ""), func() {
 			f.Emit(asm.Mul.Imm(pair, int32(nfa.Kinds)), asm.Add.Reg(pair, before))
 			for i := range int16(nfa.NarrowJumps) {
-				f.Emit(jump(i, jumpFrom).Load(r0, machine), asm.And.Reg(r0, active), jump(i, jumpWhen).Load(r5, machine))
+				f.Emit(jump(i, jumpFrom).Load(r0, bitNFA), asm.And.Reg(r0, active), jump(i, jumpWhen).Load(r5, bitNFA))
 				// The top bit is Accept or unused, and so never in From: negating any other value sets it.
 				f.Emit(
 					asm.Neg.Imm(r0, 0), asm.RSh.Imm(r0, 63), asm.RSh.Reg(r5, pair), asm.And.Reg(r0, r5),
-					jump(i, jumpTo).Load(r5, machine), asm.Mul.Reg(r0, r5), asm.Or.Reg(next, r0),
+					jump(i, jumpTo).Load(r5, bitNFA), asm.Mul.Reg(r0, r5), asm.Or.Reg(next, r0),
 				)
 			}
 		})
 		f.Emit(
 			read.Load(active, stack), asm.And.Reg(active, next), asm.JEq.Imm(active, 0, f.No),
-			machineAcceptBit.Load(r0, machine), asm.JGE.Reg(active, r0, f.Yes()),
+			nfaAcceptBit.Load(r0, bitNFA), asm.JGE.Reg(active, r0, f.Yes()),
 			asm.Sub.Imm(count, 1), asm.JEq.Imm(count, 0, done),
 		)
 	})
@@ -157,38 +163,38 @@ func (g *generator) narrow() *bpfasm.Func {
 	return f.Finish()
 }
 
-// step generates (scratch, machine, kind, byte), which returns 1 on a match, and 0 if none can follow.
+// step generates (scratch, NFA, kind, byte), which returns 1 on a match, and 0 if none can follow.
 // When listing, it records the match and returns 1 only if the map is full.
 func (g *generator) step() *bpfasm.Func {
-	const machine, jumps = running, asm.R7
+	const bitNFA, jumps = running, asm.R7
 	f := g.function("step", g.scratch.param, scalar, scalar, scalar)
 	f.Emit(asm.JEq.Imm(r1, 0, f.No), asm.Mov.Reg(memory, r1))
-	f.locate(machine, r2)
+	f.locate(bitNFA, r2)
 	place := f.Keep(r2)
-	f.Emit(g.scratch.steps.Load(r0, memory), machineMaxEnd.Load(r1, machine), asm.JGT.Reg(r0, r1, f.No))
+	f.Emit(g.scratch.steps.Load(r0, memory), nfaMaxEnd.Load(r1, bitNFA), asm.JGT.Reg(r0, r1, f.No))
 	end := f.Keep(r0)
 	f.Emit(asm.Add.Imm(r0, 1), g.scratch.steps.Store(memory, r0))
 	f.Emit(
 		g.scratch.before.Load(r0, memory), g.scratch.before.Store(memory, r3),
 		asm.Mul.Imm(r0, int32(nfa.Kinds)), asm.Add.Reg(r0, r3),
-		asm.And.Imm(r4, 0xff), asm.Add.Reg(r4, machine), machineClassOf.Load(r4, r4),
-		machineJumps.Load(jumps, machine),
+		asm.And.Imm(r4, 0xff), asm.Add.Reg(r4, bitNFA), nfaClassOf.Load(r4, r4),
+		nfaJumps.Load(jumps, bitNFA),
 	)
 	pair, class := f.Keep(r0), f.Keep(r4)
 	takeJumps := g.jumps()
 	f.loop(divideUp(g.most.jumps, jumpsPerCall), func(done string) {
 		f.Emit(
-			machineJumpsEnd.Load(r3, machine), asm.Sub.Reg(r3, jumps), asm.JSLE.Imm(r3, 0, done),
+			nfaJumpsEnd.Load(r3, bitNFA), asm.Sub.Reg(r3, jumps), asm.JSLE.Imm(r3, 0, done),
 			asm.Mov.Reg(r1, memory), asm.Mov.Reg(r2, jumps), pair.Load(r4, stack), takeJumps.Call(),
 			asm.Add.Imm(jumps, jumpsPerCall*int32(jumpSize)),
 		)
 	})
 	const left = asm.R7
-	f.Emit(machineAcceptBit.Load(r0, machine))
+	f.Emit(nfaAcceptBit.Load(r0, bitNFA))
 	accept := f.Keep(r0)
 	f.Emit(
-		machineWords.Load(left, machine), class.Load(r0, stack), asm.Mul.Reg(r0, left), asm.LSh.Imm(r0, 3),
-		machineJumpsEnd.Load(r2, machine), asm.Add.Reg(r0, r2),
+		nfaWords.Load(left, bitNFA), class.Load(r0, stack), asm.Mul.Reg(r0, left), asm.LSh.Imm(r0, 3),
+		nfaJumpsEnd.Load(r2, bitNFA), asm.Add.Reg(r0, r2),
 	)
 	f.locate(wordReads, r0)
 	f.Emit(asm.Mov.Imm(wordCarry, 0), asm.Mov.Imm(wordsAlive, 0))
@@ -196,13 +202,13 @@ func (g *generator) step() *bpfasm.Func {
 		f.advanceWord(0)
 		f.Emit(
 			asm.Sub.Imm(left, 1), asm.JEq.Imm(left, 0, done),
-			asm.Add.Imm(memory, 8), asm.Add.Imm(wordReads, 8), asm.Add.Imm(machine, int32(wordSize)),
+			asm.Add.Imm(memory, 8), asm.Add.Imm(wordReads, 8), asm.Add.Imm(bitNFA, int32(wordSize)),
 		)
 	})
 	goOn := f.NewLabel()
 	f.Emit(asm.JEq.Imm(wordsAlive, 0, f.No), accept.Load(r0, stack), asm.JLT.Reg(lastWord, r0, goOn), place.Load(r1, stack))
 	f.locate(r3, r1)
-	f.Emit(end.Load(r2, stack), machineMinEnd.Load(r0, r3), asm.JLT.Reg(r2, r0, goOn))
+	f.Emit(end.Load(r2, stack), nfaMinEnd.Load(r0, r3), asm.JLT.Reg(r2, r0, goOn))
 	if g.listing {
 		f.Emit(g.record().Call(), asm.JEq.Imm(r0, 0, goOn))
 	}
@@ -249,7 +255,7 @@ const running, wordReads, wordCarry, wordsAlive, lastWord = asm.R6, r1, r2, r3, 
 
 // advanceWord reads a byte with the word at an index from where the registers point.
 func (f *function) advanceWord(index int16) {
-	active, entered, masks := f.scratch.active.Plus(8*index), f.scratch.entered.Plus(8*index), machineSize+index*wordSize
+	active, entered, masks := f.scratch.active.Plus(8*index), f.scratch.entered.Plus(8*index), nfaSize+index*wordSize
 	f.Emit(
 		active.Load(r0, memory),
 		asm.Mov.Reg(lastWord, r0), asm.LSh.Imm(lastWord, 1), asm.Or.Reg(lastWord, wordCarry),
@@ -262,21 +268,21 @@ func (f *function) advanceWord(index int16) {
 	)
 }
 
-// A medium machine is small enough for its steps to be written out, which spares two calls for each byte.
+// A medium NFA is small enough for its steps to be written out, which spares two calls for each byte.
 const (
 	mediumWords    = 4
 	mediumJumps    = 10
 	bytesPerMedium = 16
 )
 
-// medium generates (scratch, machine, count, bytes), which reads up to bytesPerMedium of them.
+// medium generates (scratch, NFA, count, bytes), which reads up to bytesPerMedium of them.
 func (g *generator) medium() *bpfasm.Func {
 	const jumps, jumpsSize, pair = asm.R7, r3, r4
 	f := g.function("medium", g.scratch.param, scalar, scalar, bpfasm.Memory(bytesPerMedium))
 	f.Emit(asm.JEq.Imm(r1, 0, f.No), asm.JEq.Imm(r4, 0, f.No), asm.Mov.Reg(memory, r1))
 	count, bytes, reads := f.Keep(r3), f.Keep(r4), f.Slot()
 	f.locate(running, r2)
-	f.Emit(machineJumps.Load(r0, running))
+	f.Emit(nfaJumps.Load(r0, running))
 	f.locate(jumps, r0)
 	f.loop(bytesPerMedium, func(done string) {
 		jumped, advanced := f.NewLabel(), f.NewLabel()
@@ -285,9 +291,9 @@ func (g *generator) medium() *bpfasm.Func {
 		f.kindOf(r1, r0)
 		f.Emit(
 			g.scratch.before.Load(pair, memory), g.scratch.before.Store(memory, r1), asm.Mul.Imm(pair, int32(nfa.Kinds)), asm.Add.Reg(pair, r1),
-			asm.Add.Reg(r0, running), machineClassOf.Load(r0, r0), machineWords.Load(r1, running), asm.Mul.Reg(r0, r1), asm.LSh.Imm(r0, 3),
-			machineJumpsEnd.Load(jumpsSize, running), asm.Add.Reg(r0, jumpsSize), reads.Store(stack, r0),
-			machineJumps.Load(r0, running), asm.Sub.Reg(jumpsSize, r0),
+			asm.Add.Reg(r0, running), nfaClassOf.Load(r0, r0), nfaWords.Load(r1, running), asm.Mul.Reg(r0, r1), asm.LSh.Imm(r0, 3),
+			nfaJumpsEnd.Load(jumpsSize, running), asm.Add.Reg(r0, jumpsSize), reads.Store(stack, r0),
+			nfaJumps.Load(r0, running), asm.Sub.Reg(jumpsSize, r0),
 		)
 		for i := range int16(min(mediumJumps, g.most.jumps)) {
 			f.Emit(asm.JEq.Imm(jumpsSize, int32(i*jumpSize), jumped))
@@ -299,10 +305,10 @@ func (g *generator) medium() *bpfasm.Func {
 		f.Emit(asm.Mov.Imm(wordCarry, 0), asm.Mov.Imm(wordsAlive, 0))
 		for i := range int16(min(mediumWords, g.most.words)) {
 			f.advanceWord(i)
-			f.Emit(machineWords.Load(r0, running), asm.JEq.Imm(r0, int32(i+1), advanced))
+			f.Emit(nfaWords.Load(r0, running), asm.JEq.Imm(r0, int32(i+1), advanced))
 		}
 		f.Bind(advanced)
-		f.Emit(asm.JEq.Imm(wordsAlive, 0, f.No), machineAcceptBit.Load(r0, running), asm.JGE.Reg(lastWord, r0, f.Yes()))
+		f.Emit(asm.JEq.Imm(wordsAlive, 0, f.No), nfaAcceptBit.Load(r0, running), asm.JGE.Reg(lastWord, r0, f.Yes()))
 	})
 	f.Return(unfinished)
 	return f.Finish()

@@ -10,18 +10,18 @@ import (
 // MaxJumps bounds the work for one byte of payload.
 const MaxJumps = 1 << 14
 
-// NoMaxEnd is the MaxEnd of a machine whose matches may end anywhere.
+// NoMaxEnd is the MaxEnd of an NFA whose matches may end anywhere.
 const NoMaxEnd = math.MaxInt
 
-// A Machine is the linear engine: a Graph as bit vectors, a bit for each position, all advanced at once.
+// A BitParallel is a Graph as bit vectors, with a bit for each position. One step advances all positions at once.
 // It runs any regex, in the same time for each byte whatever the payload holds.
 //
 // Accept is treated as a position that reads anything, the end of the payload included,
 // so its bit is set one step after a match ends. The end of the payload is read as class 0.
-type Machine struct {
+type BitParallel struct {
 	Words     int // in each vector
 	MinLength int
-	// MinEnd and MaxEnd bound the offset at which a match may end. Whoever runs the machine checks them.
+	// MinEnd and MaxEnd bound the offset at which a match may end. Whoever runs the NFA checks them.
 	MinEnd, MaxEnd int
 	Accept         Position
 	ClassOf        [256]uint8
@@ -38,10 +38,10 @@ type Jump struct {
 	When             Context
 }
 
-// NewMachine lays out g. Unless g is anchored, Start stays active, so that a match may begin anywhere.
-func NewMachine(g *Graph) (*Machine, error) {
+// NewBitParallel lays out g. Unless g is anchored, Start stays active, so that a match may begin anywhere.
+func NewBitParallel(g *Graph) (*BitParallel, error) {
 	words := int(g.Accept())/64 + 1
-	m := &Machine{
+	m := &BitParallel{
 		Words: words, MinLength: g.MinLength(), MaxEnd: NoMaxEnd, Accept: g.Accept(),
 		Shifts: make([]uint64, words), Loops: make([]uint64, words),
 	}
@@ -78,9 +78,9 @@ func NewMachine(g *Graph) (*Machine, error) {
 	return m, nil
 }
 
-// NewBackwardMachine lays out the machine that reads a match of g from its end, and accepts at each of its starts.
-func NewBackwardMachine(g *Graph) (*Machine, error) {
-	m, err := NewMachine(g.Reverse())
+// NewBackwardBitParallel lays out the NFA that reads a match of g from its end, and accepts at each of its starts.
+func NewBackwardBitParallel(g *Graph) (*BitParallel, error) {
+	m, err := NewBitParallel(g.Reverse())
 	if err == nil {
 		m.Loops[0] &^= 1 << Start
 	}
@@ -88,7 +88,7 @@ func NewBackwardMachine(g *Graph) (*Machine, error) {
 }
 
 // addEdges records shifts and loops, and returns the other edges as jumps whose From is not filled in.
-func (m *Machine) addEdges(from Position, edges []Edge) []Jump {
+func (m *BitParallel) addEdges(from Position, edges []Edge) []Jump {
 	var jumps []Jump
 	for _, e := range edges {
 		word, last := uint16(e.To/64), len(jumps)-1
@@ -107,12 +107,12 @@ func (m *Machine) addEdges(from Position, edges []Edge) []Jump {
 }
 
 // Bounded reports whether it matters where a match ends.
-func (m *Machine) Bounded() bool { return m.MinEnd > 0 || m.MaxEnd != NoMaxEnd }
+func (m *BitParallel) Bounded() bool { return m.MinEnd > 0 || m.MaxEnd != NoMaxEnd }
 
-// NarrowJumps is the most that a narrow machine has.
+// NarrowJumps is the most that a narrow NFA has.
 const NarrowJumps = 4
 
 // Narrow reports whether a back end can run m in one register, without inner loops.
-func (m *Machine) Narrow() bool { return m.Words == 1 && len(m.Jumps) <= NarrowJumps }
+func (m *BitParallel) Narrow() bool { return m.Words == 1 && len(m.Jumps) <= NarrowJumps }
 
 func set(vector []uint64, p Position) { vector[p/64] |= 1 << (p % 64) }

@@ -12,13 +12,13 @@ import (
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// A counting program credits each scan that matches to the pattern that ended it. The stage that finds the match notes
-// the pattern in the scan, from what it has at hand, so nothing is scanned twice.
+// A program that counts matches attributes each to one pattern: the one that ended the scan. The stage that finds the match
+// works the pattern out from what it has in registers, and notes it in the scan. So nothing is scanned twice.
 
-// scanCredit takes the place of what is spent, which is of no use after a match or in settling.
-var scanCredit = scanSpent
+// scanAttribution is the pattern that has matched. It reuses the place of Spent, which nothing reads after a match or in a fallback scan.
+var scanAttribution = scanSpent
 
-// cellShift is where follow returns the offset of the cell that matched, above the 32 bits of its count of bytes.
+// cellShift is the bit at which the result of follow holds the offset of the cell that matched. Its count of bytes lies below.
 const cellShift = 48
 
 // NewCounting is New for a program that counts matches in bpfasm.MatchesMap. It has no such map if there are no patterns.
@@ -33,7 +33,7 @@ func matchesSpec(patterns int) *ebpf.MapSpec {
 }
 
 // cellOwners returns, for each cell of a joined search that holds a match, the first pattern that matches there.
-// A state of the joined automaton stands for one state of each pattern's own, so one walk beside them finds all.
+// A state of the joined DFA stands for one state of each pattern's own DFA. So it walks all of them side by side.
 func cellOwners(search regex.Search) []uint32 {
 	type member struct {
 		index int
@@ -78,13 +78,13 @@ func cellOwners(search regex.Search) []uint32 {
 	return owners
 }
 
-// onMatch returns 1 if the jump, whose label is left empty, is taken. If matches are counted, it does so through credit,
-// which is placed after the function's exits, out of the way of other payloads.
-func (f *function) onMatch(jump asm.Instruction, credit func()) {
+// onMatch makes the function return 1 if the jump, whose label is left empty, is taken. If matches are counted, the code
+// of attribute runs first. That code lies after the function's exits, out of the way of payloads that do not match.
+func (f *function) onMatch(jump asm.Instruction, attribute func()) {
 	label := f.Yes()
 	if yes := label; f.counting {
 		label = f.OutOfLine(func() {
-			credit()
+			attribute()
 			f.Emit(asm.Ja.Label(yes))
 		})
 	}
@@ -96,21 +96,21 @@ func (f *function) cellOffset(table asm.Register) {
 	f.Emit(asm.Sub.Reg(r0, table), asm.Add.Imm(r0, int32(rowNext.At-rowAtEnd.At)))
 }
 
-// creditCell takes the offset of a cell in R0, and that of its search's owners in R1.
-func (f *function) creditCell() {
+// attributeByCell looks the pattern up in a search's owners. It takes the offset of the cell in R0, and that of the owners in R1.
+func (f *function) attributeByCell() {
 	f.Emit(asm.LSh.Imm(r0, 1), asm.Add.Reg(r0, r1))
 	f.locate(r1, r0)
-	f.Emit(asm.LoadMem(r0, r1, 0, asm.Word), scanCredit.Store(scan, r0))
+	f.Emit(asm.LoadMem(r0, r1, 0, asm.Word), scanAttribution.Store(scan, r0))
 }
 
-// creditSearch takes what follow has returned in R2, and the search's record in a slot.
-func (f *function) creditSearch(record bpfasm.Field) {
+// attributeSearch notes the pattern for which a search has matched. It takes the result of follow in R2, and the search's record in a slot.
+func (f *function) attributeSearch(record bpfasm.Field) {
 	f.Emit(
-		record.Load(r3, stack), searchPattern.Load(r0, r3), scanCredit.Store(scan, r0),
+		record.Load(r3, stack), searchPattern.Load(r0, r3), scanAttribution.Store(scan, r0),
 		searchOwners.Load(r1, r3), asm.JEq.Imm(r1, 0, f.Yes()),
 		asm.Mov.Reg(r0, r2), asm.RSh.Imm(r0, cellShift),
 	)
-	f.creditCell()
+	f.attributeByCell()
 }
 
 // The top six bits of a product of deBruijn and a power of two are different for each power.
@@ -121,26 +121,27 @@ const (
 
 func bitHash(bit uint64) uint64 { return bit * deBruijn >> deBruijnShift }
 
-// creditMember takes the accepting positions of a pack in R0. The credit so far is for some pattern of the same word of the ledger.
-func (f *function) creditMember(pack bpfasm.Field) {
+// attributeToMember notes the pattern for which a pack has matched, given its accepting positions in R0. The scan already
+// names some pattern of the same word of the pending set, so only the low six bits change.
+func (f *function) attributeToMember(pack bpfasm.Field) {
 	f.Emit(
 		asm.Mov.Reg(r1, r0), asm.Neg.Imm(r1, 0), asm.And.Reg(r0, r1),
 		asm.LoadImm(r1, deBruijn, asm.DWord), asm.Mul.Reg(r0, r1), asm.RSh.Imm(r0, deBruijnShift),
 		pack.Load(r1, stack), asm.Add.Reg(r0, r1),
 	)
 	f.locate(r1, r0)
-	f.Emit(packOwners.Load(r1, r1), scanCredit.Load(r0, scan), asm.And.Imm(r0, ^63), asm.Or.Reg(r0, r1), scanCredit.Store(scan, r0))
+	f.Emit(packOwners.Load(r1, r1), scanAttribution.Load(r0, scan), asm.And.Imm(r0, ^63), asm.Or.Reg(r0, r1), scanAttribution.Store(scan, r0))
 }
 
-// countMatch takes over the label at which a scan returns 1. The code before it goes on to return 0.
+// countMatch makes every jump so far to Yes count the match first. Code that falls through to here returns 0.
 func (f *function) countMatch(loadDatabase asm.Instruction) {
 	f.Return(0)
 	f.Bind(f.TakeYes())
 	f.Emit(loadDatabase)
 	f.locate(r1, r3)
 	f.Emit(
-		databaseFirstCounter.Load(r1, r1), scanCredit.Load(r0, scan), asm.Add.Reg(r0, r1), scanCredit.Store(scan, r0),
-		f.matchesMap, asm.Mov.Reg(r2, scan), asm.Add.Imm(r2, int32(scanCredit.At)),
+		databaseFirstCounter.Load(r1, r1), scanAttribution.Load(r0, scan), asm.Add.Reg(r0, r1), scanAttribution.Store(scan, r0),
+		f.matchesMap, asm.Mov.Reg(r2, scan), asm.Add.Imm(r2, int32(scanAttribution.At)),
 		asm.FnMapLookupElem.Call(), asm.JEq.Imm(r0, 0, f.Yes()),
 		asm.LoadMem(r1, r0, 0, asm.DWord), asm.Add.Imm(r1, 1), asm.StoreMem(r0, 0, r1, asm.DWord), asm.Ja.Label(f.Yes()),
 	)

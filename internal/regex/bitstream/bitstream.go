@@ -1,9 +1,9 @@
-// Package stream finds every end of a match in a packet, 64 offsets at a step.
+// Package bitstream finds every end of a match in a packet, 64 offsets at a step.
 //
-// A machine has a bit for each position of a pattern, and takes a step for each byte. Here the roles are swapped, as in
-// Parabix: a row has a bit for each offset of the payload, and a program takes a few steps for each position.
+// A bit-parallel NFA has a bit for each position of a pattern, and takes a step for each byte. Here the roles are swapped, as in
+// Parabix: a bitstream, or row, has a bit for each offset of the payload, and a program takes a few steps for each position.
 // The payload is turned into rows once, for all patterns, and no content can slow a step.
-package stream
+package bitstream
 
 // Words is the size of a row.
 const Words = 32
@@ -18,7 +18,7 @@ type Row uint8
 const (
 	High     Row = 0         // plus n: the byte's high nibble is n
 	Low          = High + 16 // plus n: its low nibble is n. Past the end this says nothing
-	Through      = Low + 15  // plus n, from 1 to 14: its low nibble is at most n. Nor does this
+	Through      = Low + 15  // plus n, from 1 to 14: its low nibble is at most n. It too says nothing past the end
 	Letters      = Low + 30  // plus n, 0 or 1: its high nibble is 4+n or 6+n
 	None         = Letters + 2
 	Bytes        = None + 1 // there is a byte

@@ -12,8 +12,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// credited returns the counters in a range that have risen since the last call, once for each step.
-func (h *harness) credited(seen []uint64, first, count int) (patterns []int) {
+// attributed returns the counters in a range that have risen since the last call, once for each step.
+func (h *harness) attributed(seen []uint64, first, count int) (patterns []int) {
 	h.t.Helper()
 	for i := range count {
 		var perCPU []verdict.Tally
@@ -31,7 +31,7 @@ func (h *harness) credited(seen []uint64, first, count int) (patterns []int) {
 	return patterns
 }
 
-func TestKernelCreditsAPatternThatMatches(t *testing.T) {
+func TestKernelAttributesAMatchToItsPattern(t *testing.T) {
 	rng, random, payloads, stride := testbed.Rand(t), 40, 20, 1
 	if testbed.InVM() {
 		random, payloads, stride = 2, 4, 17
@@ -44,16 +44,16 @@ func TestKernelCreditsAPatternThatMatches(t *testing.T) {
 		{`/^getinfo/`, `/^getstatus$/`, `/^get[a-z]{20}!/`, `/^$/`, `/^put\b/`}, // one search
 		{`/[a-c]\b/`, `/[x-z]$/`, `/\b[0-9]/`},
 		{`/foo.*bar/s`, `/\bone.*two$/`, `/three.*four/s`, `/QQ.{300}ZZ/s`, `/needle/`},
-		long, // packs, in two words of the ledger
+		long, // packs, in two words of the pending set
 	}
 	for range random {
 		lists = append(lists, []string{regextest.LineWithOptions(rng), regextest.LineWithOptions(rng), regextest.LineWithOptions(rng)})
 	}
-	// Each list again, with no patience and no tuned code.
+	// Each list again, with no work budget and no tuned code.
 	var dbs []*regex.Database
 	for i, lines := range slices.Concat(lists, lists) {
 		if dbs = append(dbs, regextest.Compile(t, lines...)); i >= len(lists) {
-			dbs[i].Patience = 0
+			dbs[i].WorkBudget = 0
 		}
 	}
 	h := load(t, allowance{functions: 16, verified: tunedAllowance.verified}, dbs...)
@@ -74,15 +74,15 @@ func TestKernelCreditsAPatternThatMatches(t *testing.T) {
 		}
 		for n, payload := range samples {
 			matched := h.match(frame(i, make([]byte, []int{0, 0, 0, tunedLimit, pastFirstBuffer}[n%5]), payload, nil))
-			credited := h.credited(seen, first, len(lines))
-			if !matched && credited == nil {
+			attributed := h.attributed(seen, first, len(lines))
+			if !matched && attributed == nil {
 				continue
 			}
-			if matches++; !matched || len(credited) != 1 || !regextest.Linear(alone[credited[0]], payload) {
-				t.Fatalf("%q on %q: match is %v, and patterns %v are credited", lines[:min(len(lines), 8)], payload, matched, credited)
+			if matches++; !matched || len(attributed) != 1 || !regextest.Linear(alone[attributed[0]], payload) {
+				t.Fatalf("%q on %q: match is %v, and it is attributed to patterns %v", lines[:min(len(lines), 8)], payload, matched, attributed)
 			}
 		}
-		first += len(db.Machines)
+		first += len(db.NFAs)
 	}
 	if matches < 50 {
 		t.Errorf("only %d payloads matched", matches)

@@ -7,33 +7,34 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
-	"github.com/baleen-xdp/baleen/internal/regex/stream"
+	"github.com/baleen-xdp/baleen/internal/regex/bitstream"
 )
 
-// This file runs the programs of package stream, on a sheet in a per-CPU map.
+// This file runs the programs of package bitstream. Their rows, and a copy of the payload, are in a per-CPU map: the sheet.
 
 // An opRecord has its rows as offsets in the sheet, and its skip in bytes.
 type opRecord struct{ Kind, To, A, B, C, Skip uint16 }
 
 const opSize = int32(unsafe.Sizeof(opRecord{}))
 
-// Two ops follow each program, so that its loop needs no bound.
+// These two ops follow each program, and end it with a match or with none. So the loop over ops needs no test for the end.
 const (
-	opFound = stream.Star + 1 + iota
+	opFound = bitstream.Star + 1 + iota
 	opFailed
 )
 
 const (
-	rowSize    = 8 * stream.Words
-	sheetText  = stream.Rows * rowSize // where the copy of the payload starts
-	sheetSize  = sheetText + 64*stream.Words
+	rowSize    = 8 * bitstream.Words
+	sheetText  = bitstream.Rows * rowSize // where the copy of the payload starts
+	sheetSize  = sheetText + 64*bitstream.Words
 	opsPerCall = 4
 	// wordsPerTest spares the verifier most of its paths. Words past the payload start no match, whatever else they hold.
 	wordsPerTest = 4
 )
 
-// scanWords takes the place of a count that settling has no use for. It is 0 until the sheet is filled in.
-var scanWords = scanRepaid
+// scanWords is how many words of a row the payload fills, or 0 until the sheet is filled in. It reuses the place of Deducted,
+// which a fallback scan does not read.
+var scanWords = scanDeducted
 
 const sheetMap = "baleen_sheet"
 
@@ -41,11 +42,11 @@ func sheetSpec() *ebpf.MapSpec {
 	return &ebpf.MapSpec{Name: sheetMap, Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: sheetSize, MaxEntries: 1}
 }
 
-func (t *tables) addProgram(p stream.Program) offset {
+func (t *tables) addBitstream(p bitstream.Program) offset {
 	var numbers []uint16 // since encoding a struct goes through reflection for each of them
 	for _, op := range p {
 		c := uint16(op.C)
-		if op.Kind != stream.Shift {
+		if op.Kind != bitstream.Shift {
 			c *= rowSize
 		}
 		numbers = append(numbers,
@@ -55,10 +56,10 @@ func (t *tables) addProgram(p stream.Program) offset {
 	return t.add(numbers, opRecord{Kind: uint16(opFound)}, opRecord{Kind: uint16(opFailed)})
 }
 
-// program generates the stage (first op), for a payload that fits the sheet.
-func (g *generator) program() *bpfasm.Func {
+// bitstreamStage generates the stage (first op), which runs a program on a payload that fits the sheet.
+func (g *generator) bitstreamStage() *bpfasm.Func {
 	const sheet = asm.R8
-	f := g.stage("program", 1)
+	f := g.stage("bitstream", 1)
 	next := f.Keep(r3)
 	g.builder.AddMap(sheetSpec())
 	f.findPerCPU(sheetMap)
@@ -67,7 +68,7 @@ func (g *generator) program() *bpfasm.Func {
 		f.Emit(
 			scanStart.Load(r2, scan), scanEnd.Load(counter, scan), asm.Sub.Reg(counter, r2),
 			asm.Mov.Reg(r4, counter), asm.RSh.Imm(r4, 6), asm.Add.Imm(r4, 1), scanWords.Store(scan, r4),
-			asm.Mov.Reg(r4, counter), asm.JGT.Imm(r4, stream.MaxLength, f.No),
+			asm.Mov.Reg(r4, counter), asm.JGT.Imm(r4, bitstream.MaxLength, f.No),
 		)
 		f.Unless(asm.JLT.Imm(r4, 1, ""), func() {
 			f.Emit(asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r3, sheet), asm.Add.Imm(r3, sheetText), asm.FnXdpLoadBytes.Call())
@@ -98,19 +99,19 @@ func (g *generator) ops() *bpfasm.Func {
 	}
 	// Each leaves in word what is to be written at an offset in the rows.
 	kinds := [...]func(at int16){
-		stream.Or:  combine(asm.Or),
-		stream.Xor: combine(asm.Xor),
-		stream.Advance: func(at int16) {
+		bitstream.Or:  combine(asm.Or),
+		bitstream.Xor: combine(asm.Xor),
+		bitstream.Advance: func(at int16) {
 			combine(asm.And)(at)
 			f.Emit(asm.Mov.Reg(other, carry), asm.Mov.Reg(carry, word), asm.RSh.Imm(carry, 63), asm.Add.Reg(word, word), asm.Or.Reg(word, other))
 		},
-		stream.Shift: func(at int16) {
+		bitstream.Shift: func(at int16) {
 			f.Emit(
 				load(word, a, at), asm.Or.Reg(word, carry), load(carry, b, at),
 				asm.Mov.Reg(other, carry), asm.LSh.Reg(other, c), asm.Or.Reg(word, other), asm.RSh.Reg(carry, counter),
 			)
 		},
-		stream.Star: func(at int16) { // a run carries over if its last byte is reached
+		bitstream.Star: func(at int16) { // a run carries over if its last byte is reached
 			f.Emit(
 				load(other, b, at), load(word, c, at), asm.And.Reg(other, word),
 				load(word, a, at), asm.And.Reg(word, other), asm.Add.Reg(word, other), asm.Add.Reg(word, carry), asm.Xor.Reg(word, other),
@@ -122,7 +123,7 @@ func (g *generator) ops() *bpfasm.Func {
 		const op, base = other, carry
 		written := f.NewLabel()
 		findRow := func(dst asm.Register, row bpfasm.Field) {
-			f.Emit(row.Load(dst, op), asm.And.Imm(dst, (stream.Rows-1)*rowSize), asm.Add.Reg(dst, base))
+			f.Emit(row.Load(dst, op), asm.And.Imm(dst, (bitstream.Rows-1)*rowSize), asm.Add.Reg(dst, base))
 		}
 		f.Emit(next.Load(r0, stack))
 		f.locate(op, r0)
@@ -132,16 +133,16 @@ func (g *generator) ops() *bpfasm.Func {
 		findRow(b, opB)
 		for kind, compute := range kinds {
 			f.Unless(asm.JNE.Imm(r0, int32(kind), ""), func() {
-				if stream.Kind(kind) == stream.Shift {
+				if bitstream.Kind(kind) == bitstream.Shift {
 					f.Emit(opC.Load(c, op), asm.Mov.Imm(counter, 64), asm.Sub.Reg(counter, c))
 				} else {
 					findRow(c, opC)
 				}
 				f.Emit(asm.Mov.Imm(carry, 0))
-				for i := range int16(stream.Words) {
+				for i := range int16(bitstream.Words) {
 					compute(8 * i)
 					f.Emit(asm.StoreMem(to, 8*i, word, asm.DWord), asm.Or.Reg(union, word))
-					if done := int32(i + 1); done%wordsPerTest == 0 && done < stream.Words {
+					if done := int32(i + 1); done%wordsPerTest == 0 && done < bitstream.Words {
 						f.Emit(asm.JLE.Imm(words, done, written))
 					}
 				}
