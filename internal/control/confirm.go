@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
-	"reflect"
 	"slices"
 	"time"
 
@@ -60,7 +60,7 @@ func (t *transaction) checkWayBack(name string, back, next *state.Applied) error
 		return fmt.Errorf("--confirm has no way back on %s, since `baleen serve --watch` has already put this policy in force: "+
 			"add --confirm TIME to serve, or edit a copy of the file and apply that", name)
 	}
-	if sameFlags(back.Options, next.Options) && reflect.DeepEqual(back.Manifest.Hosts, next.Manifest.Hosts) {
+	if sameFlags(back.Options, next.Options) && maps.EqualFunc(back.Manifest.Hosts, next.Manifest.Hosts, slices.Equal) {
 		t.warnings.Addf(warning.Policy, "the last confirmed policy on %s is this one, so going back will not change its rules", name)
 	}
 	return nil

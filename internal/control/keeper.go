@@ -43,8 +43,9 @@ type Keeper struct {
 	Duty
 	c *Controller
 
-	// bound has the index that each of the duty's names was last found under. Transactions guard it.
-	bound map[string]int
+	// Transactions guard these two.
+	bound    map[string]int  // the index that each of the duty's names was last found under
+	restored map[string]bool // the interfaces whose policy this process has loaded again
 
 	keeping  sync.Mutex // for the next three
 	restores map[string]restore
@@ -72,7 +73,7 @@ type surroundings struct {
 
 // NewKeeper returns a keeper that has done nothing yet.
 func (c *Controller) NewKeeper(duty Duty) *Keeper {
-	k := &Keeper{Duty: duty, c: c, bound: map[string]int{}, restores: map[string]restore{}}
+	k := &Keeper{Duty: duty, c: c, bound: map[string]int{}, restores: map[string]restore{}, restored: map[string]bool{}}
 	k.adopted.Store(&adoption{})
 	k.health.Store(&Health{Problems: []string{"starting"}})
 	return k
@@ -228,7 +229,7 @@ func (k *Keeper) keepOne(ctx context.Context, seen *transaction, name string, re
 	iface, _ := seen.interfaces.Named(name)
 	now := surroundings{id: applied.ID, index: iface.Index, mtu: iface.MTU}
 	if at.UsesCookies {
-		now.hostDigest = k.c.kernel.HostDigest(false)
+		now.hostDigest = k.c.kernel.HostDigest()
 	}
 	why := whyRestore(applied, at, now.hostDigest)
 	last, tried := k.restores[name]
@@ -293,7 +294,7 @@ func (k *Keeper) restore(ctx context.Context, name string, applied *state.Applie
 		}
 		outcomes, err := t.switchTo(ctx, prepared)
 		if err == nil {
-			hook = outcomes[0].Hook
+			hook, k.restored[name] = outcomes[0].Hook, true
 		}
 		return err
 	})

@@ -16,7 +16,7 @@ type Kernel interface {
 	Interfaces() (host.Interfaces, error)
 	InterfaceChanges(context.Context) <-chan struct{}
 	Survey(host.Query) (host.Facts, error)
-	HostDigest(tuned bool) string
+	HostDigest() string
 
 	Attachments(context.Context) ([]dataplane.Attachment, error)
 	Kinds(context.Context, dataplane.Placement) ([]bpfasm.Hook, error)
@@ -45,7 +45,7 @@ func (linux) InterfaceChanges(ctx context.Context) <-chan struct{} { return host
 
 func (linux) Survey(q host.Query) (host.Facts, error) { return host.Survey(q) }
 
-func (linux) HostDigest(tuned bool) string { return host.Digest(tuned) }
+func (linux) HostDigest() string { return host.Digest(false) }
 
 func (k linux) Load(ctx context.Context, filter dataplane.Filter, where dataplane.Placement) (Loaded, error) {
 	loaded, err := k.Dataplane.Load(ctx, filter, where)

@@ -15,6 +15,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
 // A Reloaded is the outcome of a reload.
@@ -35,6 +36,8 @@ type reload struct {
 
 	policy *policy.Policy
 	bundle *bundle.Bundle
+	// unloaded are the interfaces that run this policy from an earlier process.
+	unloaded []string
 }
 
 // Reload reads the duty's policy or, if there is none, the files that each interface's policy came from.
@@ -90,6 +93,7 @@ func (r *reload) run(ctx context.Context, reader *Reader, known map[string][]net
 	if r.Policy != "" {
 		r.leaveFleet(ctx, &r.Report)
 	}
+	defer r.warnIfUnloaded(ctx)
 	return untilNotOvertaken(func() error {
 		var loads map[load][]target
 		err := r.transact(ctx, r.c, func(t *transaction) error {
@@ -101,6 +105,23 @@ func (r *reload) run(ctx context.Context, reader *Reader, known map[string][]net
 		}
 		return err
 	})
+}
+
+// warnIfUnloaded runs the preflight, so that the log of each start has the policy's warnings.
+func (r *reload) warnIfUnloaded(ctx context.Context) {
+	if r.unloaded == nil {
+		return
+	}
+	change := Change{Policy: r.policy, Options: r.Options, Interfaces: r.unloaded, SSH: r.SSH}
+	code, err := compile(ctx, change, true)
+	if err == nil {
+		var found checked
+		found, err = r.c.preflight(code, change)
+		r.Warnings.Add(found.warnings...)
+	}
+	if err != nil {
+		r.Warnings.Addf(warning.Host, "the filter stays, but could not be loaded again: %v", err)
+	}
 }
 
 // A load is how the policy goes to some interfaces, which get it in one step.
@@ -134,6 +155,10 @@ func (r *reload) plan(t *transaction) map[load][]target {
 			r.add(Event{Kind: Skipped, Interfaces: []string{name}, Reason: reason})
 		}
 		options := r.optionsFor(meant.InForce)
+		runs := r.why == AtStart && r.runsAlready(t, name, options)
+		if runs && !r.restored[name] {
+			r.unloaded = append(r.unloaded, name)
+		}
 		switch {
 		case !wanted:
 			if r.why == AtStart {
@@ -144,7 +169,7 @@ func (r *reload) plan(t *transaction) map[load][]target {
 			t.store(r.bundle)
 			t.edit(name, func(entry *state.Interface) { entry.InForce, entry.Confirmed, entry.Pending = applied, applied, nil })
 			r.markServed(t, name)
-		case r.why == AtStart && r.runsAlready(t, name, options):
+		case runs:
 			r.markServed(t, name)
 		default:
 			how := load{options: options}

@@ -267,3 +267,10 @@ func (t *transaction) goBack(ctx context.Context, w *wait) error {
 	t.warnings.Add(warnings...)
 	return err
 }
+
+// Close unloads the ways back that were prepared.
+func (r *Rollback) Close() {
+	for _, w := range r.waits {
+		w.unload()
+	}
+}

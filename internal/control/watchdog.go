@@ -61,6 +61,7 @@ func (c *Controller) RunWatchdog(ctx context.Context, starter io.Reader) {
 		return struct{}{}, nil
 	})
 	rollback := c.NewRollback()
+	defer rollback.Close()
 	rollback.delay = watchdogDelay
 	for {
 		committed := committing.returned()

@@ -149,6 +149,7 @@ func (d *Daemon) keep(ctx context.Context) {
 }
 
 func (d *Daemon) watchDeadlines(ctx context.Context, rollback *control.Rollback, pause time.Duration) {
+	defer rollback.Close()
 	for ; ; pause = d.rollBack(ctx, rollback) {
 		select {
 		case <-ctx.Done():

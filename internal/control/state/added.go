@@ -13,7 +13,7 @@ func (f *Folder) Added() overlay.File { return overlay.File(f.Path("sets.json"))
 func (f *Folder) SaveAdded(entries overlay.Entries) error {
 	content, err := entries.Encode()
 	if err == nil {
-		err = WriteFile(string(f.Added()), content)
+		err = f.Write(string(f.Added()), content)
 	}
 	if err != nil {
 		return fmt.Errorf("storing the added entries: %w", err)

@@ -46,13 +46,16 @@ func Named(getenv func(string) string) string { return cmp.Or(getenv("BALEEN_STA
 
 // A Folder is one network namespace's part of the state folder. Any goroutine may use it.
 type Folder struct {
+	// Write replaces a private file in one step, and returns when that is on the disk. Tests make it fail.
+	Write func(path string, content []byte) error
+
 	root, home string
 	fallback   Fallback
 }
 
 // Open finds the part for the calling thread's network namespace. It creates nothing.
 func Open(root string, fallback Fallback) *Folder {
-	return &Folder{root, filepath.Join(root, format, namespaceName()), fallback}
+	return &Folder{writeFile, root, filepath.Join(root, format, namespaceName()), fallback}
 }
 
 // Path returns the place for another file of the namespace.
@@ -143,7 +146,7 @@ func (f *Folder) Save(record Record, contents Contents) error {
 	if err != nil {
 		return err
 	}
-	if err := writeIfDifferent(f.Path(recordName), append(text, '\n')); err != nil {
+	if err := f.writeIfDifferent(f.Path(recordName), append(text, '\n')); err != nil {
 		return err
 	}
 	f.fallback.Keep()
@@ -158,14 +161,14 @@ func (f *Folder) saveContent(digest bundle.Digest, contents Contents) error {
 			return nil // it is on the disk already
 		}
 	}
-	return writeIfDifferent(f.contentPath(digest), content)
+	return f.writeIfDifferent(f.contentPath(digest), content)
 }
 
-func writeIfDifferent(path string, content []byte) error {
+func (f *Folder) writeIfDifferent(path string, content []byte) error {
 	if holds(path, content) {
 		return nil
 	}
-	return WriteFile(path, content)
+	return f.Write(path, content)
 }
 
 func holds(path string, content []byte) bool {
@@ -195,8 +198,7 @@ func (f *Folder) Sweep(saved Record) {
 	}
 }
 
-// WriteFile replaces a private file in one step, and returns when that is on the disk.
-func WriteFile(path string, content []byte) error {
+func writeFile(path string, content []byte) error {
 	if err := atomic.WriteFile(path, bytes.NewReader(content)); err != nil {
 		return err
 	}
