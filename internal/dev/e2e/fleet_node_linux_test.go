@@ -57,7 +57,7 @@ func (s *site) fleet(code int, args ...string) result {
 	if _ = command.Wait(); command.ProcessState.ExitCode() != code {
 		s.Fatalf("baleen fleet %s: %s, want %d\n%s%s", strings.Join(args, " "), command.ProcessState, code, &stdout, &stderr)
 	}
-	return result{s.T, stdout.String(), stderr.String()}
+	return result{s.TB, stdout.String(), stderr.String()}
 }
 
 func (s *site) push(code int, text string, args ...string) result {
@@ -94,8 +94,8 @@ type node struct {
 
 func (s *site) addNode(name string) *node {
 	station := s.lan.Join()
-	n := &node{lab: lab{newShell(s.T), &testbed.Network{Server: station.Host}}, Station: station, name: name, urls: s.urls}
-	n.pinDir, n.within = filepath.Join(testbed.MountBPF(s.T), "baleen"), station.Do
+	n := &node{lab: lab{newShell(s.TB), &testbed.Network{Server: station.Host}}, Station: station, name: name, urls: s.urls}
+	n.pinDir, n.within = filepath.Join(testbed.MountBPF(s.TB), "baleen"), station.Do
 	n.write("log", "")
 	return n
 }
@@ -265,7 +265,7 @@ func (n *node) scrape() string {
 	var output []byte
 	n.Do(func() {
 		var err error
-		output, err = exec.Command(testbed.NeedTool(n.T, "curl"), "-sS", "--noproxy", "*", "http://127.0.0.1:9464/metrics").Output()
+		output, err = exec.Command(testbed.NeedTool(n.TB, "curl"), "-sS", "--noproxy", "*", "http://127.0.0.1:9464/metrics").Output()
 		n.ok(err)
 	})
 	return string(output)

@@ -32,7 +32,7 @@ type lab struct {
 	*testbed.Network
 }
 
-func newLab(t *testing.T) lab {
+func newLab(t testing.TB) lab {
 	l := lab{newShell(t), testbed.NewNetwork(t)}
 	l.pinDir, l.within = l.PinDir, l.Server.Do
 	return l

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 
 // A shell runs commands in this process, with files in a folder of its own.
 type shell struct {
-	*testing.T
+	testing.TB
 	dir    string
 	pinDir string
 	stdin  io.Reader
@@ -39,13 +39,13 @@ type shell struct {
 	within func(func())
 }
 
-func newShell(t *testing.T) *shell {
+func newShell(t testing.TB) *shell {
 	dir := t.TempDir()
-	return &shell{T: t, dir: dir, pinDir: filepath.Join(dir, "pins"), stdin: strings.NewReader(""), within: func(f func()) { f() }}
+	return &shell{TB: t, dir: dir, pinDir: filepath.Join(dir, "pins"), stdin: strings.NewReader(""), within: func(f func()) { f() }}
 }
 
 type result struct {
-	t              *testing.T
+	t              testing.TB
 	stdout, stderr string
 }
 
@@ -68,7 +68,7 @@ func (s *shell) run(code int, args ...string) result {
 	if got != code {
 		s.Fatalf("baleen %s: exit %d, want %d\n%s%s", strings.Join(args, " "), got, code, &stdout, &stderr)
 	}
-	return result{s.T, stdout.String(), stderr.String()}
+	return result{s.TB, stdout.String(), stderr.String()}
 }
 
 func (s *shell) ok(err error) {

@@ -22,18 +22,18 @@ func shellBlocks(markdown string) (blocks []string) {
 
 // runApart gives a script a network, mounts and processes of its own, which all end with its shell.
 func (s *shell) runApart(script string, tools ...string) string {
-	pins := testbed.MountBPF(s.T)
+	pins := testbed.MountBPF(s.TB)
 	for _, tool := range tools {
-		testbed.NeedTool(s.T, tool)
+		testbed.NeedTool(s.TB, tool)
 	}
 	self, err := os.Executable()
 	s.ok(err)
 	s.ok(os.Symlink(self, s.path("baleen")))
 	ctx, cancel := context.WithTimeout(s.Context(), patience)
 	defer cancel()
-	bash := exec.CommandContext(ctx, testbed.NeedTool(s.T, "unshare"), "--net", "--mount", "--pid", "--mount-proc", "--kill-child",
+	bash := exec.CommandContext(ctx, testbed.NeedTool(s.TB, "unshare"), "--net", "--mount", "--pid", "--mount-proc", "--kill-child",
 		"bash", "-euo", "pipefail", "-c", "mount -t tmpfs tmpfs /run\n"+script)
-	bash.Dir = testbed.Root(s.T, ".")
+	bash.Dir = testbed.Root(s.TB, ".")
 	bash.Env = append(os.Environ(), asCommand+"=1", "PATH="+s.dir+":"+os.Getenv("PATH"), "TMPDIR="+s.dir,
 		"BALEEN_PIN_DIR="+filepath.Join(pins, "baleen"), "BALEEN_STATE_DIR="+s.path("state"))
 	output, err := bash.CombinedOutput()

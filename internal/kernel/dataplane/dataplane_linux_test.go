@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"slices"
 	"testing"
 
 	"github.com/cilium/ebpf"
@@ -45,7 +46,9 @@ func compileFilter(t *testing.T, text string) Filter {
 	ok(t, err)
 	spec, err := program.XDP(t.Context(), compiler.Live)
 	ok(t, err)
-	return Filter{Programs: map[bpfasm.Hook]*ebpf.CollectionSpec{bpfasm.XDP: spec}, Maps: program.Maps(), Labels: program.Labels}
+	atTC, err := program.EBPF(t.Context(), bpfasm.TC, compiler.Live)
+	ok(t, err)
+	return Filter{Programs: map[bpfasm.Hook]*ebpf.CollectionSpec{bpfasm.XDP: spec, bpfasm.TC: atTC}, Maps: program.Maps(), Labels: program.Labels}
 }
 
 func apply(t *testing.T, d Dataplane, filter Filter, name string, hook Hook) error {
@@ -103,6 +106,38 @@ func TestKernelCountsOnceWhereverApplyStops(t *testing.T) {
 				countOneMore(fmt.Sprint("after step ", i))
 			}
 			loaded.Close()
+		}
+	})
+}
+
+func TestKernelFinishesAMoveThatWasCutShort(t *testing.T) {
+	n, filter := testbed.NewNetwork(t), testFilter(t, 1)
+	d, iface := Dataplane{PinDir: n.PinDir}, n.Server.Link(testbed.Interface)
+	hooks := func() (found []string) {
+		attachments, err := d.Attachments(t.Context())
+		ok(t, err)
+		for _, at := range attachments {
+			found = append(found, fmt.Sprint(at.Hook, " ", at.Leftover))
+		}
+		return found
+	}
+	n.Server.Do(func() {
+		ok(t, apply(t, d, filter, testbed.Interface, Native))
+		loaded, err := bpfsys.Load(filter.Programs[bpfasm.TC], nil)
+		ok(t, err)
+		defer loaded.Close()
+		ok(t, d.withPins(t.Context(), pindir.Changing, func(p *pins) error {
+			ok(t, p.addGeneration(loaded, filter, bpfasm.TC, nil))
+			_, err := p.attach(loaded.Programs[bpfasm.ProgramName], iface, TC)
+			return err
+		}))
+		if got := hooks(); !slices.Equal(got, []string{"tc false", "xdp true"}) {
+			t.Errorf("halfway, the hooks and whether each is left over: %q", got)
+		}
+		_, err = d.FinishMoves(t.Context())
+		ok(t, err)
+		if got := hooks(); !slices.Equal(got, []string{"tc false"}) {
+			t.Errorf("at the end: %q", got)
 		}
 	})
 }
