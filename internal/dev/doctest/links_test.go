@@ -38,6 +38,8 @@ func anchors(page string) (names []string) {
 	return names
 }
 
+func isHidden(name string) bool { return name != "." && strings.HasPrefix(path.Base(name), ".") }
+
 // readPages returns each Markdown file without its code blocks, by path.
 func readPages(t *testing.T, tree fs.FS) map[string]string {
 	pages := map[string]string{}
@@ -45,7 +47,7 @@ func readPages(t *testing.T, tree fs.FS) map[string]string {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && name != "." && strings.HasPrefix(entry.Name(), "."):
+		case entry.IsDir() && isHidden(name):
 			return fs.SkipDir
 		case path.Ext(name) != ".md":
 			return nil
