@@ -30,6 +30,7 @@ In place of a file, \- is standard input or output.
 
 const closing = `.SH EXIT STATUS
 0 on success, with or without matches; 2 for a bad policy, expression, pattern or usage; 1 for anything else.
+A crash ends with SIGABRT.
 .SH ENVIRONMENT
 .TP
 .B BALEEN_PIN_DIR
