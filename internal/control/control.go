@@ -71,7 +71,7 @@ type (
 // Hooks lists the choices, of which the first is the default.
 var Hooks = []Hook{dataplane.Auto, dataplane.Native, dataplane.Generic, dataplane.TC}
 
-// NoNext, as the next program, leaves the packets that pass to the kernel.
+// NoNext is the next program of a filter that leaves the packets that pass to the kernel.
 const NoNext = dataplane.NoNext
 
 // A Result says what a command's change did. It holds beside an error too.

@@ -40,7 +40,7 @@ var operations = map[string]operation{
 		_, err := r.tryWaiting("b", moment, eth0)
 		return err
 	}},
-	"apply over one that waits": {outcome: "c", otherwise: "a", setUp: func(r rig) { r.applyWaiting("b", 4*moment, eth0) }, run: func(r rig) error {
+	"apply over one that waits": {outcome: "c", otherwise: "a", setUp: func(r rig) { r.applyWaiting(4*moment, eth0) }, run: func(r rig) error {
 		_, err := r.try(r.change("c", eth0))
 		return err
 	}},
@@ -48,7 +48,7 @@ var operations = map[string]operation{
 		_, err := r.Controller().Detach(r.Context(), []string{eth0})
 		return err
 	}},
-	"detach one that waits": {outcome: "", otherwise: "a", setUp: func(r rig) { r.applyWaiting("b", 4*moment, eth0) }, run: func(r rig) error {
+	"detach one that waits": {outcome: "", otherwise: "a", setUp: func(r rig) { r.applyWaiting(4*moment, eth0) }, run: func(r rig) error {
 		_, err := r.Controller().Detach(r.Context(), []string{eth0})
 		return err
 	}},

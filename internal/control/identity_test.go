@@ -19,7 +19,7 @@ func TestEveryNameMeansTheSameInterface(t *testing.T) {
 	_, err := r.try(monitor)
 	r.wantError(err, "eth2 enforces a")
 
-	r.applyWaiting("b", time.Hour, "eth2", "enp0s3")
+	r.applyWaiting(time.Hour, "eth2", "enp0s3")
 	result, err := r.Controller().Confirm(t.Context(), []string{"enp0s3"})
 	if r.ok(err); !slices.Equal(result.Changed, []string{"eth2"}) {
 		t.Errorf("confirmed %v", result.Changed)

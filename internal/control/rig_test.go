@@ -87,9 +87,10 @@ func (r rig) tryWaiting(name string, wait time.Duration, interfaces ...string) (
 	return r.try(change)
 }
 
-func (r rig) applyWaiting(name string, wait time.Duration, interfaces ...string) {
+// applyWaiting applies the policy b.
+func (r rig) applyWaiting(wait time.Duration, interfaces ...string) {
 	r.Helper()
-	_, err := r.tryWaiting(name, wait, interfaces...)
+	_, err := r.tryWaiting("b", wait, interfaces...)
 	r.ok(err)
 }
 

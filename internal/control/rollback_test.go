@@ -35,7 +35,7 @@ func TestUnconfirmedPolicyGoesBackWhateverElseIsWrong(t *testing.T) {
 			r.RemoveInterface(eth0)
 			r.Rename("eth2", eth0)
 			r.apply("a", eth0)
-			r.applyWaiting("b", 500*time.Millisecond, eth0)
+			r.applyWaiting(500*time.Millisecond, eth0)
 			rollback := r.Controller().NewRollback()
 			defer rollback.Close()
 			rollback.Step(t.Context())
@@ -52,7 +52,7 @@ func TestUnconfirmedPolicyGoesBackWhateverElseIsWrong(t *testing.T) {
 func TestWayBackIsLoadedBeforeTheDeadline(t *testing.T) {
 	r := newRig(t)
 	r.apply("a", eth0)
-	r.applyWaiting("b", 30*time.Second, eth0)
+	r.applyWaiting(30*time.Second, eth0)
 	rollback := r.Controller().NewRollback()
 	defer rollback.Close()
 	for range 2 {
@@ -67,7 +67,7 @@ func TestWayBackIsLoadedBeforeTheDeadline(t *testing.T) {
 func TestEarlierUnconfirmedPolicyGoesBackUnderAHungCommand(t *testing.T) {
 	r := newRig(t)
 	r.apply("a", eth0)
-	r.applyWaiting("b", time.Hour, eth0)
+	r.applyWaiting(time.Hour, eth0)
 	hung, resume := make(chan struct{}), make(chan struct{})
 	r.Before(func(step string) error {
 		if step != "Attach" {
@@ -93,7 +93,7 @@ func TestEarlierUnconfirmedPolicyGoesBackUnderAHungCommand(t *testing.T) {
 
 func TestConfirmComesTooLate(t *testing.T) {
 	r := newRig(t)
-	r.applyWaiting("b", 300*time.Millisecond, eth0)
+	r.applyWaiting(300*time.Millisecond, eth0)
 	r.Before(func(step string) error {
 		if step == "write" {
 			time.Sleep(300 * time.Millisecond)

@@ -30,7 +30,7 @@ type Warning struct {
 
 func (w Warning) String() string {
 	if w.At.Diagnostic != nil {
-		return w.At.Diagnostic.Error()
+		return w.At.Error()
 	}
 	return w.Text
 }

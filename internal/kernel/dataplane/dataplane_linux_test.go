@@ -6,8 +6,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cilium/ebpf"
@@ -30,13 +30,8 @@ func ok(t *testing.T, err error) {
 	}
 }
 
-// testFilter drops UDP to each of so many ports from 1, by a rule named after the port.
-func testFilter(t *testing.T, ports int) Filter {
-	text := "version: 1\nrules:\n"
-	for port := 1; port <= ports; port++ {
-		text += fmt.Sprintf("  - {name: p%d, match: udp dst port %[1]d, action: drop}\n", port)
-	}
-	return compileFilter(t, text)
+func testFilter(t *testing.T) Filter {
+	return compileFilter(t, "version: 1\nrules: [{name: p1, match: udp dst port 1, action: drop}]\n")
 }
 
 func compileFilter(t *testing.T, text string) Filter {
@@ -65,7 +60,7 @@ func apply(t *testing.T, d Dataplane, filter Filter, name string, hook Hook) err
 
 // A command that is killed leaves the state after one of these steps, none of which may lose or repeat a count.
 func TestKernelCountsOnceWhereverApplyStops(t *testing.T) {
-	n, filter := testbed.NewNetwork(t), testFilter(t, 1)
+	n, filter := testbed.NewNetwork(t), testFilter(t)
 	d := Dataplane{PinDir: n.PinDir}
 	var loaded *ebpf.Collection
 	steps := []func(p *pins, links []pinnedLink) error{
@@ -111,7 +106,7 @@ func TestKernelCountsOnceWhereverApplyStops(t *testing.T) {
 }
 
 func TestKernelFinishesAMoveThatWasCutShort(t *testing.T) {
-	n, filter := testbed.NewNetwork(t), testFilter(t, 1)
+	n, filter := testbed.NewNetwork(t), testFilter(t)
 	d, iface := Dataplane{PinDir: n.PinDir}, n.Server.Link(testbed.Interface)
 	hooks := func() (found []string) {
 		attachments, err := d.Attachments(t.Context())
@@ -153,7 +148,7 @@ func packets(t *testing.T, d Dataplane) map[string]uint64 {
 }
 
 func TestKernelMountsOnlyOverNothing(t *testing.T) {
-	host, filter, dir := testbed.NewHost(t), testFilter(t, 1), t.TempDir()
+	host, filter, dir := testbed.NewHost(t), testFilter(t), t.TempDir()
 	apply := func(pinDir string) (err error) {
 		host.Do(func() { err = apply(t, Dataplane{PinDir: pinDir}, filter, "lo", Generic) })
 		return err

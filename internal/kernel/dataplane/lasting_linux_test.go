@@ -68,7 +68,7 @@ func withToyMap(filter Filter, version, words int) (Filter, *service.Map) {
 }
 
 func TestKernelKeepsAMapOnlyForItsOwnVersion(t *testing.T) {
-	plain := testFilter(t, 1)
+	plain := testFilter(t)
 	for pinned, other := range map[int]int{1: 2, 2: 1, 10: 11} {
 		filter, m := withToyMap(plain, pinned, 1)
 		inNamespace(t, filter, func(d Dataplane, p *pins, running func() ebpf.ProgramID) {
