@@ -126,7 +126,9 @@ func (s scrape) filters(ctx context.Context, source Source) error {
 func (s scrape) attachments(attachments []dataplane.Attachment) {
 	monitors := map[string]bool{} // by interface
 	for _, a := range attachments {
-		monitors[a.Interface] = a.Monitor
+		if !a.Leftover {
+			monitors[a.Interface] = a.Monitor
+		}
 		s.add(applied, float64(a.Applied.UnixMilli())/1e3, a.Interface, string(a.Hook), a.Policy)
 	}
 	s.add(interfaces, float64(len(monitors)))
