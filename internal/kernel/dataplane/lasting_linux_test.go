@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/cilium/ebpf"
+	"github.com/vishvananda/netlink"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
@@ -125,6 +126,10 @@ func TestKernelCommandsRefuseMapsOfALaterRelease(t *testing.T) {
 // Another writer counts in the samplers' flag. Each write of the whole array would take some of its counts back.
 func TestKernelFlagsOfSetsLoseNoOtherUpdate(t *testing.T) {
 	inNamespace(t, compileFilter(t, usesEveryLastingMap), func(_ Dataplane, p *pins, _ func() ebpf.ProgramID) {
+		// A stray packet would make the filter lower the flag, since no sampler holds a lease.
+		iface, err := netlink.LinkByName(testbed.Interface)
+		ok(t, err)
+		ok(t, netlink.LinkSetDown(iface))
 		entries := overlay.Entries{{Set: "blocked", Prefix: netip.MustParsePrefix("192.0.2.0/24")}}
 		ok(t, p.withMemory(service.FlagsMap, func(memory bpfsys.Memory) error {
 			flags, setFlag := memory.Uint32s(), overlay.IDOf("blocked").Flag()
