@@ -9,6 +9,7 @@ import "fmt"
 const (
 	EtherIPv4      = 0x0800
 	EtherARP       = 0x0806
+	EtherERSPAN3   = 0x22eb // in GRE: type III
 	EtherDECnet    = 0x6003
 	EtherBridged   = 0x6558 // an Ethernet frame inside GRE
 	EtherRARP      = 0x8035
@@ -18,8 +19,10 @@ const (
 	EtherIPX       = 0x8137
 	EtherIPv6      = 0x86dd
 	EtherMPLS      = 0x8847
+	EtherDiscovery = 0x8863 // of PPPoE
 	EtherPPPoE     = 0x8864 // a session, not discovery
 	Ether8021AD    = 0x88a8
+	EtherERSPAN    = 0x88be // in GRE: types I and II
 	EtherQinQ      = 0x9100 // the outer tag from before 802.1ad
 )
 

@@ -1,6 +1,11 @@
 package headers
 
-import "github.com/baleen-xdp/baleen/internal/compiler/lower"
+import (
+	"encoding/binary"
+
+	"github.com/baleen-xdp/baleen/internal/compiler/lower"
+	"github.com/baleen-xdp/baleen/internal/packet"
+)
 
 // InTunnel reports whether a tunnel was unwrapped, so that the headers found are those of the inner packet.
 func (p *Packet) InTunnel() bool { return p.found[lower.InTunnel] != 0 }
@@ -13,6 +18,15 @@ func (p *Packet) TagsEnd() int { return int(p.found[lower.TagsEnd]) }
 
 // EtherType is the type after the tags.
 func (p *Packet) EtherType() uint16 { return uint16(p.found[lower.EtherType]) }
+
+// PPPoESession returns the number of the Ethernet frame's session, whether or not that was unwrapped.
+func (p *Packet) PPPoESession() (session uint16, ok bool) {
+	at := p.TagsEnd()
+	if at < p.EthernetAt()+packet.EtherSize || at+packet.PPPoESize > len(p.Frame) || binary.BigEndian.Uint16(p.Frame[at-2:]) != packet.EtherPPPoE {
+		return 0, false
+	}
+	return binary.BigEndian.Uint16(p.Frame[at+packet.PPPoESessionAt:]), true
+}
 
 // BeforePayload returns the frame up to its payload. It is empty if there is none.
 func (p *Packet) BeforePayload() []byte { return p.Frame[:p.found[lower.PayloadAt]] }

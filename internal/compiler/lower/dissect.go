@@ -28,7 +28,8 @@ const (
 	foundUDPPorts
 	foundSCTPPorts
 	foundPayload
-	foundTunnel // the rest is of the inner packet
+	foundTunnel     // the rest is of the inner packet
+	foundPPPControl // a frame of a PPPoE session that runs the link
 )
 
 // The protocol and the ports of a packet that has none.
@@ -103,6 +104,7 @@ func (d dissector) when(x *ir.Value, is uint32, done *ir.Label, body func()) {
 func (d dissector) anyFrame() {
 	d.Set(d.networkEnd, d.Length())
 	d.ethernet()
+	d.pppoe()
 	d.networkLayer()
 	d.unwrap()
 }

@@ -145,7 +145,7 @@ func (p pipeline) judge(decided *ir.Label) {
 
 	var unneeded ir.Label
 	p.Bind(&defaultDrop)
-	p.expressions().Need(essential(), &unneeded)
+	p.needEssential(&unneeded)
 	p.decide(verdict.Pass, p.inRun(1), decided)
 	p.Bind(&unneeded)
 	p.decide(verdict.Drop, p.inRun(0), decided)
@@ -157,6 +157,16 @@ func (p pipeline) judge(decided *ir.Label) {
 		p.spare()
 	}
 	p.Return(p.Get(p.decision))
+}
+
+// needEssential spares PPPoE only in a policy that opens it. Any other does not expect it on its link.
+func (p pipeline) needEssential(no *ir.Label) {
+	usual := func(no *ir.Label) { p.expressions().Need(essential(), no) }
+	if p.policy.Unwrap.PPPoE {
+		p.NeedEither(no, usual, p.needPPPoEUpkeep)
+	} else {
+		usual(no)
+	}
 }
 
 func (p pipeline) inRun(offset uint32) *ir.Value { return p.Plus(p.Get(p.run), offset) }

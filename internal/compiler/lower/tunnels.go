@@ -5,14 +5,14 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
-	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
 const (
-	greSize = 4
+	greSize     = 4
+	greSequence = 0x1000
 	// Each of these flags adds a word to the header: checksum, key, sequence number.
-	greOptions = 0x8000 | 0x2000 | 0x1000
+	greOptions = 0x8000 | 0x2000 | greSequence
 	// greUnusual is the routing flag and the version, which change the header's form.
 	greUnusual = 0x4000 | 0x0007
 )
@@ -23,7 +23,7 @@ type tunnelEntry struct{ ethernet, ip ir.Label }
 // unwrap dissects the packet inside a tunnel, one level deep, and forgets the outer one. It goes on at once for
 // any other packet, and so for a fragment, whose inner packet is not whole.
 func (d dissector) unwrap() {
-	if d.tunnels == (policy.Tunnels{}) {
+	if t := d.tunnels; !t.IPIP && !t.GRE && !t.ERSPAN && !t.VXLAN {
 		return
 	}
 	var done ir.Label
@@ -35,7 +35,7 @@ func (d dissector) unwrap() {
 		d.when(protocol, packet.ProtoIPv4, &entry.ip, func() { d.enterTunnel(d.Get(d.transport), d.Const(packet.EtherIPv4)) })
 		d.when(protocol, packet.ProtoIPv6, &entry.ip, func() { d.enterTunnel(d.Get(d.transport), d.Const(packet.EtherIPv6)) })
 	}
-	if d.tunnels.GRE {
+	if d.tunnels.GRE || d.tunnels.ERSPAN {
 		d.when(protocol, packet.ProtoGRE, &done, func() { d.gre(&entry) })
 	}
 	if d.tunnels.VXLAN {
@@ -50,6 +50,7 @@ func (d dissector) unwrap() {
 	d.Set(d.tagsEnd, d.Get(d.network))
 	d.forgetOuter(0)
 	d.ethernet()
+	d.pppoe()
 	d.Jump(&inner)
 	d.Bind(&entry.ip)
 	d.forgetOuter(packet.EtherSize)
@@ -80,13 +81,27 @@ func (d dissector) gre(entry *tunnelEntry) {
 	d.NeedRoom(start, greSize, stop, d.bad)
 	etherType, flags := d.Read(start, 2, 2), d.Read(start, 0, 2)
 	d.NeedNoBit(flags, greUnusual, &closed)
-	d.NeedOneOf(etherType, []uint32{packet.EtherIPv4, packet.EtherIPv6, packet.EtherBridged}, &closed)
+	var opened []uint32
+	if d.tunnels.GRE {
+		opened = append(opened, packet.EtherIPv4, packet.EtherIPv6, packet.EtherBridged)
+	}
+	if d.tunnels.ERSPAN {
+		opened = append(opened, erspanTypes...)
+	}
+	d.NeedOneOf(etherType, opened, &closed)
 	inner := d.Plus(start, greSize)
 	for options := uint32(greOptions); options != 0; options &= options - 1 {
 		word := d.WithConst(ir.And, d.WithConst(ir.Shr, flags, uint32(bits.TrailingZeros32(options))-2), 4)
 		inner = d.Value(ir.Add, 0, inner, word)
 	}
 	d.NeedAtMost(inner, stop, d.bad)
+	if d.tunnels.ERSPAN {
+		var other ir.Label
+		d.NeedOneOf(etherType, erspanTypes, &other)
+		d.erspan(inner, etherType, flags, entry)
+		d.Jump(&closed)
+		d.Bind(&other)
+	}
 	d.enterTunnel(inner, etherType)
 	d.Branch(ir.IfEqual, etherType, d.Const(packet.EtherBridged), &entry.ethernet, &entry.ip)
 	d.Bind(&closed)

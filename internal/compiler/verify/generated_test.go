@@ -101,7 +101,7 @@ func TestAcceptsPolicies(t *testing.T) {
 			text = gen.KeyPolicy(rng, 60)
 		}
 		if round%4 == 0 {
-			text += "unwrap: [gre, ipip, vxlan]\n"
+			text += "unwrap: [gre, ipip, vxlan, erspan, pppoe]\n"
 		}
 		accepts(round, "policy.yaml", text)
 	}

@@ -37,6 +37,9 @@ func (p *page) headers() {
 			p.field("VLAN", "%d", be.Uint16(found.Frame[tag:])&packet.VLANIDMask)
 		}
 	}
+	if session, ok := found.PPPoESession(); ok {
+		p.field("PPPoE", "session %d", session)
+	}
 	p.network()
 	p.transport()
 	if payload := found.Payload(); payload != nil {

@@ -129,8 +129,9 @@ func (l *loader) checkVersion(p pair) {
 }
 
 func (l *loader) tunnels(p pair) (tunnels Tunnels) {
+	chosen := []*bool{&tunnels.GRE, &tunnels.IPIP, &tunnels.VXLAN, &tunnels.ERSPAN, &tunnels.PPPoE}
 	for _, item := range l.list(p, "gre") {
-		*[]*bool{&tunnels.GRE, &tunnels.IPIP, &tunnels.VXLAN}[l.keyword(pair{key: p.key, value: item}, "gre", "ipip", "vxlan")] = true
+		*chosen[l.keyword(pair{key: p.key, value: item}, "gre", "ipip", "vxlan", "erspan", "pppoe")] = true
 	}
 	return tunnels
 }

@@ -31,7 +31,7 @@ type Policy struct {
 }
 
 // Tunnels says in which tunnels the inner packet is judged, in place of the outer one.
-type Tunnels struct{ GRE, IPIP, VXLAN bool }
+type Tunnels struct{ GRE, IPIP, VXLAN, ERSPAN, PPPoE bool }
 
 // A Set is a named set of addresses, with its exceptions already taken out.
 type Set struct {
