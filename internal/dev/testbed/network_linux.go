@@ -26,8 +26,13 @@ type Network struct {
 // NewNetwork needs root. The hosts have the addresses Client4, Client6, Server4 and Server6, in a /24 and a /64.
 func NewNetwork(t testing.TB) *Network {
 	t.Helper()
+	return newNetwork(t, func(n *Network) { n.Connect(Interface) })
+}
+
+func newNetwork(t testing.TB, connect func(*Network)) *Network {
+	t.Helper()
 	n := &Network{Client: NewHost(t), Server: NewHost(t), PinDir: filepath.Join(MountBPF(t), "baleen")}
-	n.Connect(Interface)
+	connect(n)
 	n.Client.AddAddress(Interface, netip.PrefixFrom(Client4, 24))
 	n.Client.AddAddress(Interface, netip.PrefixFrom(Client6, 64))
 	n.Server.AddAddress(Interface, netip.PrefixFrom(Server4, 24))
@@ -43,6 +48,12 @@ func (n *Network) Connect(name string) {
 		LinkAttrs: netlink.LinkAttrs{Name: name, HardwareAddr: ServerMAC[:], TxQLen: -1},
 		PeerName:  name, PeerHardwareAddr: ClientMAC[:], PeerNamespace: netlink.NsFd(n.Client.namespace), PeerTxQLen: -1,
 	}))
+	n.bringUp(name)
+}
+
+func (n *Network) bringUp(name string) {
+	t := n.Server.t
+	t.Helper()
 	hosts := []*Host{n.Server, n.Client}
 	for _, h := range hosts {
 		must(t, h.Netlink.LinkSetUp(h.Link(name)))
