@@ -19,16 +19,58 @@ const (
 const (
 	sllBroadcast = 1
 	sllMulticast = 2
+	sllOutgoing  = 4
 )
+
+// Linux's types of device.
+const (
+	hardwareEthernet = 1
+	hardwareLoopback = 772
+)
+
+// A Frame is a packet as an Ethernet interface would have shown it, with what the capture knows of its way.
+type Frame struct {
+	// Data has no frame check sequence, and is padded with zeros to its length on the wire, up to MaxPacket.
+	// Addresses that the capture lacks are zero. If the packet ends inside its link header, Data ends inside the Ethernet header.
+	Data []byte
+	// Missing is how many bytes of the packet were not captured.
+	Missing int
+	// Outbound is set if the capture marks the packet as leaving the host.
+	Outbound bool
+	// Loopback is set if the link header says that the packet was on the loopback device.
+	Loopback bool
+	// Place tells apart where in the host packets were seen: the device in SLL2, and the rule in NFLOG. It is 0 for other links.
+	Place uint32
+}
 
 // A Framer turns packets into Ethernet frames. The zero Framer is ready for use.
 type Framer struct{ buffer []byte }
 
-// Ethernet returns the frame that an Ethernet interface would have shown for a packet: with no frame check sequence,
-// and padded with zeros to its length on the wire, up to MaxPacket. Addresses that the capture lacks are zero.
-// A packet that ends inside its link header gives a frame that ends inside the Ethernet header.
-// The frame is valid until the next call, and no longer than p.Data is.
-func (f *Framer) Ethernet(p Packet) ([]byte, error) {
+// Frame converts a packet. The frame's Data is valid until the next call, and no longer than p.Data is.
+func (f *Framer) Frame(p *Packet) (frame Frame, err error) {
+	if p.Link == NFLOG {
+		frame = f.nflog(p.Data)
+	} else {
+		frame.Missing = max(p.WireLength-len(p.Data), 0)
+		frame.Data, err = f.replaceHeader(p, &frame)
+	}
+	frame.Outbound = frame.Outbound || p.Outbound
+	return frame, err
+}
+
+// Captured returns as much of a packet's frame as was captured, and the frame's length on the wire.
+func (f *Framer) Captured(p Packet) (data []byte, wireLength int, err error) {
+	missing := max(p.WireLength-len(p.Data), 0)
+	if p.Link == NFLOG {
+		missing = 0 // the record itself says how long its packet was
+	}
+	p.WireLength, p.FCSLength = len(p.Data), 0
+	frame, err := f.Frame(&p)
+	return frame.Data[:len(frame.Data)-frame.Missing], len(frame.Data) + missing, err
+}
+
+// replaceHeader returns the data of a frame, and fills in what the link header says of its way.
+func (f *Framer) replaceHeader(p *Packet, way *Frame) ([]byte, error) {
 	length := min(max(max(p.WireLength, len(p.Data))-int(p.FCSLength), 0), MaxPacket)
 	if p.Link == Ethernet && length <= len(p.Data) {
 		return p.Data[:length], nil
@@ -56,7 +98,7 @@ func (f *Framer) Ethernet(p Packet) ([]byte, error) {
 	case LinuxSLL2:
 		headerSize, describe = sll2HeaderSize, sll2Header
 	default:
-		return nil, fmt.Errorf("link type %s is not supported: a policy judges Ethernet, Linux cooked (SLL, SLL2), raw IP and loopback captures", p.Link)
+		return nil, fmt.Errorf("link type %s is not supported: a policy judges Ethernet, Linux cooked (SLL, SLL2), NFLOG, raw IP and loopback captures", p.Link)
 	}
 	if length < headerSize {
 		stub := data[:min(length, packet.EtherSize-1)]
@@ -64,17 +106,21 @@ func (f *Framer) Ethernet(p Packet) ([]byte, error) {
 		return stub, nil
 	}
 	frame := f.buffer[headerSize:]
-	describe(data).writeHeader(frame)
+	header := describe(data)
+	header.writeHeader(frame)
+	way.Outbound, way.Loopback, way.Place = header.sentTo == sllOutgoing, header.hardware == hardwareLoopback, header.place
 	return frame[:min(len(frame), MaxPacket)], nil
 }
 
 type mac [packet.MACSize]byte
 
-// A linkHeader is the fields of another link's header that Ethernet has too.
+// A linkHeader is what is of use in another link's header.
 type linkHeader struct {
 	etherType uint16 // 0 if the protocol has none
 	source    mac
 	sentTo    uint16
+	hardware  uint16
+	place     uint32
 }
 
 // rawHeader takes whatever is not IPv6 for IPv4, so that a bad version makes a malformed packet.
@@ -99,7 +145,7 @@ func loopbackHeader(data []byte) linkHeader {
 }
 
 func sllHeader(data []byte) linkHeader {
-	h := linkHeader{sentTo: binary.BigEndian.Uint16(data), etherType: binary.BigEndian.Uint16(data[14:])}
+	h := linkHeader{sentTo: binary.BigEndian.Uint16(data), hardware: binary.BigEndian.Uint16(data[2:]), etherType: binary.BigEndian.Uint16(data[14:])}
 	if binary.BigEndian.Uint16(data[4:]) == packet.MACSize {
 		h.source = mac(data[6:])
 	}
@@ -107,7 +153,10 @@ func sllHeader(data []byte) linkHeader {
 }
 
 func sll2Header(data []byte) linkHeader {
-	h := linkHeader{sentTo: uint16(data[10]), etherType: binary.BigEndian.Uint16(data)}
+	h := linkHeader{
+		etherType: binary.BigEndian.Uint16(data), place: binary.BigEndian.Uint32(data[4:]),
+		hardware: binary.BigEndian.Uint16(data[8:]), sentTo: uint16(data[10]),
+	}
 	if data[11] == packet.MACSize {
 		h.source = mac(data[12:])
 	}

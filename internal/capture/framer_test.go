@@ -55,9 +55,9 @@ func TestEthernet(t *testing.T) {
 		{capture.LinuxSLL, "0000 0001 0006" + mac + "0000 08", 15, 0, none + none + "00"},
 		{capture.LinuxSLL2, "86dd 0000 00000002 0001 02 06" + mac + "0000" + ip6, 60, 0, "3333ff000002" + mac + "86dd" + ip6},
 	} {
-		got, err := framer.Ethernet(capture.Packet{Data: decode(c.data), WireLength: c.wire, Link: c.link, FCSLength: c.fcs})
-		if err != nil || !bytes.Equal(got, decode(c.want)) {
-			t.Errorf("%s %s: got %x, %v; want %s", c.link, c.data, got, err, c.want)
+		got, err := framer.Frame(&capture.Packet{Data: decode(c.data), WireLength: c.wire, Link: c.link, FCSLength: c.fcs})
+		if err != nil || !bytes.Equal(got.Data, decode(c.want)) {
+			t.Errorf("%s %s: got %x, %v; want %s", c.link, c.data, got.Data, err, c.want)
 		}
 	}
 }
@@ -65,8 +65,8 @@ func TestEthernet(t *testing.T) {
 func TestPaddingIsBounded(t *testing.T) {
 	var framer capture.Framer
 	for _, link := range []capture.LinkType{capture.Ethernet, capture.Raw} {
-		if frame, err := framer.Ethernet(capture.Packet{WireLength: 1 << 30, Link: link}); err != nil || len(frame) != capture.MaxPacket {
-			t.Errorf("%s: got %d bytes, %v", link, len(frame), err)
+		if frame, err := framer.Frame(&capture.Packet{WireLength: 1 << 30, Link: link}); err != nil || len(frame.Data) != capture.MaxPacket {
+			t.Errorf("%s: got %d bytes, %v", link, len(frame.Data), err)
 		}
 	}
 }
@@ -74,7 +74,7 @@ func TestPaddingIsBounded(t *testing.T) {
 func TestOtherLinkTypesAreRefusedByName(t *testing.T) {
 	var framer capture.Framer
 	for link, want := range map[capture.LinkType]string{9: "PPP", 127: "IEEE802_11_RADIOTAP", 999: "999"} {
-		if _, err := framer.Ethernet(capture.Packet{Link: link}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := framer.Frame(&capture.Packet{Link: link}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

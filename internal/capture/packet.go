@@ -24,6 +24,10 @@ type Packet struct {
 	FCSLength uint8
 	// Format is that of the file that the packet came from.
 	Format Format
+	// Outbound is set if pcapng's flags say so. A link header may say so too: see Frame.
+	Outbound bool
+	// Comment is a pcapng comment. Of several, it is the first, or the one that is a Record.
+	Comment []byte
 }
 
 // A Format is a kind of capture file.
@@ -48,6 +52,7 @@ const (
 	LinuxSLL  LinkType = 113
 	IPv4      LinkType = 228
 	IPv6      LinkType = 229
+	NFLOG     LinkType = 239
 	LinuxSLL2 LinkType = 276
 
 	// Some programs write their system's number for Raw instead of the registry's.
@@ -57,11 +62,11 @@ const (
 
 var linkNames = map[LinkType]string{
 	Null: "NULL", Ethernet: "EN10MB", Raw: "RAW", rawOnMostSystems: "RAW", rawOnOpenBSD: "RAW", Loop: "LOOP",
-	LinuxSLL: "LINUX_SLL", LinuxSLL2: "LINUX_SLL2", IPv4: "IPV4", IPv6: "IPV6",
+	LinuxSLL: "LINUX_SLL", LinuxSLL2: "LINUX_SLL2", IPv4: "IPV4", IPv6: "IPV6", NFLOG: "NFLOG",
 	6: "IEEE802_5", 8: "SLIP", 9: "PPP", 10: "FDDI", 50: "PPP_HDLC", 51: "PPP_ETHER", 104: "C_HDLC",
 	105: "IEEE802_11", 107: "FRELAY", 117: "PFLOG", 119: "IEEE802_11_PRISM", 127: "IEEE802_11_RADIOTAP",
 	178: "JUNIPER_ETHER", 187: "BLUETOOTH_HCI_H4", 189: "USB_LINUX", 192: "PPI", 197: "ERF", 220: "USB_LINUX_MMAPPED",
-	227: "CAN_SOCKETCAN", 239: "NFLOG", 249: "USBPCAP", 252: "WIRESHARK_UPPER_PDU", 253: "NETLINK", 258: "PKTAP",
+	227: "CAN_SOCKETCAN", 249: "USBPCAP", 252: "WIRESHARK_UPPER_PDU", 253: "NETLINK", 258: "PKTAP",
 }
 
 func (l LinkType) String() string {

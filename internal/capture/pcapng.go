@@ -16,12 +16,22 @@ const (
 	enhancedPacketBlock = 6
 )
 
-// Options of an interface block.
+// Options of any block, of a packet, and of an interface.
 const (
-	endOfOptions     = 0
+	endOfOptions  = 0
+	commentOption = 1
+
+	flagsOption = 2
+
 	resolutionOption = 9
 	fcsLengthOption  = 13
 	timeOffsetOption = 14
+)
+
+// The direction in a packet's flags.
+const (
+	directionMask = 3
+	outboundFlag  = 2
 )
 
 const (
@@ -37,6 +47,8 @@ const (
 	interfaceBodySize = 8
 	packetBodySize    = 20
 	simpleBodySize    = 4
+
+	optionHeadSize = 4
 
 	// maxInterfaces keeps memory bounded whatever the file holds.
 	maxInterfaces = 1 << 16
@@ -156,15 +168,13 @@ func (r *Reader) addInterface(body []byte) error {
 		return r.corrupt("a section has more than %d interfaces", maxInterfaces)
 	}
 	device := ngDevice{link: LinkType(r.uint16(body)), snapshot: r.uint32(body[4:]), ticksPerSecond: 1e6}
-	const optionHeadSize = 4
-	for options := body[interfaceBodySize:]; len(options) >= optionHeadSize && r.uint16(options) != endOfOptions; {
-		code, length := r.uint16(options), int(r.uint16(options[2:]))
-		if optionHeadSize+length > len(options) {
+	for options := body[interfaceBodySize:]; r.hasOption(options); {
+		code, value, rest, whole := r.cutOption(options)
+		if !whole {
 			return r.corrupt("an option of interface %d runs past the end of its block", len(r.interfaces))
 		}
-		value := options[optionHeadSize:][:length]
-		options = options[optionHeadSize+padded(length):]
-		switch {
+		options = rest
+		switch length := len(value); {
 		case code == resolutionOption && length == 1:
 			device.ticksPerSecond = ticksPerSecond(value[0])
 			if device.ticksPerSecond == 0 {
@@ -185,6 +195,32 @@ func (r *Reader) addInterface(body []byte) error {
 	}
 	r.interfaces = append(r.interfaces, device)
 	return nil
+}
+
+func (r *Reader) hasOption(options []byte) bool {
+	return len(options) >= optionHeadSize && r.uint16(options) != endOfOptions
+}
+
+func (r *Reader) cutOption(options []byte) (code uint16, value, rest []byte, whole bool) {
+	length := int(r.uint16(options[2:]))
+	if optionHeadSize+length > len(options) {
+		return 0, nil, nil, false
+	}
+	return r.uint16(options), options[optionHeadSize:][:length:length], options[optionHeadSize+padded(length):], true
+}
+
+// readPacketOptions stops at an option that is damaged, since the packet is whole without it.
+func (r *Reader) readPacketOptions(options []byte) {
+	for r.hasOption(options) {
+		code, value, rest, _ := r.cutOption(options)
+		options = rest
+		switch {
+		case code == flagsOption && len(value) == 4:
+			r.packet.Outbound = r.uint32(value)&directionMask == outboundFlag
+		case code == commentOption && (r.packet.Comment == nil || isRecord(value)):
+			r.packet.Comment = value
+		}
+	}
 }
 
 func padded(length int) int { return (length + 3) &^ 3 }
@@ -214,7 +250,11 @@ func (r *Reader) timedPacket(id uint32, body []byte) error {
 	high, low := bits.Mul64(ticks%device.ticksPerSecond, uint64(time.Second))
 	nanoseconds, _ := bits.Div64(high, low, device.ticksPerSecond)
 	r.packet.Time = time.Unix(int64(ticks/device.ticksPerSecond)+device.offset, int64(nanoseconds))
-	return r.setPacket(device, body[packetBodySize:], r.uint32(body[12:]), r.uint32(body[16:]))
+	if err := r.setPacket(device, body[packetBodySize:], r.uint32(body[12:]), r.uint32(body[16:])); err != nil {
+		return err
+	}
+	r.readPacketOptions(body[packetBodySize+padded(len(r.packet.Data)):])
+	return nil
 }
 
 // simplePacket reads a packet that has no time of its own, and so keeps that of the one before it.
@@ -239,5 +279,6 @@ func (r *Reader) setPacket(device *ngDevice, room []byte, captured, wire uint32)
 	}
 	r.packet.Data, r.packet.WireLength = room[:captured:captured], wireLength(wire)
 	r.packet.Link, r.packet.FCSLength = device.link, device.fcsLength
+	r.packet.Outbound, r.packet.Comment = false, nil
 	return nil
 }

@@ -62,7 +62,7 @@ func NewReader(from io.Reader) (*Reader, error) {
 	return r, nil
 }
 
-// Next returns the next packet, whose Data is valid until the next call, or io.EOF at a clean end.
+// Next returns the next packet, whose Data and Comment are valid until the next call, or io.EOF at a clean end.
 // Any other error says how many packets came before it.
 func (r *Reader) Next() (Packet, error) {
 	switch {
@@ -74,6 +74,9 @@ func (r *Reader) Next() (Packet, error) {
 	}
 	if r.err != nil {
 		return Packet{}, r.err
+	}
+	if r.packet.Link == NFLOG {
+		swapNFLOG(r.packet.Data)
 	}
 	r.packets++
 	return r.packet, nil

@@ -291,7 +291,7 @@ func TestNoAllocationPerPacket(t *testing.T) {
 		writer := capture.NewWriter(io.Discard)
 		allocations := testing.AllocsPerRun(9_000, func() {
 			p, readErr := reader.Next()
-			_, frameErr := framer.Ethernet(p)
+			_, frameErr := framer.Frame(&p)
 			if err := errors.Join(readErr, frameErr, writer.Write(p)); err != nil {
 				t.Fatal(err)
 			}
@@ -318,8 +318,8 @@ func FuzzReader(f *testing.F) {
 			t.Fatalf("%d of %d packets come back: %v", len(again), len(packets), err)
 		}
 		for i, p := range packets {
-			if frame, _ := framer.Ethernet(p); len(frame) > capture.MaxPacket || !bytes.Equal(p.Data, again[i].Data) {
-				t.Fatalf("packet %d changes, or gives a frame of %d bytes", i, len(frame))
+			if frame, _ := framer.Frame(&p); len(frame.Data) > capture.MaxPacket || !bytes.Equal(p.Data, again[i].Data) {
+				t.Fatalf("packet %d changes, or gives a frame of %d bytes", i, len(frame.Data))
 			}
 		}
 	})

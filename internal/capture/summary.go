@@ -16,9 +16,7 @@ type Summarizer struct{ framer Framer }
 // What the packet does not show is a dash.
 func (s *Summarizer) AppendLine(line []byte, number int64, p Packet) []byte {
 	described := summary{"-", "-", "-"}
-	captured := p
-	captured.WireLength, captured.FCSLength = len(p.Data), 0 // padding would be taken for headers
-	if frame, err := s.framer.Ethernet(captured); err == nil && len(frame) >= packet.EtherSize {
+	if frame, _, err := s.framer.Captured(p); err == nil && len(frame) >= packet.EtherSize {
 		described.readEthernet(frame, p.Link == Ethernet)
 	}
 	return fmt.Appendf(line, "%d\t%s\t%s\t%s\t%s\t%d\n", number, p.Time.UTC().Format("2006-01-02T15:04:05.000000Z"),
@@ -32,10 +30,7 @@ func (s *summary) readEthernet(frame []byte, hasAddresses bool) {
 		s.source = net.HardwareAddr(frame[packet.EtherSourceAt:][:packet.MACSize]).String()
 		s.destination = net.HardwareAddr(frame[packet.EtherDestinationAt:][:packet.MACSize]).String()
 	}
-	etherType, rest := binary.BigEndian.Uint16(frame[packet.EtherTypeAt:]), frame[packet.EtherSize:]
-	for packet.IsVLANTag(etherType) && len(rest) >= packet.VLANSize {
-		etherType, rest = binary.BigEndian.Uint16(rest[packet.VLANTypeAt:]), rest[packet.VLANSize:]
-	}
+	etherType, rest := packet.Untagged(frame)
 	switch {
 	case etherType == packet.EtherIPv4 && len(rest) >= packet.IPv4Size:
 		var transport []byte // which a later fragment lacks

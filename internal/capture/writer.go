@@ -2,11 +2,11 @@ package capture
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"math"
-	"strings"
 	"time"
 )
 
@@ -19,6 +19,7 @@ type Writer struct {
 	started bool
 	links   map[link]uint32 // the interface for each; a pcap file has just one
 	scratch []byte
+	options []byte
 	// expected stands for the first packet if there is none.
 	expected Packet
 }
@@ -45,11 +46,8 @@ func NewPcapngWriter(out io.Writer) *Writer {
 // Expect gives the file the format and link type of a packet, should it get none.
 func (w *Writer) Expect(kind Packet) { w.expected = kind }
 
-// Write adds a packet.
-func (w *Writer) Write(p Packet) error { return w.WriteCommented(p, "") }
-
-// WriteCommented adds a packet with a comment, which only pcapng keeps.
-func (w *Writer) WriteCommented(p Packet, comment string) error {
+// Write adds a packet. Only pcapng keeps its Comment and Outbound.
+func (w *Writer) Write(p Packet) error {
 	if len(p.Data) > MaxPacket {
 		return fmt.Errorf("a packet of %d bytes is over the limit of %d", len(p.Data), MaxPacket)
 	}
@@ -67,7 +65,7 @@ func (w *Writer) WriteCommented(p Packet, comment string) error {
 	}
 	wire := uint32(min(uint64(max(p.WireLength, 0)), math.MaxUint32))
 	if w.format == Pcapng {
-		return w.writeBlock(id, p, wire, comment)
+		return w.writeBlock(id, p, wire)
 	}
 	fraction := p.Time.Nanosecond()
 	if w.format == PcapMicroseconds {
@@ -125,8 +123,9 @@ func (w *Writer) addInterface(l link) uint32 {
 	return id
 }
 
-func (w *Writer) writeBlock(id uint32, p Packet, wire uint32, comment string) error {
-	options := commentOptions(comment)
+func (w *Writer) writeBlock(id uint32, p Packet, wire uint32) error {
+	w.options = appendOptions(w.options[:0], p)
+	options := w.options
 	size := uint32(blockHeadSize + packetBodySize + padded(len(p.Data)) + len(options) + blockTailSize)
 	ticks := uint64(max(p.Time.Unix(), 0))*uint64(time.Second) + uint64(p.Time.Nanosecond())
 	w.words(enhancedPacketBlock, size, id, uint32(ticks>>32), uint32(ticks), uint32(len(p.Data)), wire)
@@ -138,14 +137,19 @@ func (w *Writer) writeBlock(id uint32, p Packet, wire uint32, comment string) er
 
 func padding(size int) string { return "\x00\x00\x00"[:padded(size)-size] }
 
-func commentOptions(comment string) []byte {
-	const commentOption = 1
-	if comment == "" {
-		return nil
+func appendOptions(options []byte, p Packet) []byte {
+	if len(p.Comment) > 0 {
+		comment := bytes.ToValidUTF8(p.Comment[:min(len(p.Comment), math.MaxUint16)], nil)
+		options = order.AppendUint32(options, uint32(len(comment))<<16|commentOption)
+		options = append(append(options, comment...), padding(len(comment))...)
 	}
-	comment = strings.ToValidUTF8(comment[:min(len(comment), math.MaxUint16)], "")
-	options := order.AppendUint32(nil, uint32(len(comment))<<16|commentOption)
-	return order.AppendUint32(append(options, comment+padding(len(comment))...), endOfOptions)
+	if p.Outbound {
+		options = order.AppendUint32(order.AppendUint32(options, 4<<16|flagsOption), outboundFlag)
+	}
+	if len(options) > 0 {
+		options = order.AppendUint32(options, endOfOptions)
+	}
+	return options
 }
 
 // words leaves an error to the next write or flush: a bufio.Writer remembers it.

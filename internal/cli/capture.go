@@ -3,12 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -208,29 +206,12 @@ func (j *captureJob) Take(p sample.Packet) error {
 		return nil
 	}
 	packet := capture.Packet{Data: p.Frame[:min(len(p.Frame), j.snapshot)], WireLength: p.WireLength, Time: p.Time, Link: capture.Ethernet}
-	if err := j.writer.WriteCommented(packet, packetComment(p)); err != nil {
+	packet.Comment = capture.Record{Verdict: p.Verdict, Rule: p.Decider(), Route: p.Route, Weight: p.Weight}.Comment()
+	if err := j.writer.Write(packet); err != nil {
 		return err
 	}
 	if j.written++; j.written == j.count {
 		return errEnough
 	}
 	return nil
-}
-
-func packetComment(p sample.Packet) string {
-	comment := fmt.Sprintf("verdict=%s rule=%s", p.Verdict, commentValue(p.Decider()))
-	if p.Route != "" {
-		comment += " route=" + commentValue(p.Route)
-	}
-	if p.Weight > 1 {
-		comment += fmt.Sprint(" weight=", p.Weight)
-	}
-	return comment
-}
-
-func commentValue(name string) string {
-	if quoted := strconv.Quote(name); len(quoted) != len(name)+2 || strings.ContainsAny(name, " =") {
-		return quoted
-	}
-	return name
 }

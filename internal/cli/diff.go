@@ -10,6 +10,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/inspect/explain"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 	"github.com/baleen-xdp/baleen/internal/warning"
 )
@@ -19,6 +20,7 @@ type diffJob struct {
 	*app
 	json                   bool
 	maxChanged, maxDropped toleranceFlag
+	local                  localFlag
 }
 
 // A diffReport is what the diff command prints.
@@ -38,6 +40,7 @@ func (a *app) diffCommand() *cobra.Command {
 	command.Flags().BoolVar(&job.json, "json", false, "print the changes as JSON")
 	command.Flags().Var(&job.maxChanged, "max-changed", "exit with 1 if more packets than this change verdict")
 	command.Flags().Var(&job.maxDropped, "max-dropped", "exit with 1 if more packets than this are newly dropped")
+	job.local.add(command.Flags())
 	return command
 }
 
@@ -46,18 +49,23 @@ func (j *diffJob) run(args []string) error {
 		return usagef("standard input can be read only once")
 	}
 	var programs [2]*compiler.Program
+	var unwrap [2]policy.Tunnels
 	for i := range programs {
 		p, program, err := j.compile(args[i])
 		if err != nil {
 			return err
 		}
 		j.printWarnings(warning.OfFile(p.Warnings))
-		programs[i] = program
+		programs[i], unwrap[i] = program, p.Unwrap
 	}
 	if _, err := j.statInputs(args[2:]); err != nil {
 		return err
 	}
-	diff, err := explain.NewDiff(programs[0], programs[1])
+	in, err := j.local.intake(j.app, unwrap[1], unwrap[0])
+	if err != nil {
+		return err
+	}
+	diff, err := explain.NewDiff(in, programs[0], programs[1])
 	if err != nil {
 		return err
 	}
@@ -70,8 +78,8 @@ func (j *diffJob) run(args []string) error {
 			return err
 		}
 	}
-	j.warnOfApproximations(diff.Replay)
-	if diff.Packets() == 0 && faults != nil {
+	j.warnAll(captureNotes(in))
+	if in.Packets() == 0 && faults != nil {
 		return errors.Join(faults...)
 	}
 	return errors.Join(append(faults, j.conclude(diff))...)
@@ -86,7 +94,7 @@ func (j *diffJob) conclude(diff *explain.Diff) error {
 		j.printf("%s\n", r)
 	}
 	if r.Packets == 0 && (j.maxChanged.Tolerance != "" || j.maxDropped.Tolerance != "") {
-		return errors.New("there are no packets, so the comparison shows nothing")
+		return errors.New("there are no packets to judge, so the comparison shows nothing")
 	}
 	return errors.Join(err,
 		j.maxChanged.check("--max-changed", "changed", r.Changed.Packets, r.Packets),
@@ -94,6 +102,14 @@ func (j *diffJob) conclude(diff *explain.Diff) error {
 }
 
 func (r diffReport) String() string {
+	text := r.changes()
+	if r.Estimated != nil {
+		text += estimateLine(uint64(r.Estimated.Packets), describeShift(*r.Estimated))
+	}
+	return text + skippedLine(r.Skipped)
+}
+
+func (r diffReport) changes() string {
 	if len(r.Changes) == 0 {
 		return counted(r.Packets, "packet") + ": none changed"
 	}
@@ -107,10 +123,14 @@ func (r diffReport) String() string {
 	for _, c := range r.Changes {
 		rows.add(c.Old.Verdict+" > "+c.New.Verdict, decider(c.Old), decider(c.New), strings.Trim(fmt.Sprint(c.Examples), "[]"), c.Packets, c.Bytes)
 	}
-	text := fmt.Sprintf("%s\n%s: %d changed (%.3g%%), %d newly dropped, %d newly passed", rows, counted(r.Packets, "packet"),
-		r.Changed.Packets, 100*float64(r.Changed.Packets)/float64(r.Packets), r.Newly.Dropped.Packets, r.Newly.Passed.Packets)
-	if r.Newly.Answered.Packets > 0 {
-		text += fmt.Sprintf(", %d newly answered", r.Newly.Answered.Packets)
+	return fmt.Sprintf("%s\n%s: %s", rows, counted(r.Packets, "packet"), describeShift(r.Shift))
+}
+
+func describeShift(s explain.Shift) string {
+	text := fmt.Sprintf("%d changed (%.3g%%), %d newly dropped, %d newly passed",
+		s.Changed.Packets, 100*float64(s.Changed.Packets)/float64(s.Packets), s.Newly.Dropped.Packets, s.Newly.Passed.Packets)
+	if s.Newly.Answered.Packets > 0 {
+		text += fmt.Sprintf(", %d newly answered", s.Newly.Answered.Packets)
 	}
 	return text
 }

@@ -3,13 +3,16 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"go4.org/netipx"
 
 	"github.com/baleen-xdp/baleen/internal/escape"
+	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/inspect/learn"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
@@ -18,6 +21,7 @@ import (
 type learnJob struct {
 	*app
 	normal, attack, into string
+	local                localFlag
 	// faults are from damaged captures, whose packets before the damage were used.
 	faults []error
 }
@@ -33,6 +37,7 @@ func (a *app) learnCommand() *cobra.Command {
 	command.Flags().StringVar(&job.normal, "normal", "", "a `CAPTURE` from a quiet time; alone, it gives an allowlist for each UDP service")
 	command.Flags().StringVar(&job.attack, "attack", "", "a `CAPTURE` of the attack, which may hold normal packets too")
 	command.Flags().StringVar(&job.into, "into", "", "add the rules to `POLICY`, to monitor only, in place of printing a policy")
+	job.local.add(command.Flags())
 	return command
 }
 
@@ -65,11 +70,15 @@ func (j *learnJob) run() error {
 }
 
 func (j *learnJob) learn(view policy.Tunnels) (*learn.Result, error) {
-	normal, err := j.sample(j.normal, view)
+	local, err := j.local.addresses(j.app)
 	if err != nil {
 		return nil, err
 	}
-	attack, err := j.sample(j.attack, view)
+	normal, err := j.sample(j.normal, view, local)
+	if err != nil {
+		return nil, err
+	}
+	attack, err := j.sample(j.attack, view, local)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +93,7 @@ func (j *learnJob) learn(view policy.Tunnels) (*learn.Result, error) {
 }
 
 // sample returns nil for no path.
-func (j *learnJob) sample(path string, view policy.Tunnels) (*learn.Sample, error) {
+func (j *learnJob) sample(path string, view policy.Tunnels, local *netipx.IPSet) (*learn.Sample, error) {
 	if path == "" {
 		return nil, nil
 	}
@@ -95,9 +104,12 @@ func (j *learnJob) sample(path string, view policy.Tunnels) (*learn.Sample, erro
 		defer func() { signal.Stop(interrupts); close(interrupts) }()
 		go func() { <-interrupts; signal.Stop(interrupts) }()
 	}
-	sample := learn.NewSample(view)
-	err := j.readCapture(path, "reading", sample.AddCapture)
+	sample, in := learn.NewSample(view), intake.New(local, view)
+	err := j.readCapture(path, "reading", func(file io.Reader) error { return sample.AddCapture(in, file) })
+	j.describe(path, in)
 	switch _, namesItsFile := errors.AsType[*os.PathError](err); {
+	case err == nil && sample.Packets() == 0 && in.Packets() > 0:
+		return nil, fmt.Errorf("%s has only outbound packets", inputName(path))
 	case err == nil && sample.Packets() == 0:
 		return nil, fmt.Errorf("%s has no packets", inputName(path))
 	case err == nil:
@@ -109,6 +121,20 @@ func (j *learnJob) sample(path string, view policy.Tunnels) (*learn.Sample, erro
 		j.faults = append(j.faults, fmt.Errorf("%s: %w", inputName(path), err))
 	}
 	return sample, nil
+}
+
+// describe says what is unusual about a capture that has been read.
+func (j *learnJob) describe(path string, in *intake.Intake) {
+	if skipped := in.Skipped().Describe(); skipped != "" {
+		j.say("%s: %s", inputName(path), skipped)
+	}
+	notes := in.Notes()
+	if in.Sampled() && path == j.normal {
+		notes = append(notes, "it is a sample, so a rate limit that is proposed from it is too low")
+	}
+	for _, note := range notes {
+		j.warn("%s: %s", inputName(path), note)
+	}
 }
 
 func (j *learnJob) addTo(p *policy.Policy, result *learn.Result) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/escape"
+	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 	"github.com/baleen-xdp/baleen/internal/warning"
@@ -23,7 +24,9 @@ type replayJob struct {
 	json, verdicts            bool
 	writePassed, writeDropped string
 	pagePath                  string
+	local                     localFlag
 
+	intake  *intake.Intake
 	replay  *replay.Replay
 	outputs map[verdict.Verdict]*captureOutput
 	page    *pageOutput // nil without --report
@@ -46,6 +49,7 @@ func (a *app) replayCommand() *cobra.Command {
 	flags.StringVar(&job.writePassed, "write-passed", "", "write the packets that pass to `FILE`")
 	flags.StringVar(&job.writeDropped, "write-dropped", "", "write the packets that are dropped to `FILE`")
 	flags.StringVar(&job.pagePath, "report", "", "write a self-contained HTML page of charts, tables and samples to `FILE`")
+	job.local.add(flags)
 	return command
 }
 
@@ -80,6 +84,9 @@ func (j *replayJob) run(args []string) error {
 	if err != nil {
 		return err
 	}
+	if j.intake, err = j.local.intake(j.app, p.Unwrap); err != nil {
+		return err
+	}
 	if j.replay, err = replay.New(program, j.engine); err != nil {
 		return err
 	}
@@ -100,8 +107,8 @@ func (j *replayJob) run(args []string) error {
 	if err := errors.Join(err, j.closeOutputs(err)); err != nil {
 		return errors.Join(err, j.writePage(args, []error{err}))
 	}
-	j.warnOfApproximations(j.replay)
-	if j.replay.Packets() > 0 || len(faults) == 0 {
+	j.warnAll(j.notes())
+	if j.intake.Packets() > 0 || len(faults) == 0 {
 		err = j.printCounters()
 	}
 	return errors.Join(append(faults, err, j.writePage(args, faults))...)
@@ -126,7 +133,7 @@ func (j *replayJob) judge(path string) error {
 	if j.verdicts && isTerminal(j.Stdout) { // the lines are progress enough
 		doing = ""
 	}
-	return j.readCapture(path, doing, func(file io.Reader) error { return j.replay.Run(file, j.visit) })
+	return j.readCapture(path, doing, func(file io.Reader) error { return j.replay.Run(j.intake, file, j.visit) })
 }
 
 // readCapture opens a file or standard input, and shows how much is read unless doing is empty.
@@ -151,6 +158,9 @@ func (a *app) readCapture(path, doing string, read func(io.Reader) error) error 
 }
 
 func (j *replayJob) visit(judged replay.Judged) error {
+	if judged.Skip != "" {
+		return j.visitSkipped(judged.Packet)
+	}
 	if j.verdicts {
 		line := append(strconv.AppendInt(j.out.AvailableBuffer(), judged.Number, 10), j.lineEnds[judged.Counter]...)
 		if _, err := j.out.Write(line); err != nil {
@@ -164,25 +174,42 @@ func (j *replayJob) visit(judged replay.Judged) error {
 		return nil
 	}
 	if output := j.outputs[judged.Verdict]; output != nil {
-		return output.writer.Write(judged.Packet)
+		return output.writer.Write(judged.Captured)
 	}
 	return nil
 }
 
-func (a *app) warnOfApproximations(r *replay.Replay) {
-	for _, note := range approximations(r) {
-		a.warn("%s", note)
+func (j *replayJob) visitSkipped(p *intake.Packet) error {
+	if !j.verdicts {
+		return nil
 	}
+	line := append(strconv.AppendInt(j.out.AvailableBuffer(), p.Number, 10), '\t')
+	_, err := j.out.Write(append(append(line, p.Skip...), "\t-\n"...))
+	return err
 }
 
-func approximations(r *replay.Replay) (notes []string) {
-	if n := r.Snapped(); n > 0 {
-		notes = append(notes, counted(n, "packet")+" cut short by the snapshot length, and padded with zeros: capture with `tcpdump -s 0` for true verdicts")
-	}
-	if n := r.Interpreted(); n > 0 {
+func (j *replayJob) notes() []string {
+	notes := captureNotes(j.intake)
+	if n := j.replay.Interpreted(); n > 0 {
 		notes = append(notes, counted(n, "frame")+" too short or too long for a test run in the kernel, and judged in user space")
 	}
 	return notes
+}
+
+// A replayReport is what the replay command prints.
+type replayReport struct {
+	report
+	// Estimated is the traffic that a sampled capture stands for. It is nil for any other.
+	Estimated *verdict.Totals `json:"estimated,omitempty"`
+	intake.Skipped
+}
+
+func (r replayReport) String() string {
+	text := r.report.String()
+	if r.Estimated != nil {
+		text += estimateLine(r.Estimated.Packets(), r.outcomes(*r.Estimated))
+	}
+	return text + skippedLine(r.Skipped)
 }
 
 func (j *replayJob) printCounters() error {
@@ -193,7 +220,11 @@ func (j *replayJob) printCounters() error {
 	if err != nil {
 		return err
 	}
-	switch counters := newReport(reading); {
+	counters := replayReport{report: newReport(reading), Skipped: j.intake.Skipped()}
+	if j.intake.Sampled() {
+		counters.Estimated = new(j.replay.Traffic())
+	}
+	switch {
 	case j.json:
 		return j.printJSON(counters)
 	case j.capturesToStdout() || j.pagePath == stdio:

@@ -46,7 +46,7 @@ func (j *replayJob) writePage(args []string, faults []error) error {
 	if j.page == nil {
 		return nil
 	}
-	about := html.About{Policy: inputName(args[0]), Notes: approximations(j.replay)}
+	about := html.About{Policy: inputName(args[0]), Notes: j.notes(), Skipped: j.intake.Skipped()}
 	for _, path := range args[1:] {
 		about.Captures = append(about.Captures, inputName(path))
 	}

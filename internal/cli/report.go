@@ -27,9 +27,9 @@ func (r report) String() string {
 	}
 	text := rules.String()
 	// Only a policy that can answer packets has a column and a total for them.
-	columns, answered := 4, ""
+	columns := 4
 	if r.CanAnswer() {
-		columns, answered = 5, fmt.Sprintf(", %d answered", r.Answered.Packets)
+		columns = 5
 	}
 	if len(r.Routes) > 0 {
 		routes := newTable(columns-2, []string{"ROUTE", "PROFILE", "PASSED", "DROPPED", "ANSWERED"}[:columns]...)
@@ -38,8 +38,15 @@ func (r report) String() string {
 		}
 		text += "\n" + routes.String()
 	}
-	return fmt.Sprintf("%s\n%s: %d passed, %d dropped%s", text,
-		counted(int64(r.Packets()), "packet"), r.Passed.Packets, r.Dropped.Packets, answered)
+	return fmt.Sprintf("%s\n%s: %s", text, counted(int64(r.Packets()), "packet"), r.outcomes(r.Totals))
+}
+
+func (r report) outcomes(totals verdict.Totals) string {
+	text := fmt.Sprintf("%d passed, %d dropped", totals.Passed.Packets, totals.Dropped.Packets)
+	if r.CanAnswer() {
+		text += fmt.Sprintf(", %d answered", totals.Answered.Packets)
+	}
+	return text
 }
 
 func (a *app) printJSON(value any) error {

@@ -11,8 +11,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
+	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
@@ -22,12 +24,18 @@ import (
 
 // An Explanation is the way of one packet through a policy.
 type Explanation struct {
-	policy   *policy.Policy
-	number   int64
-	time     time.Time
-	missing  int // bytes that the snapshot length cut off
-	packet   headers.Packet
-	decision verdict.Label
+	policy  *policy.Policy
+	number  int64
+	time    time.Time
+	missing int // bytes that the snapshot length cut off
+	packet  headers.Packet
+	// skip is empty unless the packet is not judged, and so has no decision and no stages.
+	skip              intake.Skip
+	original          int64 // of a duplicate
+	markedOutbound    bool  // as outbound, by the capture
+	record            capture.Record
+	knowsRecordedRule bool
+	decision          verdict.Label
 	// acted has the verdict of each rule that counted the packet.
 	acted  map[ruleID]verdict.Verdict
 	holds  truthTable
@@ -56,7 +64,7 @@ type step struct {
 var errReached = errors.New("the packet is reached")
 
 // Packet replays a capture up to the packet with this number, so that limits and bans are as that packet found them.
-func Packet(p *policy.Policy, program *compiler.Program, file io.Reader, number int64) (*Explanation, error) {
+func Packet(p *policy.Policy, program *compiler.Program, in *intake.Intake, file io.Reader, number int64) (*Explanation, error) {
 	r, err := replay.New(program, replay.User)
 	if err != nil {
 		return nil, err
@@ -64,7 +72,7 @@ func Packet(p *policy.Policy, program *compiler.Program, file io.Reader, number 
 	defer r.Close()
 	e := &Explanation{policy: p, number: number, acted: map[ruleID]verdict.Verdict{}, traces: map[*policy.Patterns]*trace{}}
 	before := make([]verdict.Tally, len(program.Labels))
-	err = r.Run(file, func(judged replay.Judged) error {
+	err = r.Run(in, file, func(judged replay.Judged) error {
 		if judged.Number < number-1 {
 			return nil
 		}
@@ -78,22 +86,33 @@ func Packet(p *policy.Policy, program *compiler.Program, file io.Reader, number 
 				e.acted[ruleID{c.Profile, c.Rule}] = c.Verdict
 			}
 		}
-		e.time, e.missing = judged.Packet.Time, judged.Packet.WireLength-len(judged.Packet.Data)
-		e.packet, e.decision = headers.NewDissector(p).Dissect(slices.Clone(judged.Frame)), program.Labels[judged.Counter]
+		e.meet(judged, program.Labels)
 		return errReached
 	})
 	switch {
 	case err == nil:
-		return nil, fmt.Errorf("there is no packet %d: the capture has %d", number, r.Packets())
+		return nil, fmt.Errorf("there is no packet %d: the capture has %d", number, in.Packets())
 	case !errors.Is(err, errReached):
 		return nil, err
 	}
 	return e, e.retrace()
 }
 
+// meet keeps what is needed of the packet to explain, whose bytes do not last.
+func (e *Explanation) meet(judged replay.Judged, labels []verdict.Label) {
+	e.time, e.missing = judged.Captured.Time, judged.Frame.Missing
+	e.packet = headers.NewDissector(e.policy).Dissect(slices.Clone(judged.Frame.Data))
+	e.skip, e.original, e.markedOutbound = judged.Skip, judged.Original, judged.Frame.Outbound
+	e.record = judged.Captured.Record()
+	e.knowsRecordedRule = slices.ContainsFunc(labels, func(l verdict.Label) bool { return l.Decider() == e.record.Rule })
+	if e.skip == "" {
+		e.decision = labels[judged.Counter]
+	}
+}
+
 // retrace lists the steps up to the one that decided.
 func (e *Explanation) retrace() error {
-	if e.decision.Rule == verdict.MalformedRule {
+	if e.skip != "" || e.decision.Rule == verdict.MalformedRule {
 		return nil
 	}
 	top, decided := e.ruleSteps("", e.policy.Rules)

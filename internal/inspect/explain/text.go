@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/source"
@@ -34,14 +35,31 @@ func (p *page) add(depth int, format string, args ...any) {
 // Unless all is set, it shows only the nearest of many steps that do not match.
 func (e *Explanation) Lines(all bool) []string {
 	p := &page{Explanation: e, all: all}
-	p.add(0, "Packet %d: %s, by %s", e.number, e.decision.Verdict, e.decision.Decider())
-	p.headers()
-	for _, stage := range e.stages {
-		p.stage(stage)
+	if e.skip != "" {
+		p.add(0, "Packet %d: %s, and not judged", e.number, e.skip)
+		p.headers()
+		p.add(0, "\n%s", e.whySkipped())
+	} else {
+		p.add(0, "Packet %d: %s, by %s", e.number, e.decision.Verdict, e.decision.Decider())
+		p.headers()
+		for _, stage := range e.stages {
+			p.stage(stage)
+		}
+		p.verdict()
 	}
-	p.verdict()
+	p.recorded()
 	p.dump()
 	return p.lines
+}
+
+func (e *Explanation) whySkipped() string {
+	switch {
+	case e.skip == intake.Duplicate:
+		return fmt.Sprintf("It is packet %d again, captured at another device or hook. A filter meets it only once.", e.original)
+	case e.markedOutbound:
+		return "The capture marks it as leaving the host. A filter meets only the packets that arrive."
+	}
+	return "Its source is in --local, so it is the host's own. A filter meets only the packets that arrive."
 }
 
 func (e *Explanation) decides(s step) bool { return s.rule != nil && verdict.Verdict(s.did).Final() }

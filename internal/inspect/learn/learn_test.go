@@ -14,9 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
@@ -224,8 +224,8 @@ func TestFloodsInRealTraffic(t *testing.T) {
 			t.Fatal(err)
 		}
 		// A few are of a link type that policies do not read.
-		_ = capture.EachFrame(bytes.NewReader(data), func(_ capture.Packet, frame []byte) error {
-			frames = append(frames, slices.Clone(frame))
+		_ = intake.New(nil, policy.Tunnels{}).Read(bytes.NewReader(data), func(p *intake.Packet) error {
+			frames = append(frames, slices.Clone(p.Frame.Data))
 			return nil
 		})
 	}

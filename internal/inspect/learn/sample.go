@@ -11,8 +11,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
+	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
 
@@ -79,10 +79,12 @@ func NewSample(unwrap policy.Tunnels) *Sample {
 // Packets is the number that were offered.
 func (s *Sample) Packets() int { return s.seen }
 
-// AddCapture offers every packet of a capture. After an error, the sample has those before it.
-func (s *Sample) AddCapture(file io.Reader) error {
-	return capture.EachFrame(file, func(p capture.Packet, frame []byte) error {
-		s.Add(frame, p.Time)
+// AddCapture offers the packets of a capture that a filter would judge. After an error, the sample has those before it.
+func (s *Sample) AddCapture(in *intake.Intake, file io.Reader) error {
+	return in.Read(file, func(p *intake.Packet) error {
+		if p.Skip == "" {
+			s.Add(p.Frame.Data, p.Captured.Time)
+		}
 		return nil
 	})
 }

@@ -4,8 +4,8 @@ package replay
 import (
 	"io"
 
-	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -15,16 +15,12 @@ type Replay struct {
 	judges  judges
 	clock   clock
 	packets int64
-	snapped int64
+	traffic verdict.Totals
 }
 
-// A Judged is a packet and the rule that decided it. The packet's data is valid only until the next one is read.
+// A Judged is a packet and the rule that decided it. A packet that was skipped has no rule and no verdict.
 type Judged struct {
-	// Number counts from 1, and goes on from one capture to the next.
-	Number int64
-	Packet capture.Packet
-	// Frame is the packet as the policy saw it.
-	Frame []byte
+	*intake.Packet
 	// Counter is the index of the deciding rule's label.
 	Counter int
 	Verdict verdict.Verdict
@@ -45,11 +41,14 @@ func New(program *compiler.Program, engine Engine) (*Replay, error) {
 	return &Replay{labels: program.Labels, judges: j}, nil
 }
 
-// Run judges a capture and calls visit for each packet. It stops at the first error.
-func (r *Replay) Run(file io.Reader, visit func(Judged) error) error {
+// Run judges a capture and calls visit for each packet, skipped or not. It stops at the first error.
+func (r *Replay) Run(in *intake.Intake, file io.Reader, visit func(Judged) error) error {
 	var stopped error // by the engine or the visitor, and so no fault of the capture
-	err := capture.EachFrame(file, func(packet capture.Packet, frame []byte) error {
-		stopped = r.Judge(packet, frame, visit)
+	err := in.Read(file, func(packet *intake.Packet) error {
+		var judged Judged
+		if judged, stopped = r.Judge(packet); stopped == nil {
+			stopped = visit(judged)
+		}
 		return stopped
 	})
 	if err != nil && stopped == nil {
@@ -59,17 +58,18 @@ func (r *Replay) Run(file io.Reader, visit func(Judged) error) error {
 }
 
 // Judge is one step of Run.
-func (r *Replay) Judge(packet capture.Packet, frame []byte, visit func(Judged) error) error {
-	decision, err := r.judges.judge(frame, r.clock.advance(packet.Time))
+func (r *Replay) Judge(packet *intake.Packet) (Judged, error) {
+	if packet.Skip != "" {
+		return Judged{Packet: packet}, nil
+	}
+	decision, err := r.judges.judge(packet.Frame.Data, r.clock.advance(packet.Captured.Time))
 	if err != nil {
-		return err
+		return Judged{}, err
 	}
+	judged := Judged{packet, decision.Counter(), r.labels[decision.Counter()].Verdict}
 	r.packets++
-	if len(packet.Data) < packet.WireLength {
-		r.snapped++
-	}
-	counter := decision.Counter()
-	return visit(Judged{r.packets, packet, frame, counter, r.labels[counter].Verdict})
+	r.traffic.Add(judged.Verdict, packet.Traffic())
+	return judged, nil
 }
 
 // Packets is the number judged so far.
@@ -78,8 +78,8 @@ func (r *Replay) Packets() int64 { return r.packets }
 // Elapsed is the clock of limits and bans: nanoseconds since the first packet. It never goes back.
 func (r *Replay) Elapsed() uint64 { return r.clock.now }
 
-// Snapped is the number of packets that were captured only in part, and judged with zeros for the rest.
-func (r *Replay) Snapped() int64 { return r.snapped }
+// Traffic is what the packets so far stand for. It is more than their totals if they are samples.
+func (r *Replay) Traffic() verdict.Totals { return r.traffic }
 
 // Interpreted is the number of frames that the Kernel engine left to the interpreter, as too short or too long.
 func (r *Replay) Interpreted() int64 { return r.judges.interpreted }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
 	"github.com/baleen-xdp/baleen/internal/escape"
+	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/topk"
 	"github.com/baleen-xdp/baleen/internal/verdict"
@@ -35,23 +36,27 @@ type About struct {
 	// Notes are the warnings and faults of the replay.
 	Notes    []string
 	Counters verdict.Reading
+	Skipped  intake.Skipped
 }
 
 type page struct {
 	About
 	Start, Duration, SlotWidth string
 	Packets                    uint64
-	Totals                     []total
-	Charts                     []chart
-	Rules                      []ruleRow
-	IdleRules, OtherRules      uint64
-	Tables                     []table
-	Samples                    []ruleRow
+	// Traffic is 0 unless the packets are a sample, and stand for more.
+	Traffic               uint64
+	Totals                []total
+	Charts                []chart
+	Rules                 []ruleRow
+	IdleRules, OtherRules uint64
+	Tables                []table
+	Samples               []ruleRow
 }
 
 type total struct {
 	Outcome        string
 	Packets, Bytes uint64
+	Traffic        verdict.Tally
 }
 
 type ruleRow struct {
@@ -80,17 +85,20 @@ func (r *Report) Write(w io.Writer, about About) error {
 		About: about, Start: r.start.UTC().Format("2006-01-02 15:04:05 MST"),
 		Duration: r.elapsed.Round(time.Millisecond).String(), SlotWidth: r.slotWidth.Round(time.Millisecond).String(),
 	}
-	var all slot
+	var traffic slot
 	for _, s := range r.slots {
-		all.packets.add(s.packets)
-		all.bytes.add(s.bytes)
+		traffic.packets.add(s.packets)
+		traffic.bytes.add(s.bytes)
 	}
 	for o := range verdict.Undecided {
-		if o != verdict.Answered || all.packets[o] > 0 {
-			p.Totals = append(p.Totals, total{o.String(), all.packets[o], all.bytes[o]})
+		if o != verdict.Answered || r.totals.packets[o] > 0 {
+			p.Totals = append(p.Totals, total{o.String(), r.totals.packets[o], r.totals.bytes[o], verdict.Tally{Packets: traffic.packets[o], Bytes: traffic.bytes[o]}})
 		}
 	}
-	p.Packets = all.packets.total()
+	p.Packets = r.totals.packets.total()
+	if traffic != r.totals {
+		p.Traffic = traffic.packets.total()
+	}
 	if p.Packets > 0 {
 		p.Charts = []chart{
 			r.chart("Packets a second", 1, func(s slot) split { return s.packets }),

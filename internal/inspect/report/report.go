@@ -45,6 +45,11 @@ func (s *split) add(other split) {
 
 type slot struct{ packets, bytes split }
 
+func (s *slot) add(o verdict.Outcome, tally verdict.Tally) {
+	s.packets[o] += tally.Packets
+	s.bytes[o] += tally.Bytes
+}
+
 type port struct {
 	protocol uint8
 	number   uint16
@@ -64,7 +69,8 @@ type Report struct {
 	start     time.Time
 	elapsed   time.Duration
 	slotWidth time.Duration
-	slots     []slot
+	slots     []slot // of the traffic that the packets stand for
+	totals    slot   // of the packets themselves
 	sizes     [sizeClasses]split
 
 	sources, destinations         *topk.Table[netip.Addr, split]
@@ -86,19 +92,19 @@ func New(p *policy.Policy) *Report {
 	}
 }
 
-// Add counts a packet, at a time on the replay's clock.
+// Add counts a packet that was judged, at a time on the replay's clock.
 func (r *Report) Add(judged replay.Judged, elapsed uint64) {
 	if r.slots == nil {
-		r.start = judged.Packet.Time
+		r.start = judged.Captured.Time
 	}
-	o, size := judged.Verdict.Outcome(), len(judged.Frame)
+	o, size := judged.Verdict.Outcome(), len(judged.Frame.Data)
 	r.elapsed = max(r.elapsed, time.Duration(min(elapsed, 1<<62)))
 	now := r.slot()
-	now.packets[o]++
-	now.bytes[o] += uint64(size)
+	now.add(o, judged.Traffic())
+	r.totals.add(o, judged.Tally())
 	r.sizes[min(bits.Len(uint(size>>smallestClass)), sizeClasses-1)][o]++
 
-	found := r.dissector.Dissect(judged.Frame)
+	found := r.dissector.Dissect(judged.Frame.Data)
 	if from, to := found.Addresses(); from.IsValid() {
 		r.sources.Add(from, 1)[o]++
 		r.destinations.Add(to, 1)[o]++

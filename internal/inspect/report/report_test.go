@@ -6,11 +6,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
+
+func judged(number int64, frame []byte, v verdict.Verdict) replay.Judged {
+	return replay.Judged{Packet: &intake.Packet{Number: number, Frame: capture.Frame{Data: frame}, Weight: 1}, Verdict: v}
+}
 
 func TestAnyCaptureGivesASmallPage(t *testing.T) {
 	const packets = 30_000
@@ -19,7 +25,7 @@ func TestAnyCaptureGivesASmallPage(t *testing.T) {
 		var now, bytes uint64
 		for i := range packets {
 			frame := testbed.Layers{Src: netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)})}.UDP(uint16(i), make([]byte, i%200))
-			r.Add(replay.Judged{Number: int64(i + 1), Frame: frame, Verdict: verdict.Drop}, now)
+			r.Add(judged(int64(i+1), frame, verdict.Drop), now)
 			now, bytes = now+uint64(pause), bytes+uint64(len(frame))
 		}
 		var page strings.Builder
@@ -42,7 +48,7 @@ func TestChartShowsRates(t *testing.T) {
 	r, frame := New(&policy.Policy{}), testbed.Layers{}.UDP(1, nil)
 	for tick := range 100 * 50 { // 50 a second for 100 s, dropped from the 60th on
 		v := map[bool]verdict.Verdict{true: verdict.Pass, false: verdict.Drop}[tick < 60*50]
-		r.Add(replay.Judged{Frame: frame, Verdict: v}, uint64(tick)*uint64(time.Second/50))
+		r.Add(judged(1, frame, v), uint64(tick)*uint64(time.Second/50))
 	}
 	c := r.chart("", 1, func(s slot) split { return s.packets })
 	if len(c.Columns) != 100 || c.Columns[59].Tip != "at 59s, 50 passed" || c.Columns[60].Tip != "at 1m0s, 50 dropped" {
