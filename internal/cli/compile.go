@@ -50,6 +50,10 @@ func (a *app) compileCommand() *cobra.Command {
 
 const commonLinks = "EN10MB, RAW, IPV4, IPV6, LINUX_SLL, LINUX_SLL2, NULL or LOOP"
 
+func linkNamed(name string) (capture.LinkType, bool) {
+	return capture.LinkNamed(strings.TrimPrefix(strings.ToUpper(name), "DLT_"))
+}
+
 func (j *compileJob) checkUsage(words []string) error {
 	switch atPass, ofPolicy := j.before != "" || j.after != "", j.given("policy"); {
 	case ofPolicy && j.policy == "":
@@ -81,7 +85,7 @@ func (j *compileJob) run(words []string) error {
 	if j.policy != "" {
 		return j.printPolicy()
 	}
-	link, known := capture.LinkNamed(strings.TrimPrefix(strings.ToUpper(j.link), "DLT_"))
+	link, known := linkNamed(j.link)
 	if !known {
 		return usagef("unknown link type %q: choose from %s", j.link, commonLinks)
 	}

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/net/bpf"
 
 	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler/tcpdump"
@@ -21,13 +23,25 @@ type filterSource struct {
 
 	text    source.Snippet
 	expr    expr.Expr
+	program []bpf.RawInstruction
 	classic *tcpdump.Filter
 }
 
 func (s *filterSource) addFlags(flags *pflag.FlagSet) {
 	flags.StringVarP(&s.file, "file", "F", "", "read the expression from `FILE`")
-	flags.StringVar(&s.classicFile, "bpf", "", "take classic BPF from `FILE`, as tcpdump -ddd prints it, in place of an expression")
+	flags.StringVar(&s.classicFile, "bpf", "", "in place of an expression, take classic BPF: a `FILE` as tcpdump -ddd prints it, or the bytecode as iptables takes it")
 	flags.BoolVarP(&s.unoptimized, "no-optimize", "O", false, "turn the optimizer off")
+}
+
+// bytecode is the start of a classic program on one line: its length and its first instruction.
+var bytecode = regexp.MustCompile(`^\s*\d+\s*,\s*\d+ +\d+ +\d+ +\d+`)
+
+// path is empty if the filter is on the command line.
+func (s *filterSource) path() string {
+	if bytecode.MatchString(s.classicFile) {
+		return ""
+	}
+	return s.file + s.classicFile
 }
 
 // read finds every mistake that does not depend on the link type.
@@ -36,12 +50,14 @@ func (s *filterSource) read(a *app, words []string) error {
 		return usagef("give only one of an expression, -F and --bpf")
 	}
 	s.text = source.Inline("expression", strings.Join(words, " "))
-	if path := s.file + s.classicFile; path != "" {
+	if path := s.path(); path != "" {
 		file, err := a.readFilterFile(path)
 		if err != nil {
 			return err
 		}
 		s.text = file.Slice(source.Span{End: len(file.Text)})
+	} else if s.classicFile != "" {
+		s.text = source.Inline("--bpf", s.classicFile)
 	}
 	if s.classicFile != "" {
 		return s.readClassic()
@@ -72,6 +88,7 @@ func (s *filterSource) readClassic() error {
 	if err != nil {
 		return s.place(err)
 	}
+	s.program = program
 	s.classic, err = tcpdump.FromClassic(program)
 	return s.blame(err)
 }

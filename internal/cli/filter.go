@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,14 +22,22 @@ type filterJob struct {
 	input, output string
 	count         bool
 	engine        pcapfilter.Engine
+	linkName      string
 
-	matchers map[capture.LinkType]*pcapfilter.Matcher
+	matchers map[capture.LinkType]linkMatcher // by the link type of the packets
+	view     pcapfilter.View
 	writer   *capture.Writer // nil without -w
 	matched  int64
 }
 
+// A linkMatcher is the filter, compiled for the link type as which it is shown packets.
+type linkMatcher struct {
+	*pcapfilter.Matcher
+	link capture.LinkType
+}
+
 func (a *app) filterCommand() *cobra.Command {
-	job := &filterJob{app: a, matchers: map[capture.LinkType]*pcapfilter.Matcher{}}
+	job := &filterJob{app: a, matchers: map[capture.LinkType]linkMatcher{}}
 	command := &cobra.Command{
 		Use:   "filter -r CAPTURE [EXPRESSION...]",
 		Short: "Select packets from a pcap or pcapng file, as tcpdump does",
@@ -38,13 +47,16 @@ func (a *app) filterCommand() *cobra.Command {
 	job.source.addFlags(flags)
 	flags.StringVarP(&job.input, "read", "r", "", "read packets from `FILE`")
 	flags.StringVarP(&job.output, "write", "w", "", "write the packets that match to `FILE`")
+	flags.StringVarP(&job.linkName, "linktype", "y", "", "show the filter each packet as on the link `TYPE`: EN10MB, RAW, IPV4 (for iptables' bytecode) or IPV6")
 	flags.BoolVar(&job.count, "count", false, "print only how many packets match")
 	flags.Var(oneOf(&job.engine, pcapfilter.JIT, pcapfilter.Interpreter, pcapfilter.Kernel), "engine", "what runs the filter; kernel needs root, and attaches nothing")
 	return command
 }
 
 func (j *filterJob) checkUsage() error {
-	switch {
+	switch link, known := linkNamed(j.linkName); {
+	case j.linkName != "" && (!known || !slices.Contains(pcapfilter.ViewLinks, link)):
+		return usagef("packets cannot be shown as link type %q: choose from EN10MB, RAW, IPV4 or IPV6", j.linkName)
 	case j.input == "":
 		return usagef("missing -r CAPTURE")
 	case j.output == stdio && j.count:
@@ -55,7 +67,7 @@ func (j *filterJob) checkUsage() error {
 		return usagef("standard input can be read only once")
 	}
 	paths := []string{j.input}
-	if path := j.source.file + j.source.classicFile; path != "" {
+	if path := j.source.path(); path != "" {
 		paths = append(paths, path)
 	}
 	inputs, err := j.statInputs(paths)
@@ -126,6 +138,10 @@ func (j *filterJob) filter(reader *capture.Reader) error {
 	if unfit > 0 {
 		j.warn("%s cut short, or too short or too long for a test run in the kernel, and filtered in user space", counted(unfit, "packet"))
 	}
+	if j.linkName == "" && reader.Packets() > 0 && pcapfilter.MayStartAtIP(j.source.program, kind.Link, j.matched > 0) {
+		j.warn("the program was run from the %s header, and never reads its type: if it starts at the IP header, "+
+			"as iptables' bytecode does, add `-y IPV4` (`-y IPV6` for ip6tables, `-y RAW` for both)", kind.Link)
+	}
 	if j.count {
 		j.printf("%s\n", counted(j.matched, "packet"))
 	}
@@ -160,11 +176,13 @@ func (j *filterJob) createOutput(kind capture.Packet) (closeOutput func() error,
 	}, nil
 }
 
-func (j *filterJob) selectAll(reader *capture.Reader, link capture.LinkType, matcher *pcapfilter.Matcher) error {
+func (j *filterJob) selectAll(reader *capture.Reader, link capture.LinkType, matcher linkMatcher) error {
 	var summarizer capture.Summarizer
 	onlyCounting := j.count && j.writer == nil
 	for {
-		j.matched += matcher.Skim(reader, onlyCounting)
+		if matcher.link == link {
+			j.matched += matcher.Skim(reader, onlyCounting)
+		}
 		packet, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -177,7 +195,7 @@ func (j *filterJob) selectAll(reader *capture.Reader, link capture.LinkType, mat
 				return err
 			}
 		}
-		matches, err := matcher.Match(packet)
+		matches, err := j.match(matcher, &packet)
 		if matches {
 			j.matched++
 			if j.writer != nil {
@@ -192,21 +210,49 @@ func (j *filterJob) selectAll(reader *capture.Reader, link capture.LinkType, mat
 	}
 }
 
-func (j *filterJob) matcherFor(link capture.LinkType) (*pcapfilter.Matcher, error) {
-	if m := j.matchers[link]; m != nil {
+func (j *filterJob) match(matcher linkMatcher, packet *capture.Packet) (bool, error) {
+	if matcher.link == packet.Link {
+		return matcher.Match(*packet)
+	}
+	shown, carried, err := j.view.As(matcher.link, *packet)
+	if err != nil {
+		return false, j.inCapture(err)
+	} else if !carried {
+		return false, nil
+	}
+	return matcher.Match(shown)
+}
+
+func (j *filterJob) matcherFor(captured capture.LinkType) (linkMatcher, error) {
+	if m, made := j.matchers[captured]; made {
 		return m, nil
 	}
+	link := j.shownAs(captured)
 	program, err := j.source.compile(j.app, link)
 	if err != nil {
-		return nil, err
+		return linkMatcher{}, err
 	}
 	if program.MatchesNothing() {
 		j.warn("the filter matches no packet of link type %s", link)
 	}
 	m, err := pcapfilter.New(program, j.engine)
 	if err != nil {
-		return nil, err
+		return linkMatcher{}, err
 	}
-	j.matchers[link] = m
-	return m, nil
+	j.matchers[captured] = linkMatcher{m, link}
+	return j.matchers[captured], nil
+}
+
+// shownAs returns the link type as which the filter sees the packets of one.
+func (j *filterJob) shownAs(captured capture.LinkType) capture.LinkType {
+	if link, given := linkNamed(j.linkName); given {
+		return link
+	}
+	if captured == capture.NFLOG {
+		// No header has a fixed place in such a record, so tcpdump gives a meaning only to an expression that names none.
+		if _, err := j.source.forLink(captured); err != nil {
+			return capture.Ethernet
+		}
+	}
+	return captured
 }
