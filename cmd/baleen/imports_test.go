@@ -12,7 +12,7 @@ const module = "github.com/baleen-xdp/baleen/"
 
 // groups are those of docs/architecture.md, lowest first. Each name is a folder of internal.
 var groups = [][]string{
-	{"capture", "duration", "escape", "packet", "retry", "source", "topk", "verdict", "warning"},
+	{"capture", "duration", "escape", "memory", "packet", "retry", "source", "topk", "verdict", "warning"},
 	{"regex"},
 	{"bpfasm", "ir", "lang"},
 	{"service"},

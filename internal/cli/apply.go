@@ -2,8 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -14,6 +12,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/source"
 )
 
 // addOptionFlags adds those that apply and serve share.
@@ -109,8 +108,8 @@ func (a *app) freeze(path string) (*policy.Policy, *bundle.Bundle, error) {
 	var text []byte
 	var err error
 	if path != stdio {
-		text, err = os.ReadFile(path)
-	} else if text, err = io.ReadAll(a.Stdin); err != nil {
+		text, err = source.ReadFile(path)
+	} else if text, err = source.ReadAll(a.Stdin); err != nil {
 		err = fmt.Errorf("reading the policy: %w", err)
 	}
 	if err != nil {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/source"
 )
 
 // stdinName stands for standard input in messages.
@@ -70,7 +70,7 @@ func (a *app) loadPolicy(path string) (*policy.Policy, error) {
 	if path != stdio {
 		return policy.Load(a.ctx, path, options)
 	}
-	text, err := io.ReadAll(a.Stdin)
+	text, err := source.ReadAll(a.Stdin)
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
 	}

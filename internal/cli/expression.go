@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
 
@@ -76,7 +75,7 @@ func (a *app) readFilterFile(path string) (*source.File, error) {
 	if path != stdio {
 		return source.Read(path)
 	}
-	text, err := io.ReadAll(a.Stdin)
+	text, err := source.ReadAll(a.Stdin)
 	if err != nil {
 		return nil, fmt.Errorf("reading the filter: %w", err)
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/patternfile"
@@ -32,7 +31,7 @@ func (a *app) compilePatterns(path string, withStarts bool) (*regex.Database, er
 	if err != nil {
 		return nil, err
 	}
-	a.printWarnings(warning.OfFile(list.Warnings))
+	a.printWarnings(warning.OfFile(list.Warnings.List()))
 	return db, nil
 }
 
@@ -40,7 +39,7 @@ func (a *app) readPatterns(path string) (*source.File, error) {
 	if path != stdio {
 		return source.Read(path)
 	}
-	text, err := io.ReadAll(a.Stdin)
+	text, err := source.ReadAll(a.Stdin)
 	if err != nil {
 		return nil, fmt.Errorf("reading the patterns: %w", err)
 	}

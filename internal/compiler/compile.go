@@ -15,6 +15,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler/verify"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/memory"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
@@ -37,24 +38,34 @@ type Program struct {
 
 // Policy compiles a policy. Soon after ctx ends, it returns the context's error.
 func Policy(ctx context.Context, p *policy.Policy) (*Program, error) {
-	return compile(ctx, p, opt.Options{})
+	return compile(ctx, p, opt.Options{}, false)
+}
+
+// ForKernel is Policy for a program that is to become eBPF. It spends no time on one that is clearly too long for that.
+func ForKernel(ctx context.Context, p *policy.Policy) (*Program, error) {
+	return compile(ctx, p, opt.Options{}, !p.Stored)
 }
 
 // Unoptimized is Policy for a program that will see so few packets that optimizing would not pay.
 func Unoptimized(ctx context.Context, p *policy.Policy) (*Program, error) {
-	return compile(ctx, p, opt.Options{Off: true})
+	return compile(ctx, p, opt.Options{Off: true}, false)
 }
 
-func compile(ctx context.Context, p *policy.Policy, options opt.Options) (*Program, error) {
-	lowered, labels, err := lower.Policy(ctx, p)
-	if err != nil {
-		return nil, err
-	}
-	result, err := opt.Verified(ctx, lowered, options)
-	if err != nil {
-		return nil, err
-	}
-	return &Program{Labels: labels, Fallback: result.Fallback, policy: p, code: result.Code}, nil
+func compile(ctx context.Context, p *policy.Policy, options opt.Options, mustFit bool) (*Program, error) {
+	return memory.Guard(ctx, func(ctx context.Context) (*Program, error) {
+		lowered, labels, err := lower.Policy(ctx, p)
+		if err == nil && mustFit {
+			err = checkFit(lowered)
+		}
+		if err != nil {
+			return nil, err
+		}
+		result, err := optimize(ctx, lowered, options)
+		if err != nil {
+			return nil, err
+		}
+		return &Program{Labels: labels, Fallback: result.Fallback, policy: p, code: result.Code}, nil
+	})
 }
 
 // Databases returns the compiled lists of patterns that the rules use.
@@ -103,7 +114,7 @@ func (p *Program) XDP(ctx context.Context, mode Mode) (*ebpf.CollectionSpec, err
 
 // EBPF returns the program for the kernel.
 func (p *Program) EBPF(ctx context.Context, hook bpfasm.Hook, mode Mode) (*ebpf.CollectionSpec, error) {
-	code, err := p.codeFor(ctx, hook)
+	code, err := memory.Guard(ctx, func(ctx context.Context) (verify.Safe, error) { return p.codeFor(ctx, hook) })
 	if err != nil {
 		return nil, err
 	}
@@ -111,6 +122,9 @@ func (p *Program) EBPF(ctx context.Context, hook bpfasm.Hook, mode Mode) (*ebpf.
 }
 
 func generate(code verify.Safe, hook bpfasm.Hook, mode Mode, target *service.Target) (*ebpf.CollectionSpec, error) {
+	if err := memory.Room(memoryForBlocks(code.Func()) + memoryForTables(code.Func())); err != nil {
+		return nil, err
+	}
 	options := bpfgen.Options{Hook: hook, Service: target.Provide}
 	if mode == Live {
 		options.ResultMask = 1<<verdict.CounterShift - 1
@@ -127,7 +141,7 @@ func (p *Program) codeFor(ctx context.Context, hook bpfasm.Hook) (verify.Safe, e
 	if err != nil {
 		return verify.Safe{}, err
 	}
-	result, err := opt.Verified(ctx, lowered, opt.Options{})
+	result, err := optimize(ctx, lowered, opt.Options{})
 	if p.Fallback == nil && result.Fallback != nil {
 		p.Fallback = fmt.Errorf("at TC, %w", result.Fallback)
 	}

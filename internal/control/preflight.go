@@ -109,7 +109,7 @@ func cookieLosses(sysctls cookie.Sysctls) (warnings warning.List) {
 
 // Check is the part of the preflight that needs no host: it compiles a policy down to eBPF, and warns of likely mistakes.
 func Check(ctx context.Context, p *policy.Policy) (*compiler.Program, warning.List, error) {
-	program, err := compiler.Policy(ctx, p)
+	program, err := compiler.ForKernel(ctx, p)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -26,6 +26,8 @@ type Change struct {
 	Path string `json:"path,omitempty"`
 	// Policy, if not nil, is the bundle as already read.
 	Policy *policy.Policy `json:"-"`
+	// New says that the bundle was never accepted or stored, so that every limit holds for it.
+	New bool `json:"-"`
 
 	Options    state.Options `json:"options"`
 	Interfaces []string      `json:"interfaces"`
@@ -79,7 +81,7 @@ func compile(ctx context.Context, change Change, linted bool) (*compiled, error)
 	if change.Options.Monitor {
 		running = p.Monitoring()
 	}
-	program, err := compiler.Policy(ctx, running)
+	program, err := compiler.ForKernel(ctx, running)
 	return &compiled{p, program, linted}, err
 }
 
@@ -89,7 +91,7 @@ func (change Change) read(ctx context.Context) (*policy.Policy, error) {
 	}
 	named := *change.Bundle
 	named.Name = cmp.Or(change.Path, named.Name)
-	return named.Thaw(ctx, policy.Options{})
+	return named.Parse(ctx, policy.Options{Stored: !change.New})
 }
 
 // load runs the preflight, generates the code that the interfaces need, and has the kernel verify it.

@@ -12,6 +12,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/source"
 )
 
 // A Reader reads policies for a daemon, which must not wait for ever on a file system or a name server.
@@ -47,7 +48,7 @@ func (r *Reader) read(ctx context.Context, path string, resolve expr.Resolver) (
 		return await(ctx, r, path, func() ([]byte, error) {
 			info, _ := os.Stat(path)
 			r.note(path, info)
-			return os.ReadFile(path)
+			return source.ReadFile(path)
 		})
 	}
 	resolver := func(host string) ([]netip.Addr, error) {

@@ -7,7 +7,10 @@ import "slices"
 type Builder struct {
 	// Rare is given to the blocks that start while it is set.
 	Rare bool
+	// Stop, if set, is asked now and then whether to give up. From then on nothing is reachable, and the function is of no use.
+	Stop func(*Func) bool
 
+	stopped bool
 	f       *Func
 	current *Block   // nil where nothing reaches
 	vars    []*Value // never changed in place: edges share it
@@ -74,7 +77,11 @@ func (b *Builder) Restore(vars Vars) { b.vars = vars.values }
 func (b *Builder) Bind(l *Label) {
 	b.Jump(l)
 	l.bound = true
-	if len(l.arrivals) == 0 {
+	const blocksPerQuestion = 1024
+	if b.Stop != nil && !b.stopped && len(b.f.Blocks)%blocksPerQuestion == 0 {
+		b.stopped = b.Stop(b.f)
+	}
+	if len(l.arrivals) == 0 || b.stopped {
 		return
 	}
 	first := l.arrivals[0]

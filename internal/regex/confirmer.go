@@ -13,6 +13,7 @@ import (
 // An automaton that counts through .{0,200} runs out of states within a few bytes. One that takes it for .* is small,
 // and is right for as long as it has read no more than 200.
 type confirmer struct {
+	totals            *Totals
 	cells             int
 	spare             *int   // cells that the list has left for automata that need more
 	forward, backward []view // from the most exact to the least
@@ -24,7 +25,7 @@ type view struct {
 	reach int
 }
 
-func newConfirmer(g *nfa.Graph, cells int, spare *int) *confirmer {
+func newConfirmer(g *nfa.Graph, cells int, spare *int, totals *Totals) *confirmer {
 	var lengths []int
 	for _, run := range g.Runs {
 		if run.Length < LongReach {
@@ -35,7 +36,7 @@ func newConfirmer(g *nfa.Graph, cells int, spare *int) *confirmer {
 	if lengths != nil {
 		reaches = slices.Compact(append(reaches, slices.Max(lengths), slices.Min(lengths)))
 	}
-	c := &confirmer{cells: cells, spare: spare}
+	c := &confirmer{totals: totals, cells: cells, spare: spare}
 	for _, reach := range reaches {
 		relaxed := g.Relax(reach)
 		c.forward, c.backward = append(c.forward, view{relaxed, reach}), append(c.backward, view{relaxed.Reverse(), reach})
@@ -57,14 +58,15 @@ func (c *confirmer) trigger(at nfa.Position) Trigger {
 // automaton returns that of the first view for which it is complete, or else of the last.
 func (c *confirmer) automaton(views []view, from nfa.Position) (table *dfa.Table, reach, lateReach int) {
 	var v view
+	build := func(cells int) *dfa.Table { return dfa.From(v.Graph, from, cells) }
 	for _, v = range views {
-		if table = dfa.From(v.Graph, from, c.cells); table.Complete {
+		if table = c.totals.automaton(c.cells, build); table.Complete {
 			break
 		}
 	}
 	// A long choice of words needs a state for each position, and would be undecided after two or three bytes.
 	if !table.Complete && *c.spare > 0 && len(v.Reachable(from))*table.Width() > c.cells/2 {
-		table = dfa.From(v.Graph, from, dfa.MaxCells)
+		table = c.totals.automaton(dfa.MaxCells, build)
 		*c.spare -= dfa.MaxCells
 	}
 	return table, v.reach, lateReachOf(views[0], from, v.reach)

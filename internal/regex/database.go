@@ -87,16 +87,16 @@ func (e *PatternError) Unwrap() error { return e.Fault }
 
 // Compile plans the scan for patterns from ParseLine. An error is a *PatternError.
 func Compile(patterns []Pattern) (*Database, error) {
-	return CompileContext(context.Background(), patterns)
+	return new(Totals).Compile(context.Background(), patterns)
 }
 
-// CompileContext is Compile, but returns the context's error soon after the context ends.
-func CompileContext(ctx context.Context, patterns []Pattern) (*Database, error) {
+// Compile plans the scan for one of several lists. It returns the context's error soon after the context ends.
+func (t *Totals) Compile(ctx context.Context, patterns []Pattern) (*Database, error) {
 	if len(patterns) > MaxPatterns {
 		return nil, &PatternError{MaxPatterns, source.Faultf(patterns[MaxPatterns].span,
 			"there are %d patterns in the list, and the limit is %d", len(patterns), MaxPatterns).WithHint("split the list")}
 	}
-	p := &planner{ctx: ctx, db: &Database{MinLength: math.MaxInt32}}
+	p := &planner{ctx: ctx, totals: t, db: &Database{MinLength: math.MaxInt32}}
 	room := maxExpansion
 	for i, pattern := range patterns {
 		if err := ctx.Err(); err != nil {
@@ -114,6 +114,9 @@ func CompileContext(ctx context.Context, patterns []Pattern) (*Database, error) 
 			return nil, &PatternError{i, source.Faultf(pattern.span,
 				"the list is too large: its repeats, written out, pass the limit of %d positions and transitions", maxExpansion).
 				WithHint("use * or + in place of large repeats, or split the list")}
+		}
+		if t.built += size - sizePerByte*len(pattern.Line); t.built > maxTotalExpansion && !t.Unlimited {
+			return nil, &PatternError{i, tooManyRepeats(pattern)}
 		}
 	}
 	p.plan()

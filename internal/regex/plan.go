@@ -25,6 +25,7 @@ const (
 type planner struct {
 	// Once ctx has ended, no more automata are built, and the database is thrown away.
 	ctx      context.Context
+	totals   *Totals
 	db       *Database
 	patterns []prefilter.Pattern
 	bounded  []bool // by pattern: it has conditions that only its NFA tests
@@ -130,14 +131,15 @@ func (p *planner) search(patterns []int, cells int) Search {
 		graphs[n] = p.patterns[i].Graph
 	}
 	union := nfa.Union(graphs)
-	search := Search{Table: dfa.Search(union, cells), Patterns: patterns, Anchored: union.Anchored()}
+	table := p.totals.automaton(cells, func(cells int) *dfa.Table { return dfa.Search(union, cells) })
+	search := Search{Table: table, Patterns: patterns, Anchored: union.Anchored()}
 	search.Price, search.Lead = p.db.priceSearch(&search)
 	return search
 }
 
 // join unites searches of one pattern each. If their union is too large, it tries each half of the list.
 func (p *planner) join(singles []Search, cellsEach int) []Search {
-	if len(singles) < 2 || p.ctx.Err() != nil {
+	if len(singles) < 2 || !p.totals.mayJoin() || p.ctx.Err() != nil {
 		return singles
 	}
 	var patterns []int
@@ -147,7 +149,8 @@ func (p *planner) join(singles []Search, cellsEach int) []Search {
 		positions += len(p.patterns[single.Patterns[0]].Graph.Next)
 	}
 	if positions <= mostJoined {
-		if joined := p.search(patterns, min(cellsEach*len(patterns), dfa.MaxCells)); joined.Table.Complete {
+		joined := p.search(patterns, min(cellsEach*len(patterns), dfa.MaxCells))
+		if p.totals.joinWork += joined.Table.Work; joined.Table.Complete {
 			for _, single := range singles {
 				joined.Alone = append(joined.Alone, single.Table)
 			}
@@ -165,7 +168,10 @@ func (p *planner) addPrefilters(patterns []int) (left []int) {
 		candidates[n] = p.patterns[i]
 	}
 	var sites []prefilter.Site
-	p.db.Prefilters, sites = prefilter.Choose(candidates)
+	p.db.Prefilters, sites = prefilter.Choose(p.ctx, candidates, p.totals.affordSites)
+	for _, filter := range p.db.Prefilters {
+		p.totals.entries += len(filter.Entries)
+	}
 	cells, spare := share(2*len(sites)), spareCells
 	for n, i := range patterns {
 		if p.ctx.Err() != nil {
@@ -175,7 +181,7 @@ func (p *planner) addPrefilters(patterns []int) (left []int) {
 			left = append(left, i)
 			continue
 		}
-		confirmer := newConfirmer(p.patterns[i].Graph, cells, &spare)
+		confirmer := newConfirmer(p.patterns[i].Graph, cells, &spare, p.totals)
 		for ; len(sites) > 0 && sites[0].Pattern == n; sites = sites[1:] {
 			trigger := confirmer.trigger(sites[0].Position)
 			if trigger.Pattern, trigger.Price = i, min(triggerMarkup*p.db.price(i), MaxWorkBudget); p.bounded[i] {

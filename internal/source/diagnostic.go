@@ -26,6 +26,8 @@ type Diagnostic struct {
 
 	line   string
 	marked Span // in line
+	// standsFor is the number of later warnings that were left out.
+	standsFor int
 }
 
 // A long line is shown as a window of this many characters before, of and after the marked text.

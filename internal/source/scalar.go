@@ -3,6 +3,7 @@ package source
 import (
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -24,17 +25,32 @@ func (f *File) Scalar(start int, quoting Quoting, value string) Snippet {
 	return Snippet{Text: value, file: f, start: start, quoting: quoting}
 }
 
+// A lastWalk is a place in the scalar that was last asked about. Questions mostly come in the order of the text,
+// and to start each from the top would take time in the square of a long scalar's length.
+type lastWalk struct {
+	sync.Mutex
+	scalarWalk
+	start, produced int
+}
+
 // spelling maps a span of a scalar's value to the text that spells it.
-func (q Quoting) spelling(text string, start int, value Span) Span {
-	walk := scalarWalk{quoting: q, text: text, at: start}
-	walk.open()
+func (f *File) spelling(q Quoting, start int, value Span) Span {
+	last := &f.walks
+	last.Lock()
+	defer last.Unlock()
+	if last.quoting != q || last.start != start || last.produced > value.Start {
+		last.scalarWalk, last.start, last.produced = scalarWalk{quoting: q, text: f.Text, at: start}, start, 0
+		last.open()
+	}
+	walk := last.scalarWalk
 	var found Span
-	for produced, end := 0, walk.at; ; {
+	for produced, end := last.produced, walk.at; ; {
 		from := walk.at
-		length := walk.step()
 		if value.Start >= produced {
 			found.Start = from
+			last.scalarWalk, last.produced = walk, produced
 		}
+		length := walk.step()
 		if value.End <= produced && value.Start < produced+length || walk.at == from {
 			return Span{found.Start, max(end, found.Start)}
 		}
@@ -52,6 +68,8 @@ type scalarWalk struct {
 	indent  int // of a block scalar
 	// indented says that the current line of a folded scalar starts with extra space, so its break is kept.
 	indented bool
+	// spaceEnd is the end of a run of spaces that is known not to end its line.
+	spaceEnd int
 }
 
 // open moves past the quote, or the header of a block scalar.
@@ -112,7 +130,12 @@ func (w *scalarWalk) step() int {
 }
 
 func (w *scalarWalk) startsTrailingSpace() bool {
-	return strings.HasPrefix(strings.TrimLeft(w.text[w.at:], " \t"), "\n")
+	if w.at < w.spaceEnd {
+		return false
+	}
+	rest := strings.TrimLeft(w.text[w.at:], " \t")
+	w.spaceEnd = len(w.text) - len(rest)
+	return strings.HasPrefix(rest, "\n")
 }
 
 // skipSpace moves past white space, and returns the number of line breaks in it.

@@ -54,8 +54,7 @@ func (s Snippet) Position() Position {
 	if s.file == nil {
 		return Position{}
 	}
-	position, _ := s.file.locate(s.inFile(Span{}).Start)
-	return position
+	return s.file.locate(s.inFile(Span{}).Start)
 }
 
 // Diagnose places a fault whose span is in s.Text.
@@ -81,5 +80,5 @@ func (s Snippet) inFile(at Span) Span {
 	if s.quoting == verbatim {
 		return Span{s.start + start, s.start + end}
 	}
-	return s.quoting.spelling(s.file.Text, s.start, Span{start, end})
+	return s.file.spelling(s.quoting, s.start, Span{start, end})
 }

@@ -15,7 +15,7 @@ type ruleList struct {
 	layout   runLayout
 }
 
-func newRuleList(rules []*policy.Rule, layout runLayout, data *ir.Data) *ruleList {
+func newRuleList(rules []*policy.Rule, layout runLayout, data *ir.Data, b *budget) *ruleList {
 	list := &ruleList{layout: layout}
 	for from := 0; from < len(rules); {
 		to := from + 1
@@ -24,7 +24,7 @@ func newRuleList(rules []*policy.Rule, layout runLayout, data *ir.Data) *ruleLis
 		}
 		part := layout
 		part.rules = layout.rules[from:to]
-		list.segments, from = append(list.segments, newSegment(rules[from:to], part, data)), to
+		list.segments, from = append(list.segments, newSegment(rules[from:to], part, data, b)), to
 	}
 	return list
 }
@@ -61,7 +61,7 @@ type segment struct {
 	anyShared                             bool
 }
 
-func newSegment(rules []*policy.Rule, layout runLayout, data *ir.Data) *segment {
+func newSegment(rules []*policy.Rule, layout runLayout, data *ir.Data, b *budget) *segment {
 	items := make([]item, len(rules))
 	verdicts, inRun, alsoCounts := make([]uint32, len(rules)), make([]uint32, len(rules)), make([]uint32, len(rules))
 	list := &segment{rules: rules, layout: layout}
@@ -78,7 +78,7 @@ func newSegment(rules []*policy.Rule, layout runLayout, data *ir.Data) *segment 
 		list.stage = &stage{items: items, lead: 1}
 		return list
 	}
-	list.stage = planStage(items, data)
+	list.stage = planStage(items, data, b)
 	if len(list.lookups) > 0 {
 		list.counters, list.verdicts = addTable(data, layout.rules), addTable(data, verdicts)
 		if list.anyShared {
@@ -136,7 +136,7 @@ type routeList struct {
 	runTable, profileTable uint32
 }
 
-func newRouteList(p *policy.Policy, runs []uint32, data *ir.Data) *routeList {
+func newRouteList(p *policy.Policy, runs []uint32, data *ir.Data, b *budget) *routeList {
 	list, numbers := &routeList{}, map[*policy.Profile]uint32{}
 	var items []item
 	for _, route := range p.Routes {
@@ -147,7 +147,7 @@ func newRouteList(p *policy.Policy, runs []uint32, data *ir.Data) *routeList {
 		}
 		items, list.profileOf = append(items, item{route.Match.Expr, true}), append(list.profileOf, number)
 	}
-	list.stage = planStage(items, data)
+	list.stage = planStage(items, data, b)
 	if len(list.lookups) > 0 {
 		list.runTable, list.profileTable = addTable(data, runs), addTable(data, list.profileOf)
 	}

@@ -41,13 +41,8 @@ const (
 	wide
 )
 
-// maxProduct bounds the boxes that `and` may make by multiplying lists.
-const maxProduct = 1024
-
 // A region is a set of keys, as boxes of each width.
 type region [2][]table.Box
-
-func (r region) size() int { return len(r[narrow]) + len(r[wide]) }
 
 func (r region) union(other region) region {
 	return region{append(r[narrow], other[narrow]...), append(r[wide], other[wide]...)}
@@ -89,37 +84,6 @@ func (r region) with(word int, low, high uint32) region {
 		}
 	}
 	return r
-}
-
-// split divides an expression into the keys that it allows, and the terms that must hold besides.
-func split(e expr.Expr) (keys region, rest []expr.Expr) {
-	switch e := e.(type) {
-	case nil:
-		return everyKey(), nil
-	case *expr.And:
-		keys = everyKey()
-		for _, term := range e.Terms {
-			more, moreRest := split(term)
-			if n := max(len(keys[narrow])*len(more[narrow]), len(keys[wide])*len(more[wide])); n > max(maxProduct, keys.size(), more.size()) {
-				rest = append(rest, term)
-			} else {
-				keys, rest = keys.intersection(more), append(rest, moreRest...)
-			}
-		}
-		return keys, rest
-	case *expr.Or:
-		for _, term := range e.Terms {
-			more, moreRest := split(term)
-			if keys = keys.union(more); moreRest != nil {
-				rest = []expr.Expr{e}
-			}
-		}
-		return keys, rest
-	}
-	if keys, exact := primitiveKeys(e); exact {
-		return keys, nil
-	}
-	return everyKey(), []expr.Expr{e}
 }
 
 // primitiveKeys must agree with dissected.primitive.

@@ -1,7 +1,10 @@
 package lower
 
 import (
+	"slices"
+
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/memory"
 	"github.com/baleen-xdp/baleen/internal/source"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
@@ -9,10 +12,14 @@ import (
 // maxCounters keeps the counters to 16 MiB for each CPU.
 const maxCounters = 1 << 20
 
+// maxLabelBytes bounds the names of all counters, which are written out for each in the pins and the metrics.
+const maxLabelBytes = 256 * maxCounters
+
 // counters numbers a policy's labels. All the routes to a profile share its code, so each has
 // a run of counters in the same order, and the code adds an offset to the start of the run.
 type counters struct {
 	labels     []verdict.Label
+	labelBytes int64
 	malformed  uint32
 	badCookies uint32
 	spared     uint32
@@ -28,6 +35,8 @@ type runLayout struct {
 	fallback uint32
 	// decidedByShared counts for the route what shared rules decide.
 	decidedByShared map[verdict.Verdict]uint32
+	// labels are those of a profile's first run.
+	labels []verdict.Label
 }
 
 func ruleVerdict(r *policy.Rule) verdict.Verdict {
@@ -85,6 +94,14 @@ func newCounters(p *policy.Policy) (*counters, error) {
 			return nil, route.Name.Diagnose(source.Faultf(route.Name.Span(), "the policy needs more than %d counters", maxCounters).
 				WithHint("each route counts each rule of its profile; `shared: true` gives a rule one counter for all routes"))
 		}
+		if c.labelBytes > maxLabelBytes && !p.Stored {
+			return nil, route.Name.Diagnose(source.Faultf(route.Name.Span(), "the names of the policy's counters pass the limit of %d MiB", maxLabelBytes>>20).
+				WithHint("each counter holds the names of its route, profile and rule; a route with no `name` is named after its match"))
+		}
+	}
+	const copies = 3 // of the names, while they are encoded
+	if err := memory.Room(copies * c.labelBytes); err != nil {
+		return nil, err
 	}
 	c.topLevel.fallback = c.addDefault(verdict.Label{}, p.Default)
 	if p.AsksSockets() {
@@ -97,6 +114,7 @@ func newCounters(p *policy.Policy) (*counters, error) {
 }
 
 func (c *counters) add(label verdict.Label) uint32 {
+	c.labelBytes += int64(len(label.Route) + len(label.Profile) + len(label.Rule))
 	c.labels = append(c.labels, label)
 	return uint32(len(c.labels) - 1)
 }
@@ -126,12 +144,18 @@ func (c *counters) addDefault(where verdict.Label, fallback policy.Default) uint
 func (c *counters) addRoute(route *policy.Route) {
 	profile := route.Profile
 	layout, known := c.profiles[profile]
-	if !known {
-		layout.rules = make([]uint32, len(profile.Rules))
-		for i, r := range profile.Rules {
-			if r.Shared {
-				layout.rules[i] = c.addOwn(verdict.Label{Profile: profile.Name.Text}, r)
-			}
+	if known {
+		c.routes = append(c.routes, uint32(len(c.labels)))
+		for _, label := range layout.labels {
+			label.Route = route.Name.Text
+			c.add(label)
+		}
+		return
+	}
+	layout.rules = make([]uint32, len(profile.Rules))
+	for i, r := range profile.Rules {
+		if r.Shared {
+			layout.rules[i] = c.addOwn(verdict.Label{Profile: profile.Name.Text}, r)
 		}
 	}
 	start, where := uint32(len(c.labels)), verdict.Label{Route: route.Name.Text, Profile: profile.Name.Text}
@@ -148,5 +172,6 @@ func (c *counters) addRoute(route *policy.Route) {
 		}
 	}
 	layout.fallback = c.addDefault(where, profile.Default) - start
+	layout.labels = slices.Clone(c.labels[start:])
 	c.routes, c.profiles[profile] = append(c.routes, start), layout
 }

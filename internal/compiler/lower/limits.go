@@ -11,25 +11,36 @@ func keepsState(r *policy.Rule) bool { return r.Limit != nil || r.Ban != nil }
 
 // newLimits files each limit and ban under its rule's counter, and so once for each route unless the rule is shared.
 func newLimits(p *policy.Policy, c *counters) *limit.Rules {
-	limits, filed := &limit.Rules{}, map[uint32]bool{}
-	add := func(rules []*policy.Rule, layout runLayout, run uint32) {
-		for i, r := range rules {
-			if !keepsState(r) {
-				continue
-			}
-			counter := layout.rules[i]
-			if !r.Shared {
-				counter += run
-			}
-			if !filed[counter] {
-				filed[counter] = true
-				limits.Add(counter, c.labels[counter], bucketSpec(r.Limit), banSpec(r.Ban))
-			}
+	limits := &limit.Rules{}
+	file := func(r *policy.Rule, counter uint32) {
+		limits.Add(counter, c.labels[counter], bucketSpec(r.Limit), banSpec(r.Ban))
+	}
+	for i, r := range p.Rules {
+		if keepsState(r) {
+			file(r, c.topLevel.rules[i])
 		}
 	}
-	add(p.Rules, c.topLevel, 0)
-	for i, route := range p.Routes {
-		add(route.Profile.Rules, c.profiles[route.Profile], c.routes[i])
+	perRoute := map[*policy.Profile][]int{} // the rules that every further route files again
+	for n, route := range p.Routes {
+		rules, layout := route.Profile.Rules, c.profiles[route.Profile]
+		own, known := perRoute[route.Profile]
+		if known {
+			for _, i := range own {
+				file(rules[i], c.routes[n]+layout.rules[i])
+			}
+			continue
+		}
+		for i, r := range rules {
+			switch {
+			case !keepsState(r):
+			case r.Shared:
+				file(r, layout.rules[i])
+			default:
+				file(r, c.routes[n]+layout.rules[i])
+				own = append(own, i)
+			}
+		}
+		perRoute[route.Profile] = own
 	}
 	return limits
 }

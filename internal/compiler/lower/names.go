@@ -27,14 +27,15 @@ type family struct {
 // names builds the sets and pattern databases of a policy, each once, and only those in use.
 type names struct {
 	policy    *policy.Policy
+	budget    *budget
 	data      *ir.Data
 	sets      map[string][]family
 	databases map[*policy.Patterns]uint32
 	patterns  []*policy.Patterns // by database
 }
 
-func newNames(p *policy.Policy) *names {
-	return &names{policy: p, data: &ir.Data{}, sets: map[string][]family{}, databases: map[*policy.Patterns]uint32{}}
+func newNames(p *policy.Policy, b *budget) *names {
+	return &names{policy: p, budget: b, data: &ir.Data{}, sets: map[string][]family{}, databases: map[*policy.Patterns]uint32{}}
 }
 
 func (n *names) set(name string) []family {
@@ -42,7 +43,7 @@ func (n *names) set(name string) []family {
 	if built {
 		return families
 	}
-	prefixes := n.policy.Sets[name].Addresses.Prefixes()
+	prefixes := n.prefixes(n.policy.Sets[name])
 	firstIP6 := slices.IndexFunc(prefixes, func(p netip.Prefix) bool { return p.Addr().Is6() })
 	if firstIP6 < 0 {
 		firstIP6 = len(prefixes)
@@ -54,6 +55,26 @@ func (n *names) set(name string) []family {
 	}
 	n.sets[name] = families
 	return families
+}
+
+// prefixes returns none once the budget is spent. It counts them first, since one range can be 254.
+func (n *names) prefixes(set *policy.Set) (prefixes []netip.Prefix) {
+	ranges, count := set.Addresses.Ranges(), 0
+	for _, r := range ranges {
+		prefixes = r.AppendPrefixes(prefixes[:0])
+		if count += len(prefixes); !n.budget.addPrefixes(len(prefixes), set) {
+			return nil
+		}
+	}
+	const memoryPerPrefix = 100 // with its part of the trie
+	if !n.budget.reserve(count * memoryPerPrefix) {
+		return nil
+	}
+	prefixes = make([]netip.Prefix, 0, count)
+	for _, r := range ranges {
+		prefixes = r.AppendPrefixes(prefixes)
+	}
+	return prefixes
 }
 
 func (n *names) family(prefixes []netip.Prefix) family {
@@ -101,8 +122,9 @@ func (n *names) reserveDatabases(lists []string) {
 }
 
 func (n *names) compileDatabases(ctx context.Context) error {
+	totals := regex.Totals{Unlimited: n.policy.Stored}
 	for _, patterns := range n.patterns {
-		db, err := regex.CompileContext(ctx, patterns.List)
+		db, err := totals.Compile(ctx, patterns.List)
 		if err != nil {
 			return locate(err, patterns)
 		}

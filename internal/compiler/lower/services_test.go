@@ -26,7 +26,7 @@ rules:
 		t.Fatal(err)
 	}
 	var sizes []int
-	for _, s := range newRuleList(p.Rules, runLayout{rules: make([]uint32, len(p.Rules))}, &ir.Data{}).segments {
+	for _, s := range newRuleList(p.Rules, runLayout{rules: make([]uint32, len(p.Rules))}, &ir.Data{}, newBudget(t.Context(), p)).segments {
 		sizes = append(sizes, len(s.rules))
 	}
 	if want := []int{2, 1, 1, 1, 1, 1}; !slices.Equal(sizes, want) {

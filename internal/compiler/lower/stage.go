@@ -58,11 +58,19 @@ func countNodes(e expr.Expr) int {
 	return nodes
 }
 
-func planStage(items []item, data *ir.Data) *stage {
+// memoryPerBox is about what a box takes while its classifier is built.
+const memoryPerBox = 400
+
+func planStage(items []item, data *ir.Data, b *budget) *stage {
 	s := &stage{items: items, lead: len(items)}
 	var settled, ending, counting []*splitItem
+	boxes := 0
 	for i, it := range items {
-		keys, rest := split(it.match)
+		keys, rest := b.splitter.split(it.match)
+		if b.checkBoxes(); b.ctx.Err() != nil {
+			return s
+		}
+		boxes += len(keys[narrow]) + len(keys[wide])
 		part := &splitItem{i, countNodes(it.match), keys, rest}
 		for _, term := range rest {
 			part.nodes -= countNodes(term) - 1
@@ -81,6 +89,9 @@ func planStage(items []item, data *ir.Data) *stage {
 		default:
 			ending = append(ending, part)
 		}
+	}
+	if !b.reserve(boxes * memoryPerBox) {
+		return s
 	}
 	lookedUp := make([]bool, len(items))
 	for _, group := range slices.Concat([][]*splitItem{settled}, layers(ending), layers(counting)) {

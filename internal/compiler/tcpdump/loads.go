@@ -1,6 +1,7 @@
 package tcpdump
 
 import (
+	"context"
 	"errors"
 
 	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
@@ -176,7 +177,7 @@ func (f *fixed) database(e *expr.Regex) uint32 {
 	pattern, _, err := regex.ParseLine(e.Literal)
 	var db *regex.Database
 	if err == nil {
-		db, err = regex.Compile([]regex.Pattern{pattern})
+		db, err = f.regexes.Compile(context.Background(), []regex.Pattern{pattern})
 	}
 	if inner, placed := errors.AsType[*source.Fault](err); placed {
 		at := source.Span{Start: e.LiteralAt.Start + inner.Start, End: e.LiteralAt.Start + inner.End}

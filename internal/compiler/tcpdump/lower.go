@@ -6,6 +6,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/packet"
+	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
@@ -42,8 +43,9 @@ type fixed struct {
 
 	data      *ir.Data
 	databases map[string]uint32 // by the regex as written
-	leaf      expr.Expr         // being lowered
-	fault     *source.Fault     // the first
+	regexes   regex.Totals
+	leaf      expr.Expr     // being lowered
+	fault     *source.Fault // the first
 }
 
 func (f *fixed) expressions() dialect.Expressions {

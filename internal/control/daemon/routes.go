@@ -6,12 +6,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/control"
+	"github.com/baleen-xdp/baleen/internal/memory"
+	"github.com/baleen-xdp/baleen/internal/source"
 	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
@@ -27,6 +31,15 @@ const (
 // commitTime is how long a prepared change waits for its commit, and holds its memory.
 const commitTime = time.Minute
 
+const (
+	// maxRequest has room for a policy and its files, each total at its limit, in base64.
+	maxRequest = 3 * source.MaxSize
+	// memoryPerRequestByte covers the decoder's buffer as it doubles, and what it decodes.
+	memoryPerRequestByte = 3
+	// maxWaiting is how many prepared changes may wait for their commit. One more puts the oldest out.
+	maxWaiting = 16
+)
+
 // A reply answers every request. Its warnings and its result hold beside an error too.
 type reply struct {
 	control.Result
@@ -39,30 +52,56 @@ type reply struct {
 // commands answers the requests of apply, detach and confirm.
 type commands struct {
 	*Daemon
-	prepared sync.Map // from a ticket to its *preparedChange
+	// preparing holds a token while a policy is read and compiled. One at a time, they cannot add up.
+	preparing chan struct{}
+
+	lock    sync.Mutex
+	waiting []*preparedChange // the oldest first
 }
 
 type preparedChange struct {
 	*control.Prepared
-	policy string
-	expiry *time.Timer
+	ticket, policy string
+	expiry         *time.Timer
 }
 
 func (d *Daemon) routes() http.Handler {
-	c, mux := &commands{Daemon: d}, http.NewServeMux()
+	c, mux := &commands{Daemon: d, preparing: make(chan struct{}, 1)}, http.NewServeMux()
 	mux.HandleFunc("GET "+helloPath, func(w http.ResponseWriter, _ *http.Request) {
 		pinDir, err := filepath.Abs(d.controller.PinDir)
 		d.answer(w, reply{PinDir: pinDir}, err)
 	})
-	mux.Handle("POST "+preparePath, route(d, c.prepare))
+	mux.Handle("POST "+preparePath, c.inTurn(route(d, c.prepare)))
 	mux.Handle("POST "+commitPath, route(d, c.commit))
 	mux.Handle("POST "+detachPath, route(d, c.detach))
 	mux.Handle("POST "+confirmPath, route(d, c.confirm))
 	return mux
 }
 
+func (c *commands) inTurn(handle http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case c.preparing <- struct{}{}:
+			defer func() { <-c.preparing }()
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(talkTime)) // the wait was not the command's fault
+			handle(w, r)
+		case <-r.Context().Done():
+		}
+	}
+}
+
 func route[Request any](d *Daemon, handle func(context.Context, Request) (reply, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		size := r.ContentLength
+		if size < 0 || size > maxRequest {
+			d.answer(w, reply{}, fmt.Errorf("a request must give its length, and the limit is %d MiB", maxRequest>>20))
+			return
+		}
+		if err := memory.Room(memoryPerRequestByte * size); err != nil {
+			_, _ = io.Copy(io.Discard, r.Body) // or the command would see a broken pipe, and not the reason
+			d.answer(w, reply{}, err)
+			return
+		}
 		var request Request
 		decoder := json.NewDecoder(r.Body)
 		decoder.DisallowUnknownFields() // an option of a later release must not be ignored
@@ -94,29 +133,54 @@ func (c *commands) prepare(ctx context.Context, change control.Change) (r reply,
 	if change.Bundle == nil {
 		return r, errors.New("the request has no policy")
 	}
+	change.New = true
 	var prepared *control.Prepared
 	prepared, r.Warnings, err = c.controller.Prepare(ctx, change)
 	if err != nil {
 		c.countReload(err)
 		return r, err
 	}
-	ticket := rand.Text()
-	c.prepared.Store(ticket, &preparedChange{prepared, change.Bundle.Name, time.AfterFunc(commitTime, func() {
-		if _, unclaimed := c.prepared.LoadAndDelete(ticket); unclaimed {
-			prepared.Close()
-		}
-	})})
-	r.Ticket = ticket
+	r.Ticket = c.hold(prepared, change.Bundle.Name)
 	return r, nil
 }
 
+// hold keeps a change for its commit, and returns its ticket.
+func (c *commands) hold(prepared *control.Prepared, policy string) string {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	if len(c.waiting) == maxWaiting {
+		c.waiting[0].expiry.Stop()
+		c.waiting[0].Close()
+		c.waiting = slices.Delete(c.waiting, 0, 1)
+	}
+	ticket := rand.Text()
+	c.waiting = append(c.waiting, &preparedChange{prepared, ticket, policy, time.AfterFunc(commitTime, func() {
+		if unclaimed := c.claim(ticket); unclaimed != nil {
+			unclaimed.Close()
+		}
+	})})
+	return ticket
+}
+
+// claim returns nil if no change waits under the ticket.
+func (c *commands) claim(ticket string) *preparedChange {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	at := slices.IndexFunc(c.waiting, func(change *preparedChange) bool { return change.ticket == ticket })
+	if at < 0 {
+		return nil
+	}
+	change := c.waiting[at]
+	change.expiry.Stop()
+	c.waiting = slices.Delete(c.waiting, at, at+1)
+	return change
+}
+
 func (c *commands) commit(ctx context.Context, ticket string) (r reply, err error) {
-	stored, found := c.prepared.LoadAndDelete(ticket)
-	if !found {
+	change := c.claim(ticket)
+	if change == nil {
 		return r, errors.New("`baleen serve` has restarted or given up on this change, so nothing was changed: try again")
 	}
-	change := stored.(*preparedChange)
-	change.expiry.Stop()
 	defer change.Close()
 	r.Result, err = change.Commit(ctx)
 	if c.countReload(err); err != nil {

@@ -16,6 +16,7 @@ import (
 	etcd "go.etcd.io/etcd/client/v3"
 
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
+	"github.com/baleen-xdp/baleen/internal/memory"
 )
 
 // A chunk is 64 KiB on average. Only maxChunk is part of the stored form; the rest decides how much is shared.
@@ -112,6 +113,9 @@ func (g *Group) download(ctx context.Context, wanted []bundle.Digest, into chunk
 		if size > maxRevisionSize {
 			return errTooLarge
 		}
+		if err := memory.Room(int64(size)); err != nil { // joining the chunks takes as much again
+			return err
+		}
 		done += len(batch)
 		g.Progress("reading from etcd", int64(done), int64(len(wanted)))
 	}
@@ -154,6 +158,7 @@ func (g *Group) fetch(ctx context.Context, r *Revision, cached map[bundle.Digest
 			return content, nil
 		}
 		var parts [][]byte
+		before := size
 		for _, part := range r.Chunks[digest] {
 			if chunks[part] == nil {
 				return nil, errors.New("a chunk is missing or damaged in etcd")
@@ -162,6 +167,9 @@ func (g *Group) fetch(ctx context.Context, r *Revision, cached map[bundle.Digest
 			if size > maxRevisionSize {
 				return nil, errTooLarge
 			}
+		}
+		if err := memory.Room(int64(size - before)); err != nil { // a few chunks, repeated, can make a large file
+			return nil, err
 		}
 		joined[digest] = slices.Concat(parts...)
 		return joined[digest], nil

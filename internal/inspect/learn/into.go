@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,7 +19,7 @@ import (
 // AddToFile adds what was learned to the file of the policy p, as Into does, and returns the names of the new rules.
 // It replaces the file in one step, and only with a valid policy.
 func (r *Result) AddToFile(ctx context.Context, path string, p *policy.Policy, options policy.Options) (added []string, err error) {
-	old, err := os.ReadFile(path)
+	old, err := source.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

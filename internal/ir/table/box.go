@@ -58,7 +58,11 @@ func Overlaps(boxes []Box, found func(a, b uint32), crowded func(rule uint32)) {
 	word, _ := mostTelling(sorted, func(Range, int) bool { return true })
 	slices.SortStableFunc(sorted, func(a, b *Box) int { return cmp.Compare(a.Words[word].Low, b.Words[word].Low) })
 	var open []*Box
+	givenUp := map[uint32]bool{}
 	for _, box := range sorted {
+		if givenUp[box.Rule] {
+			continue
+		}
 		open = slices.DeleteFunc(open, func(other *Box) bool { return other.Words[word].High < box.Words[word].Low })
 		var others []uint32
 		for _, other := range open {
@@ -67,6 +71,7 @@ func Overlaps(boxes []Box, found func(a, b uint32), crowded func(rule uint32)) {
 			}
 		}
 		if len(open) == maxOpen || len(others) > maxFound {
+			givenUp[box.Rule] = true
 			crowded(box.Rule)
 			continue
 		}

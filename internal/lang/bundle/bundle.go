@@ -9,11 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/netip"
-	"os"
+	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/source"
 )
 
 // Format is the version of the stored form. Later releases must go on reading it.
@@ -67,7 +69,7 @@ func Freeze(ctx context.Context, name string, text []byte, options policy.Option
 	}
 	readFile := options.ReadFile
 	if readFile == nil {
-		readFile = func(_, path string) ([]byte, error) { return os.ReadFile(path) }
+		readFile = func(_, path string) ([]byte, error) { return source.ReadFile(path) }
 	}
 	// Each is fetched once, so that two mentions cannot differ.
 	options.Resolver = func(host string) (addresses []netip.Addr, err error) {
@@ -109,6 +111,9 @@ func Assemble(m Manifest, fetch func(Digest) ([]byte, error)) (*Bundle, error) {
 		if raw, err := hex.DecodeString(string(digest)); err != nil || len(raw) != sha256.Size {
 			return fmt.Errorf("the stored copy of %s has no valid checksum", name)
 		}
+		if _, fetched := b.Contents[digest]; fetched {
+			return nil
+		}
 		content, err := fetch(digest)
 		if err != nil {
 			return fmt.Errorf("the stored copy of %s: %w", name, err)
@@ -119,16 +124,24 @@ func Assemble(m Manifest, fetch func(Digest) ([]byte, error)) (*Bundle, error) {
 		return nil
 	}
 	err := get(m.Name, m.Policy)
-	for name, digest := range m.Files {
-		err = errors.Join(err, get(name, digest))
+	for _, name := range slices.Sorted(maps.Keys(m.Files)) {
+		if err == nil {
+			err = get(name, m.Files[name])
+		}
 	}
 	return b, err
 }
 
 var errNotBundled = errors.New("it was not stored with the policy")
 
-// Thaw reads the policy again. It opens no file and looks up no name, whatever the policy says.
+// Thaw is Parse for a policy that was accepted and stored, which no later limit on time may shut out.
 func (b *Bundle) Thaw(ctx context.Context, options policy.Options) (*policy.Policy, error) {
+	options.Stored = true
+	return b.Parse(ctx, options)
+}
+
+// Parse reads the policy again. It opens no file and looks up no name, whatever the policy says.
+func (b *Bundle) Parse(ctx context.Context, options policy.Options) (*policy.Policy, error) {
 	options.Resolver = func(host string) ([]netip.Addr, error) {
 		if b.Hosts[host] == nil {
 			return nil, errNotBundled

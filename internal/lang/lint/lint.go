@@ -17,7 +17,7 @@ import (
 
 const (
 	// maxWarnings of one kind are shown. A generated policy can repeat a mistake many thousand times.
-	maxWarnings = 50
+	maxWarnings = 10
 	// maxNamed is how many blockers a warning names.
 	maxNamed = 4
 )

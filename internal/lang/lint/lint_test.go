@@ -271,7 +271,7 @@ func TestHardMatchIsGivenUp(t *testing.T) {
 
 func TestRepeatedMistakeIsCutShort(t *testing.T) {
 	warnings := Policy(load(t, rules(strings.Split(strings.Repeat("drop udp,", 100)+"drop udp", ",")...)))
-	if len(warnings) != maxWarnings+1 || !strings.Contains(warnings[maxWarnings].Message, "49 more") {
+	if len(warnings) != maxWarnings+1 || !strings.Contains(warnings[maxWarnings].Message, "89 more") {
 		t.Errorf("got %d warnings: %v", len(warnings), warnings)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"go4.org/netipx"
 
 	"github.com/baleen-xdp/baleen/internal/lang/addrlist"
+	"github.com/baleen-xdp/baleen/internal/memory"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/patternfile"
 	"github.com/baleen-xdp/baleen/internal/source"
@@ -77,7 +78,7 @@ func (l *loader) open(p pair) (source.Snippet, *source.File) {
 		path = filepath.Join(filepath.Dir(l.file.Name), path)
 	}
 	l.policy.Files = append(l.policy.Files, path)
-	file, err := l.read(name.Text, path)
+	file, err := l.readCounted(name, path)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		hint := ""
 		switch {
@@ -101,6 +102,9 @@ func (l *loader) read(name, path string) (*source.File, error) {
 	}
 	content, err := l.opts.ReadFile(name, path)
 	if err != nil {
+		return nil, err
+	}
+	if err := memory.Room(memoryPerFileByte * int64(len(content))); err != nil {
 		return nil, err
 	}
 	return source.Decode(path, string(content))
@@ -162,7 +166,7 @@ func (l *loader) addAddresses(into *addrlist.Builder, o origin) {
 			continue
 		}
 		if warning != nil {
-			l.policy.Warnings = append(l.policy.Warnings, warning)
+			l.warnings.Add(warning)
 		}
 		into.AddEntry(addresses, text)
 	}
@@ -174,7 +178,7 @@ func (l *loader) addAddresses(into *addrlist.Builder, o origin) {
 		l.fail(err)
 		return
 	}
-	l.policy.Warnings = append(l.policy.Warnings, summary.Warnings...)
+	l.warnings.Add(summary.Warnings...)
 	l.checkFilled(o, summary.Entries)
 }
 
@@ -205,7 +209,7 @@ func (l *loader) patterns(p pair) *Patterns {
 
 func (l *loader) addPattern(patterns *Patterns, line source.Snippet) {
 	pattern, warnings, err := regex.ParseLine(line.Text)
-	if l.reportParse(line, warnings, err) {
+	if l.reportParse(line, warnings, err) && l.admit(pattern, line) {
 		patterns.List = append(patterns.List, pattern)
 		patterns.Lines = append(patterns.Lines, line)
 	}
@@ -213,9 +217,9 @@ func (l *loader) addPattern(patterns *Patterns, line source.Snippet) {
 
 // addPatternFile returns how many patterns it read, good or bad.
 func (l *loader) addPatternFile(patterns *Patterns, file *source.File) int {
-	list := patternfile.Parse(file)
+	list := patternfile.Parse(file, l.admit)
 	patterns.List, patterns.Lines = append(patterns.List, list.Patterns...), append(patterns.Lines, list.Lines...)
-	l.policy.Warnings = append(l.policy.Warnings, list.Warnings...)
+	l.warnings.Add(list.Warnings.List()...)
 	for _, mistake := range list.Mistakes {
 		l.fail(mistake)
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/memory"
+	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
@@ -22,6 +24,9 @@ type Options struct {
 	SeenEntry func(SetEntry)
 	// Progress, if not nil, is told now and then how far a piece of work is. Its last call for each has done == total.
 	Progress func(what string, done, total int64)
+	// Stored is for a policy that was accepted before, perhaps by an earlier release, and so must open.
+	// It is exempt from the limits that only bound time, here and in the compiler. That on memory holds.
+	Stored bool
 }
 
 // Load reads a policy and the files that it names.
@@ -37,6 +42,9 @@ func Load(ctx context.Context, path string, opts Options) (*Policy, error) {
 
 // Parse is Load for a policy in memory. The paths in it are relative to the folder of name.
 func Parse(ctx context.Context, name string, data []byte, opts Options) (*Policy, error) {
+	if err := memory.Room(memoryPerFileByte * int64(len(data))); err != nil {
+		return nil, err
+	}
 	file, err := source.Decode(name, string(data))
 	if err != nil {
 		return nil, err
@@ -55,7 +63,10 @@ type loader struct {
 	policy   *Policy
 	profiles map[string]*Profile
 	used     map[source.Snippet]bool // by the name in the definition
+	matches  map[*node]Match         // an alias leads to the same one again
+	budget   budget
 	errs     []error
+	warnings source.Warnings
 }
 
 var policySchema = schema{
@@ -65,18 +76,29 @@ var policySchema = schema{
 }
 
 func load(ctx context.Context, file *source.File, opts Options) (*Policy, error) {
+	return memory.Guard(ctx, func(ctx context.Context) (*Policy, error) { return loadGuarded(ctx, file, opts) })
+}
+
+func loadGuarded(ctx context.Context, file *source.File, opts Options) (*Policy, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	root, err := parseYAML(file)
+	if err := checkValues(file); err != nil && !opts.Stored {
+		return nil, err
+	}
+	root, err := parseYAML(ctx, file)
 	if err != nil {
 		return nil, err
 	}
 	if opts.Progress == nil {
 		opts.Progress = func(string, int64, int64) {}
 	}
-	p := &Policy{Sets: map[string]*Set{}, Patterns: map[string]*Patterns{}, Regexes: map[string]*Patterns{}}
+	p := &Policy{
+		Name: file.Name, Size: len(file.Text), Stored: opts.Stored,
+		Sets: map[string]*Set{}, Patterns: map[string]*Patterns{}, Regexes: map[string]*Patterns{},
+	}
 	l := &loader{ctx: ctx, file: file, opts: opts, policy: p, profiles: map[string]*Profile{}, used: map[source.Snippet]bool{}}
+	l.matches, l.budget = map[*node]Match{}, budget{files: map[string]*source.File{}, patterns: regex.Totals{Unlimited: opts.Stored}}
 	top, good := l.fields(root, &policySchema)
 	if version, given := top["version"]; given {
 		l.checkVersion(version)
@@ -118,6 +140,7 @@ func load(ctx context.Context, file *source.File, opts Options) (*Policy, error)
 	l.warnUnused(sets, "no match uses the set %q", "test it with `src net @%s`, or remove it")
 	l.warnUnused(patterns, "no match uses the patterns %q", "test them with `payload ~ @%s`, or remove them")
 	l.warnUnused(profiles, "no route leads to the profile %q", "add a route with `profile: %s`, or remove it")
+	p.Warnings, p.FileSizes = l.warnings.List(), l.budget.read+l.budget.reread
 	return p, nil
 }
 
@@ -169,19 +192,21 @@ func (l *loader) fail(err error) {
 	}
 }
 
-// shouldStop reports whether reading on is wasted: there are enough mistakes to report, or the context has ended.
-func (l *loader) shouldStop() bool { return len(l.errs) >= maxErrors || l.ctx.Err() != nil }
+// shouldStop reports whether reading on is wasted: there are enough mistakes to report, a limit is passed, or the context has ended.
+func (l *loader) shouldStop() bool {
+	return len(l.errs) >= maxErrors || l.budget.spent || l.ctx.Err() != nil
+}
 
 func (l *loader) warn(at source.Snippet, hint, format string, args ...any) {
 	warning := faultAt(at, hint, format, args...)
 	warning.Warning = true
-	l.policy.Warnings = append(l.policy.Warnings, warning)
+	l.warnings.Add(warning)
 }
 
 // reportParse reports the warnings and the error of a parser that was given text.
 func (l *loader) reportParse(text source.Snippet, warnings []*source.Fault, err error) bool {
 	for _, warning := range warnings {
-		l.policy.Warnings = append(l.policy.Warnings, text.Warn(warning))
+		l.warnings.Add(text.Warn(warning))
 	}
 	if fault, ok := errors.AsType[*source.Fault](err); ok {
 		l.fail(text.Diagnose(fault))

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"context"
 	"strings"
 	"unicode/utf8"
 
@@ -52,6 +53,7 @@ const (
 
 // A treeBuilder turns the library's nodes into ours. It visits them in the order of the file.
 type treeBuilder struct {
+	ctx      context.Context
 	cursor   cursor
 	anchored map[*yaml.Node]*node
 }
@@ -88,6 +90,9 @@ func (b *treeBuilder) build(from *yaml.Node, inFlow bool) (*node, error) {
 func (b *treeBuilder) buildContent(n *node, from *yaml.Node) error {
 	children := make([]*node, len(from.Content))
 	for i, content := range from.Content {
+		if err := b.ctx.Err(); err != nil {
+			return err
+		}
 		child, err := b.build(content, from.Style&yaml.FlowStyle != 0)
 		if err != nil {
 			return err

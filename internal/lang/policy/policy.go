@@ -11,6 +11,12 @@ import (
 
 // A Policy is valid: every name in it refers to something, and every expression and pattern is parsed.
 type Policy struct {
+	// Name is that of its file, and Size the file's length. FileSizes adds up those of Files.
+	Name            string
+	Size, FileSizes int
+	// Stored is as in Options.
+	Stored bool
+
 	Sets     map[string]*Set
 	Patterns map[string]*Patterns
 	// Regexes holds the pattern of each `payload ~ /regex/`, by expr.Regex.Literal.

@@ -180,6 +180,9 @@ func (l *loader) match(p pair) Match {
 	if !ok {
 		return Match{}
 	}
+	if match, known := l.matches[p.value]; known || !l.reserve(memoryPerMatchByte*int64(len(text.Text))) {
+		return match
+	}
 	tree, warnings, err := expr.Parse(text.Text, expr.Options{Policy: true, Resolver: l.opts.Resolver})
 	if err != nil {
 		if cause := l.cutShort(p.value); cause != nil {
@@ -200,7 +203,9 @@ func (l *loader) match(p pair) Match {
 		return Match{}
 	}
 	expr.Walk(tree, func(e expr.Expr) { l.resolve(e, p.value, text) })
-	return Match{Text: text, Expr: tree}
+	match := Match{Text: text, Expr: tree}
+	l.matches[p.value] = match
+	return match
 }
 
 // resolve checks what a primitive refers to.

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,21 +17,23 @@ import (
 )
 
 // parseYAML reads the one document of a file.
-func parseYAML(file *source.File) (*node, error) {
+func parseYAML(ctx context.Context, file *source.File) (*node, error) {
 	text, err := acceptableText(file)
 	if err != nil {
 		return nil, err
 	}
-	loader, err := yaml.NewLoader(bytes.NewReader(text))
+	loader, err := yaml.NewLoader(stoppingReader{ctx, bytes.NewReader(text)})
 	if err != nil {
 		return nil, err
 	}
-	builder := treeBuilder{cursor: cursor{file: file}, anchored: map[*yaml.Node]*node{}}
+	builder := treeBuilder{ctx: ctx, cursor: cursor{file: file}, anchored: map[*yaml.Node]*node{}}
 	var root *node
 	for {
 		var document yaml.Node
 		if err := loader.Load(&document); errors.Is(err, io.EOF) {
 			break
+		} else if ctx.Err() != nil {
+			return nil, ctx.Err()
 		} else if err != nil {
 			return nil, syntaxError(file, err)
 		}
@@ -98,12 +101,12 @@ func syntaxError(file *source.File, err error) error {
 		return file.Diagnose(source.Faultf(source.Span{}, "bad YAML: %v", err))
 	}
 	places := cursor{file: file}
-	context := places.seek(load.ContextMark.Line, load.ContextMark.Column)
+	opening := places.seek(load.ContextMark.Line, load.ContextMark.Column)
 	at := places.seek(load.Mark.Line, load.Mark.Column)
 	if load.Message == "could not find expected ':'" || load.Message == "found unexpected end of stream" {
-		at = context
+		at = opening
 	}
-	fault := explainSyntax(load, file.Text, at, context)
+	fault := explainSyntax(load, file.Text, at, opening)
 	if fault.Span == (source.Span{}) {
 		_, size := utf8.DecodeRuneInString(file.Text[at:])
 		fault.Span = source.Span{Start: at, End: at + size}
@@ -114,7 +117,7 @@ func syntaxError(file *source.File, err error) error {
 // valueStart matches a line up to its last value that has no quotes.
 var valueStart = regexp.MustCompile(`^\s*(?:- +)*(?:(?:.*[{,]\s*)?[\w.-]+: +)?`)
 
-func explainSyntax(load *yaml.LoadError, text string, at, context int) *source.Fault {
+func explainSyntax(load *yaml.LoadError, text string, at, opening int) *source.Fault {
 	fault := func(message string) *source.Fault { return &source.Fault{Message: message} }
 	lineStart := strings.LastIndexByte(text[:at], '\n') + 1
 	line, _, _ := strings.Cut(text[lineStart:], "\n")
@@ -133,7 +136,7 @@ func explainSyntax(load *yaml.LoadError, text string, at, context int) *source.F
 		return fault("this quote is never closed").WithHint("close it; between single quotes, a quote is written twice")
 	case strings.Contains(load.ContextMsg, "quoted scalar") && (strings.Contains(message, "escape") || strings.Contains(message, "hexadecimal")):
 		return fault("between double quotes, YAML takes a backslash for itself").
-			WithHint("use single quotes: %s", requote(text[context:]))
+			WithHint("use single quotes: %s", requote(text[opening:]))
 	case strings.HasPrefix(value, "!"):
 		return fault(tagMessage).WithHint("%s", quoteIt)
 	case strings.Contains(message, "unknown anchor"):
@@ -155,7 +158,7 @@ func explainSyntax(load *yaml.LoadError, text string, at, context int) *source.F
 	case strings.HasPrefix(message, "did not find expected ','"):
 		return fault("expected"+strings.TrimPrefix(message, "did not find expected")).
 			WithHint("check the commas and the closing bracket of the %c on line %d, and put single quotes around a value that holds any of , : [ ] { } #",
-				text[min(context, len(text)-1)], load.ContextMark.Line)
+				text[min(opening, len(text)-1)], load.ContextMark.Line)
 	case strings.Contains(message, "'-' indicator") && strings.HasPrefix(rest, "except:"):
 		return fault("a key cannot follow the items of a list").WithHint("put the items under `list:`, beside `except:`")
 	case message == "did not find expected key" || strings.Contains(message, "'-' indicator") || strings.Contains(message, "<document start>"):

@@ -29,11 +29,16 @@ const MaxCells = 1 << 15
 // workPerCell bounds the time of construction, where states are large sets of positions.
 const workPerCell = 128
 
+// A cell, and a position of the graph, each take about as long as looking at so many edges.
+const fixedWork = 16
+
 // A Table is an automaton. A row holds the outcome if the input ends, then the next state for each class of bytes.
 type Table struct {
 	ClassOf  [256]uint8
 	Rows     []State
 	Complete bool // no transition is Undecided
+	// Work is what building it took, in edges looked at.
+	Work int
 }
 
 // Step reads one byte. The state must not be an outcome.
@@ -132,6 +137,7 @@ func newBuilder(g *nfa.Graph, from nfa.Position, maxCells int) *builder {
 }
 
 func (b *builder) build(entry []nfa.Edge) *Table {
+	granted := b.workLeft
 	b.addRow(subset{before: nfa.Outside}, slices.Clone(entry))
 	var edges []nfa.Edge
 	for ; len(b.queue) > 0; b.queue = b.queue[1:] {
@@ -141,7 +147,7 @@ func (b *builder) build(entry []nfa.Edge) *Table {
 		}
 		b.addRow(b.queue[0], edges)
 	}
-	b.Rows = slices.Clone(b.Rows)
+	b.Rows, b.Work = slices.Clone(b.Rows), granted-b.workLeft+fixedWork*(len(b.Rows)+len(b.graph.Next))
 	return b.Table
 }
 

@@ -19,7 +19,7 @@ const maxMistakes = 10
 type List struct {
 	Patterns []regex.Pattern
 	Lines    []source.Snippet // the text of each pattern
-	Warnings []*source.Diagnostic
+	Warnings source.Warnings
 	Mistakes []*source.Diagnostic
 }
 
@@ -32,7 +32,17 @@ func Load(file *source.File) (*regex.Database, *List, error) {
 
 // Read is Parse for a file whose matches are reported: it must hold a pattern, and each gets an id.
 func Read(file *source.File) *List {
-	list := Parse(file)
+	var totals regex.Totals
+	var tooLarge *source.Diagnostic
+	list := Parse(file, func(pattern regex.Pattern, line source.Snippet) bool {
+		if fault := totals.Admit(pattern); fault != nil {
+			tooLarge = line.Diagnose(fault)
+		}
+		return tooLarge == nil
+	})
+	if tooLarge != nil {
+		list.Mistakes = append(list.Mistakes, tooLarge)
+	}
 	if len(list.Patterns)+len(list.Mistakes) == 0 {
 		list.fail(file.Slice(source.Span{}), "write one on each line, such as 101:/foobar/i", "the file has no patterns")
 	}
@@ -40,8 +50,8 @@ func Read(file *source.File) *List {
 	return list
 }
 
-// Parse reads a file that has a pattern, a comment or nothing on each line.
-func Parse(file *source.File) *List {
+// Parse reads a file that has a pattern, a comment or nothing on each line. It stops after a pattern for which goOn is false.
+func Parse(file *source.File, goOn func(regex.Pattern, source.Snippet) bool) *List {
 	l, warnedOfText := &List{}, false
 	if fault, refused := errors.AsType[*source.Fault](regex.RefuseSerialized([]byte(file.Text))); refused {
 		l.Mistakes = append(l.Mistakes, file.Diagnose(fault))
@@ -65,7 +75,10 @@ func Parse(file *source.File) *List {
 				warnedOfText = true
 			}
 		}
-		l.Add(line)
+		n := len(l.Patterns)
+		if l.Add(line); len(l.Patterns) > n && !goOn(l.Patterns[n], line) {
+			break
+		}
 	}
 	return l
 }
@@ -74,7 +87,7 @@ func Parse(file *source.File) *List {
 func (l *List) Add(line source.Snippet) {
 	pattern, warnings, err := regex.ParseLine(line.Text)
 	for _, warning := range warnings {
-		l.Warnings = append(l.Warnings, line.Warn(warning))
+		l.Warnings.Add(line.Warn(warning))
 	}
 	if fault, failed := errors.AsType[*source.Fault](err); failed {
 		l.Mistakes = append(l.Mistakes, line.Diagnose(fault))
@@ -166,5 +179,5 @@ func (l *List) fail(at source.Snippet, hint, message string) {
 }
 
 func (l *List) warn(at source.Snippet, hint, message string) {
-	l.Warnings = append(l.Warnings, at.Warn(&source.Fault{Span: at.Span(), Message: message, Hint: hint}))
+	l.Warnings.Add(at.Warn(&source.Fault{Span: at.Span(), Message: message, Hint: hint}))
 }

@@ -1,6 +1,7 @@
 package prefilter
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -9,10 +10,9 @@ import (
 
 // The limits on one database. A pattern that would pass one is given to no prefilter.
 const (
-	MaxFilters  = 3
-	MaxBucket   = 256
-	maxEntries  = 1 << 21
-	maxSiteWork = 1 << 27 // a pattern's sites times its size: each site gets automata of its own
+	MaxFilters = 3
+	MaxBucket  = 256
+	maxEntries = 1 << 21
 )
 
 // A Pattern is what the choice of factors needs to know.
@@ -29,11 +29,15 @@ type Site struct {
 
 // Choose builds prefilters such that every match of a pattern passes through one of its sites, and is hit there.
 // Entry.Factor is an index into sites. A pattern that no prefilter would speed up has no site.
-func Choose(patterns []Pattern) (filters []*Filter, sites []Site) {
+// Nor has one whose sites, given their number and its size, afford refuses. Once ctx has ended, the result is of no use.
+func Choose(ctx context.Context, patterns []Pattern, afford func(sites, size int) bool) (filters []*Filter, sites []Site) {
 	m := newModel(patterns)
 	best := make([]prices, len(patterns))
 	var cut []nfa.Position
 	for i, pattern := range patterns {
+		if ctx.Err() != nil {
+			return nil, nil
+		}
 		price := m.price(pattern.Graph)
 		for s := range shapes {
 			var total float64
@@ -47,13 +51,16 @@ func Choose(patterns []Pattern) (filters []*Filter, sites []Site) {
 	}
 	index := newIndex(chosen)
 	for i, pattern := range patterns {
+		if ctx.Err() != nil {
+			return nil, nil
+		}
 		// Priced again, because keeping a price for each shape and position would take more memory than all else.
 		price := m.price(pattern.Graph)
 		var total float64
 		cut, total = pattern.Outline.Cut(cut[:0], func(p nfa.Position) float64 {
 			return float64(price[p][chosen[price[p].cheapest(chosen)]])
 		})
-		if total >= unfilteredCost || len(cut) > maxSiteWork/pattern.Graph.Size() {
+		if total >= unfilteredCost || !afford(len(cut), pattern.Graph.Size()) {
 			continue
 		}
 		index.begin()

@@ -121,7 +121,15 @@ func (m *model) stats(set syntax.ByteSet) setStats {
 func (m *model) price(g *nfa.Graph) []prices {
 	all, weak := make([]prices, g.Accept()), weaklyGuarded(g)
 	var factor, previous Factor
+	rowEnd := nfa.Start // up to here, each position from p-1 on leads only to the next, which reads the same
 	for p := nfa.Start + 1; p < g.Accept(); p++ {
+		for rowEnd = max(rowEnd, p-1); continuesRow(g, rowEnd); {
+			rowEnd++
+		}
+		if rowEnd-p >= maxFactor && weak[p] == weak[p-1] {
+			all[p] = all[p-1]
+			continue
+		}
 		factor, previous = factorAt(g, p, previous[:0]), factor
 		if slices.Equal(factor, previous) && weak[p] == weak[p-1] { // as all through a large repeat
 			all[p] = all[p-1]
@@ -134,6 +142,10 @@ func (m *model) price(g *nfa.Graph) []prices {
 		all[p] = m.priceFactor(factor, extra)
 	}
 	return all
+}
+
+func continuesRow(g *nfa.Graph, p nfa.Position) bool {
+	return p != nfa.Start && p+1 < g.Accept() && len(g.Next[p]) == 1 && g.Next[p][0].To == p+1 && g.Bytes[p] == g.Bytes[p+1]
 }
 
 func (m *model) priceFactor(factor Factor, extra float64) (price prices) {

@@ -146,8 +146,15 @@ func (s charSet) trie(lead byte, following int) (branches Alternate) {
 		return Alternate{&Bytes{s.within(0, 0x7f, -rune(lead)).bytes()}}
 	}
 	shift, firsts := 6*following, map[string]*Bytes{}
-	for digit := s[0].low >> shift; digit <= s[len(s)-1].high>>shift; digit++ {
-		rest := s.within(digit<<shift, (digit+1)<<shift-1, digit<<shift)
+	for digit, last := s[0].low>>shift, s[len(s)-1].high>>shift; digit <= last; digit++ {
+		for s[0].high>>shift < digit {
+			s = s[1:]
+		}
+		end := 0
+		for end < len(s) && s[end].low>>shift <= digit {
+			end++
+		}
+		rest := s[:end].within(digit<<shift, (digit+1)<<shift-1, digit<<shift)
 		if len(rest) == 0 {
 			continue
 		}

@@ -26,6 +26,7 @@ type parser struct {
 	propertyRuns int
 	quoting      bool // between \Q and \E
 	warnings     []*source.Fault
+	encoded      map[string]Node // by set, since the tree of a property has a thousand nodes
 }
 
 // Parse returns the tree of a regex, and warnings. An error is a *source.Fault.
@@ -314,7 +315,14 @@ func (p *parser) node(set charSet) Node {
 	if p.flags&UTF8 == 0 || !slices.ContainsFunc(set, func(r run) bool { return r.high >= utf8.RuneSelf }) {
 		return &Bytes{set.bytes()}
 	}
-	return set.encoded()
+	key := set.key()
+	if p.encoded[key] == nil {
+		if p.encoded == nil {
+			p.encoded = map[string]Node{}
+		}
+		p.encoded[key] = set.encoded()
+	}
+	return p.encoded[key]
 }
 
 func (p *parser) cased(set charSet) charSet {

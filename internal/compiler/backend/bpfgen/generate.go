@@ -48,8 +48,8 @@ const (
 	maxFrameSize = 176
 )
 
-// maxRuleInstructions leaves the verifier, which stops after a million steps, room to pass twice over the rules.
-const maxRuleInstructions = 450_000
+// MaxRuleInstructions leaves the verifier, which stops after a million steps, room to pass twice over the rules.
+const MaxRuleInstructions = 450_000
 
 type generator struct {
 	// In a leaf, which calls nothing, R3 and R4 bound the packet instead. It then needs no stack, and seldom saves a register.
@@ -111,8 +111,8 @@ func Generate(safe verify.Safe, options Options) (*ebpf.CollectionSpec, error) {
 		})
 	}
 	g.main()
-	if g.size > maxRuleInstructions {
-		return nil, &bpfasm.LimitError{What: "instructions for its rules", Need: g.size, Limit: maxRuleInstructions}
+	if g.size > MaxRuleInstructions {
+		return nil, &bpfasm.LimitError{What: "instructions for its rules", Need: g.size, Limit: MaxRuleInstructions}
 	}
 	return g.object.Build()
 }

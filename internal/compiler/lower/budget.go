@@ -1,0 +1,86 @@
+package lower
+
+import (
+	"context"
+	"math"
+
+	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/memory"
+	"github.com/baleen-xdp/baleen/internal/source"
+)
+
+// spareBlocks is the code that a policy may have beyond one block for each byte of its file. Only aliases can use it up.
+const spareBlocks = 1 << 20
+
+// The sets may hold sparePrefixes, and one more for each bytesPerPrefix of the policy and its files. Only ranges and exceptions can use them up.
+const (
+	sparePrefixes  = 1 << 21
+	bytesPerPrefix = 4
+)
+
+// A budget is what one policy may spend on being lowered. Its context ends, with the reason as its cause, when a limit is passed.
+type budget struct {
+	ctx      context.Context
+	refuse   context.CancelCauseFunc
+	policy   *policy.Policy
+	splitter splitter
+	prefixes int
+}
+
+func newBudget(ctx context.Context, p *policy.Policy) *budget {
+	b := &budget{policy: p, splitter: splitter{unlimited: p.Stored}}
+	b.ctx, b.refuse = context.WithCancelCause(ctx)
+	return b
+}
+
+// err is why the lowering has stopped, or nil.
+func (b *budget) err(parent context.Context) error {
+	if err := parent.Err(); err != nil {
+		return err
+	}
+	return context.Cause(b.ctx)
+}
+
+// reserve reports whether to go on with a step that takes about so many bytes, and cannot be stopped halfway.
+func (b *budget) reserve(bytes int) bool {
+	if err := memory.Room(int64(bytes)); err != nil {
+		b.refuse(err)
+	}
+	return b.ctx.Err() == nil
+}
+
+func (b *budget) exceed(hint, format string, limit int) {
+	b.refuse(b.policy.TooLarge(source.Faultf(source.Span{}, format, limit).WithHint("%s", hint)))
+}
+
+func (b *budget) checkBoxes() {
+	if b.splitter.exhausted() && !b.policy.Stored {
+		b.exceed("put a long list of addresses in a set, and test it with `src net @NAME`",
+			"`and` multiplies its lists of addresses and ports to more than the limit of %d combinations", sparePairs)
+	}
+}
+
+// addPrefixes counts some of a set's, and reports whether they are within the limit.
+func (b *budget) addPrefixes(count int, set *policy.Set) bool {
+	limit := sparePrefixes + (b.policy.Size+b.policy.FileSizes)/bytesPerPrefix
+	if b.prefixes += count; b.prefixes <= limit || b.policy.Stored {
+		return true
+	}
+	b.refuse(set.Name.Diagnose(source.Faultf(set.Name.Span(), "with this set, the policy's ranges and exceptions take more than the limit of %d prefixes", limit).
+		WithHint("a range that does not start and end on the borders of a prefix takes up to 254 of them: round the ranges, or write prefixes")))
+	return false
+}
+
+// stops is for ir.Builder.Stop.
+func (b *budget) stops(f *ir.Func) bool {
+	limit := math.MaxInt
+	if !b.policy.Stored {
+		limit = spareBlocks + b.policy.Size
+	}
+	if len(f.Blocks) > limit {
+		b.exceed("write a long match once, in a profile that several routes lead to",
+			"with its aliases expanded, its matches pass the limit of %d branches", limit)
+	}
+	return b.ctx.Err() != nil
+}
