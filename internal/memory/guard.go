@@ -4,6 +4,7 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,19 +31,30 @@ func (e *LimitError) Error() string {
 		"make the policy smaller, or give Baleen more memory", e.Limit>>20)
 }
 
-// limit is the live heap at which work ends. The other half is for garbage, and for the step that is under way.
-var limit = sync.OnceValue(func() int64 {
+// collectorLimit is GOMEMLIMIT.
+var collectorLimit = debug.SetMemoryLimit(-1)
+
+// presentLimit is the live heap at which work ends. The other half is for garbage, and for the step that is under way.
+func presentLimit() int64 {
 	most := ceiling()
-	debug.SetMemoryLimit(min(most/4*3, debug.SetMemoryLimit(-1))) // or the collector would first let the heap double
+	debug.SetMemoryLimit(min(max(most/4*3, 2*floor), collectorLimit)) // or the collector would first let the heap double
 	return max(most/2, floor)
-})
+}
+
+// A guardedContext ends at the very step at which its parent does, whatever the parent's type.
+type guardedContext struct {
+	context.Context
+	parent context.Context
+}
+
+func (c guardedContext) Err() error { return cmp.Or(c.parent.Err(), c.Context.Err()) }
 
 // Guard runs work with a context that ends if the live heap passes the limit. The error is then a *LimitError.
 func Guard[T any](ctx context.Context, work func(context.Context) (T, error)) (T, error) {
 	guarded, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go watch(guarded, cancel)
-	result, err := work(guarded)
+	result, err := work(guardedContext{guarded, ctx})
 	if exceeded, ok := errors.AsType[*LimitError](context.Cause(guarded)); ok && err != nil {
 		err = exceeded
 	}
@@ -52,13 +64,14 @@ func Guard[T any](ctx context.Context, work func(context.Context) (T, error)) (T
 func watch(ctx context.Context, cancel context.CancelCauseFunc) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
+	limit := sync.OnceValue(presentLimit)
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		if err := check(0); err != nil {
+		if err := check(0, limit); err != nil {
 			cancel(err)
 		}
 	}
@@ -69,10 +82,10 @@ func Room(bytes int64) error {
 	if bytes < smallStep {
 		return nil
 	}
-	return check(bytes)
+	return check(bytes, sync.OnceValue(presentLimit))
 }
 
-func check(bytes int64) error {
+func check(bytes int64, limit func() int64) error {
 	fits := func(metric string) bool {
 		sample := []metrics.Sample{{Name: metric}}
 		metrics.Read(sample)

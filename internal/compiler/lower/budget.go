@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"cmp"
 	"context"
 	"math"
 
@@ -19,35 +20,30 @@ const (
 	bytesPerPrefix = 4
 )
 
-// A budget is what one policy may spend on being lowered. Its context ends, with the reason as its cause, when a limit is passed.
+// A budget is what one policy may spend on being lowered.
 type budget struct {
 	ctx      context.Context
-	refuse   context.CancelCauseFunc
 	policy   *policy.Policy
 	splitter splitter
 	prefixes int
+	refusal  error // of the first limit that was passed
 }
 
 func newBudget(ctx context.Context, p *policy.Policy) *budget {
-	b := &budget{policy: p, splitter: splitter{unlimited: p.Stored}}
-	b.ctx, b.refuse = context.WithCancelCause(ctx)
-	return b
+	return &budget{ctx: ctx, policy: p, splitter: splitter{unlimited: p.Stored}}
 }
 
-// err is why the lowering has stopped, or nil.
-func (b *budget) err(parent context.Context) error {
-	if err := parent.Err(); err != nil {
-		return err
-	}
-	return context.Cause(b.ctx)
-}
+// err is why the lowering must stop, or nil.
+func (b *budget) err() error { return cmp.Or(b.refusal, b.ctx.Err()) }
+
+func (b *budget) refuse(err error) { b.refusal = cmp.Or(b.refusal, err) }
 
 // reserve reports whether to go on with a step that takes about so many bytes, and cannot be stopped halfway.
 func (b *budget) reserve(bytes int) bool {
-	if err := memory.Room(int64(bytes)); err != nil {
-		b.refuse(err)
+	if b.refusal == nil {
+		b.refuse(memory.Room(int64(bytes)))
 	}
-	return b.ctx.Err() == nil
+	return b.err() == nil
 }
 
 func (b *budget) exceed(hint, format string, limit int) {
@@ -82,5 +78,5 @@ func (b *budget) stops(f *ir.Func) bool {
 		b.exceed("write a long match once, in a profile that several routes lead to",
 			"with its aliases expanded, its matches pass the limit of %d branches", limit)
 	}
-	return b.ctx.Err() != nil
+	return b.err() != nil
 }

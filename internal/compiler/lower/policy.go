@@ -69,7 +69,6 @@ func lowerPolicy(ctx context.Context, p *policy.Policy, outerTagApart bool, list
 		return nil, nil, err
 	}
 	budget := newBudget(ctx, p)
-	defer budget.refuse(nil)
 	names := newNames(p, budget)
 	names.reserveDatabases(lists)
 	names.data.Counters = len(counters.labels)
@@ -78,19 +77,19 @@ func lowerPolicy(ctx context.Context, p *policy.Policy, outerTagApart bool, list
 	zero := func() ir.Var { return c.NewVar(c.Const(0)) }
 	stages := pipeline{
 		dissected: dissected{Code: c, headers: declareHeaders(c), names: names},
-		ctx:       budget.ctx, policy: p, counters: counters, limits: newLimits(p, counters),
+		ctx:       ctx, policy: p, counters: counters, limits: newLimits(p, counters),
 		topLevel: newRuleList(p.Rules, counters.topLevel, names.data, budget), routes: newRouteList(p, counters.routes, names.data, budget),
 		run: zero(), ending: zero(), scratch: zero(), decision: zero(),
 	}
 	stages.outerTagApart, stages.sharesRules = outerTagApart, anyShared(stages.routes.profiles)
 	for _, profile := range stages.routes.profiles {
-		if err := budget.err(ctx); err != nil {
+		if err := budget.err(); err != nil {
 			return nil, nil, err
 		}
 		stages.profiles = append(stages.profiles, newRuleList(profile.Rules, counters.profiles[profile], names.data, budget))
 	}
 	stages.write(dissector{Code: c, tunnels: p.Unwrap, headers: stages.headers, lengthField: zero()})
-	if err := budget.err(ctx); err != nil {
+	if err := budget.err(); err != nil {
 		return nil, nil, err
 	}
 	return c.Finish(), counters.labels, names.compileDatabases(ctx)

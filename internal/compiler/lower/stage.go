@@ -67,7 +67,7 @@ func planStage(items []item, data *ir.Data, b *budget) *stage {
 	boxes := 0
 	for i, it := range items {
 		keys, rest := b.splitter.split(it.match)
-		if b.checkBoxes(); b.ctx.Err() != nil {
+		if b.checkBoxes(); b.err() != nil {
 			return s
 		}
 		boxes += len(keys[narrow]) + len(keys[wide])

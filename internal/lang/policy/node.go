@@ -59,6 +59,9 @@ type treeBuilder struct {
 }
 
 func (b *treeBuilder) build(from *yaml.Node, inFlow bool) (*node, error) {
+	if err := b.ctx.Err(); err != nil {
+		return nil, err
+	}
 	file := b.cursor.file
 	start := b.cursor.seek(from.Line, from.Column)
 	n := &node{kind: from.Kind, inFlow: inFlow, weight: nodeWeight + len(from.Value)}
@@ -90,9 +93,6 @@ func (b *treeBuilder) build(from *yaml.Node, inFlow bool) (*node, error) {
 func (b *treeBuilder) buildContent(n *node, from *yaml.Node) error {
 	children := make([]*node, len(from.Content))
 	for i, content := range from.Content {
-		if err := b.ctx.Err(); err != nil {
-			return err
-		}
 		child, err := b.build(content, from.Style&yaml.FlowStyle != 0)
 		if err != nil {
 			return err
