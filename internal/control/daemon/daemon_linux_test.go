@@ -17,6 +17,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/control"
+	"github.com/baleen-xdp/baleen/internal/control/state"
 	"github.com/baleen-xdp/baleen/internal/dev/fakehost"
 	"github.com/baleen-xdp/baleen/internal/source"
 	"github.com/baleen-xdp/baleen/internal/warning"
@@ -237,7 +238,7 @@ func TestCommandWorksWithoutADaemonThatCannotServeIt(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			r := newRig(t)
 			folder := r.Controller().Folder()
-			lock := flock.New(folder.Path(daemonLockName))
+			lock := flock.New(folder.Path(state.DaemonLockName))
 			listener, err := listen(folder, lock)
 			r.ok(err)
 			defer func() { r.ok(errors.Join(listener.Close(), lock.Close())) }()

@@ -17,8 +17,7 @@ import (
 )
 
 const (
-	socketName     = "daemon.sock"
-	daemonLockName = "daemon.lock"
+	socketName = "daemon.sock"
 	// talkTime bounds the reading of a request, for a command that is suspended.
 	talkTime = time.Minute
 )
@@ -27,7 +26,7 @@ const (
 // it goes on without a socket, since a filter matters more, and commands work without one.
 func (d *Daemon) serveSocket() (stop func(), err error) {
 	folder := d.controller.Folder()
-	lock := flock.New(folder.Path(daemonLockName))
+	lock := flock.New(folder.Path(state.DaemonLockName))
 	listener, err := listen(folder, lock)
 	switch {
 	case errors.Is(err, errAnotherDaemon):

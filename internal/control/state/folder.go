@@ -39,6 +39,8 @@ const (
 	recordName   = "record.json"
 	contentsName = "contents"
 	lockName     = "lock"
+	// DaemonLockName is locked while a daemon runs.
+	DaemonLockName = "daemon.lock"
 )
 
 // Named returns the folder that the environment asks for.
@@ -53,9 +55,16 @@ type Folder struct {
 	fallback   Fallback
 }
 
-// Open finds the part for the calling thread's network namespace. It creates nothing.
+// Open finds the part for the calling thread's network namespace. It creates nothing, but joins a part that has two names.
 func Open(root string, fallback Fallback) *Folder {
-	return &Folder{writeFile, root, filepath.Join(root, format, namespaceName()), fallback}
+	part := func(name string) *Folder {
+		return &Folder{writeFile, root, filepath.Join(root, format, name), fallback}
+	}
+	name, former := namespaceName()
+	if former == "" {
+		return part(name)
+	}
+	return part(name).join(part(former))
 }
 
 // Path returns the place for another file of the namespace.
@@ -101,6 +110,10 @@ func (f *Folder) Read() (Record, error) {
 	if record, found := f.readFallback(); found {
 		return record, nil
 	}
+	return f.readDisk()
+}
+
+func (f *Folder) readDisk() (Record, error) {
 	empty := Record{Interfaces: map[string]Interface{}}
 	if err := f.checkFormat(); err != nil {
 		return empty, err

@@ -18,18 +18,24 @@ func sameFile(a, b string) bool {
 }
 
 // namespaceName is the same after a reboot, unless the namespace has nothing to be known by.
-func namespaceName() string {
-	// Only the initial namespace has this sysctl, and unlike the namespace of process 1 it takes no privilege to see.
+// In a container, former is the name that release bdde798 used in a process that may not trace process 1.
+func namespaceName() (name, former string) {
+	// Only the initial namespace has this sysctl.
 	if _, err := os.Stat("/proc/sys/net/core/netdev_max_backlog"); err == nil {
-		return "host"
+		return "host", ""
 	}
-	const own = "/proc/thread-self/ns/net"
-	if sameFile("/proc/1/ns/net", own) {
-		return "container"
+	// Each namespace has its own inode for this file. Unlike /proc/1/ns/net, it takes no privilege to see.
+	if sameFile("/proc/1/net/dev", "/proc/thread-self/net/dev") {
+		return "container", nameOutside()
 	}
+	return nameOutside(), ""
+}
+
+// nameOutside is the namespace's name for a process whose process 1 is in another.
+func nameOutside() string {
 	named, _ := filepath.Glob("/run/netns/*") // fails only for a bad pattern
 	for _, path := range named {
-		if sameFile(path, own) {
+		if sameFile(path, "/proc/thread-self/ns/net") {
 			return "netns-" + filepath.Base(path)
 		}
 	}
