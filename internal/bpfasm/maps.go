@@ -2,10 +2,10 @@ package bpfasm
 
 // The maps that the code generator makes, and that whoever loads a program finds by name.
 const (
-	// CountersMap is a per-CPU array of verdict.Tally, with an entry for each of the program's labels.
+	// CountersMap is Tallies, with one for each of the program's labels.
 	CountersMap = "baleen_counters"
-	// MatchesMap is a per-CPU array of verdict.Tally, of which only the packets are used.
-	// It has an entry for each pattern of each database, in their order.
+	// MatchesMap is Tallies, of which only the packets are used.
+	// It has one for each pattern of each database, in their order.
 	MatchesMap = "baleen_matches"
 	// FlagsMap is an array whose one value is the words that ir.Flag reads.
 	FlagsMap = "baleen_flags"

@@ -38,6 +38,8 @@ func (e *LimitError) Error() string {
 // A Builder collects the functions, tables and maps of one program.
 type Builder struct {
 	Hook Hook
+	// CPUs is how many the machine can have, or 0 if that is not known.
+	CPUs int
 
 	funcs  []*Func
 	tables []byte

@@ -118,14 +118,15 @@ func (p *Program) EBPF(ctx context.Context, hook bpfasm.Hook, mode Mode) (*ebpf.
 	if err != nil {
 		return nil, err
 	}
-	return generate(code, hook, mode, p.target(mode, service.NewSecret()))
+	cpus, _ := ebpf.PossibleCPU() // a system that cannot tell loads no program
+	return generate(code, hook, mode, p.target(mode, service.NewSecret()), cpus)
 }
 
-func generate(code verify.Safe, hook bpfasm.Hook, mode Mode, target *service.Target) (*ebpf.CollectionSpec, error) {
+func generate(code verify.Safe, hook bpfasm.Hook, mode Mode, target *service.Target, cpus int) (*ebpf.CollectionSpec, error) {
 	if err := memory.Room(memoryForBlocks(code.Func()) + memoryForTables(code.Func())); err != nil {
 		return nil, err
 	}
-	options := bpfgen.Options{Hook: hook, Service: target.Provide}
+	options := bpfgen.Options{Hook: hook, CPUs: cpus, Service: target.Provide}
 	if mode == Live {
 		options.ResultMask = 1<<verdict.CounterShift - 1
 		options.CountMatches = true

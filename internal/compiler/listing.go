@@ -86,7 +86,7 @@ func ListPolicy(ctx context.Context, p *policy.Policy, at HookName, view View) (
 		return Listing{}, err
 	}
 	return view.list(ctx, lowered, func(code verify.Safe) (string, error) {
-		spec, err := generate(code, hooks[at], Live, program.target(Live, service.Secret{}))
+		spec, err := generate(code, hooks[at], Live, program.target(Live, service.Secret{}), 0)
 		if err != nil {
 			return "", err
 		}

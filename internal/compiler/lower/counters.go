@@ -9,7 +9,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// maxCounters keeps the counters to 16 MiB for each CPU.
+// maxCounters keeps one copy of the counters to 16 MiB.
 const maxCounters = 1 << 20
 
 // maxLabelBytes bounds the names of all counters, which are written out for each in the pins and the metrics.

@@ -6,11 +6,15 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// ReadTallies sums a per-CPU array of counters over the CPUs.
+// ReadTallies sums the copies of a bpfasm.Tallies.
 func ReadTallies(counters *ebpf.Map) ([]verdict.Tally, error) {
+	if counters.Type() == ebpf.Array {
+		return readShared(counters)
+	}
 	const batch = 256
 	cpus, err := ebpf.PossibleCPU()
 	if err != nil {
@@ -30,4 +34,18 @@ func ReadTallies(counters *ebpf.Map) ([]verdict.Tally, error) {
 			return nil, fmt.Errorf("reading counters: %w", err)
 		}
 	}
+}
+
+func readShared(counters *ebpf.Map) ([]verdict.Tally, error) {
+	count := counters.ValueSize() / bpfasm.TallySize
+	tallies, values := make([]verdict.Tally, count), make([]verdict.Tally, count)
+	for key := range counters.MaxEntries() {
+		if err := counters.Lookup(key, values); err != nil {
+			return nil, fmt.Errorf("reading counters: %w", err)
+		}
+		for i, value := range values {
+			tallies[i].Add(value)
+		}
+	}
+	return tallies, nil
 }

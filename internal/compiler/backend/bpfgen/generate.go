@@ -24,6 +24,8 @@ type Options struct {
 	ResultMask uint32
 	// CountMatches adds bpfasm.MatchesMap.
 	CountMatches bool
+	// CPUs is as in bpfasm.Builder.
+	CPUs int
 	// Service adds the function that provides a service, as service.Target.Provide does.
 	Service func(*bpfasm.Builder, ir.Service) *bpfasm.Func
 }
@@ -66,8 +68,9 @@ type generator struct {
 	tables      []bpfasm.Table
 	classifiers *classifiers
 	services    []*bpfasm.Func
-	counters    asm.Instruction // loads the map into R1
-	checked     []checked       // by block, on entry
+	counters    bpfasm.Tallies
+	countShared *bpfasm.Func // nil unless CPUs share the counters
+	checked     []checked    // by block, on entry
 	unswapped   byteorder.Unswapped
 	size        int
 }
@@ -76,7 +79,7 @@ type generator struct {
 func Generate(safe verify.Safe, options Options) (*ebpf.CollectionSpec, error) {
 	f := safe.Func()
 	g := &generator{f: f, options: options, object: bpfasm.New(), layout: cut(f, options.Hook.Linear()), checked: make([]checked, len(f.Blocks))}
-	g.object.Hook, g.data, g.dataEnd = options.Hook, asm.R7, asm.R8
+	g.object.Hook, g.object.CPUs, g.data, g.dataEnd = options.Hook, options.CPUs, asm.R7, asm.R8
 	if g.leaf = g.callsNothing(); g.leaf {
 		g.data, g.dataEnd = asm.R3, asm.R4
 	}
@@ -106,9 +109,10 @@ func Generate(safe verify.Safe, options Options) (*ebpf.CollectionSpec, error) {
 		g.services = append(g.services, options.Service(g.object, service))
 	}
 	if f.Counters > 0 {
-		g.counters = g.object.AddMap(&ebpf.MapSpec{
-			Name: bpfasm.CountersMap, Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: 16, MaxEntries: uint32(f.Counters),
-		})
+		g.counters = g.object.AddTallies(bpfasm.CountersMap, f.Counters)
+	}
+	if g.counters.Shared() {
+		g.countShared = g.sharedCounting()
 	}
 	g.main()
 	if g.size > MaxRuleInstructions {

@@ -125,24 +125,39 @@ func (f *function) callService(v *ir.Value) {
 	f.reloadPacket()
 }
 
-// count needs no atomic operation: the counters are per CPU, and XDP does not run twice at once on one.
+// sharedCounting takes a length and a counter. As a function it takes less of the rules' instructions than count does.
+func (g *generator) sharedCounting() *bpfasm.Func {
+	const length, counter = asm.R6, asm.R7
+	e := g.object.Function("count", bpfasm.Scalar, bpfasm.Scalar)
+	e.Emit(asm.Mov.Reg(length, asm.R1), asm.Mov.Reg(counter, asm.R2))
+	e.CountShared(g.counters, counter, asm.RFP, e.Slot(), e.No)
+	e.Emit(bpfasm.TallyBytes.Atomic(asm.AddAtomic, asm.R0, length))
+	return e.Finish()
+}
+
+// count needs no atomic operation on counters that are per CPU, since XDP does not run twice at once on one.
 func (f *function) count(counter *ir.Value) {
-	const packetsAt, bytesAt = 0, 8
+	if f.counters.Shared() {
+		f.Emit(asm.Mov.Reg32(asm.R2, f.operand(counter, asm.R0)))
+		f.wireLength(asm.R1)
+		f.Emit(f.countShared.Call())
+		return
+	}
 	done := f.NewLabel()
 	f.Emit(
 		asm.StoreMem(asm.RFP, counterKeyAt, f.operand(counter, asm.R0), asm.Word),
-		f.counters,
+		f.counters.Load,
 		asm.Mov.Reg(asm.R2, asm.RFP),
 		asm.Add.Imm(asm.R2, counterKeyAt),
 		asm.FnMapLookupElem.Call(),
 		asm.JEq.Imm(asm.R0, 0, done),
-		asm.LoadMem(asm.R1, asm.R0, packetsAt, asm.DWord),
+		bpfasm.TallyPackets.Load(asm.R1, asm.R0),
 		asm.Add.Imm(asm.R1, 1),
-		asm.StoreMem(asm.R0, packetsAt, asm.R1, asm.DWord),
-		asm.LoadMem(asm.R2, asm.R0, bytesAt, asm.DWord),
+		bpfasm.TallyPackets.Store(asm.R0, asm.R1),
+		bpfasm.TallyBytes.Load(asm.R2, asm.R0),
 	)
 	f.wireLength(asm.R1)
-	f.Emit(asm.Add.Reg(asm.R2, asm.R1), asm.StoreMem(asm.R0, bytesAt, asm.R2, asm.DWord))
+	f.Emit(asm.Add.Reg(asm.R2, asm.R1), bpfasm.TallyBytes.Store(asm.R0, asm.R2))
 	f.Bind(done)
 }
 

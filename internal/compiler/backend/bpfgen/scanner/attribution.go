@@ -1,15 +1,11 @@
 package scanner
 
 import (
-	"unsafe"
-
-	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
-	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // A program that counts matches attributes each to one pattern: the one that ended the scan. The stage that finds the match
@@ -24,12 +20,6 @@ const cellShift = 48
 // NewCounting is New for a program that counts matches in bpfasm.MatchesMap. It has no such map if there are no patterns.
 func NewCounting(b *bpfasm.Builder, dbs []*regex.Database) (*Set, error) {
 	return newSet(b, dbs, tunedAllowance, true)
-}
-
-func matchesSpec(patterns int) *ebpf.MapSpec {
-	return &ebpf.MapSpec{
-		Name: bpfasm.MatchesMap, Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: uint32(unsafe.Sizeof(verdict.Tally{})), MaxEntries: uint32(patterns),
-	}
 }
 
 // cellOwners returns, for each cell of a joined search that holds a match, the first pattern that matches there.
@@ -139,9 +129,15 @@ func (f *function) countMatch(loadDatabase asm.Instruction) {
 	f.Bind(f.TakeYes())
 	f.Emit(loadDatabase)
 	f.locate(r1, r3)
+	f.Emit(databaseFirstCounter.Load(r1, r1), scanAttribution.Load(r0, scan), asm.Add.Reg(r0, r1))
+	if f.matches.Shared() {
+		f.Emit(asm.Mov.Reg(counter, r0))
+		f.CountShared(f.matches, counter, scan, scanAttribution, f.Yes())
+		f.Emit(asm.Ja.Label(f.Yes()))
+		return
+	}
 	f.Emit(
-		databaseFirstCounter.Load(r1, r1), scanAttribution.Load(r0, scan), asm.Add.Reg(r0, r1), scanAttribution.Store(scan, r0),
-		f.matchesMap, asm.Mov.Reg(r2, scan), asm.Add.Imm(r2, int32(scanAttribution.At)),
+		scanAttribution.Store(scan, r0), f.matches.Load, asm.Mov.Reg(r2, scan), asm.Add.Imm(r2, int32(scanAttribution.At)),
 		asm.FnMapLookupElem.Call(), asm.JEq.Imm(r0, 0, f.Yes()),
 		asm.LoadMem(r1, r0, 0, asm.DWord), asm.Add.Imm(r1, 1), asm.StoreMem(r0, 0, r1, asm.DWord), asm.Ja.Label(f.Yes()),
 	)

@@ -44,7 +44,7 @@ type generator struct {
 	scratch    scratch
 	listing    bool
 	counting   bool
-	matchesMap asm.Instruction // loads it, if counting
+	matches    bpfasm.Tallies // if counting
 
 	addPending, fallback, sift *bpfasm.Func
 	direct, copying            stages
@@ -102,7 +102,7 @@ func newGenerator(b *bpfasm.Builder, t *tables) *generator {
 		b.AddMap(&ebpf.MapSpec{Name: hitsMap, Type: ebpf.Array, KeySize: 4, ValueSize: hitSize, MaxEntries: 1 + maxHits})
 	}
 	if g.counting = t.counting; g.counting {
-		g.matchesMap = b.AddMap(matchesSpec(t.patterns))
+		g.matches = b.AddTallies(bpfasm.MatchesMap, t.patterns)
 	}
 	g.addPending, g.fallback, g.sift = g.pendingAdder(), g.fallbackStage(), g.sifting()
 	g.direct, g.copying = g.stages(direct), g.stages(copying)

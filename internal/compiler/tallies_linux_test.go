@@ -1,0 +1,73 @@
+package compiler_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
+	"github.com/baleen-xdp/baleen/internal/verdict"
+)
+
+func TestKernelCountsInSharedCopies(t *testing.T) {
+	testbed.NeedRoot(t)
+	const rules, senders, rounds, cpus = 300, 2, 20, 1 << 16
+	var patterns, text strings.Builder
+	for i := range rules {
+		fmt.Fprintf(&patterns, "    - '%d:/^word%03[1]d/'\n", i)
+		fmt.Fprintf(&text, "  - {name: p%d, match: udp dst port %[1]d, action: drop}\n", i)
+	}
+	program, perCPU := loadPolicy(t, "version: 1\npatterns:\n  words:\n"+patterns.String()+
+		"rules:\n  - {name: words, match: payload ~ @words, action: count}\n"+text.String(), compiler.Live)
+	perCPU.Close()
+	judge, matches := program.NewInterpretingJudge(), make([]verdict.Tally, rules)
+	var frames [][]byte
+	for _, i := range []int{0, 1, 1, 150, rules - 1} {
+		frames = append(frames, testbed.Layers{}.UDP(uint16(i), fmt.Appendf(make([]byte, 0, 7+i), "word%03d", i)[:7+i]))
+		for range senders * rounds {
+			judge.Judge(frames[len(frames)-1])
+			matches[i].Packets++
+		}
+	}
+	for _, hook := range []bpfasm.Hook{bpfasm.XDP, bpfasm.TC} {
+		spec, err := program.ForCPUs(t.Context(), hook, cpus)
+		if err != nil {
+			t.Fatal(err)
+		}
+		loaded, err := ebpf.NewCollection(spec)
+		if err != nil {
+			t.Fatalf("%-30v", err)
+		}
+		var sending sync.WaitGroup
+		failures := make([]error, senders)
+		for i := range senders {
+			sending.Go(func() {
+				for _, frame := range frames {
+					for range rounds {
+						_, err := loaded.Programs[bpfasm.ProgramName].Run(&ebpf.RunOptions{Data: frame})
+						failures[i] = errors.Join(failures[i], err)
+					}
+				}
+			})
+		}
+		sending.Wait()
+		for name, want := range map[string][]verdict.Tally{bpfasm.CountersMap: judge.Tallies(), bpfasm.MatchesMap: matches} {
+			m := loaded.Maps[name]
+			if m.Type() != ebpf.Array || m.ValueSize()*m.MaxEntries() > 128<<20 {
+				t.Errorf("%s is %d times %d bytes of %s", name, m.MaxEntries(), m.ValueSize(), m.Type())
+			}
+			got, err := bpfsys.ReadTallies(m)
+			if err := errors.Join(append(failures, err)...); err != nil || fmt.Sprint(got) != fmt.Sprint(want) {
+				t.Errorf("at %v, %s has %v (%v), want %v", hook, name, got, err, want)
+			}
+		}
+		loaded.Close()
+	}
+}
