@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 
+	"github.com/baleen-xdp/baleen/internal/kernel/host"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 	"github.com/baleen-xdp/baleen/internal/kernel/rexdb"
 	"github.com/baleen-xdp/baleen/internal/regex"
@@ -21,6 +22,9 @@ func (p Places) Databases() Databases { return Databases{rexdb.Store{Path: p.Pin
 // Load puts a database under an id, in place of any that is there.
 func (d Databases) Load(ctx context.Context, id uint32, db *regex.Database, note string) (Database, warning.List, error) {
 	warnings, _ := pindir.Dir(d.Store).Mount(ctx) // Load meets the same error, and words it
+	if host.HidesKernelMemory() {
+		warnings.Addf(warning.Host, "under lockdown=confidentiality, a program that calls bpf_scan_bytes loads only if it is compiled with -DREX_NO_PROBE_READ")
+	}
 	info, err := d.Store.Load(id, db, note)
 	return info, warnings, err
 }

@@ -26,6 +26,7 @@ const initScript = `#!/bin/busybox sh
 export PATH=/sbin:/bin
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
+mount -t securityfs securityfs /sys/kernel/security
 mount -t devtmpfs dev /dev
 for module in %s; do insmod /modules/$module.ko; done
 export %s

@@ -55,5 +55,8 @@ static int bpf_xdp_scan_bytes(const struct xdp_md *xdp, __u32 offset, __u32 len,
 /*
  * Scans size bytes of the stack, of a map value or of a packet. The verifier does not check size against the buffer.
  * A program that calls this needs a licence compatible with the GPL.
+ *
+ * Under lockdown=confidentiality the kernel refuses the helper that reads the buffer. Define REX_NO_PROBE_READ before
+ * this header to do without it. Then buf must be on the stack or in a map value, and the verifier does check size.
  */
 static int bpf_scan_bytes(const void *buf, __u32 size, struct rex_scan_attr *attr);

@@ -221,6 +221,20 @@ REX__INLINE int bpf_xdp_scan_bytes(const struct xdp_md *xdp, __u32 offset, __u32
 	return rex__answer(rex__scan_packet((struct xdp_md *)xdp, offset, len, &request), &request, attr);
 }
 
+REX__INLINE long rex__copy_buffer(struct rex__scan *s, const void *buf, __u64 length)
+{
+#ifdef REX_NO_PROBE_READ
+	struct bpf_dynptr text;
+
+	if (bpf_dynptr_from_mem(s->text, REX_MAX_LENGTH, 0, &text))
+		return -1;
+	return bpf_dynptr_write(&text, 0, (void *)buf, length, 0);
+#else
+	/* The verifier prints the next line, with its comment, when it refuses the helper. */
+	return bpf_probe_read_kernel(s->text, REX__AT_MOST(length, REX_MAX_LENGTH), buf); /* under lockdown, define REX_NO_PROBE_READ */
+#endif
+}
+
 REX__INLINE int bpf_scan_bytes(const void *buf, __u32 size, struct rex_scan_attr *attr)
 {
 	struct rex__request request = { attr->database_id, attr->handler_flags, 0, { 0 } };
@@ -232,7 +246,7 @@ REX__INLINE int bpf_scan_bytes(const void *buf, __u32 size, struct rex_scan_attr
 		return -REX_ERR_BUFFER;
 	if (length > REX_MAX_LENGTH)
 		err = -REX_ERR_LENGTH;
-	else if (bpf_probe_read_kernel(s->text, REX__AT_MOST(length, REX_MAX_LENGTH), buf))
+	else if (rex__copy_buffer(s, buf, length))
 		err = -REX_ERR_BUFFER;
 	return rex__answer(rex__scan_buffer(s, err, length, &request), &request, attr);
 }

@@ -57,4 +57,17 @@ int single_shot(struct xdp_md *xdp)
 	return err ? err : attr.last_event.expression;
 }
 
+#ifdef REX_NO_PROBE_READ
+/* Returns the id of a match in database 1 in the first 64 bytes after a UDP packet's headers, by way of the stack. */
+SEC("xdp")
+int on_stack(struct xdp_md *xdp)
+{
+	struct rex_scan_attr attr = { .database_id = 1 };
+	char text[64] = {};
+	int err = bpf_xdp_load_bytes(xdp, 42, text, sizeof(text)) ?: bpf_scan_bytes(text, sizeof(text), &attr);
+
+	return err ? err : attr.last_event.expression;
+}
+#endif
+
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
