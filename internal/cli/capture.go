@@ -92,6 +92,7 @@ type captureJob struct {
 	duration       time.Duration
 
 	matches          tcpdump.Runner // nil without an expression
+	warned           bool
 	writer           *capture.Writer
 	announce         func()
 	sampled, written int64
@@ -129,13 +130,22 @@ func (j *captureJob) capture(words []string) error {
 		return usagef("a capture is not for a terminal: give -w FILE, or pipe it to `tcpdump -nr -`")
 	}
 	if len(words) > 0 {
-		if j.matches, err = j.compileExpression(words); err != nil {
+		program, err := j.compileExpression(words)
+		if err != nil {
 			return err
 		}
-		request.Snapshot = sample.MaxSnapshot
+		// The whole packet is tested again here, since the kernel lets through what it cannot decide.
+		j.matches, request.Test, request.Snapshot = program.Native(), live.KernelTest(program), sample.MaxSnapshot
 	}
 	if err := j.checkNames(request.Selection); err != nil {
 		return err
+	}
+	if request.Test != nil {
+		if tests, err := j.filters().TestsSamples(j.ctx); err != nil {
+			return err
+		} else if !tests {
+			j.warnOfLateTest("an older release loaded the filter, so the expression is tested", "apply the policy again, and then start the capture anew")
+		}
 	}
 	if j.output == stdio {
 		return j.stream(request, j.Stdout)
@@ -148,16 +158,25 @@ func (j *captureJob) capture(words []string) error {
 	return errors.Join(j.stream(request, file), file.Close())
 }
 
-func (j *captureJob) compileExpression(words []string) (tcpdump.Runner, error) {
+func (j *captureJob) compileExpression(words []string) (tcpdump.Program, error) {
 	var source filterSource
 	if err := source.read(j.app, words); err != nil {
-		return nil, err
+		return tcpdump.Program{}, err
 	}
-	program, err := source.compile(j.app, capture.Ethernet)
+	filter, err := source.forLink(capture.Ethernet)
 	if err != nil {
-		return nil, err
+		return tcpdump.Program{}, err
 	}
-	return program.Native(), nil
+	program, err := filter.CompileWithoutTables()
+	j.warnOfFallback(program.Fallback)
+	return program, source.blame(err)
+}
+
+func (j *captureJob) warnOfLateTest(cause, remedy string) {
+	if !j.warned {
+		j.warn("%s in user space, after the sampling, and a flood can hide packets that match: %s", cause, remedy)
+	}
+	j.warned = true
 }
 
 var errEnough = errors.New("enough packets")
@@ -203,6 +222,8 @@ func (j *captureJob) Idle() error {
 // Take writes a packet.
 func (j *captureJob) Take(p sample.Packet) error {
 	if j.sampled++; j.matches != nil && j.matches(p.Frame, uint32(p.WireLength)) == 0 {
+		j.warnOfLateTest("the kernel cannot decide some packets, so those are tested",
+			"simplify the expression, or apply the policy again if an older release loaded it")
 		return nil
 	}
 	packet := capture.Packet{Data: p.Frame[:min(len(p.Frame), j.snapshot)], WireLength: p.WireLength, Time: p.Time, Link: capture.Ethernet}

@@ -56,6 +56,8 @@ const largeFunc = 2000
 type Options struct {
 	// Classic is for classic BPF, which has no tables and pays the same for every instruction.
 	Classic bool
+	// NoTables is for another back end that has none.
+	NoTables bool
 	// Off makes Verified leave out every pass but folding.
 	Off bool
 	// After, if set, is shown the function after each run of a pass.

@@ -22,7 +22,7 @@ func encapsulateTables(f *ir.Func, options Options) (*ir.Func, bool) {
 	data.Tables, data.Sets = slices.Clip(data.Tables), slices.Clip(data.Sets)
 	withData := *f
 	withData.Data = &data
-	e := &encapsulator{rewriter: newRewriter(&withData), classic: options.Classic, leftAlone: map[*ir.Block]bool{}}
+	e := &encapsulator{rewriter: newRewriter(&withData), classic: options.Classic || options.NoTables, leftAlone: map[*ir.Block]bool{}}
 	return e.run(e), false
 }
 

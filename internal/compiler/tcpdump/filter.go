@@ -43,6 +43,12 @@ func (f *Filter) Compile() (Program, error) {
 	return Program{result}, err
 }
 
+// CompileWithoutTables is Compile for a back end that has only arithmetic, loads, scans and branches.
+func (f *Filter) CompileWithoutTables() (Program, error) {
+	result, err := opt.Verified(context.Background(), f.lowered, opt.Options{NoTables: true, Off: f.Unoptimized})
+	return Program{result}, err
+}
+
 // MatchesNothing reports whether the optimizer has found that no packet matches.
 func (p Program) MatchesNothing() bool {
 	entry := p.Code.Func().Blocks[0]

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -106,6 +107,53 @@ func TestLiveCaptureOnEveryHook(t *testing.T) {
 			t.Error("the sampler is still on")
 		}
 	}
+}
+
+// The counts show that the kernel did the testing, also of the tag that it takes off before TC, and through a reload.
+func TestLiveCaptureTestsInTheKernel(t *testing.T) {
+	for _, hook := range []string{"xdp", "tc"} {
+		l := newLab(t)
+		l.raiseMTUs(eth0)
+		l.run(0, "apply", l.policy(dropBad), "-i", eth0, "--hook", hook)
+		tagged := func(id uint16, payload string) []byte {
+			return testbed.Layers{Tags: []testbed.Tag{{ID: id}}}.UDP(udpPort, []byte(payload))
+		}
+		long := strings.Repeat("bad", 2900)
+		byName := l.startCapture("-c", "2", "payload ~ /alice$/")
+		byTag := l.startCapture("-c", "2", fmt.Sprintf("ether src 2:0:0:0:0:1 and len = %d and vlan 30 and udp", len(tagged(30, "bad"))))
+		for range 2 {
+			for _, frame := range [][]byte{
+				udpTo(udpPort, long+"bob"), tagged(31, "bad"), tagged(30, "bad alice"), udpTo(udpPort, long+"alice"), tagged(30, "bad"),
+			} {
+				l.Client.Send(eth0, frame)
+			}
+			byName.want(udpTo(udpPort, long+"alice"), len(udpTo(udpPort, long+"alice")), "verdict=drop rule=bad")
+			byTag.want(tagged(30, "bad"), len(tagged(30, "bad")), "verdict=drop rule=bad")
+			l.run(0, "apply", l.policy("name: other, match: tcp, action: count", dropBad), "-i", eth0)
+		}
+		byName.ends(0, "2 packets written: 2 chosen, 2 sampled")
+		byTag.ends(0, "2 packets written: 2 chosen, 2 sampled")
+	}
+}
+
+func TestCaptureSaysWhenItTestsInUserSpace(t *testing.T) {
+	l := newLab(t)
+	l.run(0, "apply", l.policy(dropBad), "-i", eth0)
+	finds := func(expression, warning string) {
+		s := l.startCapture("-c", "1", "--verdict", "drop", expression)
+		l.Client.Send(eth0, udpTo(udpPort, "bad"))
+		l.Client.Send(eth0, udpTo(udpPort, "bad bad"))
+		s.want(udpTo(udpPort, "bad bad"), len(udpTo(udpPort, "bad bad")), "verdict=drop rule=bad")
+		s.ends(0, warning)
+	}
+	finds("payload ~ /b.{0,200}a.{0,200}d/ and payload len > 3", "the kernel cannot decide some packets")
+
+	// A filter of the first release has none of these pins.
+	for _, m := range []string{sample.TestsMap.Pin, sample.ScratchMap.Pin} {
+		pins, _ := filepath.Glob(filepath.Join(l.pinDir, "format-1", "net-*", m))
+		l.ok(os.Remove(pins[0]))
+	}
+	finds("payload ~ /bad bad/", "an older release loaded the filter")
 }
 
 const routedPolicy = `version: 1

@@ -54,7 +54,8 @@ func TestLiveWithThreeCapabilities(t *testing.T) {
 		t.Errorf("without CAP_PERFMON: %v\n%s", err, output)
 	}
 	for _, step := range [][2]string{
-		{"apply POLICY -i eth0", "attached"}, {"apply POLICY -i eth0", "replaced"}, {"status", "eth0"}, {"top", "eth0"}, {"detach -i eth0", "detached"},
+		{"apply POLICY -i eth0", "attached"}, {"apply POLICY -i eth0", "replaced"}, {"status", "eth0"}, {"top", "eth0"},
+		{"capture --duration 1ms udp", "0 packets written"}, {"detach -i eth0", "detached"},
 	} {
 		if output, err := run(step[0], unix.CAP_BPF, unix.CAP_PERFMON, unix.CAP_NET_ADMIN); err != nil || !strings.Contains(output, step[1]) {
 			t.Fatalf("%s: %v\n%s", step[0], err, output)

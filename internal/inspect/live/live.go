@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/baleen-xdp/baleen/internal/compiler/tcpdump"
 	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/service/sample"
+	"github.com/baleen-xdp/baleen/internal/service/sample/bytecode"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -50,6 +52,14 @@ func (f Filters) Bans(ctx context.Context) ([]control.Ban, error) {
 // Sample gives a sink packets from all the filters, until the context ends or the last filter is detached.
 func (f Filters) Sample(ctx context.Context, request sample.Request, sink sample.Sink) (sample.Totals, error) {
 	return f.dataplane.Sample(ctx, request, sink)
+}
+
+// KernelTest makes a request's Test of a program that was compiled without tables.
+func KernelTest(p tcpdump.Program) *bytecode.Program { return bytecode.Encode(p.Code.Func()) }
+
+// TestsSamples is false if the filters are too old to heed a request's Test.
+func (f Filters) TestsSamples(ctx context.Context) (bool, error) {
+	return f.dataplane.TestsSamples(ctx)
 }
 
 // An UnknownNameError is a route or a rule that no policy in force has.

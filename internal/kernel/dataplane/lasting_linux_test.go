@@ -52,7 +52,10 @@ func TestKernelPinsVersion1UnderTheReleasedNames(t *testing.T) {
 		for i, path := range paths {
 			paths[i] = filepath.Base(path)
 		}
-		want := []string{"added", "bans", "buckets", "flags", generationName(running()), "sample-rings", "sample-seen", "sample-slots"}
+		want := []string{
+			"added", "bans", "buckets", "flags", generationName(running()),
+			"sample-rings", "sample-scratch", "sample-seen", "sample-slots", "sample-tests",
+		}
 		if !slices.Equal(paths, want) {
 			t.Errorf("the pins are %q, want %q", paths, want)
 		}

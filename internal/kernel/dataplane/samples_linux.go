@@ -24,6 +24,7 @@ func (d Dataplane) Sample(ctx context.Context, request sample.Request, sink samp
 	}}
 	arrays := map[*service.Map]**ebpf.Map{
 		service.FlagsMap: &source.Flags, sample.SlotsMap: &source.Slots, sample.RingsMap: &source.Rings, sample.SeenMap: &source.Seen,
+		sample.TestsMap: &source.Tests, sample.ScratchMap: &source.Scratch,
 	}
 	defer func() {
 		for _, array := range arrays {
@@ -33,7 +34,7 @@ func (d Dataplane) Sample(ctx context.Context, request sample.Request, sink samp
 	err := d.withPins(ctx, pindir.Reading, func(p *pins) (err error) {
 		for m, array := range arrays {
 			*array, err = p.openMap(m)
-			if *array == nil {
+			if optional := m == sample.TestsMap || m == sample.ScratchMap; err != nil || *array == nil && !optional {
 				return cmp.Or(err, ErrNothingToSample)
 			}
 		}
@@ -44,6 +45,18 @@ func (d Dataplane) Sample(ctx context.Context, request sample.Request, sink samp
 		return sample.Totals{}, err
 	}
 	return sample.Read(ctx, source, request, sink)
+}
+
+// TestsSamples reports whether the namespace has had a filter that heeds a request's Test.
+func (d Dataplane) TestsSamples(ctx context.Context) (tests bool, err error) {
+	err = d.withPins(ctx, pindir.Reading, func(p *pins) error {
+		array, err := p.openMap(sample.TestsMap)
+		if tests = array != nil; tests {
+			release(array)
+		}
+		return err
+	})
+	return tests, err
 }
 
 // stillPinned returns a test that a pin is the one that is there now.

@@ -12,3 +12,6 @@ import (
 func (Dataplane) Sample(context.Context, sample.Request, sample.Sink) (sample.Totals, error) {
 	return sample.Totals{}, errNotLinux
 }
+
+// TestsSamples needs Linux.
+func (Dataplane) TestsSamples(context.Context) (bool, error) { return false, errNotLinux }

@@ -14,11 +14,12 @@ import (
 	"github.com/cilium/ebpf/ringbuf"
 
 	"github.com/baleen-xdp/baleen/internal/packet"
+	"github.com/baleen-xdp/baleen/internal/service/sample/bytecode"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// Maps are those of a namespace's filters.
-type Maps struct{ Flags, Slots, Rings, Seen *ebpf.Map }
+// Maps are those of a namespace's filters. Tests and Scratch are nil if no filter there can test.
+type Maps struct{ Flags, Slots, Rings, Seen, Tests, Scratch *ebpf.Map }
 
 // A Source is the filters that a reader samples.
 type Source struct {
@@ -104,11 +105,53 @@ func (r *reader) start(ring *ebpf.Map) error {
 	if err := r.Rings.Put(l.number, ring); err != nil {
 		return err
 	}
+	if err := r.removeTest(); err != nil { // of a reader that was killed
+		return err
+	}
 	l.slot.terms, l.slot.due, l.slot.lost = newTerms(r.request), 0, 0
+	if err := r.addTest(); err != nil {
+		return err
+	}
 	if err := r.Seen.Put(l.number, make([]uint64, ebpf.MustPossibleCPU())); err != nil {
 		return err
 	}
 	l.turn(1)
+	return nil
+}
+
+func (r *reader) canTest() bool { return r.Tests != nil && r.Scratch != nil }
+
+func (r *reader) addTest() error {
+	if r.request.Test == nil || !r.canTest() {
+		return nil
+	}
+	r.lease.slot.verdicts |= testedBit
+	program := bytecode.ProgramSpec()
+	program.Contents = []ebpf.MapKV{{Key: uint32(0), Value: r.request.Test.Bytes()}}
+	for outer, spec := range map[*ebpf.Map]*ebpf.MapSpec{r.Tests: program, r.Scratch: bytecode.ScratchSpec()} {
+		inner, err := ebpf.NewMap(spec)
+		if err != nil {
+			return err
+		}
+		err = outer.Put(r.lease.number, inner)
+		if release(inner); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// removeTest frees the memory of the slot's test, if it has one.
+func (r *reader) removeTest() error {
+	if r.lease.slot.verdicts&testedBit == 0 || !r.canTest() {
+		return nil
+	}
+	for _, outer := range []*ebpf.Map{r.Tests, r.Scratch} {
+		if err := outer.Delete(r.lease.number); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+			return err
+		}
+	}
+	r.lease.slot.verdicts &^= testedBit
 	return nil
 }
 
@@ -137,7 +180,7 @@ func (r *reader) hold(ctx context.Context) (Totals, error) {
 func (r *reader) stop() (Totals, error) {
 	r.lease.turn(0)
 	var seen []uint64
-	err := errors.Join(r.Rings.Delete(r.lease.number), r.Seen.Lookup(r.lease.number, &seen))
+	err := errors.Join(r.Rings.Delete(r.lease.number), r.removeTest(), r.Seen.Lookup(r.lease.number, &seen))
 	totals := Totals{Lost: atomic.LoadUint64(&r.lease.slot.lost)}
 	for _, count := range seen {
 		totals.Seen += count

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/service/sample/bytecode"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -53,6 +54,8 @@ type Request struct {
 	Selection
 	// Rate is in packets a second, and Snapshot in bytes of each.
 	Rate, Snapshot int
+	// Test, if not nil, keeps packets that fail it from being sampled. Some may still be, and all are where the filter is too old to test.
+	Test *bytecode.Program
 }
 
 // Check finds a request that is past a limit.
@@ -102,6 +105,9 @@ type row struct {
 
 const (
 	sharedBit = 1 << 30
+	// testedBit, among a slot's verdicts, says that its reader has a test. An older filter takes it for no verdict,
+	// and an older reader clears it, so the slots keep their version.
+	testedBit = 1 << 29
 	// goesOnShift moves a verdict's bit to where a slot has it for rules that do not decide.
 	goesOnShift = 8
 )

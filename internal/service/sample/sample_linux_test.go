@@ -32,15 +32,20 @@ type filter struct {
 	source sample.Source
 }
 
-func load(tb testing.TB) filter {
+func load(tb testing.TB) filter { return loadAt(tb, bpfasm.XDP) }
+
+func loadAt(tb testing.TB, hook bpfasm.Hook) filter {
 	testbed.NeedRoot(tb)
 	const text = "version: 1\nrules: [{name: echo, match: udp dst port 7, action: drop}]"
 	program := must(compiler.Policy(tb.Context(), must(policy.Parse(tb.Context(), "policy.yaml", []byte(text), policy.Options{}))))
-	loaded := must(ebpf.NewCollection(must(program.XDP(tb.Context(), compiler.Live))))
+	loaded := must(ebpf.NewCollection(must(program.EBPF(tb.Context(), hook, compiler.Live))))
 	tb.Cleanup(loaded.Close)
 	maps := loaded.Maps
 	return filter{loaded.Programs[bpfasm.ProgramName], sample.Source{
-		Maps:   sample.Maps{Flags: maps[bpfasm.FlagsMap], Slots: maps[sample.SlotsMap.Name()], Rings: maps[sample.RingsMap.Name()], Seen: maps[sample.SeenMap.Name()]},
+		Maps: sample.Maps{
+			Flags: maps[bpfasm.FlagsMap], Slots: maps[sample.SlotsMap.Name()], Rings: maps[sample.RingsMap.Name()], Seen: maps[sample.SeenMap.Name()],
+			Tests: maps[sample.TestsMap.Name()], Scratch: maps[sample.ScratchMap.Name()],
+		},
 		Labels: func() ([]verdict.Label, error) { return program.Labels, nil },
 		Check:  func() error { return nil },
 	}}

@@ -10,6 +10,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/service"
+	"github.com/baleen-xdp/baleen/internal/service/sample/bytecode"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -31,6 +32,22 @@ var (
 	}
 )
 
+// The maps for tests, to which a reader brings the memory. A change to package bytecode's layouts or operations needs a new version.
+var (
+	TestsMap = &service.Map{
+		Spec: ebpf.MapSpec{
+			Name: "baleen_tests", Type: ebpf.ArrayOfMaps, KeySize: 4, ValueSize: 4, MaxEntries: MaxReaders, InnerMap: bytecode.ProgramSpec(),
+		},
+		Lifetime: service.PerNamespace, Pin: "sample-tests", Version: 1,
+	}
+	ScratchMap = &service.Map{
+		Spec: ebpf.MapSpec{
+			Name: "baleen_pads", Type: ebpf.ArrayOfMaps, KeySize: 4, ValueSize: 4, MaxEntries: MaxReaders, InnerMap: bytecode.ScratchSpec(),
+		},
+		Lifetime: service.PerNamespace, Pin: "sample-scratch", Version: 1,
+	}
+)
+
 // Service offers a packet to the readers, and is called behind Flag. Its first argument is a verdict.Decision, which has
 // no action if the rule lets the packet go on. If the rule is shared, the second is any counter of the packet's route.
 type Service struct{}
@@ -42,7 +59,7 @@ func (Service) Effects() ir.Effects { return ir.Reports }
 
 // Maps implements service.Service.
 func (Service) Maps() []*service.Map {
-	return []*service.Map{SlotsMap, RingsMap, SeenMap, service.FlagsMap}
+	return []*service.Map{SlotsMap, RingsMap, SeenMap, TestsMap, ScratchMap, service.FlagsMap}
 }
 
 // Model does nothing, for only attached filters have readers.
@@ -143,6 +160,7 @@ func generateOffer(t *service.Target) *bpfasm.Func {
 		asm.Add.Reg(regSlot, asm.R4),
 	)
 	o.choose(t.Labels)
+	o.test()
 	o.countSeen()
 	o.thin(regNow)
 	o.describe()
@@ -201,6 +219,15 @@ func (o offerer) needListed(list bpfasm.Field, names ...asm.Register) {
 	}
 	o.Emit(asm.Ja.Label(o.No))
 	o.Bind(listed)
+}
+
+// test goes on if the packet may match the reader's expression, or there is none.
+func (o offerer) test() {
+	o.Emit(slotVerdicts.Load(asm.R0, regSlot), asm.And.Imm(asm.R0, testedBit))
+	o.Unless(asm.JEq.Imm(asm.R0, 0, ""), func() {
+		maps := bytecode.Maps{Programs: TestsMap.Name(), Scratch: ScratchMap.Name()}
+		bytecode.NeedMatch(o.Emitter, maps, regContext, bpfasm.Field{At: numberAt, Size: asm.Word})
+	})
 }
 
 // countSeen counts per CPU, so that a packet that is not taken writes to nothing that is shared.
