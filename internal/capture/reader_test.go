@@ -64,7 +64,7 @@ func readAll(from io.Reader) ([]capture.Packet, error) {
 	for err == nil {
 		var p capture.Packet
 		if p, err = reader.Next(); err == nil {
-			p.Data = bytes.Clone(p.Data)
+			p.Data, p.Comment = bytes.Clone(p.Data), bytes.Clone(p.Comment)
 			packets = append(packets, p)
 		}
 	}

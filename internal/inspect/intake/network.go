@@ -15,10 +15,13 @@ var be = binary.BigEndian
 type network struct {
 	etherType uint16
 	data      []byte
+	// frameLength is that of the innermost Ethernet frame.
+	frameLength int
 }
 
 func networkOf(frame []byte) (n network) {
 	n.etherType, n.data = packet.Untagged(frame)
+	n.frameLength = len(frame)
 	return n
 }
 
@@ -113,7 +116,7 @@ func (v *view) open(frame []byte, outer network) (seen network, closed wrapper) 
 		v.dissector = headers.NewDissector(&policy.Policy{Unwrap: v.unwrap, JudgeMalformed: true})
 	}
 	found := v.dissector.Dissect(frame)
-	seen = network{found.EtherType(), found.IP()}
+	seen = network{found.EtherType(), found.IP(), len(frame) - found.EthernetAt()}
 	// Only one tunnel is opened, but PPPoE may be outside it or inside.
 	if next := seen.wrapper(); !v.opens(next) && (next == pppoe || first == pppoe && found.EthernetAt() == 0) {
 		closed = next

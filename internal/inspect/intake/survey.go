@@ -28,7 +28,7 @@ func (s *survey) add(frame *capture.Frame, policy *view) {
 	if isSFlow(seen) {
 		s.sflow++
 	}
-	s.crops.add(len(frame.Data), packet.IPLength(seen.etherType, seen.data) > len(seen.data))
+	s.crops.add(seen.frameLength, packet.IPLength(seen.etherType, seen.data) > len(seen.data))
 }
 
 func (s *survey) notes() (notes []string) {
@@ -89,7 +89,7 @@ func isSFlow(n network) bool {
 	return count >= 1 && count <= maxSamples && format >= 1 && format <= lastFormat
 }
 
-// The lengths to which a switch may crop frames, with room for a wrapper.
+// The lengths to which a switch may crop frames.
 const (
 	minCrop = 60
 	maxCrop = 2047
