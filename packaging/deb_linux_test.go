@@ -73,9 +73,19 @@ func TestUnit(t *testing.T) {
 	root := unpack(t)
 	unit, err := os.ReadFile("lib/systemd/system/baleen.service")
 	must(t, err)
-	must(t, os.WriteFile("baleen.service", []byte(strings.Replace(string(unit), "=/usr/bin/", "="+root+"/usr/bin/", 1)), 0o644))
-	if complaints := run(t, "systemd-analyze", "verify", "--man=no", "--recursive-errors=no", "./baleen.service"); complaints != "" {
+	must(t, os.WriteFile("baleen.service", []byte(strings.ReplaceAll(string(unit), "=/usr/bin/", "="+root+"/usr/bin/")), 0o644))
+	// Like cloud-init, this uses the network before the basic system is up. A cycle with it would be a complaint.
+	const early = "[Unit]\nDefaultDependencies=no\nWants=baleen.service sysinit.target\nAfter=network-pre.target\nBefore=sysinit.target\n[Service]\nExecStart=/bin/true\n"
+	must(t, os.WriteFile("early.service", []byte(early), 0o644))
+	if complaints := run(t, "systemd-analyze", "verify", "--man=no", "./baleen.service", "./early.service"); complaints != "" {
 		t.Error(complaints)
+	}
+	// The package depends on nothing, so the unit may run only Baleen, and only in ways that it knows.
+	for line := range strings.Lines(string(unit)) {
+		if key, command, _ := strings.Cut(line, "="); strings.HasPrefix(key, "Exec") {
+			words := strings.Fields(strings.ReplaceAll(command, "$BALEEN_OPTIONS", ""))
+			run(t, root+words[0], append(words[1:], "--help")...)
+		}
 	}
 	run(t, "systemd-analyze", "security", "--offline=yes", "--threshold=35", "./baleen.service")
 }

@@ -27,7 +27,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Use:   "serve [POLICY -i IFACE... | -i IFACE... --etcd URL --node NAME]",
 		Short: "Keep filters in force through reloads and reboots, and serve metrics",
 		Long: "Keep filters in force through reloads and reboots, and serve metrics.\n" +
-			"With no POLICY it keeps what apply has recorded. SIGHUP reads the policy again. The filters outlast it.\n" +
+			"With no POLICY it keeps what apply has recorded. baleen reload, or SIGHUP, reads the policy again. The filters outlast it.\n" +
 			"With --etcd and --node it follows the revisions of a fleet, and starts from the last good one if etcd is down.",
 	}
 	flags := command.Flags()
@@ -50,6 +50,7 @@ func (a *app) serveCommand() *cobra.Command {
 	addOptionFlags(command, &job.Options)
 	flags.BoolVar(&job.Watch, "watch", false, "reload when the policy, or a file that it names, changes")
 	flags.Var(aTime(&job.ConfirmWithin, 0), "confirm", "with --watch, take a change back unless baleen confirm follows within `TIME`")
+	flags.BoolVar(&job.BeforeNetwork, "before-network", false, "start before the network is up: be ready within 3s, and retry what needs the network")
 	flags.StringVar(&job.Listen, "listen", "127.0.0.1:9464", "serve /metrics and /healthz on `ADDRESS`, or off")
 	flags.Var(oneOf(&logFormat, "text", "json"), "log-format", "the form of the log on standard error")
 	return command

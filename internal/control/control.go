@@ -8,6 +8,7 @@
 package control
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/control/state"
@@ -37,6 +38,8 @@ type Controller struct {
 	turn chan struct{}
 	// patience, unless 0, is how long a transaction waits for a lock or the disk before it goes on without.
 	patience time.Duration
+	// awaitsSetUp is shared with the copies of the controller.
+	awaitsSetUp *atomic.Bool
 }
 
 // Open returns a controller of the real kernel. It creates nothing.
@@ -49,7 +52,7 @@ func Open(places Places) *Controller {
 
 // New returns a controller of any kernel.
 func New(places Places, folder *state.Folder, kernel Kernel) *Controller {
-	return &Controller{Places: places, folder: folder, kernel: kernel, scope: state.Scope(), turn: make(chan struct{}, 1)}
+	return &Controller{Places: places, folder: folder, kernel: kernel, scope: state.Scope(), turn: make(chan struct{}, 1), awaitsSetUp: new(atomic.Bool)}
 }
 
 // Folder is the namespace's part of the state folder. Only this package writes the record in it.

@@ -27,6 +27,10 @@ func (c *Controller) viewOf(stored state.Record) (view, error) {
 		return view{}, err
 	}
 	v := view{stored, interfaces, c.scope}
+	if c.awaitsSetUp.Load() {
+		interfaces = slices.DeleteFunc(slices.Clone(interfaces), v.notSetUp)
+		v.interfaces = interfaces
+	}
 	v.record.Interfaces = map[string]state.Interface{}
 	unmatched := stored.Names()
 	for _, matches := range []func(string, state.Device, host.Interface) bool{v.sameIndex, sameCardAndName, sameName, sameAltName} {
@@ -47,6 +51,24 @@ func (c *Controller) viewOf(stored state.Record) (view, error) {
 		}
 	}
 	return v, nil
+}
+
+// AwaitSetUp says whether an interface counts as missing while the boot may not be done with it.
+func (c *Controller) AwaitSetUp(await bool) { c.awaitsSetUp.Store(await) }
+
+// notSetUp reports whether a new interface is down, and differs from the one that was recorded under its name.
+// Another card may have the name only until udev renames it, and some drivers refuse a higher MTU once they have a filter.
+func (v view) notSetUp(iface host.Interface) (differs bool) {
+	for name, entry := range v.record.Interfaces {
+		was := entry.Device
+		if v.sameIndex(name, was, iface) {
+			return false
+		}
+		if was.Scope != "" && (iface.Has(name) || sameCardAndName(name, was, iface)) {
+			differs = differs || was.MAC != iface.MAC || was.MTU > iface.MTU
+		}
+	}
+	return differs && iface.Down
 }
 
 // The ways to recognize an entry's interface, surest first.
@@ -76,7 +98,7 @@ func (v view) stamp(name string, entry state.Interface, formerNames ...string) s
 			others = append(others, other)
 		}
 	}
-	entry.Device = state.Device{Index: iface.Index, Scope: v.within, MAC: iface.MAC, OtherNames: others[:min(len(others), maxOtherNames)]}
+	entry.Device = state.Device{Index: iface.Index, Scope: v.within, MAC: iface.MAC, MTU: iface.MTU, OtherNames: others[:min(len(others), maxOtherNames)]}
 	return entry
 }
 

@@ -160,6 +160,12 @@ func (k *Keeper) Filtering(ctx context.Context) bool {
 	return len(attachments) > 0
 }
 
+// Recorded reports whether any interface is meant to have a filter, even one that has yet to appear.
+func (k *Keeper) Recorded() bool {
+	record, _ := k.c.folder.Read() // Start has reported the error
+	return slices.ContainsFunc(record.Names(), func(name string) bool { return record.Interfaces[name].InForce != nil })
+}
+
 // Keep loads the recorded policy wherever it is missing, or no longer fits its interface or the host.
 func (k *Keeper) Keep(ctx context.Context) Report {
 	k.keeping.Lock()

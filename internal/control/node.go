@@ -99,7 +99,7 @@ func (v view) indexesIn(names []string) []int {
 func (k *Keeper) planAdoption(t *transaction, revision bundle.Revision, canary bool, why Cause) (takeUp, error) {
 	good := t.record.Fleet.Good
 	plan := takeUp{isNew: good == nil || good.Revision != revision}
-	overLocal := plan.isNew && !canary || why == BySignal
+	overLocal := plan.isNew && !canary || why.Requested()
 	var waits, anyPresent bool
 	for _, name := range k.served(t) {
 		entry := t.record.Interfaces[name]
@@ -172,7 +172,7 @@ func (k *Keeper) adoptStored(ctx context.Context, m bundle.Manifest, canary bool
 }
 
 // Rejoin puts in force the revision that the node should run, with no need of etcd. At the start that is one whose
-// adoption was cut short, or else the last good one. On SIGHUP it also ends what a local apply has put in its place.
+// adoption was cut short, or else the last good one. On request it also ends what a local apply has put in its place.
 func (k *Keeper) Rejoin(ctx context.Context, why Cause) (report Report, err error) {
 	k.adopting.Lock()
 	defer k.adopting.Unlock()

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
@@ -23,6 +24,8 @@ type Reader struct {
 	lock  sync.Mutex
 	files map[string]os.FileInfo
 	since time.Time // zero unless it waits
+	// missedFile and missedName are set once one could not be had.
+	missedFile, missedName atomic.Bool
 }
 
 // Files returns each path that was tried, as it was just before it was read, or nil where it was missing.
@@ -32,6 +35,12 @@ func (r *Reader) Files() map[string]os.FileInfo {
 	defer r.lock.Unlock()
 	return maps.Clone(r.files)
 }
+
+// MissedFile reports whether a file could not be read.
+func (r *Reader) MissedFile() bool { return r.missedFile.Load() }
+
+// MissedName reports whether a host name could not be looked up.
+func (r *Reader) MissedName() bool { return r.missedName.Load() }
 
 // Waited says for how long the present file or name has kept it waiting.
 func (r *Reader) Waited() time.Duration {
@@ -45,14 +54,14 @@ func (r *Reader) Waited() time.Duration {
 
 func (r *Reader) read(ctx context.Context, path string, resolve expr.Resolver) (*policy.Policy, *bundle.Bundle, error) {
 	readFile := func(_, path string) ([]byte, error) {
-		return await(ctx, r, path, func() ([]byte, error) {
+		return await(ctx, r, path, &r.missedFile, func() ([]byte, error) {
 			info, _ := os.Stat(path)
 			r.note(path, info)
 			return source.ReadFile(path)
 		})
 	}
 	resolver := func(host string) ([]netip.Addr, error) {
-		return await(ctx, r, host, func() ([]netip.Addr, error) { return resolve(host) })
+		return await(ctx, r, host, &r.missedName, func() ([]netip.Addr, error) { return resolve(host) })
 	}
 	text, err := readFile("", path)
 	if err != nil {
@@ -80,10 +89,14 @@ func (r *Reader) waitSince(t time.Time) {
 	r.since = t
 }
 
-func await[T any](ctx context.Context, r *Reader, what string, operation func() (T, error)) (T, error) {
+func await[T any](ctx context.Context, r *Reader, what string, missed *atomic.Bool, operation func() (T, error)) (T, error) {
 	r.waitSince(time.Now())
 	defer r.waitSince(time.Time{})
 	ctx, cancel := context.WithTimeoutCause(ctx, r.Limit, fmt.Errorf("%s gave no answer within %s", what, r.Limit))
 	defer cancel()
-	return startCall(operation).wait(ctx)
+	result, err := startCall(operation).wait(ctx)
+	if err != nil {
+		missed.Store(true)
+	}
+	return result, err
 }

@@ -194,7 +194,7 @@ func (r *reload) chosen(t *transaction) []string {
 	})
 }
 
-// wants keeps a reload from undoing what the operator did on the side. SIGHUP is the operator's own wish, and undoes more.
+// wants keeps a reload from undoing what the operator did on the side. One that the operator requests undoes more.
 // The reason is empty where there is simply nothing to do.
 func (r *reload) wants(t *transaction, name string, entry state.Interface) (wanted bool, reason string) {
 	now, files, index := entry.InForce, filesDigest(r.bundle.Manifest), t.indexOf(name)
@@ -206,14 +206,14 @@ func (r *reload) wants(t *transaction, name string, entry state.Interface) (want
 		return false, "it was detached"
 	case r.why != ByWatch && index != 0 && r.began[index] != idOf(t.record.Interfaces[name].InForce):
 		return false, "a command changed it while the policy was being read"
-	case r.why == BySignal:
+	case r.why.Requested():
 		return true, ""
 	case entry.Rejected == files:
-		return false, "this policy was taken back; SIGHUP or apply puts it in force"
+		return false, "this policy was taken back; a reload or apply puts it in force"
 	case now == nil:
 		return true, ""
 	case r.why == ByWatch && now.Manifest.Name != r.path:
-		return false, fmt.Sprintf("it runs %s from an apply; SIGHUP goes back to the daemon's policy", now.Manifest.Name)
+		return false, fmt.Sprintf("it runs %s from an apply; a reload goes back to the daemon's policy", now.Manifest.Name)
 	case r.why == ByWatch:
 		return filesDigest(now.Manifest) != files, ""
 	}

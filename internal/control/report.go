@@ -51,6 +51,7 @@ type Cause string
 const (
 	AtStart     Cause = "start"
 	BySignal    Cause = "SIGHUP"
+	ByReload    Cause = "baleen reload"
 	ByWatch     Cause = "a file changed"
 	ByCommand   Cause = "command"
 	byFleet     Cause = "the fleet"
@@ -61,6 +62,9 @@ const (
 	hostChanged Cause = "a sysctl or an address changed"
 	byRetry     Cause = "retry"
 )
+
+// Requested reports whether the operator has asked for a reload.
+func (c Cause) Requested() bool { return c == BySignal || c == ByReload }
 
 func (r *Report) add(e Event) { r.Events = append(r.Events, e) }
 

@@ -25,6 +25,8 @@ type Changer interface {
 	Prepare(context.Context, control.Change) (Prepared, warning.List, error)
 	Detach(ctx context.Context, interfaces []string) (control.Result, error)
 	Confirm(ctx context.Context, interfaces []string) (control.Result, error)
+	// Reload has the daemon read its policy again, and waits for the outcome. It fails if there is no daemon.
+	Reload(context.Context) ([]Reload, warning.List, error)
 }
 
 // Prepared is as control.Prepared.
@@ -79,6 +81,10 @@ func (d direct) Prepare(ctx context.Context, change control.Change) (Prepared, w
 	return prepared, warnings, nil
 }
 
+func (direct) Reload(context.Context) ([]Reload, warning.List, error) {
+	return nil, nil, errors.New("no `baleen serve` answers, so nothing was reloaded: start it, or use `baleen apply`")
+}
+
 type client struct{ http *http.Client }
 
 func (c client) Prepare(ctx context.Context, change control.Change) (Prepared, warning.List, error) {
@@ -94,6 +100,11 @@ func (c client) Detach(ctx context.Context, interfaces []string) (control.Result
 func (c client) Confirm(ctx context.Context, interfaces []string) (control.Result, error) {
 	r, err := c.post(ctx, confirmPath, interfaces)
 	return r.Result, err
+}
+
+func (c client) Reload(ctx context.Context) ([]Reload, warning.List, error) {
+	r, err := c.post(ctx, reloadPath, nil)
+	return r.Reloads, r.Warnings, err
 }
 
 // A ticket stands for a change that the daemon has prepared.

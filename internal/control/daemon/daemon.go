@@ -10,12 +10,14 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
+	"github.com/baleen-xdp/baleen/internal/retry"
 )
 
 const (
@@ -23,6 +25,8 @@ const (
 	surveyInterval = time.Second
 	// stopTime is how long changes that are under way get to finish.
 	stopTime = 5 * time.Second
+	// longestHoldUp is how long the network may have to wait for the filters.
+	longestHoldUp = 3 * time.Second
 )
 
 // Config says what a daemon serves.
@@ -31,6 +35,8 @@ type Config struct {
 	// Fleet, if not nil, takes the place of the duty's policy.
 	Fleet *fleet.Follower
 	Watch bool
+	// BeforeNetwork is set if the network may be waiting for the daemon, which then must not wait for the network.
+	BeforeNetwork bool
 	// Reload asks for the policy to be read again.
 	Reload <-chan os.Signal
 	// ReadLimit is the time that each file or host name of a policy may take. It has a default.
@@ -51,6 +57,10 @@ type Daemon struct {
 	watcher    watcher
 	// changed and newDeadline wake the upkeep and the rollback.
 	changed, newDeadline wakeUp
+	// requests are those of `baleen reload`.
+	requests chan reloadRequest
+	// commanded is set once a command has changed a filter.
+	commanded atomic.Bool
 
 	statsLock sync.Mutex
 	stats     Stats
@@ -66,19 +76,29 @@ func (w wakeUp) send() {
 	}
 }
 
+// untilNetwork spaces out the attempts at what needs the network.
+func untilNetwork() retry.Backoff {
+	return retry.Backoff{First: time.Second / 2, Longest: 30 * time.Second}
+}
+
 // New returns a daemon that has done nothing yet.
 func New(controller *control.Controller, config Config) *Daemon {
 	config.ReadLimit = cmp.Or(config.ReadLimit, defaultReadLimit)
 	d := &Daemon{
 		Config: config, controller: controller, keeper: controller.NewKeeper(config.Duty),
-		changed: make(wakeUp, 1), newDeadline: make(wakeUp, 1),
+		changed: make(wakeUp, 1), newDeadline: make(wakeUp, 1), requests: make(chan reloadRequest),
 	}
 	return d
 }
 
 // Run returns when the context ends, and leaves the filters running.
 func (d *Daemon) Run(ctx context.Context) error {
-	stopMetrics, err := d.serveMetrics()
+	ready := sync.OnceFunc(func() { d.notify(systemd.SdNotifyReady) })
+	if d.BeforeNetwork {
+		d.controller.AwaitSetUp(true)
+		defer time.AfterFunc(longestHoldUp, ready).Stop()
+	}
+	stopMetrics, err := d.serveMetrics(ctx)
 	if err != nil {
 		return err
 	}
@@ -108,7 +128,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 		return err
 	}
 	d.Log.Info("ready")
-	d.notify(systemd.SdNotifyReady)
+	ready()
 	if d.Fleet != nil {
 		running.Go(func() { d.follow(ctx) })
 	}

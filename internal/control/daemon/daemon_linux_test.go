@@ -47,6 +47,10 @@ func (b *logBuffer) Write(line []byte) (int, error) {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
+	return newSerialRig(t)
+}
+
+func newSerialRig(t *testing.T) *rig {
 	r := &rig{T: t, Machine: fakehost.New(t, eth0), hangups: make(chan os.Signal, 1), log: &logBuffer{}}
 	r.config = Config{Reload: r.hangups, Log: slog.New(slog.NewTextHandler(r.log, nil))}
 	r.config.Duty = control.Duty{Policy: filepath.Join(t.TempDir(), "served.yaml"), Interfaces: []string{eth0}}
@@ -153,6 +157,28 @@ func TestReadingHasATimeLimitEvenAtTheStart(t *testing.T) {
 	r.logs("served.yaml gave no answer within 100ms")
 	if stats := d.Stats(); !stats.LastReloadFailed || stats.Problems != nil || r.FirstRule(eth0) != "b" {
 		t.Errorf("%+v", stats)
+	}
+}
+
+func TestReloadReportsItsOutcome(t *testing.T) {
+	r := newRig(t)
+	if _, _, err := (direct{r.Controller()}).Reload(t.Context()); err == nil {
+		t.Error("it reloaded with no daemon")
+	}
+	r.serve()
+	r.save("version: 1\nrulez: []\n")
+	_, _, err := r.connect().Reload(t.Context())
+	if mistake, is := errors.AsType[*source.Diagnostic](err); !is || mistake.Line != 2 || r.FirstRule(eth0) != "a" {
+		t.Errorf("got %v", err)
+	}
+	r.save(fakehost.Policy("b"))
+	if got, _, err := r.connect().Reload(t.Context()); err != nil || fmt.Sprint(got) != "[{eth0 }]" || r.FirstRule(eth0) != "b" {
+		t.Errorf("got %v, %v", got, err)
+	}
+	_, err = r.connect().Detach(t.Context(), []string{eth0})
+	r.ok(err)
+	if got, _, err := r.connect().Reload(t.Context()); err != nil || fmt.Sprint(got) != "[{eth0 it was detached}]" {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 

@@ -1,10 +1,13 @@
 package daemon
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/control/metrics"
@@ -13,25 +16,46 @@ import (
 )
 
 // serveMetrics serves /metrics and /healthz, which change nothing.
-func (d *Daemon) serveMetrics() (stop func(), err error) {
+func (d *Daemon) serveMetrics(ctx context.Context) (stop func(), err error) {
 	if d.Listen == "" {
 		return func() {}, nil
 	}
-	listener, err := net.Listen("tcp", d.Listen)
-	if err != nil && d.MustListen {
-		return nil, fmt.Errorf("--listen: %w", err)
-	} else if err != nil {
-		d.Log.Error("no metrics or health check: choose another address with --listen", "error", err)
-		return func() {}, nil
-	}
-	d.Log.Info("listening", "address", listener.Addr().String())
 	mux := http.NewServeMux()
 	warn := func(format string, args ...any) { d.Log.Warn(fmt.Sprintf(format, args...)) }
 	mux.Handle("GET /metrics", metrics.Handler(live.Open(d.controller), d.processMetrics, warn))
 	mux.HandleFunc("GET /healthz", d.healthCheck)
 	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
-	go func() { _ = server.Serve(listener) }() // returns when it is closed
-	return func() { _ = server.Close() }, nil
+	listen := func() error {
+		listener, err := net.Listen("tcp", d.Listen)
+		if err == nil {
+			d.Log.Info("listening", "address", listener.Addr().String())
+			go func() { _ = server.Serve(listener) }() // returns when it is closed
+		}
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	stop = func() {
+		cancel()
+		_ = server.Close()
+	}
+	switch err := listen(); {
+	case err == nil:
+	case d.BeforeNetwork && (errors.Is(err, syscall.EADDRNOTAVAIL) || errors.As(err, new(*net.DNSError))):
+		d.Log.Warn("no metrics or health check until the host has the address", "error", err)
+		go func() {
+			for backoff := untilNetwork(); backoff.Wait(ctx); {
+				if listen() == nil {
+					return
+				}
+			}
+		}()
+	case d.MustListen:
+		stop()
+		return nil, fmt.Errorf("--listen: %w", err)
+	default:
+		d.Log.Error("no metrics or health check: choose another address with --listen", "error", err)
+	}
+	return stop, nil
 }
 
 func (d *Daemon) processMetrics() metrics.Process {

@@ -2,12 +2,14 @@ package daemon
 
 import (
 	"context"
+	"net/netip"
 
 	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
 	"github.com/baleen-xdp/baleen/internal/inspect/live"
 	"github.com/baleen-xdp/baleen/internal/kernel/host"
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 )
 
@@ -25,19 +27,35 @@ func (d *Daemon) follow(ctx context.Context) {
 	}
 }
 
+// noteEtcd tries until every member's name has an address, since DNS may come up after the daemon.
 func (d *Daemon) noteEtcd(ctx context.Context) {
-	members := control.EtcdMembers(d.Fleet.Access.Endpoints, d.Resolver)
-	if ctx.Err() == nil {
-		report, _ := d.keeper.NoteEtcd(ctx, members) // the upkeep reports the same error
-		d.log(report)
+	resolve := d.Resolver
+	if resolve == nil {
+		resolve = expr.SystemResolver
+	}
+	for backoff := untilNetwork(); ; {
+		var missed bool
+		members := control.EtcdMembers(d.Fleet.Access.Endpoints, func(host string) ([]netip.Addr, error) {
+			addresses, err := resolve(host)
+			missed = missed || err != nil
+			return addresses, err
+		})
+		if ctx.Err() == nil && (!missed || len(members) > 0) {
+			report, _ := d.keeper.NoteEtcd(ctx, members) // the upkeep reports the same error
+			d.log(report)
+		}
+		if !missed || !backoff.Wait(ctx) {
+			return
+		}
 	}
 }
 
-func (d *Daemon) rejoin(ctx context.Context, why control.Cause) {
+func (d *Daemon) rejoin(ctx context.Context, why control.Cause) (control.Reloaded, error) {
 	report, err := d.keeper.Rejoin(ctx, why)
 	if d.log(report); err != nil {
 		d.Log.Error("cannot load a stored revision; what is in force stays", "error", err)
 	}
+	return control.Reloaded{Report: report}, err
 }
 
 func (n node) State() fleet.HostState {

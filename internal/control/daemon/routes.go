@@ -26,6 +26,7 @@ const (
 	commitPath  = "/control/1/commit"
 	detachPath  = "/control/1/detach"
 	confirmPath = "/control/1/confirm"
+	reloadPath  = "/control/1/reload"
 )
 
 // commitTime is how long a prepared change waits for its commit, and holds its memory.
@@ -44,12 +45,21 @@ const (
 type reply struct {
 	control.Result
 	// PinDir answers a hello, and Ticket a prepare.
-	PinDir string         `json:"pin_dir,omitempty"`
-	Ticket string         `json:"ticket,omitempty"`
-	Error  *control.Error `json:"error,omitempty"`
+	PinDir string `json:"pin_dir,omitempty"`
+	Ticket string `json:"ticket,omitempty"`
+	// Reloads answer a reload.
+	Reloads []Reload       `json:"reloads,omitempty"`
+	Error   *control.Error `json:"error,omitempty"`
 }
 
-// commands answers the requests of apply, detach and confirm.
+// A Reload is what a reload did on one interface.
+type Reload struct {
+	Interface string `json:"interface"`
+	// Skipped says why the interface was left as it was, if it was.
+	Skipped string `json:"skipped,omitempty"`
+}
+
+// commands answers the requests of apply, detach, confirm and reload.
 type commands struct {
 	*Daemon
 	// preparing holds a token while a policy is read and compiled. One at a time, they cannot add up.
@@ -75,6 +85,7 @@ func (d *Daemon) routes() http.Handler {
 	mux.Handle("POST "+commitPath, route(d, c.commit))
 	mux.Handle("POST "+detachPath, route(d, c.detach))
 	mux.Handle("POST "+confirmPath, route(d, c.confirm))
+	mux.HandleFunc("POST "+reloadPath, c.reload)
 	return mux
 }
 
@@ -111,6 +122,7 @@ func route[Request any](d *Daemon, handle func(context.Context, Request) (reply,
 		}
 		// The limit on reading would otherwise cancel a long compilation.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+		d.controller.AwaitSetUp(false) // a command sees every interface
 		answer, err := handle(r.Context(), request)
 		d.changed.send()
 		d.newDeadline.send()
@@ -119,10 +131,15 @@ func route[Request any](d *Daemon, handle func(context.Context, Request) (reply,
 }
 
 func (d *Daemon) answer(w http.ResponseWriter, r reply, err error) {
-	d.logWarnings(r.Warnings)
+	if d.logWarnings(r.Warnings); err != nil {
+		d.Log.Error("a command failed", "error", err)
+	}
+	writeReply(w, r, err)
+}
+
+func writeReply(w http.ResponseWriter, r reply, err error) {
 	w.Header().Set("Content-Type", "application/json")
 	if err != nil {
-		d.Log.Error("a command failed", "error", err)
 		r.Error = control.Classify(err)
 		w.WriteHeader(http.StatusUnprocessableEntity)
 	}
@@ -182,6 +199,7 @@ func (c *commands) commit(ctx context.Context, ticket string) (r reply, err erro
 		return r, errors.New("`baleen serve` has restarted or given up on this change, so nothing was changed: try again")
 	}
 	defer change.Close()
+	c.commanded.Store(true)
 	r.Result, err = change.Commit(ctx)
 	if c.countReload(err); err != nil {
 		return r, err
@@ -192,12 +210,13 @@ func (c *commands) commit(ctx context.Context, ticket string) (r reply, err erro
 	}
 	c.logEvent(control.Event{Kind: control.Applied, Policy: change.policy, Interfaces: names, Cause: control.ByCommand})
 	if c.Fleet != nil && c.keeper.Serves(ctx, r.Outcomes) {
-		r.Warnings.Addf(warning.Daemon, "this node follows a fleet: the next revision replaces this policy, and SIGHUP to `baleen serve` ends it sooner")
+		r.Warnings.Addf(warning.Daemon, "this node follows a fleet: the next revision replaces this policy, and `baleen reload` ends it sooner")
 	}
 	return r, nil
 }
 
 func (c *commands) detach(ctx context.Context, interfaces []string) (r reply, err error) {
+	c.commanded.Store(true)
 	if r.Result, err = c.controller.Detach(ctx, interfaces); err == nil {
 		c.Log.Info("detached", "interfaces", r.Changed)
 	}
@@ -209,4 +228,32 @@ func (c *commands) confirm(ctx context.Context, interfaces []string) (r reply, e
 		c.Log.Info("confirmed", "interfaces", r.Changed)
 	}
 	return r, err
+}
+
+// reload waits for a reload that begins after the request. That does its own logging.
+func (c *commands) reload(w http.ResponseWriter, r *http.Request) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	request := make(reloadRequest, 1)
+	for requests := c.requests; ; requests = nil {
+		select {
+		case requests <- request:
+		case run := <-request:
+			writeReply(w, replyTo(run.result.Report), run.err)
+			return
+		case <-r.Context().Done():
+			return
+		}
+	}
+}
+
+func replyTo(report control.Report) (r reply) {
+	r.Warnings = report.Warnings
+	for _, e := range report.Events {
+		if e.Err == nil && (e.Kind == control.Applied || e.Kind == control.Adopted || e.Kind == control.Skipped) {
+			for _, name := range e.Interfaces {
+				r.Reloads = append(r.Reloads, Reload{name, e.Reason})
+			}
+		}
+	}
+	return r
 }

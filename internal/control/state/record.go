@@ -83,6 +83,7 @@ type Device struct {
 	Index int    `json:"index"`
 	Scope string `json:"scope"`
 	MAC   string `json:"mac,omitempty"`
+	MTU   int    `json:"mtu,omitempty"`
 	// OtherNames are its alternative names, and those that it had before.
 	OtherNames []string `json:"other_names,omitempty"`
 }

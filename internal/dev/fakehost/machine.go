@@ -143,6 +143,11 @@ func (m *Machine) RemoveInterface(name string) {
 // Rename keeps the interface's index and filter.
 func (m *Machine) Rename(name, to string) { m.change(func() { m.named(name).Name = to }) }
 
+// Configure changes an interface.
+func (m *Machine) Configure(name string, change func(*host.Interface)) {
+	m.change(func() { change(m.named(name)) })
+}
+
 // ChangeHost stands for a change of an address or a sysctl.
 func (m *Machine) ChangeHost() { m.change(func() { m.hostDigest += "+" }) }
 

@@ -16,6 +16,7 @@ type Interface struct {
 	AltNames []string
 	MAC      string
 	MTU      int
+	Down     bool // as `ip link set down` leaves it
 }
 
 // Has reports whether a name is its name, or one of its alternative names.

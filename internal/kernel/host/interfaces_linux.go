@@ -30,7 +30,7 @@ func List() (Interfaces, error) {
 	all := make(Interfaces, len(links))
 	for i, link := range links {
 		attrs := link.Attrs()
-		all[i] = Interface{attrs.Index, attrs.Name, attrs.AltNames, attrs.HardwareAddr.String(), attrs.MTU}
+		all[i] = Interface{attrs.Index, attrs.Name, attrs.AltNames, attrs.HardwareAddr.String(), attrs.MTU, attrs.RawFlags&unix.IFF_UP == 0}
 	}
 	return all, nil
 }
