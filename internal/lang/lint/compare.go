@@ -31,6 +31,10 @@ func (m *model) compare(e *expr.Compare) literal {
 		return never
 	}
 
+	if plus, isLength := lengthPlus(subject); isLength {
+		return m.length().in(related(relation, bound).minus(plus))
+	}
+
 	source, mask := unmask(subject)
 	width := 32
 	if load, ok := source.(*expr.Load); ok {
@@ -53,6 +57,26 @@ func (m *model) compare(e *expr.Compare) literal {
 		equal = equal.not()
 	}
 	return and(m.defined(source), equal)
+}
+
+func (m *model) length() field { return m.field("len", 32) }
+
+// lengthPlus takes `len`, `len + n` or `len - n` apart.
+func lengthPlus(a expr.Arith) (plus uint32, is bool) {
+	b, isBinary := a.(*expr.Binary)
+	if !isBinary {
+		_, is = a.(*expr.Length)
+		return 0, is
+	}
+	n, isConstant := expr.Constant(b.Right)
+	if !isConstant || b.Operator != expr.Add && b.Operator != expr.Subtract {
+		return 0, false
+	}
+	if b.Operator == expr.Subtract {
+		n = -n
+	}
+	plus, is = lengthPlus(b.Left)
+	return plus + n, is
 }
 
 // related returns the 32-bit numbers that stand in a relation to bound.

@@ -22,12 +22,12 @@ const (
 	maxNamed = 4
 )
 
-// Policy returns warnings of rules and routes that can never match, of SSH being cut off,
-// of fragments that slip past an allowlist, and of bans that a forged packet can bring on.
+// Policy returns warnings of rules and routes that can never match, of lengths that no frame has, of SSH being cut off,
+// of fragments that slip past an allowlist, of bans that a forged packet can bring on, and of cookies that are never sent.
 func Policy(p *policy.Policy) []*source.Diagnostic {
 	a := analyze(p)
 	var warnings []*source.Diagnostic
-	for _, check := range []func() []*source.Diagnostic{a.deadSteps, a.sshCutOff, a.slippingFragments, a.forgeableBans} {
+	for _, check := range []func() []*source.Diagnostic{a.deadSteps, a.shortLengths, a.sshCutOff, a.slippingFragments, a.forgeableBans, a.cookiesOnPPPoE} {
 		a.beginCheck()
 		warnings = append(warnings, check()...)
 	}

@@ -73,6 +73,8 @@ type model struct {
 
 	// readsFragmentFields is set once a match tests for fragments by hand, which the model does not tie to piece.
 	readsFragmentFields bool
+	// assumed gives comparisons whose result is taken for granted.
+	assumed map[*expr.Compare]literal
 }
 
 type setTest struct{ ip4, ip6 literal }
@@ -165,6 +167,9 @@ func (m *model) match(e expr.Expr) literal {
 	case *expr.Regex:
 		return and(m.hasPayload, m.flag(expr.Format(e)))
 	case *expr.Compare:
+		if result, assumed := m.assumed[e]; assumed {
+			return result
+		}
 		return m.compare(e)
 	}
 	return m.flag(expr.Format(e))

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/bits"
 	"net/netip"
+	"slices"
 	"sort"
 )
 
@@ -133,4 +134,18 @@ func (r ranges) complement(width int) ranges {
 		start = i.last.next()
 	}
 	return append(gaps, interval{start, largest})
+}
+
+// minus subtracts n from each of some 32-bit numbers, which wrap around.
+func (r ranges) minus(n uint32) ranges {
+	var moved ranges
+	for _, i := range r {
+		first, last := uint64(uint32(i.first.low)-n), uint64(uint32(i.last.low)-n)
+		if first > last {
+			moved, first = append(moved, between(first, math.MaxUint32)...), 0
+		}
+		moved = append(moved, between(first, last)...)
+	}
+	slices.SortFunc(moved, func(x, y interval) int { return cmp.Compare(x.first.low, y.first.low) })
+	return moved
 }
