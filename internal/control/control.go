@@ -13,6 +13,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/control/state"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/kernel/host"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 	"github.com/baleen-xdp/baleen/internal/warning"
 )
@@ -47,7 +48,7 @@ func Open(places Places) *Controller {
 	filters := dataplane.Dataplane{PinDir: places.PinDir}
 	folder := state.Open(places.StateDir, filters.Notes())
 	filters.Added = folder.Added()
-	return New(places, folder, linux{filters})
+	return New(places, folder, linux{filters, new(host.Surveyor)})
 }
 
 // New returns a controller of any kernel.

@@ -37,15 +37,16 @@ type Loaded interface {
 	Close()
 }
 
-type linux struct{ dataplane.Dataplane }
+type linux struct {
+	dataplane.Dataplane
+	*host.Surveyor
+}
 
 func (linux) Interfaces() (host.Interfaces, error) { return host.List() }
 
 func (linux) InterfaceChanges(ctx context.Context) <-chan struct{} { return host.InterfaceChanges(ctx) }
 
-func (linux) Survey(q host.Query) (host.Facts, error) { return host.Survey(q) }
-
-func (linux) HostDigest() string { return host.Digest(false) }
+func (k linux) HostDigest() string { return k.Digest() }
 
 func (k linux) Load(ctx context.Context, filter dataplane.Filter, where dataplane.Placement) (Loaded, error) {
 	loaded, err := k.Dataplane.Load(ctx, filter, where)

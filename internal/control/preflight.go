@@ -39,7 +39,7 @@ func (c *Controller) preflight(code *compiled, change Change) (found checked, er
 		return found, err
 	}
 	found.facts, err = c.kernel.Survey(host.Query{
-		Interfaces: found.indexes, Peers: lines.peers(), UsesSockets: usesSockets(p), AnswersSYNs: p.AnswersSYNs(),
+		Interfaces: found.indexes, Peers: lines.peers(), UsesSockets: usesSockets(p), AnswersSYNs: p.AnswersSYNs(), AsksSockets: p.AsksSockets(),
 		AtTC: options.Hook == dataplane.TC, Tuned: options.Tune && p.AnswersSYNs(),
 	})
 	if err != nil {
@@ -87,6 +87,7 @@ func (c *checked) checkCookies(p *policy.Policy, options state.Options) error {
 			"which have no socket here: narrow the rule to this host's own traffic, and pass --allow-forwarding", forwarding)
 	}
 	if !answers {
+		c.warnings.Add(c.facts.Warnings...)
 		return nil
 	}
 	if !options.Tune {

@@ -59,7 +59,7 @@ const (
 	afterCanary Cause = "the canary ended"
 	noFilter    Cause = "the interface has no filter"
 	linkChanged Cause = "the interface changed"
-	hostChanged Cause = "a sysctl or an address changed"
+	hostChanged Cause = "a sysctl, an address or a route changed"
 	byRetry     Cause = "retry"
 )
 

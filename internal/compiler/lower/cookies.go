@@ -52,7 +52,7 @@ func (a ruleActor) cookieRule() {
 	})
 
 	if r.Limit != nil {
-		a.needOverLimit(&within)
+		a.needOverLimit(0, &within)
 		v, counter := excessVerdict(r), a.Plus(a.ownCounter(), 1)
 		a.countOnRoute(v)
 		if v.Final() {
@@ -103,7 +103,11 @@ func (d dissected) needUnsolicited(no *ir.Label) {
 	var known, notUDP ir.Label
 	lookUp := func(udp bool) {
 		d.byFamily(func(family reply.Family) {
-			d.Set(d.socketMatch, d.call(cookie.Lookup{Family: family, UDP: udp}, d.Get(d.network), d.Get(d.transport)))
+			transport, size := d.Get(d.transport), d.Const(0)
+			if !udp {
+				size = d.Value(ir.Sub, 0, d.Get(d.networkEnd), transport)
+			}
+			d.Set(d.socketMatch, d.call(cookie.Lookup{Family: family, UDP: udp}, d.Get(d.network), transport, size))
 		})
 		d.Jump(&known)
 	}
@@ -111,17 +115,19 @@ func (d dissected) needUnsolicited(no *ir.Label) {
 	d.needFound(foundUDPPorts, &notUDP)
 	lookUp(true)
 
-	var notSYN ir.Label
+	var notSYN, cutShort ir.Label
 	d.Bind(&notUDP)
 	d.needFound(foundTCPPorts, no)
-	d.NeedRoom(d.Get(d.transport), packet.TCPSize, d.Get(d.networkEnd), no)
+	d.NeedRoom(d.Get(d.transport), packet.TCPSize, d.Get(d.networkEnd), &cutShort)
 	d.needBareSYN(&notSYN)
 	d.Jump(no)
 	d.Bind(&notSYN)
 	lookUp(false)
+	d.Bind(&cutShort)
+	d.Set(d.socketMatch, d.Const(uint32(cookie.Unproven)))
 
 	d.Bind(&known)
-	d.Branch(ir.IfGreater, d.Get(d.socketMatch), d.Const(uint32(cookie.Solicited)), nil, no)
+	d.Branch(ir.IfGreater, d.Get(d.socketMatch), d.Const(uint32(cookie.Unproven)), nil, no)
 }
 
 // countBadCookie counts an ACK with a bad cookie if it is dropped. The kernel counts the ones that reach it.

@@ -4,6 +4,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/service/cookie"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 )
 
@@ -84,52 +85,67 @@ func (a ruleActor) limitedRule() {
 	if r.Ban != nil && !r.Ban.WholeSource {
 		a.needUnbanned(&act)
 	}
+	if r.Ban != nil {
+		a.spareUnproven(&act, &next)
+	}
 	if r.Limit != nil {
-		a.needOverLimit(&next)
+		a.needOverLimit(0, &next)
 	}
 	if r.Ban != nil {
 		a.needFound(foundIP|foundIP6, &act)
-		a.askAbout(dialect.Src, limit.Impose)
+		a.askAbout(dialect.Src, limit.Impose, 0)
 	}
 	a.Bind(&act)
 	a.act(0)
 	a.Bind(&next)
 }
 
+// spareUnproven takes a segment that `unsolicited` has let by with no proof of its source. That bans nobody. It has
+// buckets of its own, or else forged segments could use up the tokens of a real peer, whose next one would bring the ban.
+func (a ruleActor) spareUnproven(act, within *ir.Label) {
+	var other ir.Label
+	a.NeedEqual(a.Get(a.socketMatch), uint32(cookie.Unproven), &other)
+	if a.list.rules[0].Limit != nil {
+		a.needOverLimit(limit.Apart, within)
+	}
+	a.Jump(act)
+	a.Bind(&other)
+}
+
 // needOverLimit goes on if the packet exceeds the limit of the segment's one rule, and else takes its tokens.
-// A rule with no limit is never exceeded.
-func (a ruleActor) needOverLimit(within *ir.Label) {
+// A rule with no limit is never exceeded. apart is limit.Apart or 0.
+func (a ruleActor) needOverLimit(apart limit.Family, within *ir.Label) {
 	switch l := a.list.rules[0].Limit; {
 	case l == nil:
 		a.Jump(within)
 	case l.Per == policy.PerSource:
-		a.NeedTrue(a.askAbout(dialect.Src, limit.Exceeds), within)
+		a.NeedTrue(a.askAbout(dialect.Src, limit.Exceeds, apart), within)
 	case l.Per == policy.PerDestination:
-		a.NeedTrue(a.askAbout(dialect.Dst, limit.Exceeds), within)
+		a.NeedTrue(a.askAbout(dialect.Dst, limit.Exceeds, apart), within)
 	default:
-		a.NeedTrue(a.ask(limit.Exceeds, a.Const(uint32(limit.NoAddress)), a.Const(0)), within)
+		a.NeedTrue(a.ask(limit.Exceeds, a.Const(uint32(limit.NoAddress|apart)), a.Const(0)), within)
 	}
 }
 
 func (a ruleActor) needUnbanned(banned *ir.Label) {
 	var anonymous ir.Label
 	a.needFound(foundIP|foundIP6, &anonymous)
-	a.NeedEqual(a.askAbout(dialect.Src, limit.Banned), 0, banned)
+	a.NeedEqual(a.askAbout(dialect.Src, limit.Banned, 0), 0, banned)
 	a.Bind(&anonymous)
 }
 
 // askAbout calls a service on one of the packet's IP addresses.
-func (a ruleActor) askAbout(at dialect.End, op limit.Op) *ir.Value {
+func (a ruleActor) askAbout(at dialect.End, op limit.Op, apart limit.Family) *ir.Value {
 	var notIP, known ir.Label
 	before := a.Vars()
 	family, address := a.NewVar(a.Const(uint32(limit.NoAddress))), a.NewVar(a.Const(0))
 	a.needFound(foundIP, &notIP)
-	a.Set(family, a.Const(uint32(limit.IPv4)))
+	a.Set(family, a.Const(uint32(limit.IPv4|apart)))
 	a.Set(address, a.Get(a.address[at]))
 	a.Jump(&known)
 	a.Bind(&notIP)
 	a.needFound(foundIP6, &known)
-	a.Set(family, a.Const(uint32(limit.IPv6)))
+	a.Set(family, a.Const(uint32(limit.IPv6|apart)))
 	a.Set(address, a.Plus(a.Get(a.network), dialect.IPv6AddressAt[at]))
 	a.Bind(&known)
 	answer := a.ask(op, a.Get(family), a.Get(address))

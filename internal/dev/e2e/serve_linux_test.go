@@ -203,7 +203,7 @@ func TestServeNoticesSysctls(t *testing.T) {
 	const sysctl = "/proc/sys/net/ipv4/tcp_syncookies"
 	s := l.serve(l.policy("name: syn, match: tcp dst port 80, action: syncookie"), "-i", eth0, "--tune")
 	l.Server.Do(func() { l.ok(os.WriteFile(sysctl, []byte("0"), 0)) })
-	s.logs("a sysctl or an address changed")
+	s.logs("a sysctl, an address or a route changed")
 	l.Server.Do(func() {
 		if got := l.read(sysctl); got != "1\n" {
 			t.Errorf("tcp_syncookies is %q", got)

@@ -76,6 +76,8 @@ type Layers struct {
 	SrcPort    uint16
 	// TCPOptions are a multiple of 4 bytes.
 	TCPOptions []byte
+	// Sequence and Ack are TCP's numbers. A Sequence of 0 stands for 1.
+	Sequence, Ack uint32
 }
 
 var be = binary.BigEndian
@@ -113,7 +115,7 @@ func (l Layers) UDP(dstPort uint16, payload []byte) []byte {
 // TCP returns a segment.
 func (l Layers) TCP(dstPort uint16, flags uint8, payload []byte) []byte {
 	words := byte(5 + len(l.TCPOptions)/4)
-	rest := []byte{0, 0, 0, 1, 0, 0, 0, 0, words << 4, flags, 0xff, 0xff, 0, 0, 0, 0}
+	rest := append(be.AppendUint32(be.AppendUint32(nil, cmp.Or(l.Sequence, 1)), l.Ack), words<<4, flags, 0xff, 0xff, 0, 0, 0, 0)
 	return l.transport(ProtoTCP, slices.Concat(l.ports(dstPort), rest, l.TCPOptions, payload), 16)
 }
 

@@ -48,8 +48,8 @@ type Query struct {
 	Interfaces []int
 	// Peers are addresses whose packets must not be lost.
 	Peers []netip.Addr
-	// UsesSockets is set for a policy with cookies or `unsolicited`, and AnswersSYNs for one with cookies.
-	UsesSockets, AnswersSYNs bool
+	// UsesSockets is set for a policy with cookies or `unsolicited`, AnswersSYNs for the first, and AsksSockets for the second.
+	UsesSockets, AnswersSYNs, AsksSockets bool
 	// AtTC is set if the filter sees the VLAN tags that a card has taken off.
 	AtTC bool
 	// Tuned counts the sysctls of cookies as already set to what they need.
@@ -67,10 +67,11 @@ type Facts struct {
 	// Forwarding says how packets on the interfaces may be meant for other hosts. It is empty if they are not.
 	// It and Digest are set only for Query.UsesSockets.
 	Forwarding string
-	// Digest changes with the sysctls and addresses on which such a filter relies.
+	// Digest changes with the sysctls, addresses and routes on which such a filter relies.
 	Digest string
 
-	// Cookies, their Sysctls, and the Warnings of what they cannot do here are set only for Query.AnswersSYNs.
+	// Cookies, their Sysctls, and the Warnings of what they cannot do here are whole only for Query.AnswersSYNs.
+	// For Query.AsksSockets they have what `unsolicited` needs.
 	Sysctls  cookie.Sysctls
 	Cookies  cookie.Host
 	Warnings warning.List

@@ -12,11 +12,14 @@ var errNotLinux = errors.New("eBPF filters run only on Linux")
 // List needs Linux.
 func List() (Interfaces, error) { return nil, errNotLinux }
 
+// A Surveyor needs Linux.
+type Surveyor struct{}
+
 // Survey needs Linux.
-func Survey(Query) (Facts, error) { return Facts{}, errNotLinux }
+func (*Surveyor) Survey(Query) (Facts, error) { return Facts{}, errNotLinux }
 
 // Digest needs Linux.
-func Digest(bool) string { return "" }
+func (*Surveyor) Digest() string { return "" }
 
 // InterfaceChanges needs Linux.
 func InterfaceChanges(context.Context) <-chan struct{} { return nil }

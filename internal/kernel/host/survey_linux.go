@@ -14,10 +14,19 @@ import (
 )
 
 // Survey gathers the facts that a query asks for.
-func Survey(q Query) (facts Facts, err error) {
+func (s *Surveyor) Survey(q Query) (facts Facts, err error) {
 	// The digest is taken first, so that a change during the survey makes it out of date.
 	if q.UsesSockets {
-		facts.Digest = Digest(q.Tuned)
+		settings := digestSettings(q.Tuned)
+		routings, err := s.readRoutes()
+		if err != nil {
+			return facts, err
+		}
+		facts.Digest = digest(settings, routings)
+		facts.surveySockets(q)
+		if q.AnswersSYNs {
+			facts.heedRoutes(routings)
+		}
 	}
 	if facts.Subnets, err = ownSubnets(); err != nil {
 		return facts, err
@@ -42,8 +51,17 @@ func Survey(q Query) (facts Facts, err error) {
 	return facts, err
 }
 
-// Digest is Facts.Digest alone.
-func Digest(tuned bool) string {
+// Digest is Facts.Digest alone. It is cheap enough to ask for each second.
+func (s *Surveyor) Digest() string { return digest(digestSettings(false), s.followRoutes()) }
+
+func digest(text []byte, routings []*routing) string {
+	for _, r := range routings {
+		text = fmt.Append(text, r.setsWindows, r.limits)
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(text))
+}
+
+func digestSettings(tuned bool) []byte {
 	var prefixes []string
 	addresses, _ := listAddresses() // a failure is a change too
 	for _, address := range addresses {
@@ -60,7 +78,7 @@ func Digest(tuned bool) string {
 		}
 	}
 	buffer, _ := maxSocketBuffer()
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, sysctls, buffer, prefixes)))
+	return fmt.Append(nil, sysctls, buffer, prefixes)
 }
 
 func listAddresses() ([]netlink.Addr, error) {

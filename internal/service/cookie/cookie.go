@@ -39,7 +39,8 @@ func (Reply) Effects() ir.Effects { return ir.RewritesPacket }
 // Maps implements service.Service.
 func (Reply) Maps() []*service.Map { return []*service.Map{scratchMap} }
 
-// Lookup takes the offsets of the IP header and of a whole transport header, and answers with a SocketMatch.
+// Lookup takes the offsets of the IP header and of a whole transport header, and the size from that header on.
+// It answers with a SocketMatch.
 type Lookup struct {
 	reply.Family
 	UDP bool // or else TCP
@@ -56,14 +57,21 @@ func (l Lookup) String() string {
 func (Lookup) Effects() ir.Effects { return ir.Pure }
 
 // Maps implements service.Service.
-func (Lookup) Maps() []*service.Map { return nil }
+func (l Lookup) Maps() []*service.Map {
+	if l.UDP {
+		return nil
+	}
+	return []*service.Map{acceptedMap}
+}
 
 // A SocketMatch says whether a socket of the host expects a packet. None is 0.
 type SocketMatch uint32
 
-// The matches. Those above Solicited are unsolicited.
+// The matches. Those above Unproven are unsolicited.
 const (
 	Solicited SocketMatch = iota + 1
+	// Unproven is a TCP segment that may be real, but that someone who cannot see the connection could have made.
+	Unproven
 	Stray
 	// BadCookie is an ACK that finds only a listener, and carries no valid cookie.
 	BadCookie

@@ -71,11 +71,15 @@ func (e emitter) findSocket(helper asm.BuiltinFunc, base asm.Register, tupleAt i
 	)
 }
 
-// needListener goes on if regSocket listens. It changes R0.
-func (e emitter) needListener(other string) {
-	const listening = 10
-	state := bpfasm.Field{At: 72, Size: asm.Word} // of struct bpf_sock
-	e.Emit(state.Load(asm.R0, regSocket), asm.JNE.Imm(asm.R0, listening, other))
-}
+// socketState is in struct bpf_sock.
+var socketState = bpfasm.Field{At: 72, Size: asm.Word}
+
+// The states of a TCP socket.
+const (
+	stateEstablished = 1
+	stateSYNReceived = 3 // of a full socket, after Fast Open or a simultaneous open
+	stateListen      = 10
+	stateRequest     = 12 // TCP_NEW_SYN_RECV
+)
 
 func (e emitter) releaseSocket() { e.Emit(asm.Mov.Reg(asm.R1, regSocket), asm.FnSkRelease.Call()) }

@@ -10,6 +10,10 @@ type Host struct {
 	MaxSocketBuffer int32
 	// RoutesSetWindows is set if some route limits the window, so that the kernel's scale cannot be foreseen.
 	RoutesSetWindows bool
-	// Layout is nil if the kernel has no BTF. Replies then offer only the MSS.
+	// MSSLimits has the highest MSS that the routes allow for a client, in order. Most hosts need none.
+	MSSLimits []reply.Range
+	// Layout is nil if the kernel has no BTF. Replies then offer only the MSS, and no segment's numbers are checked.
 	Layout *Layout
+	// ReadsMemory is set if programs may call bpf_probe_read_kernel, without which a half-open socket's numbers are not checked.
+	ReadsMemory bool
 }

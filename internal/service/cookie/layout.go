@@ -11,10 +11,14 @@ import (
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 )
 
-// A Layout says where the running kernel keeps what a reply depends on.
+// A Layout says where the running kernel keeps what a reply or a lookup depends on.
 type Layout struct {
 	// In struct tcp_sock.
 	namespace, buffer, userLocks, windowClamp, scalingRatio field
+	// Also there: snd_una, write_seq, bytes_acked and max_window for what it sends; rcv_nxt and rcv_wnd for what it receives.
+	unacknowledged, queued, bytesAcked, peerWindow, expected, window field
+	// In struct tcp_request_sock: snt_isn and rcv_nxt.
+	requestSent, requestExpected field
 	// In struct net.
 	timestamps, sack, windowScaling, ecn, maxBuffer, overheadShift field
 	// bufferLock is the bit of userLocks that says that SO_RCVBUF was set.
@@ -31,8 +35,8 @@ type field struct {
 
 // NewLayout reads a kernel's types.
 func NewLayout(types *btf.Spec) (*Layout, error) {
-	var socket, namespace *btf.Struct
-	err := errors.Join(types.TypeByName("tcp_sock", &socket), types.TypeByName("net", &namespace))
+	var socket, request, namespace *btf.Struct
+	err := errors.Join(types.TypeByName("tcp_sock", &socket), types.TypeByName("tcp_request_sock", &request), types.TypeByName("net", &namespace))
 	if err != nil {
 		return nil, err
 	}
@@ -51,6 +55,9 @@ func NewLayout(types *btf.Spec) (*Layout, error) {
 		namespace: inSock("__sk_common", "skc_net", "net"), buffer: inSock("sk_rcvbuf"), userLocks: inSock("sk_userlocks"),
 		windowClamp: need(socket, "window_clamp"), timestamps: sysctl("tcp_timestamps"), sack: sysctl("tcp_sack"),
 		windowScaling: sysctl("tcp_window_scaling"), ecn: sysctl("tcp_ecn"), maxBuffer: sysctl("tcp_rmem"),
+		unacknowledged: need(socket, "snd_una"), queued: need(socket, "write_seq"), bytesAcked: need(socket, "bytes_acked"),
+		peerWindow: need(socket, "max_window"), expected: need(socket, "rcv_nxt"), window: need(socket, "rcv_wnd"),
+		requestSent: need(request, "snt_isn"), requestExpected: need(request, "rcv_nxt"),
 	}
 	const rcvbufLock = 2 // SOCK_RCVBUF_LOCK
 	l.bufferLock = rcvbufLock << l.userLocks.bit

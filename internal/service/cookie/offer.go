@@ -30,6 +30,7 @@ func (o Offer) Generate(t *service.Target) *bpfasm.Func {
 	} else {
 		e.askListener(host)
 		e.fitMTU()
+		e.fitRoute(host)
 	}
 	e.Return(1)
 	return e.Finish()
@@ -79,8 +80,7 @@ func (e offerer) readOptions() {
 func (e offerer) askListener(host *Host) {
 	none, done := e.NewLabel(), e.NewLabel()
 	e.findSocket(asm.FnSkcLookupTcp, regScratch, e.SourceAt(), e.No)
-	e.Emit(asm.Mov.Reg(regSocket, asm.R0))
-	e.needListener(none)
+	e.Emit(asm.Mov.Reg(regSocket, asm.R0), socketState.Load(asm.R0, regSocket), asm.JNE.Imm(asm.R0, stateListen, none))
 	e.Point(asm.R2, regScratch, e.IPAt())
 	e.Point(asm.R4, regScratch, tcpAt)
 	e.Emit(
@@ -112,4 +112,13 @@ func (e offerer) fitMTU() {
 	)
 	e.AtMost(asm.R0, asm.R1)
 	e.Emit(put(mssAt, asm.R0))
+}
+
+// fitRoute lowers the MSS to that of the route back to the client.
+func (e offerer) fitRoute(host *Host) {
+	e.IfSourceIn(host.MSSLimits, func() {
+		e.Emit(get(asm.R1, mssAt))
+		e.AtMost(asm.R1, asm.R0)
+		e.Emit(put(mssAt, asm.R1))
+	})
 }

@@ -37,20 +37,19 @@ func newMasks(p Prefixes) masks {
 
 func readKey(family Family, address uint32, frame []byte) key {
 	k := key{family: family}
-	switch family {
-	case IPv4:
-		k.address[0] = address
-	case IPv6:
+	switch {
+	case family&IPv6 != 0:
 		for i := range k.address {
 			k.address[i] = binary.BigEndian.Uint32(frame[int(address)+4*i:])
 		}
-	case NoAddress:
+	case family != NoAddress:
+		k.address[0] = address
 	}
 	return k
 }
 
 func (k key) masked(m *masks) key {
-	if k.family == IPv4 {
+	if k.family&IPv6 == 0 {
 		k.address[0] &= m.ip4
 		return k
 	}
@@ -68,8 +67,8 @@ func (e emitter) readKey(m *masks) {
 		asm.Mov.Imm(asm.R0, 0),
 		asm.StoreMem(asm.RFP, e.address.At, asm.R0, asm.DWord),
 		asm.StoreMem(asm.RFP, e.address.At+8, asm.R0, asm.DWord),
-		asm.JEq.Imm32(asm.R3, int32(IPv6), ip6),
-		asm.JNE.Imm32(asm.R3, int32(IPv4), done),
+		asm.JSet.Imm32(asm.R3, int32(IPv6), ip6),
+		asm.JEq.Imm32(asm.R3, int32(NoAddress), done),
 		rowField(&m.ip4).Load(asm.R0, regRow),
 		asm.And.Reg32(asm.R0, asm.R4),
 		e.address.Store(asm.RFP, asm.R0),

@@ -40,6 +40,9 @@ const (
 	IPv6
 )
 
+// Apart, added to a family, gives an address a second bucket under the same limit. With NoAddress, the address must be 0.
+const Apart Family = 4
+
 // A Service is an operation on the rules of one policy.
 type Service struct {
 	Op    Op
@@ -64,7 +67,7 @@ func (s Service) store() *service.Map {
 // Model implements service.Service.
 func (s Service) Model(state *service.State, args []uint32, frame []byte) uint32 {
 	counter, family, address, length := args[0], Family(args[1]), args[2], args[3]
-	if int(counter) >= len(s.Rules.rowOf) || family == IPv6 && int64(address)+packet.IPv6AddressSize > int64(len(frame)) {
+	if int(counter) >= len(s.Rules.rowOf) || family&IPv6 != 0 && int64(address)+packet.IPv6AddressSize > int64(len(frame)) {
 		return 0
 	}
 	store, rule, k := Store(state.Words(s.store())), &s.Rules.rows[s.Rules.rowOf[counter]], readKey(family, address, frame)

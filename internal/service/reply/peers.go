@@ -95,6 +95,20 @@ func (e *Emitter) NeedLocal(host *Host, declined string) {
 
 // testAddress jumps if the address at an offset of the scratch is in the set (asm.JNE), or if it is not (asm.JEq).
 func (e *Emitter) testAddress(at int16, set *netipx.IPSet, jump asm.JumpOp, to string) {
+	e.lookUpAddress(at, addressRanges(e.Family, set))
+	e.Emit(jump.Imm32(asm.R0, 0, to))
+}
+
+// IfSourceIn runs body if a range holds the request's source, with its value in R0. With no range of this family it emits nothing.
+func (e *Emitter) IfSourceIn(list []Range, body func()) {
+	if all := valueRanges(e.Family, list); len(all) > 0 {
+		e.lookUpAddress(e.SourceAt(), all)
+		e.Emit(asm.Mov.Reg32(asm.R0, asm.R0))
+		e.Unless(asm.JEq.Imm(asm.R0, 0, ""), body)
+	}
+}
+
+func (e *Emitter) lookUpAddress(at int16, all ranges) {
 	if e.Family == IPv6 {
 		for i, half := range []asm.Register{asm.R1, asm.R2} {
 			e.Emit(asm.LoadMem(half, RegScratch, at+int16(8*i), asm.DWord), asm.HostTo(asm.BE, half, asm.DWord))
@@ -102,5 +116,5 @@ func (e *Emitter) testAddress(at int16, set *netipx.IPSet, jump asm.JumpOp, to s
 	} else {
 		e.Emit(asm.Mov.Imm(asm.R1, 0), Word(at).Load(asm.R2, RegScratch), asm.HostTo(asm.BE, asm.R2, asm.Word))
 	}
-	e.Emit(addressRanges(e.Family, set).generate(e.Builder).Call(), jump.Imm32(asm.R0, 0, to))
+	e.Emit(all.generate(e.Builder).Call())
 }

@@ -2,6 +2,7 @@ package reply
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/cilium/ebpf/asm"
@@ -20,27 +21,48 @@ func keyOf(address []byte) key {
 	return key{binary.BigEndian.Uint64(padded[:]), binary.BigEndian.Uint64(padded[8:])}
 }
 
-// ranges holds the first and the last key of each range, in order.
-type ranges [][2]key
+// A Range gives a run of addresses a value, which is not 0.
+type Range struct {
+	netipx.IPRange
+	Value uint16
+}
 
-func addressRanges(family Family, set *netipx.IPSet) (all ranges) {
-	for _, r := range set.Ranges() {
+func (r Range) String() string { return fmt.Sprint(r.IPRange, "=", r.Value) }
+
+type keyRange struct {
+	first, last key
+	value       uint16
+}
+
+// ranges are in order.
+type ranges []keyRange
+
+func valueRanges(family Family, list []Range) (all ranges) {
+	for _, r := range list {
 		if r.From().Is6() == (family == IPv6) {
-			all = append(all, [2]key{keyOf(r.From().AsSlice()), keyOf(r.To().AsSlice())})
+			all = append(all, keyRange{keyOf(r.From().AsSlice()), keyOf(r.To().AsSlice()), r.Value})
 		}
 	}
 	return all
 }
 
+func addressRanges(family Family, set *netipx.IPSet) ranges {
+	var list []Range
+	for _, r := range set.Ranges() {
+		list = append(list, Range{r, 1})
+	}
+	return valueRanges(family, list)
+}
+
 func macRanges(macs [][packet.MACSize]byte) (all ranges) {
 	macs = slices.SortedFunc(slices.Values(macs), func(a, b [packet.MACSize]byte) int { return slices.Compare(a[:], b[:]) })
 	for _, mac := range slices.Compact(macs) {
-		all = append(all, [2]key{keyOf(mac[:]), keyOf(mac[:])})
+		all = append(all, keyRange{keyOf(mac[:]), keyOf(mac[:]), 1})
 	}
 	return all
 }
 
-// generate adds a function that takes the halves of a key, and answers 1 if a range holds it. A host has few addresses,
+// generate adds a function that takes the halves of a key, and answers with its range's value, or 0. A host has few addresses,
 // and a binary search written out as code costs less than the lookup in a map.
 func (r ranges) generate(b *bpfasm.Builder) *bpfasm.Func {
 	e := b.Function("in_ranges", bpfasm.Scalar, bpfasm.Scalar)
@@ -54,9 +76,9 @@ func (r ranges) search(e *bpfasm.Emitter) {
 		return
 	}
 	middle, below, above := len(r)/2, e.NewLabel(), e.NewLabel()
-	jumpIfBeyond(e, asm.JLT, r[middle][0], below)
-	jumpIfBeyond(e, asm.JGT, r[middle][1], above)
-	e.Return(1)
+	jumpIfBeyond(e, asm.JLT, r[middle].first, below)
+	jumpIfBeyond(e, asm.JGT, r[middle].last, above)
+	e.Return(int32(r[middle].value))
 	e.Bind(below)
 	r[:middle].search(e)
 	e.Bind(above)
