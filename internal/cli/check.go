@@ -16,18 +16,20 @@ import (
 const stdinName = "<stdin>"
 
 func (a *app) checkCommand() *cobra.Command {
-	var allPatterns bool
+	var allPatterns, asJSON bool
 	command := &cobra.Command{
 		Use:   "check POLICY",
 		Short: "Validate a policy, and warn of likely mistakes",
 		Args:  operands("POLICY"),
-		RunE:  a.run(func(args []string) error { return a.check(args[0], allPatterns) }),
+		RunE:  a.run(func(args []string) error { return a.check(args[0], allPatterns, asJSON) }),
 	}
 	command.Flags().BoolVar(&allPatterns, "patterns", false, "list every pattern with its engine")
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	command.MarkFlagsMutuallyExclusive("patterns", "json")
 	return command
 }
 
-func (a *app) check(path string, allPatterns bool) error {
+func (a *app) check(path string, allPatterns, asJSON bool) error {
 	p, err := a.loadPolicy(path)
 	if err != nil {
 		return err
@@ -42,8 +44,18 @@ func (a *app) check(path string, allPatterns bool) error {
 	for _, profile := range p.Profiles {
 		rules += len(profile.Rules)
 	}
+	if asJSON {
+		return a.printJSON(struct {
+			Version  int       `json:"version"`
+			Rules    int       `json:"rules"`
+			Routes   int       `json:"routes"`
+			Warnings int       `json:"warnings"`
+			Lists    []listRow `json:"lists"`
+		}{jsonVersion, rules, len(p.Routes), len(warnings), listRows(p.Lists)})
+	}
 	a.printf("%s is valid: %s, %s, %s\n", escape.Line(inputName(path)),
 		counted(rules, "rule"), counted(len(p.Routes), "route"), counted(len(warnings), "warning"))
+	a.printLists(p.Lists)
 	a.printEngines(program.Databases(), allPatterns)
 	return nil
 }

@@ -61,6 +61,22 @@ func TestCheck(t *testing.T) {
 	s.run(1, "check", s.path("absent.yaml")).prints("").says("absent.yaml")
 }
 
+func TestCheckSaysHowListsWereRead(t *testing.T) {
+	s := newShell(t)
+	s.write("a.txt", "apnic|ZZ|ipv4|192.0.2.0|48|20200101|allocated\napnic|ZZ|ipv6|2001:db8::|32|20200101|allocated\n")
+	s.write("b.txt", "64.0.0.0/2 10.0.0.1\n")
+	text := "version: 1\nsets: {a: {file: a.txt, except: {file: b.txt, format: words}}}\nrules: [{name: a, match: udp and src net @a, action: drop}]\n"
+	policy := s.write("p.yaml", text)
+	s.run(0, "check", policy).prints(policy + " is valid: 1 rule, 0 routes, 0 warnings\n" +
+		"set a: a.txt has format delegated: 2 entries, 48 IPv4 addresses, 2^96 IPv6 addresses\n" +
+		"exceptions of a: b.txt has format words: 2 entries, 1073741825 IPv4 addresses (25% of all), 0 IPv6 addresses\n")
+	const first = `{"set":"a","except":false,"file":"a.txt","format":"delegated","entries":2,"ipv4_addresses":48,"ipv6_addresses":"79228162514264337593543950336"}`
+	if got := strings.Join(strings.Fields(s.run(0, "check", "--json", policy).stdout), ""); !strings.Contains(got, first) {
+		t.Errorf("got %s", got)
+	}
+	s.run(2, "check", s.write("p.yaml", strings.Replace(text, "words", "ipsets", 1))).says(`did you mean "ipset"`)
+}
+
 func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 	const hostile = "a\x1b[2J\u009b\u202e\x7f\rb"
 	s := newShell(t)

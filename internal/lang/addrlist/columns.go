@@ -3,13 +3,13 @@ package addrlist
 import (
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
-const headerHint = "put one entry on each line, or add a header row that names the column to read `ip`, or the ends of a range `start` and `end`"
+const headerHint = "put one entry on each line, or add a header row that names the column to read `ip`, or the ends of a range `start` and `end`; " +
+	"`format: words` reads every address, and `format: ranges` reads two as a range"
 
 func mistake(at source.Snippet, fault *source.Fault) error {
 	fault.Span = at.Span()
@@ -20,7 +20,8 @@ func mistake(at source.Snippet, fault *source.Fault) error {
 type reading struct {
 	entry
 	column int
-	beside source.Snippet // the note or the cell that follows the entry
+	second int            // the column of a range's other end or of the length, or else the same column
+	note   source.Snippet // what follows the entry in its cell
 }
 
 // read finds the entry in a row that has an address.
@@ -100,18 +101,19 @@ func isCutShort(text, other string) bool {
 func (r *row) readCell(column int, h header) (reading, error) {
 	cell := r.cells[column]
 	e, note, err := parseCell(cell)
-	found := reading{entry: e, column: column, beside: note}
+	found := reading{entry: e, column: column, second: column, note: note}
 	if err != nil || !e.lone {
 		return found, err
 	}
+	beside := note
 	if note.Text == "" && column+1 < len(r.cells) {
-		found.beside = r.cells[column+1]
+		beside = r.cells[column+1]
 	}
 	at := slices.Index(h.roles, lengthColumn)
-	if at < 0 && h.role(column+1) == addressColumn && consistsOf(strings.TrimPrefix(found.beside.Text, "/"), digits) {
+	if at < 0 && h.role(column+1) == addressColumn && consistsOf(strings.TrimPrefix(beside.Text, "/"), digits) {
 		at = column + 1 // as in "network,prefix"
 	}
-	if at < 0 && strings.HasPrefix(found.beside.Text, "/") && consistsOf(found.beside.Text[1:], digits) {
+	if at < 0 && strings.HasPrefix(beside.Text, "/") && consistsOf(beside.Text[1:], digits) {
 		at = column + 1
 	}
 	if at >= 0 && at < len(r.cells) && r.cells[at].Text != "" {
@@ -119,7 +121,7 @@ func (r *row) readCell(column int, h header) (reading, error) {
 		if fault != nil {
 			return found, mistake(r.cells[at], fault)
 		}
-		found.entry = prefixEntry(e.first, length)
+		found.entry, found.second = prefixEntry(e.first, length), at
 	}
 	return found, nil
 }
@@ -134,7 +136,7 @@ func parseCell(cell source.Snippet) (entry, source.Snippet, error) {
 	for word := range strings.FieldsSeq(words) {
 		if resemblesAddress(word) {
 			return e, note, mistake(note, source.Faultf(source.Span{}, "a second address follows the entry: it may be a range, another entry or a note").
-				WithHint("write a range as FIRST-LAST, put one entry on each line, and start a note with #"))
+				WithHint("write a range as FIRST-LAST, and start a note with #; `format: words` reads every address, and `format: ranges` reads two as a range"))
 		}
 	}
 	if e.lone && (e.first.IsUnspecified() || e.first.IsLoopback()) && strings.Contains(words, ".") && !strings.Contains(words, " ") {
@@ -147,15 +149,16 @@ func parseCell(cell source.Snippet) (entry, source.Snippet, error) {
 // readPair reads two columns as a range, or as a network and its mask. Unless a header has named them,
 // it refuses what could as well be two separate addresses.
 func (r *row) readPair(column, second int, named bool) (reading, error) {
-	found := reading{column: column}
+	found := reading{column: column, second: second}
 	first, _, err := parseCell(r.cells[column])
 	if err != nil {
 		return found, err
 	}
-	last, _, err := parseCell(r.cells[second])
+	last, note, err := parseCell(r.cells[second])
 	if err != nil {
 		return found, err
 	}
+	found.note = note
 	var fault *source.Fault
 	switch {
 	case !first.lone || !last.lone:
@@ -179,9 +182,12 @@ func (r *row) readPair(column, second int, named bool) (reading, error) {
 	return found, nil
 }
 
+// lowBits are 0 in the first address of the smallest block that is allocated, and 1 in its last.
+const lowBits = 3
+
 // plausibleRange reports whether two addresses are close, or lie on the edges of blocks as allocations do.
 func plausibleRange(first, last netip.Addr) bool {
-	const nearIPv4, lowBits = 1 << 16, 3
+	const nearIPv4 = 1 << 16
 	from, to := first.As16(), last.As16()
 	if from[15]&lowBits == 0 && to[15] == 0xff || from[15] == 0 && to[15]&lowBits == lowBits {
 		return true
@@ -190,33 +196,4 @@ func plausibleRange(first, last netip.Addr) bool {
 		return toUint32(last)-toUint32(first) < nearIPv4
 	}
 	return [8]byte(from[:]) == [8]byte(to[:])
-}
-
-// lengthEvidence watches an unnamed column of numbers after the addresses. They are usually counts or scores,
-// but if every address is the start of a prefix of that length, they may be prefix lengths.
-type lengthEvidence struct {
-	refuted bool
-	example source.Snippet
-}
-
-func (l *lengthEvidence) observe(found reading) {
-	const shortest, fewestHostBits = 8, 4
-	if l.refuted || !found.lone || !consistsOf(found.beside.Text, digits) {
-		return
-	}
-	length, err := strconv.Atoi(found.beside.Text)
-	switch {
-	case err != nil || length < shortest || length > found.first.BitLen() || prefixEntry(found.first, length).doubt != certain:
-		l.refuted = true
-	case l.example.Text == "" && length <= found.first.BitLen()-fewestHostBits:
-		l.example = found.beside
-	}
-}
-
-func (l *lengthEvidence) verdict() error {
-	if l.refuted || l.example.Text == "" {
-		return nil
-	}
-	return mistake(l.example, source.Faultf(source.Span{}, "the numbers after the addresses may be prefix lengths").
-		WithHint("write ADDRESS/LENGTH, or add a header row: `ip,length` if they are, and `ip,count` if they are not"))
 }

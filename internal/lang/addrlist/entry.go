@@ -11,16 +11,6 @@ import (
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
-// A doubt is a reason to warn of an entry that has a likely meaning.
-type doubt uint8
-
-const (
-	certain doubt = iota
-	hostBitsSet
-	portIgnored
-	doubtKinds
-)
-
 // An entry is an address, a prefix or a range.
 type entry struct {
 	first, last netip.Addr
@@ -43,20 +33,14 @@ func (e entry) addresses() netipx.IPRange {
 	return netipx.IPRangeFrom(e.first, e.last)
 }
 
-func (e entry) warning(text string) *source.Fault {
-	if e.doubt == portIgnored {
-		return source.Faultf(whole(text), "the port is ignored: the set holds all of %s", e.first)
-	}
-	prefix, _ := e.addresses().Prefix()
-	return source.Faultf(whole(text), "this prefix has bits set past its length, and is read as %s", prefix).
-		WithHint("write %s, or leave out the length to mean one address", prefix)
-}
-
 func prefixEntry(addr netip.Addr, length int) entry {
 	prefix := netip.PrefixFrom(addr, length).Masked()
 	e := entry{first: prefix.Addr(), last: netipx.PrefixLastIP(prefix)}
 	if e.first != addr {
 		e.doubt = hostBitsSet
+		if lacksDigit(addr, length) {
+			e.doubt = lengthCutShort
+		}
 	}
 	return e
 }
@@ -197,7 +181,7 @@ func ParseEntry(text source.Snippet) (netipx.IPRange, *source.Diagnostic, error)
 		return netipx.IPRange{}, nil, text.Diagnose(source.Faultf(at, "unexpected text after the address").
 			WithHint("give each address its own item in the list, and write a range as FIRST-LAST"))
 	case e.doubt != certain:
-		return e.addresses(), text.Warn(e.warning(text.Text)), nil
+		return e.addresses(), e.doubt.warning(e, text), nil
 	}
 	return e.addresses(), nil, nil
 }

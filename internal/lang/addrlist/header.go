@@ -30,13 +30,13 @@ var roleNames = []struct {
 	{addressColumn, regexp.MustCompile(`^` + addressWords + `+$`)},
 	{firstColumn, regexp.MustCompile(`^` + addressWords + `*(start(ing)?|first|from|begin|low(er)?|min)` + addressWords + `*$`)},
 	{lastColumn, regexp.MustCompile(`^` + addressWords + `*(end(ing)?|last|to|stop|high|upper|max)` + addressWords + `*$`)},
-	{lengthColumn, regexp.MustCompile(`^` + addressWords + `*(mask|(mask)?(len(gth)?|bits))$`)},
+	{lengthColumn, regexp.MustCompile(`^` + addressWords + `*(mask|(mask|pfx|p)?(len(gth)?|bits)|(prefix|cidr|mask)size)$`)},
 }
 
 var addressWord = regexp.MustCompile(`^` + addressWords + `$`)
 
 func wordsOf(text string) []string {
-	return strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return strings.FieldsFunc(strings.ToLower(head(text, maxLineLength)), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 }
 
 func roleOf(name string) role {
@@ -53,6 +53,7 @@ func roleOf(name string) role {
 type header struct {
 	text  string
 	roles []role
+	names []columnName
 }
 
 func parseHeader(line string, separator byte) header {
@@ -60,7 +61,7 @@ func parseHeader(line string, separator byte) header {
 	names.split(&source.File{Text: strings.TrimLeft(line, "#; ")}, 0, separator)
 	h := header{text: strings.TrimSpace(line)}
 	for _, name := range names.cells {
-		h.roles = append(h.roles, roleOf(name.Text))
+		h.roles, h.names = append(h.roles, roleOf(name.Text)), append(h.names, nameOf(name.Text))
 	}
 	return h
 }
@@ -72,13 +73,11 @@ func (h header) role(column int) role {
 	return otherColumn
 }
 
-// namesNext reports whether the header says what follows a column, and that it is no prefix length.
-func (h header) namesNext(column int) bool {
-	if h.roles == nil { // its names are set apart by spaces
-		words := wordsOf(h.text)
-		return len(words) > 1 && roleOf(words[len(words)-1]) == otherColumn
+func (h header) name(column int) columnName {
+	if column < len(h.names) {
+		return h.names[column]
 	}
-	return column+1 < len(h.roles)
+	return columnName{}
 }
 
 // namesAddresses reports whether a line reads as a header even with no other column to confirm it.
@@ -100,7 +99,7 @@ func namesRange(words []string) bool {
 // mayBeMistyped reports whether a line with no address in a cell of its own could still be meant as an entry.
 // Such a line is never skipped as a title or a header.
 func mayBeMistyped(line string) bool {
-	words := strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(separators+`"'=()`, r) })
+	words := strings.FieldsFunc(head(line, maxLineLength), func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(separators+`"'=()`, r) })
 	if len(words) == 0 {
 		return false
 	}
@@ -129,3 +128,12 @@ var (
 	dottedQuad = regexp.MustCompile(`\d\.\d+\.\d+\.\d`)
 	isDate     = regexp.MustCompile(`^\d{4}-\d\d-\d\d`)
 )
+
+// afterFirstWord is all that names the later columns, if only spaces set them apart.
+func (h header) afterFirstWord() string {
+	if h.roles != nil {
+		return ""
+	}
+	_, rest := cutWord(head(h.text, maxEntryLength), "")
+	return rest
+}

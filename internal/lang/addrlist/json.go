@@ -1,41 +1,159 @@
 package addrlist
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
+	"regexp"
 	"strings"
 
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
-const jsonHint = `each line must be one object, such as {"cidr":"192.0.2.0/24"}; jq can turn other JSON into one address a line`
+// Each cloud names its keys differently, and adds new ones. So the entries are found by their shape:
+// the strings of an array of addresses, and the address of each object.
 
-// jsonEntry returns the text of the entry in a line of JSON. It is empty for Spamhaus's line of metadata.
-func jsonEntry(line source.Snippet) (source.Snippet, error) {
-	var record struct{ CIDR, Prefix, Network, IP, Address, Type string }
-	if err := json.Unmarshal([]byte(line.Text), &record); err != nil {
-		fault := source.Faultf(line.Span(), "this line is not a JSON object with an address in a string").WithHint(jsonHint)
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			fault.Span = source.Span{Start: int(syntax.Offset) - 1, End: int(syntax.Offset)}
-			fault.Message = "bad JSON: " + syntax.Error()
-		}
-		return source.Snippet{}, line.Diagnose(fault)
+const jsonHint = "jq can pick out the addresses, one on each line"
+
+// An array differs from an IPv6 address in brackets by what follows the bracket.
+var jsonStart = regexp.MustCompile(`^(\{\s*("|\}|$)|\[\s*(["{\[\]]|$))`)
+
+// startsJSON leaves to the format text a file in which lines of JSON are mixed with others.
+func startsJSON(line, text string) bool {
+	if !jsonStart.MatchString(head(text, maxEntryLength)) {
+		return false
 	}
-	values := []string{record.CIDR, record.Prefix, record.Network, record.IP, record.Address}
-	text := cmp.Or(values...)
-	for _, value := range values {
-		if value != "" && value != text {
-			return source.Snippet{}, line.Diagnose(source.Faultf(line.Span(), "this object has two addresses, and nothing says which to read").
-				WithHint("keep one of the keys cidr, prefix, network, ip and address"))
+	if length, _ := measureJSON(text); line[0] == '{' && length == len(line) {
+		for line := range strings.Lines(text) {
+			if startsWithAddress(line) {
+				return false
+			}
 		}
 	}
-	if text == "" && !strings.EqualFold(record.Type, "metadata") {
-		return source.Snippet{}, line.Diagnose(source.Faultf(line.Span(), "this object has none of the keys cidr, prefix, network, ip and address").
-			WithHint(jsonHint))
+	return true
+}
+
+// readJSON reads one document, or one on each line.
+func readJSON(l *list) error { return l.jsonValues(l.file.Slice(whole(l.file.Text))) }
+
+func (l *list) jsonValues(text source.Snippet) error {
+	return eachJSONValue(text, func(document jsonValue) error {
+		w := jsonWalk{list: l, oneLine: !strings.Contains(document.Text, "\n")}
+		before := l.entries
+		if err := w.value(document, jsonKey{}, 0); err != nil {
+			return err
+		}
+		// Spamhaus ends its lines with one of metadata. Anything else without an entry may be an error message.
+		if l.entries == before && !w.emptyList && !strings.EqualFold(document.member("type").scalar().Text, "metadata") {
+			return refuse(document.Snippet, "the download may have saved an error message", "this JSON holds no address")
+		}
+		return nil
+	})
+}
+
+// A jsonWalk finds the entries of one document.
+type jsonWalk struct {
+	*list
+	oneLine   bool
+	emptyList bool // it has a place for addresses, with none in it
+}
+
+// A jsonKey is the key that a value is under.
+type jsonKey struct {
+	columnName
+	at source.Snippet
+}
+
+func (l *list) jsonKey(at source.Snippet) jsonKey {
+	name, known := l.keys[at.Text]
+	if !known {
+		name = nameOf(at.Text)
+		if l.keys == nil {
+			l.keys = map[string]columnName{}
+		}
+		if len(l.keys) < maxColumns {
+			l.keys[at.Text] = name
+		}
 	}
-	if at := strings.Index(line.Text, text); at >= 0 {
-		return line.Slice(source.Span{Start: at, End: at + len(text)}).Trim(), nil
+	return jsonKey{name, at}
+}
+
+func (w *jsonWalk) value(v jsonValue, key jsonKey, depth int) (err error) {
+	w.advance(v.Snippet)
+	before := w.entries
+	switch {
+	case v.is('['):
+		err = w.array(v, key, depth)
+	case v.is('{'):
+		err = w.object(v, depth)
+	case startsWithAddress(v.scalar().Text):
+		err = w.addWhole(v.scalar())
 	}
-	return line.Renamed(text), nil // spelled with escapes
+	if err == nil && w.entries > before {
+		return w.senses.observe(key.sense, key.at)
+	}
+	return err
+}
+
+func (w *jsonWalk) array(v jsonValue, key jsonKey, depth int) error {
+	var items, addresses, lone int
+	var other source.Snippet // the first scalar that is no address
+	for _, item := range v.children() {
+		items++
+		switch text := item.scalar(); {
+		case item.is('{') || item.is('['):
+		case startsWithAddress(text.Text):
+			if addresses++; !strings.ContainsAny(text.Text, "/-") {
+				lone++
+			}
+		case other.Text == "" && item.Text != "null":
+			other = text
+		}
+		if err := w.value(item, jsonKey{}, depth+1); err != nil {
+			return err
+		}
+	}
+	switch {
+	case items == 0:
+		w.emptyList = w.emptyList || depth == 0 || key.rank != unranked || key.text == "data" || key.text == "values" || key.text == "items"
+	case addresses > 0 && other.Text != "":
+		return refuse(other, jsonHint, "this is in an array of addresses, and is not one")
+	case items == 2 && lone == 2 && (key.text == "" && depth > 0 || strings.HasSuffix(strings.ToLower(key.text), "range")):
+		return refuse(v.Snippet, jsonHint+"; write a range as FIRST-LAST", "these may be two addresses, or the ends of a range")
+	}
+	return nil
+}
+
+func (w *jsonWalk) object(v jsonValue, depth int) error {
+	var record jsonRecord
+	for at, value := range v.children() {
+		switch {
+		case startsWithAddress(at.Text):
+			return refuse(at, jsonHint, "this address is a key, and its value may change its meaning")
+		case at.Text == "nftables" || at.Text == "memsize":
+			return refuse(at, "give it a file of its own, from `nft list set` or `ipset save`", "this is a firewall's dump, which the format json does not read")
+		case value.is('{') || value.is('['):
+		case len(record) == maxColumns:
+			return refuse(at, jsonHint, "this object exceeds the limit of %d plain values", maxColumns)
+		default:
+			record = append(record, jsonField{w.jsonKey(at), value.scalar()})
+		}
+	}
+	own, err := record.read(w.list, depth)
+	if err != nil {
+		return err
+	}
+	for at, value := range v.children() {
+		if !value.is('{') && !value.is('[') {
+			continue
+		}
+		// A line of a feed may describe its entry with other addresses, such as that of a sensor.
+		key, before := w.jsonKey(at), w.entries
+		if own && depth == 0 && w.oneLine && key.role == otherColumn && key.sense == neutral && key.text != "data" {
+			continue
+		}
+		if err := w.value(value, key, depth+1); err != nil {
+			return err
+		} else if own && w.entries > before {
+			return refuse(at, jsonHint, "this object has an address, and more of them under this key: nothing says which to read")
+		}
+	}
+	return nil
 }

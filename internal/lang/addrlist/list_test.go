@@ -1,6 +1,7 @@
 package addrlist_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -17,8 +18,12 @@ import (
 )
 
 func read(text string) (*netipx.IPSet, addrlist.Summary, error) {
+	return readAs(addrlist.Options{}, text)
+}
+
+func readAs(opts addrlist.Options, text string) (*netipx.IPSet, addrlist.Summary, error) {
 	var builder addrlist.Builder
-	summary, err := addrlist.Read(&source.File{Name: "f", Text: text}, &builder, nil)
+	summary, err := addrlist.Read(context.Background(), &source.File{Name: "f", Text: text}, &builder, opts)
 	if err != nil {
 		return nil, summary, err
 	}
@@ -54,7 +59,7 @@ var goodLists = []struct{ text, want, warning string }{
 	{"192.0.2.1 - scanner\n192.0.2.3 ssh, twice\n192.0.2.5\t12\n", "192.0.2.1 192.0.2.3 192.0.2.5", ""},
 	{"192.0.2.1-192.0.2.9\n10.0.0.1 - 10.0.0.5 note\n10.1.0.1–10.1.0.5\n10.2.0.1-50", "10.0.0.1-10.0.0.5 10.1.0.1-10.1.0.5 10.2.0.1-10.2.0.50 192.0.2.1-192.0.2.9", ""},
 	{"2001:db8::1-2001:db8::9\n[2001:db8:1::1]", "2001:db8::1-2001:db8::9 2001:db8:1::1", ""},
-	{"192.0.2.1,192.0.2.9\n10.0.0.0, 10.255.255.255 ; private\n224.0.0.0,255.255.255.255,ZZ", "10.0.0.0/8 192.0.2.1-192.0.2.9 224.0.0.0/3", ""},
+	{"192.0.2.1,192.0.2.9\n10.0.0.0, 10.255.255.255 ; private\n224.0.0.0,255.255.255.255,ZZ", "10.0.0.0/8 192.0.2.1-192.0.2.9 224.0.0.0/3", "read as the range"},
 	{"start;end\n192.0.2.1;192.0.2.9\n", "192.0.2.1-192.0.2.9", ""},
 	{"# start;end\n192.0.2.1;192.0.2.9\n", "192.0.2.1-192.0.2.9", ""},
 	{"End IP,Country,Start IP\n10.9.0.1,ZZ,10.0.0.1\n", "10.0.0.1-10.9.0.1", ""},
@@ -146,11 +151,11 @@ var badLists = []struct{ text, place, want string }{
 	{"<html>\n<body>Not found</body>", "1:1", "HTML"},
 	{"```\n192.0.2.1\n```", "3:1", "Markdown"},
 	{"Too many requests", "1:1", "not an IP address"},
-	{`["192.0.2.1"]`, "1:1", "JSON array"},
+	{"10.0.0.1\n" + `["192.0.2.1"]`, "2:1", "JSON array"},
 	{`{"cidr":"192.0.2.0/24"`, "1:22", "bad JSON"},
 	{`{"cidr":"192.0.2.0/44"}`, "1:10", "prefix length"},
-	{`{"asn":64496}`, "1:1", "none of the keys"},
-	{`{"ip":"192.0.2.1","network":"192.0.2.0/24"}`, "1:1", "two addresses"},
+	{`{"asn":64496}`, "1:1", "no address"},
+	{`{"ip":"192.0.2.1","network":"192.0.2.0/24"}`, "1:20", "two addresses"},
 }
 
 func TestNamesTheCause(t *testing.T) {
@@ -174,6 +179,8 @@ func randomPrefix(rng *rand.Rand) netip.Prefix {
 func TestEveryLayoutGivesTheSameSet(t *testing.T) {
 	layouts := []struct{ header, row string }{
 		{"", "%[1]s"}, {"", "%[1]s ; SBL1"}, {"", "%[2]s-%[3]s"}, {"", "%[2]s - %[3]s # x"}, {"", "%[2]s,%[3]s,ZZ"},
+		{"", "add bad %[1]s packets 1 bytes 2"}, {"", "ExitAddress %[1]s 2026-01-02 03:04:05"}, {"network,prefix_size\n", "%[2]s,%[4]d"},
+		{"", `[{"properties": {"addressPrefixes": ["%[1]s"]}}]`}, {"", "add element inet f bad { %[2]s-%[3]s }"},
 		{"id;from;to\n", `7;"%[2]s";"%[3]s"`}, {"Seen\tCIDR\n", "2026-01-02\t%[1]s"}, {"", `{"cidr":"%[1]s"}`},
 	}
 	rng := testbed.Rand(t)
@@ -185,14 +192,14 @@ func TestEveryLayoutGivesTheSameSet(t *testing.T) {
 			for range 200 {
 				prefix := randomPrefix(rng)
 				oracle.AddPrefix(prefix)
-				text += fmt.Sprintf(layout.row+"\n", prefix, prefix.Addr(), netipx.PrefixLastIP(prefix))
+				text += fmt.Sprintf(layout.row+"\n", prefix, prefix.Addr(), netipx.PrefixLastIP(prefix), prefix.Bits())
 			}
 			for range 20 {
 				prefix := randomPrefix(rng)
 				oracle.RemovePrefix(prefix)
 				except.Add(netipx.RangeOfPrefix(prefix))
 			}
-			summary, readErr := addrlist.Read(&source.File{Text: text}, &builder, nil)
+			summary, readErr := addrlist.Read(t.Context(), &source.File{Text: text}, &builder, addrlist.Options{})
 			got, gotErr := builder.Without(&except)
 			want, wantErr := oracle.IPSet()
 			if err := errors.Join(readErr, gotErr, wantErr); err != nil {
@@ -234,9 +241,20 @@ func largeList(entries int) string {
 func TestProgressRisesToTheTotal(t *testing.T) {
 	text := largeList(200_000)
 	var done []int64
-	_, err := addrlist.Read(&source.File{Text: text}, &addrlist.Builder{}, func(n, _ int64) { done = append(done, n) })
+	_, err := addrlist.Read(t.Context(), &source.File{Text: text}, &addrlist.Builder{}, addrlist.Options{Progress: func(n, _ int64) { done = append(done, n) }})
 	if err != nil || len(done) < 3 || !slices.IsSorted(done) || done[len(done)-1] != int64(len(text)) {
 		t.Errorf("got %v, %v for %d bytes", done, err, len(text))
+	}
+}
+
+func TestStopsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	file := &source.File{Text: largeList(100_000)}
+	for _, opts := range []addrlist.Options{{}, {Stored: true}, {Format: "words"}} {
+		if _, err := addrlist.Read(ctx, file, &addrlist.Builder{}, opts); !errors.Is(err, context.Canceled) {
+			t.Errorf("%+v: got %v", opts, err)
+		}
 	}
 }
 
@@ -247,13 +265,25 @@ func FuzzRead(f *testing.F) {
 	for _, c := range badLists {
 		f.Add(c.text)
 	}
+	for _, c := range formatCases {
+		f.Add(c.text)
+	}
+	for _, c := range refusals {
+		f.Add(c.text)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
+		for _, format := range addrlist.Formats() {
+			_, _, err := readAs(addrlist.Options{Format: format}, text)
+			if d, ok := errors.AsType[*source.Diagnostic](err); err != nil && (!ok || d.Line == 0 || d.Error() == "") {
+				t.Fatalf("as %s, an error with no place: %v", format, err)
+			}
+		}
 		set, summary, err := read(text)
 		if err != nil {
 			if d, ok := errors.AsType[*source.Diagnostic](err); !ok || d.Line == 0 || d.Error() == "" {
 				t.Fatalf("an error with no place: %v", err)
 			}
-		} else if (summary.Entries == 0) != (len(set.Ranges()) == 0) {
+		} else if (summary.Entries == 0) != (len(set.Ranges()) == 0) && summary.Format != "ipset" {
 			t.Fatalf("%d entries give %q", summary.Entries, show(set))
 		}
 	})

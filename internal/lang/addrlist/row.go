@@ -17,6 +17,7 @@ type row struct {
 	address   int              // the first cell that starts with something like an address, or -1
 	end       int              // in the file; past the line, if a quoted cell holds line breaks
 	unclosed  bool             // the last cell's quote
+	overflows bool             // it has text past maxColumns, which cells leaves out
 }
 
 // split cuts the row that starts at an offset of the file.
@@ -28,7 +29,11 @@ func (r *row) split(file *source.File, start int, separator byte) {
 		if r.address < 0 && startsWithAddress(cell.Text) {
 			r.address = len(r.cells)
 		}
-		r.cells = append(r.cells, cell)
+		if len(r.cells) < maxColumns || r.address == len(r.cells) {
+			r.cells = append(r.cells, cell)
+		} else {
+			r.overflows = r.overflows || cell.Text != ""
+		}
 	}
 }
 
@@ -48,7 +53,7 @@ func (r *row) nextCell(file *source.File) (cell source.Snippet, more bool) {
 	}
 	comment := -1
 	for ; r.end < len(text) && text[r.end] != '\n' && (comment >= 0 || text[r.end] != r.separator); r.end++ {
-		if comment < 0 && startsComment(text[r.end:]) && (r.address >= 0 || startsWithAddress(strings.Trim(text[start:r.end], `"'`))) {
+		if comment < 0 && startsComment(text[r.end:]) && (r.address >= 0 || startsWithAddress(strings.Trim(head(text[start:r.end], maxEntryLength), `"'`))) {
 			comment = r.end
 		}
 	}
@@ -98,9 +103,11 @@ func startsComment(text string) bool {
 }
 
 func startsWithAddress(text string) bool {
-	word, _ := cutWord(text, "")
+	word, _ := cutWord(head(text, maxEntryLength), "")
 	return resemblesAddress(word)
 }
+
+func head(text string, length int) string { return text[:min(len(text), length)] }
 
 // splitAny cuts a line at the separator that first shows an address. It tries them in the order of the line.
 func (r *row) splitAny(file *source.File, line source.Snippet) {

@@ -71,3 +71,19 @@ func TestAssembleRefusesDamage(t *testing.T) {
 		}
 	}
 }
+
+func TestStoredListOpensThoughItsFileIsRefused(t *testing.T) {
+	b, _ := frozen(t)
+	b.Files["list.txt"] = b.add([]byte("192.0.2.0/25\n192.0.2.48/28 nomatch\n"))
+	if _, err := b.Parse(t.Context(), policy.Options{}); err == nil {
+		t.Error("it is accepted as a new policy")
+	}
+	seen := 0
+	p, err := b.Thaw(t.Context(), policy.Options{SeenEntry: func(policy.SetEntry) { seen++ }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := p.Sets["bad"].Addresses.Prefixes(); len(got) != 1 || got[0].String() != "192.0.2.0/25" || len(p.Warnings) != 1 || seen != 2 {
+		t.Errorf("got %v from %d entries, with the warnings %v", got, seen, p.Warnings)
+	}
+}

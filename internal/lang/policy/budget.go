@@ -77,14 +77,14 @@ func (l *loader) reserve(bytes int64) bool {
 }
 
 // readCounted reads a file only once, but counts every mention of it. It returns nil past a limit.
-func (l *loader) readCounted(name source.Snippet, path string) (*source.File, error) {
+func (l *loader) readCounted(name source.Snippet, path string, decode decoder) (*source.File, error) {
 	b := &l.budget
 	file := b.files[path]
 	if file != nil {
 		b.reread += len(file.Text)
 	} else {
 		var err error
-		if file, err = l.read(name.Text, path); err != nil {
+		if file, err = l.read(name.Text, path, decode); err != nil {
 			return nil, err
 		}
 		b.files[path], b.read = file, b.read+len(file.Text)

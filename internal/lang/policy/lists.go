@@ -20,12 +20,12 @@ import (
 var (
 	setSchema = schema{
 		what:    "a set",
-		keys:    []string{"file", "list", "except", "allow_empty"},
+		keys:    []string{"file", "format", "list", "except", "allow_empty"},
 		example: "192.0.2.0/24",
 	}
 	exceptSchema = schema{
 		what:    "`except`",
-		keys:    []string{"file", "list", "allow_empty"},
+		keys:    []string{"file", "format", "list", "allow_empty"},
 		example: "192.0.2.1",
 	}
 	patternsSchema = schema{
@@ -40,11 +40,19 @@ type origin struct {
 	items      []*node
 	file       *source.File // nil if none, or if it cannot be read
 	path       source.Snippet
+	format     string // empty unless it is given
 	allowEmpty bool
 	except     pair
 }
 
-func (l *loader) origin(p pair, s *schema) origin {
+// A decoder turns the bytes of a file into text.
+type decoder func(path string, content []byte) (*source.File, error)
+
+func decodeText(path string, content []byte) (*source.File, error) {
+	return source.Decode(path, string(content))
+}
+
+func (l *loader) origin(p pair, s *schema, decode decoder) origin {
 	var o origin
 	switch p.value.kind {
 	case yaml.SequenceNode:
@@ -53,7 +61,13 @@ func (l *loader) origin(p pair, s *schema) origin {
 		f, good := l.fields(p.value, s)
 		o = origin{items: l.list(f["list"], s.example), allowEmpty: l.flag(f["allow_empty"]), except: f["except"]}
 		if file, given := f["file"]; given {
-			o.path, o.file = l.open(file)
+			o.path, o.file = l.open(file, decode)
+			o.format, good = l.format(f["format"])
+			if !good {
+				o.file = nil
+			}
+		} else if format, given := f["format"]; given {
+			l.fail(faultAt(format.key.text, "add `file: PATH`, or remove it", "`format` is that of a file, and %s has none", s.what))
 		} else if _, given := f["list"]; !given && good {
 			l.fail(faultAt(p.key.text, "add `file: PATH` or `list: [...]`", "%s needs a file or a list", s.what))
 		}
@@ -68,7 +82,16 @@ func (l *loader) origin(p pair, s *schema) origin {
 	return o
 }
 
-func (l *loader) open(p pair) (source.Snippet, *source.File) {
+func (l *loader) format(p pair) (name string, good bool) {
+	if p.value == nil {
+		return "", true
+	}
+	names := addrlist.Formats()
+	name = names[l.keyword(p, names...)]
+	return name, strings.EqualFold(name, strings.TrimSpace(p.value.text.Text))
+}
+
+func (l *loader) open(p pair, decode decoder) (source.Snippet, *source.File) {
 	name, ok := l.scalar(p, "give a path, relative to the policy")
 	if !ok || l.shouldStop() || !l.isUTF8(name) {
 		return name, nil
@@ -78,7 +101,7 @@ func (l *loader) open(p pair) (source.Snippet, *source.File) {
 		path = filepath.Join(filepath.Dir(l.file.Name), path)
 	}
 	l.policy.Files = append(l.policy.Files, path)
-	file, err := l.readCounted(name, path)
+	file, err := l.readCounted(name, path, decode)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		hint := ""
 		switch {
@@ -96,18 +119,19 @@ func (l *loader) open(p pair) (source.Snippet, *source.File) {
 	return name, file
 }
 
-func (l *loader) read(name, path string) (*source.File, error) {
-	if l.opts.ReadFile == nil {
-		return source.Read(path)
+func (l *loader) read(name, path string, decode decoder) (*source.File, error) {
+	readFile := l.opts.ReadFile
+	if readFile == nil {
+		readFile = func(_, path string) ([]byte, error) { return source.ReadFile(path) }
 	}
-	content, err := l.opts.ReadFile(name, path)
+	content, err := readFile(name, path)
 	if err != nil {
 		return nil, err
 	}
 	if err := memory.Room(memoryPerFileByte * int64(len(content))); err != nil {
 		return nil, err
 	}
-	return source.Decode(path, string(content))
+	return decode(path, content)
 }
 
 // checkFilled keeps a failed download from emptying a list unnoticed.
@@ -142,10 +166,10 @@ func (l *loader) set(p pair) *Set {
 		addresses.Seen = func(r netipx.IPRange, at source.Snippet) { seen(SetEntry{p.key.text.Text, r, at, false}) }
 		except.Seen = func(r netipx.IPRange, at source.Snippet) { seen(SetEntry{p.key.text.Text, r, at, true}) }
 	}
-	o := l.origin(p, &setSchema)
-	l.addAddresses(&addresses, o)
+	o := l.origin(p, &setSchema, addrlist.Decode)
+	l.addAddresses(&addresses, o, List{Set: p.key.text.Text})
 	if o.except.value != nil && !o.except.value.isNull() {
-		l.addAddresses(&except, l.origin(o.except, &exceptSchema))
+		l.addAddresses(&except, l.origin(o.except, &exceptSchema, addrlist.Decode), List{Set: p.key.text.Text, Except: true})
 	}
 	set, err := addresses.Without(&except)
 	if err != nil {
@@ -154,7 +178,7 @@ func (l *loader) set(p pair) *Set {
 	return &Set{Name: p.key.text, Addresses: set, FilledAtRunTime: len(o.items) == 0 && o.file == nil}
 }
 
-func (l *loader) addAddresses(into *addrlist.Builder, o origin) {
+func (l *loader) addAddresses(into *addrlist.Builder, o origin, list List) {
 	for n := range l.withProgress("reading addresses", o.items) {
 		text, ok := l.item(n, &setSchema)
 		if !ok {
@@ -173,18 +197,23 @@ func (l *loader) addAddresses(into *addrlist.Builder, o origin) {
 	if o.file == nil {
 		return
 	}
-	summary, err := addrlist.Read(o.file, into, func(done, total int64) { l.opts.Progress("reading "+o.path.Text, done, total) })
+	summary, err := addrlist.Read(l.ctx, o.file, into, addrlist.Options{
+		Format: o.format, Stored: l.opts.Stored,
+		Progress: func(done, total int64) { l.opts.Progress("reading "+o.path.Text, done, total) },
+	})
 	if err != nil {
 		l.fail(err)
 		return
 	}
 	l.warnings.Add(summary.Warnings...)
 	l.checkFilled(o, summary.Entries)
+	list.File, list.Contents = o.path.Text, summary.Contents
+	l.policy.Lists = append(l.policy.Lists, list)
 }
 
 func (l *loader) patterns(p pair) *Patterns {
 	patterns := &Patterns{Name: p.key.text}
-	o := l.origin(p, &patternsSchema)
+	o := l.origin(p, &patternsSchema, decodeText)
 	for n := range l.withProgress("reading patterns", o.items) {
 		line, ok := l.item(n, &patternsSchema)
 		if !ok {

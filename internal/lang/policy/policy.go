@@ -4,6 +4,7 @@ package policy
 import (
 	"go4.org/netipx"
 
+	"github.com/baleen-xdp/baleen/internal/lang/addrlist"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/source"
@@ -32,6 +33,8 @@ type Policy struct {
 	Monitor bool
 	// Files are the paths of the list and pattern files that were read.
 	Files []string
+	// Lists tell how each address list was read, in the order of the policy.
+	Lists []List
 	// Warnings are what reading alone shows to be doubtful.
 	Warnings []*source.Diagnostic
 }
@@ -45,6 +48,14 @@ type Set struct {
 	Addresses *netipx.IPSet
 	// FilledAtRunTime marks a set that is declared with no entry and no file, as `[]`, to take what `baleen set add` gives it.
 	FilledAtRunTime bool
+}
+
+// A List is a file of a set, or of its exceptions.
+type List struct {
+	Set    string
+	Except bool
+	File   string // as the policy names it
+	addrlist.Contents
 }
 
 // A SetEntry is an entry of a set, or of its exceptions, where the policy or a list has it.

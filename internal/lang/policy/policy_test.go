@@ -171,7 +171,7 @@ func TestMistakesInFiles(t *testing.T) {
 	for _, c := range []struct{ policy, file, want string }{
 		{set, "# none\n", "p.yaml:2:18: "},
 		{set, "192.0.2.1\n 192.0.2.300", "f:2:2: "},
-		{set, "\x1f\x8b\x08", "gunzip"},
+		{set, "\x1f\x8b\x08", "cut short"},
 		{patterns, "", "allow_empty"},
 		{patterns, "# x\n1:/a/\n2:/b/I\n", "f:3:6: "},
 		{patterns, "1:/a/i # note\n", "f:1:8: a comment cannot follow"},

@@ -76,10 +76,11 @@ func TestJSONSchemaHasTheLoadersKeys(t *testing.T) {
 func TestJSONSchemaHasTheLoadersKeywords(t *testing.T) {
 	parts := readJSONSchema(t)
 	for text, part := range map[string]jsonSchemaPart{
-		"malformed: WORD":                  parts["policy"].Properties["malformed"],
-		"unwrap: [WORD]":                   *parts["policy"].Properties["unwrap"].Items,
-		"default: WORD":                    parts["default"],
-		"rules: [{name: a, action: WORD}]": parts["rule"].Properties["action"],
+		"malformed: WORD":                    parts["policy"].Properties["malformed"],
+		"unwrap: [WORD]":                     *parts["policy"].Properties["unwrap"].Items,
+		"sets: {a: {file: b, format: WORD}}": parts["format"],
+		"default: WORD":                      parts["default"],
+		"rules: [{name: a, action: WORD}]":   parts["rule"].Properties["action"],
 		"rules: [{name: a, action: drop, limit: {rate: 1/s, per: WORD}}]": parts["limit"].Properties["per"],
 		"rules: [{name: a, action: drop, ban: {for: 1s, scope: WORD}}]":   parts["ban"].Properties["scope"],
 	} {
@@ -126,6 +127,7 @@ func TestJSONSchemaAgreesWithTheLoader(t *testing.T) {
 	validate := jsonSchemaValidator(t)
 	texts := []string{
 		"rules:", "rules: {}", "rule: []", "profiles: {web: }", "profiles: {default: {}}", "profiles: {'a b': {}}", "default: count",
+		"sets: {a: {list: [], format: nft}}", "patterns: {a: {list: [], format: text}}",
 		"sets: {a: []}", "sets: {a: }", "sets: {a: {}}", "sets: {a: 192.0.2.1}", "sets: {a: {list: [192.0.2.0/24], except: [192.0.2.1]}}",
 		"sets: {a: {list: [], except: {list: [], except: []}}}", "sets: {a: [{file: b}]}", "unwrap: gre", "unwrap: [gre, vxlan]",
 		"patterns: {a: ['1:/b/i']}", "patterns: {a: [b]}", "patterns: {a: {list: [], except: []}}",
