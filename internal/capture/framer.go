@@ -44,15 +44,18 @@ type Frame struct {
 }
 
 // A Framer turns packets into Ethernet frames. The zero Framer is ready for use.
-type Framer struct{ buffer []byte }
+type Framer struct {
+	buffer []byte
+	frame  Frame
+}
 
-// Frame converts a packet. The frame's Data is valid until the next call, and no longer than p.Data is.
-func (f *Framer) Frame(p *Packet) (frame Frame, err error) {
-	if p.Link == NFLOG {
-		frame = f.nflog(p.Data)
+// Frame converts a packet. The frame is valid until the next call, and no longer than p.Data is.
+func (f *Framer) Frame(p *Packet) (frame *Frame, err error) {
+	if frame = &f.frame; p.Link == NFLOG {
+		*frame = f.nflog(p.Data)
 	} else {
-		frame.Missing = max(p.WireLength-len(p.Data), 0)
-		frame.Data, err = f.replaceHeader(p, &frame)
+		*frame = Frame{Missing: max(p.WireLength-len(p.Data), 0)}
+		frame.Data, err = f.replaceHeader(p, frame)
 	}
 	frame.Outbound = frame.Outbound || p.Outbound
 	return frame, err

@@ -65,6 +65,15 @@ func NewReader(from io.Reader) (*Reader, error) {
 // Next returns the next packet, whose Data and Comment are valid until the next call, or io.EOF at a clean end.
 // Any other error says how many packets came before it.
 func (r *Reader) Next() (Packet, error) {
+	p, err := r.Borrow()
+	if err != nil {
+		return Packet{}, err
+	}
+	return *p, nil
+}
+
+// Borrow is Next without the copy, which costs as much as judging a packet. The caller must not change the packet.
+func (r *Reader) Borrow() (*Packet, error) {
 	switch {
 	case r.err != nil:
 	case r.packet.Format == Pcapng:
@@ -73,13 +82,13 @@ func (r *Reader) Next() (Packet, error) {
 		r.err = r.nextPcap()
 	}
 	if r.err != nil {
-		return Packet{}, r.err
+		return nil, r.err
 	}
 	if r.packet.Link == NFLOG {
 		swapNFLOG(r.packet.Data)
 	}
 	r.packets++
-	return r.packet, nil
+	return &r.packet, nil
 }
 
 // Packets returns how many packets have been read.

@@ -49,19 +49,19 @@ func (j *diffJob) run(args []string) error {
 		return usagef("standard input can be read only once")
 	}
 	var programs [2]*compiler.Program
-	var unwrap [2]policy.Tunnels
+	var policies [2]*policy.Policy
 	for i := range programs {
 		p, program, err := j.compile(args[i])
 		if err != nil {
 			return err
 		}
 		j.printWarnings(warning.OfFile(p.Warnings))
-		programs[i], unwrap[i] = program, p.Unwrap
+		programs[i], policies[i] = program, p
 	}
 	if _, err := j.statInputs(args[2:]); err != nil {
 		return err
 	}
-	in, err := j.local.intake(j.app, unwrap[1], unwrap[0])
+	in, err := j.local.intake(j.app, policies[1].Unwrap, policies[0].Unwrap)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (j *diffJob) run(args []string) error {
 			return err
 		}
 	}
-	j.warnAll(captureNotes(in))
+	j.warnAll(captureNotes(in, policies[:]...))
 	if in.Packets() == 0 && faults != nil {
 		return errors.Join(faults...)
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -45,9 +46,12 @@ func (f *localFlag) intake(a *app, unwrap policy.Tunnels, others ...policy.Tunne
 }
 
 // captureNotes says why the verdicts on captures may not be those of a running filter.
-func captureNotes(in *intake.Intake) (notes []string) {
+func captureNotes(in *intake.Intake, policies ...*policy.Policy) (notes []string) {
 	if n := in.Snapped(); n > 0 {
 		notes = append(notes, counted(n, "packet")+" cut short by the snapshot length, and padded with zeros: capture with `tcpdump -s 0` for true verdicts")
+	}
+	if in.Sampled() && slices.ContainsFunc(policies, (*policy.Policy).LimitsRates) {
+		notes = append(notes, "the capture is a sample, and rate limits meet only the packets in it: on the whole traffic they would drop more")
 	}
 	return append(notes, in.Notes()...)
 }

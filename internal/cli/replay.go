@@ -13,6 +13,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 	"github.com/baleen-xdp/baleen/internal/warning"
 )
@@ -26,6 +27,7 @@ type replayJob struct {
 	pagePath                  string
 	local                     localFlag
 
+	policy  *policy.Policy
 	intake  *intake.Intake
 	replay  *replay.Replay
 	outputs map[verdict.Verdict]*captureOutput
@@ -79,6 +81,7 @@ func (j *replayJob) run(args []string) error {
 	if err != nil {
 		return err
 	}
+	j.policy = p
 	j.printWarnings(warning.OfFile(p.Warnings))
 	inputs, err := j.statInputs(slices.Concat(args, p.Files))
 	if err != nil {
@@ -99,7 +102,7 @@ func (j *replayJob) run(args []string) error {
 
 	var faults []error
 	if err = j.createOutputs(inputs); err == nil {
-		err = j.createPage(p)
+		err = j.createPage()
 	}
 	if err == nil {
 		faults, err = j.judgeAll(args[1:])
@@ -174,7 +177,7 @@ func (j *replayJob) visit(judged replay.Judged) error {
 		return nil
 	}
 	if output := j.outputs[judged.Verdict]; output != nil {
-		return output.writer.Write(judged.Captured)
+		return output.writer.Write(*judged.Captured)
 	}
 	return nil
 }
@@ -189,7 +192,7 @@ func (j *replayJob) visitSkipped(p *intake.Packet) error {
 }
 
 func (j *replayJob) notes() []string {
-	notes := captureNotes(j.intake)
+	notes := captureNotes(j.intake, j.policy)
 	if n := j.replay.Interpreted(); n > 0 {
 		notes = append(notes, counted(n, "frame")+" too short or too long for a test run in the kernel, and judged in user space")
 	}

@@ -7,7 +7,6 @@ import (
 	"os"
 
 	html "github.com/baleen-xdp/baleen/internal/inspect/report"
-	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
 
 // A pageOutput is the page of replay --report.
@@ -17,7 +16,7 @@ type pageOutput struct {
 }
 
 // createPage opens the file before the work, which may be long, and after the other outputs, which it must not be.
-func (j *replayJob) createPage(p *policy.Policy) error {
+func (j *replayJob) createPage() error {
 	if j.pagePath == "" {
 		return nil
 	}
@@ -30,7 +29,7 @@ func (j *replayJob) createPage(p *policy.Policy) error {
 	if isAmong(j.pagePath, others...) {
 		return usagef("--report names the same file as another output")
 	}
-	page := &pageOutput{Report: html.New(p)}
+	page := &pageOutput{Report: html.New(j.policy)}
 	if j.pagePath != stdio {
 		var err error
 		if page.file, err = os.Create(j.pagePath); err != nil {

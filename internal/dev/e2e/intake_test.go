@@ -83,6 +83,7 @@ func TestSampledCaptures(t *testing.T) {
 	s.run(0, "replay", policy, in, "--json").showsJSON(`"dropped":{"packets":1,`,
 		fmt.Sprintf(`"estimated":{"passed":{"packets":1,"bytes":%d},"dropped":{"packets":64,"bytes":%d}`, len(dns), 64*len(good1)))
 	s.run(0, "replay", policy, in, "--report", "-").shows("about 65 packets", "<b>1</b> dropped", "Stands for about 64 (98.5%)")
+	s.run(0, "replay", s.policy("name: each, limit: {rate: 10/s, per: src}, action: drop"), in).says("they would drop more")
 	s.run(0, "diff", s.write("open.yaml", "version: 1\n"), policy, in).shows("2 packets: 1 changed (50%)", "about 65 packets: 64 changed (98.5%)")
 }
 
@@ -93,7 +94,6 @@ func TestExplainComparesWithTheRecord(t *testing.T) {
 		"verdict=drop rule=rest weight=8": {"Recorded: drop, by rest, as a sample of 1 in 8\n", "did the same"},
 		"verdict=count rule=seen":         {"does the same"},
 		"verdict=would-drop rule=rest":    {"only monitored"},
-		"verdict=pass rule=(monitor)":     {"had --monitor"},
 		"verdict=drop rule=each":          {"Recorded: drop, by each\n", "another version", "limits and bans"},
 		`verdict=pass rule="a\x1b[2Jb"`:   {"no rule of that name"},
 	} {

@@ -46,9 +46,6 @@ func (e *Explanation) agreement() string {
 	if r.Rule == e.decision.Decider() && r.Verdict == e.decision.Verdict {
 		return "The running filter did the same as this replay."
 	}
-	if r.Rule == verdict.MonitorRule && e.decision.Verdict == verdict.Drop {
-		return "The running filter had --monitor, and passed a packet that it would have dropped. This replay drops it."
-	}
 	for id, did := range e.acted {
 		switch {
 		case (verdict.Label{Profile: id.profile, Rule: id.rule}).Decider() != r.Rule:

@@ -25,12 +25,12 @@ const (
 	Duplicate Skip = "duplicate"
 )
 
-// A Packet is one record of a capture. Its bytes are valid only until the next one is read.
+// A Packet is one record of a capture. It is valid only until the next one is read.
 type Packet struct {
 	// Number counts from 1, and goes on from one capture to the next.
 	Number   int64
-	Captured capture.Packet
-	Frame    capture.Frame
+	Captured *capture.Packet
+	Frame    *capture.Frame
 	// Weight is how many packets this one stands for: 1, unless it is a sample.
 	Weight uint64
 	// Skip is empty for a packet that is to be judged.
@@ -100,12 +100,12 @@ func (in *Intake) Read(file io.Reader, visit func(*Packet) error) error {
 	}
 	var p Packet
 	for {
-		if p.Captured, err = reader.Next(); errors.Is(err, io.EOF) {
+		if p.Captured, err = reader.Borrow(); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if p.Frame, err = in.framer.Frame(&p.Captured); err != nil {
+		if p.Frame, err = in.framer.Frame(p.Captured); err != nil {
 			return fmt.Errorf("packet %d: %w", reader.Packets(), err)
 		}
 		in.admit(&p)
@@ -126,7 +126,7 @@ func (in *Intake) admit(p *Packet) {
 		in.skipped.Duplicate.Add(p.Tally())
 	} else {
 		in.sampled = in.sampled || p.Weight > 1
-		in.survey.add(&p.Frame, &in.views[0])
+		in.survey.add(p.Frame, &in.views[0])
 	}
 }
 

@@ -14,14 +14,14 @@ var be = binary.BigEndian
 // A network is what a frame carries. Its methods take a quick look at the usual places, which every packet can afford.
 type network struct {
 	etherType uint16
-	data      []byte
 	// frameLength is that of the innermost Ethernet frame.
-	frameLength int
+	frameLength int32
+	data        []byte
 }
 
 func networkOf(frame []byte) (n network) {
 	n.etherType, n.data = packet.Untagged(frame)
-	n.frameLength = len(frame)
+	n.frameLength = int32(len(frame))
 	return n
 }
 
@@ -116,7 +116,7 @@ func (v *view) open(frame []byte, outer network) (seen network, closed wrapper) 
 		v.dissector = headers.NewDissector(&policy.Policy{Unwrap: v.unwrap, JudgeMalformed: true})
 	}
 	found := v.dissector.Dissect(frame)
-	seen = network{found.EtherType(), found.IP(), len(frame) - found.EthernetAt()}
+	seen = network{found.EtherType(), int32(len(frame) - found.EthernetAt()), found.IP()}
 	// Only one tunnel is opened, but PPPoE may be outside it or inside.
 	if next := seen.wrapper(); !v.opens(next) && (next == pppoe || first == pppoe && found.EthernetAt() == 0) {
 		closed = next

@@ -48,7 +48,7 @@ func (r *repeats) original(p *Packet) (number int64) {
 	if p.Frame.Place == 0 && (link != capture.LinuxSLL || p.Frame.Loopback) {
 		return 0
 	}
-	key := r.key(&p.Frame)
+	key := r.key(p.Frame)
 	seen, known := r.recent[key]
 	if !known {
 		seen = r.older[key]

@@ -28,7 +28,7 @@ func (s *survey) add(frame *capture.Frame, policy *view) {
 	if isSFlow(seen) {
 		s.sflow++
 	}
-	s.crops.add(seen.frameLength, packet.IPLength(seen.etherType, seen.data) > len(seen.data))
+	s.crops.add(int(seen.frameLength), packet.IPLength(seen.etherType, seen.data) > len(seen.data))
 }
 
 func (s *survey) notes() (notes []string) {

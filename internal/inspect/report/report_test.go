@@ -15,7 +15,7 @@ import (
 )
 
 func judged(number int64, frame []byte, v verdict.Verdict) replay.Judged {
-	return replay.Judged{Packet: &intake.Packet{Number: number, Frame: capture.Frame{Data: frame}, Weight: 1}, Verdict: v}
+	return replay.Judged{Packet: &intake.Packet{Number: number, Captured: &capture.Packet{}, Frame: &capture.Frame{Data: frame}, Weight: 1}, Verdict: v}
 }
 
 func TestAnyCaptureGivesASmallPage(t *testing.T) {
