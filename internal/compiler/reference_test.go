@@ -23,17 +23,21 @@ const (
 
 // A refPacket is what was found in a frame. A nil slice is a part that was not.
 type refPacket struct {
-	frame      []byte
-	malformed  bool
-	tags       []uint16
-	etherType  int
-	network    []byte // up to the end of the IP packet
-	src, dst   netip.Addr
-	protocol   int
-	extensions []int
-	fragment   bool
-	transport  []byte
-	payload    []byte
+	tunnels policy.Tunnels
+	// size is counted, and length is `len`.
+	size, length int
+	pppControl   bool
+	frame        []byte
+	malformed    bool
+	tags         []uint16
+	etherType    int
+	network      []byte // up to the end of the IP packet
+	src, dst     netip.Addr
+	protocol     int
+	extensions   []int
+	fragment     bool
+	transport    []byte
+	payload      []byte
 }
 
 func refWord(b []byte, at int) int { return int(binary.BigEndian.Uint16(b[at:])) }
@@ -43,9 +47,9 @@ func refAddr(b []byte, at, size int) netip.Addr {
 	return addr
 }
 
-func refDissect(frame []byte) *refPacket {
-	k := &refPacket{frame: frame, etherType: refUnknown, protocol: refUnknown}
-	whole := k.ethernet()
+func refDissect(frame []byte, tunnels policy.Tunnels) *refPacket {
+	k := &refPacket{tunnels: tunnels, size: len(frame), length: len(frame), frame: frame, etherType: refUnknown, protocol: refUnknown}
+	whole := k.ethernet() && k.unwrap()
 	k.malformed = k.malformed || !whole
 	return k
 }
@@ -64,6 +68,13 @@ func (k *refPacket) ethernet() bool {
 		k.tags, rest = append(k.tags, uint16(refWord(rest, 2)&0xfff)), rest[4:]
 	}
 	k.etherType, rest = refWord(rest, 0), rest[2:]
+	if k.etherType == 0x8864 && k.tunnels.PPPoE {
+		return k.pppoe(rest)
+	}
+	return k.networkLayer(rest)
+}
+
+func (k *refPacket) networkLayer(rest []byte) bool {
 	k.network = rest
 	switch k.etherType {
 	case 0x0800:
@@ -216,7 +227,7 @@ func (k *refPacket) essential() bool {
 	case k.is(expr.ICMP6):
 		return len(t) >= 1 && (t[0] == 2 || t[0] >= 130 && t[0] <= 137 || t[0] == 143)
 	}
-	return k.is(expr.ARP) || k.etherType == 0x8809
+	return k.is(expr.ARP) || k.etherType == 0x8809 || k.tunnels.PPPoE && k.etherType == 0x8863 || k.pppControl
 }
 
 // A reference judges packets by walking a policy.
@@ -231,7 +242,7 @@ func newReference(p *policy.Policy) *reference {
 }
 
 func (r *reference) judge(frame []byte) verdict.Label {
-	k := refDissect(frame)
+	k := refDissect(frame, r.policy.Unwrap)
 	if k.malformed && !r.policy.JudgeMalformed {
 		return r.count(k, verdict.Label{Rule: "malformed", Verdict: verdict.Drop})
 	}
@@ -287,7 +298,7 @@ func (r *reference) run(k *refPacket, rules []*policy.Rule, place verdict.Label)
 
 func (r *reference) count(k *refPacket, label verdict.Label) verdict.Label {
 	tally := r.tallies[label]
-	r.tallies[label] = verdict.Tally{Packets: tally.Packets + 1, Bytes: tally.Bytes + uint64(len(k.frame))}
+	r.tallies[label] = verdict.Tally{Packets: tally.Packets + 1, Bytes: tally.Bytes + uint64(k.size)}
 	return label
 }
 
@@ -371,7 +382,7 @@ func (k *refPacket) compute(a expr.Arith) (value uint32, ok bool) {
 	case *expr.Number:
 		return a.Value, true
 	case *expr.Length:
-		return uint32(len(k.frame)), true
+		return uint32(k.length), true
 	case *expr.PayloadLength:
 		return uint32(len(k.payload)), k.payload != nil
 	case *expr.Negate:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed/gen"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
 
 const unwrapAll = "unwrap: [gre, ipip, vxlan, erspan, pppoe]\n"
@@ -63,7 +64,7 @@ func session(ppp ...byte) []byte {
 
 // inSession puts a frame's IP packet in PPPoE, after its tags. Other frames stay as they are.
 func inSession(rng *rand.Rand, frame []byte) []byte {
-	k := refDissect(frame)
+	k := refDissect(frame, policy.Tunnels{})
 	protocol, isIP := map[int][]byte{0x0800: {0, 0x21}, 0x86dd: {0, 0x57}}[k.etherType]
 	at := 12 + 4*len(k.tags)
 	if !isIP || len(frame) == at+2 {
@@ -94,6 +95,30 @@ func TestInnerPacketsGetTheVerdictThatTheyGetBare(t *testing.T) {
 			wrapped := wrap(rng, frame, strings.Contains(text, "ether["))
 			if got, want := unwrapping.decide(wrapped), bare.decide(frame); got != want {
 				t.Fatalf("got %v, want %v, on %x\n%s", got, want, wrapped, text)
+			}
+		}
+	}
+}
+
+// TestDamagedWrappersAgainstReference cuts frames short, and changes a bit in their first headers.
+func TestDamagedWrappersAgainstReference(t *testing.T) {
+	rng := testbed.Rand(t)
+	frames := randomFrames(rng, 2000)
+	for i, frame := range frames {
+		frame = wrap(rng, frame, false)
+		if i%2 == 0 {
+			frame[rng.IntN(min(len(frame), 90))] ^= 1 << rng.IntN(8)
+		}
+		frames[i] = frame[:len(frame)-rng.IntN(4)/3*rng.IntN(len(frame))]
+	}
+	for i := range testbed.Rounds(32) {
+		names := slices.DeleteFunc([]string{"gre", "ipip", "vxlan", "erspan", "pppoe"}, func(string) bool { return rng.IntN(3) == 0 })
+		text := "unwrap: [" + strings.Join(names, ", ") + "]\n" + gen.Policy(rng, i%12)
+		s := newSubject(t, text)
+		ref := newReference(s.policy)
+		for _, frame := range frames {
+			if got, want := s.decide(frame), ref.judge(frame); got != want {
+				t.Fatalf("got %v, want %v, on %x\n%s", got, want, frame, text)
 			}
 		}
 	}

@@ -51,7 +51,7 @@ func (s *series) push(now rate) {
 // NewBoard returns a board of the chosen rules.
 func NewBoard(selection sample.Selection) *Board {
 	return &Board{
-		selection: selection, dissector: headers.NewDissector(&policy.Policy{JudgeMalformed: true}),
+		selection: selection, dissector: headers.NewDissector(&policy.Policy{JudgeMalformed: true, Unwrap: policy.Tunnels{PPPoE: true}}),
 		pending: newWindow(), totals: map[verdict.Outcome]*series{},
 	}
 }

@@ -79,3 +79,14 @@ func TestLateHeavySourceShowsAmongForgedOnes(t *testing.T) {
 		t.Errorf("%d sources, led by %+v", len(b.sources), b.sources[0])
 	}
 }
+
+func TestSourcesInsidePPPoEAreShown(t *testing.T) {
+	b, source := NewBoard(sample.Selection{}), netip.MustParseAddr("192.0.2.1")
+	p := from(source, 53, normal, 1)
+	p.Frame = slices.Concat(p.Frame[:12], []byte{0x88, 0x64, 0x11, 0, 0, 7, 0, byte(len(p.Frame) - 12), 0, 0x21}, p.Frame[14:])
+	b.Update(second(0), verdict.Reading{})
+	b.Take(p)
+	if b.Update(second(1), verdict.Reading{}); len(b.sources) != 1 || b.sources[0].name != source.String() {
+		t.Errorf("the sources are %+v", b.sources)
+	}
+}
