@@ -135,8 +135,17 @@ func (e *Emitter) CopyRequest(failed string) {
 	e.Emit(e.loadNetworkOffset(asm.R2))
 	e.Point(asm.R4, RegSize, e.HeaderSize())
 	e.transfer(asm.FnXdpLoadBytes, e.IPAt(), failed)
+	if e.Builder.Hook == bpfasm.XDPFrags {
+		e.transferMACs(asm.FnXdpLoadBytes, failed)
+		return
+	}
 	e.pointAtMACs(failed)
 	e.copyMACs(RegScratch, asm.R1)
+}
+
+func (e *Emitter) transferMACs(helper asm.BuiltinFunc, failed string) {
+	e.Emit(asm.Mov.Imm(asm.R2, 0), asm.Mov.Imm(asm.R4, macsSize), asm.Mov.Imm(asm.R5, 0))
+	e.transfer(helper, 0, failed)
 }
 
 // transfer calls a helper that moves R4 bytes between offset R2 of the packet and the scratch.
@@ -146,7 +155,7 @@ func (e *Emitter) transfer(helper asm.BuiltinFunc, at int16, failed string) {
 	e.Emit(helper.Call(), asm.JNE.Imm32(asm.R0, 0, failed))
 }
 
-// pointAtMACs points R1 at the frame, whose first bytes direct access reaches at any hook.
+// pointAtMACs points R1 at the frame, whose first bytes direct access reaches, except at XDP with frags.
 func (e *Emitter) pointAtMACs(failed string) {
 	e.Emit(bpfasm.LoadData(asm.R1, RegContext), bpfasm.LoadDataEnd(asm.R2, RegContext))
 	e.Point(asm.R0, asm.R1, macsSize)

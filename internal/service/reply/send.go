@@ -19,6 +19,9 @@ func (e *Emitter) Resize(noRoom string) {
 	const needed, length, wanted = asm.R9, asm.R0, asm.R2
 	done := e.NewLabel()
 	e.Emit(e.loadNetworkOffset(needed), asm.Add.Reg32(needed, RegSize), asm.Add.Imm32(needed, int32(e.HeaderSize())))
+	if e.Builder.Hook == bpfasm.XDPFrags {
+		e.growAtFront(needed, done)
+	}
 	e.PacketLength(RegContext)
 	e.Emit(e.Spare.Store(asm.RFP, length), asm.Mov.Reg(wanted, length))
 	e.AtMostImm(wanted, minFrame)
@@ -31,6 +34,35 @@ func (e *Emitter) Resize(noRoom string) {
 	}
 	e.Emit(asm.JEq.Imm32(asm.R0, 0, done), e.Spare.Load(length, asm.RFP), asm.JLT.Reg(length, needed, noRoom))
 	e.Bind(done)
+}
+
+// growAtFront is for a frame whose first buffer is empty, as mlx5 leaves it under a large MTU. Some of those cards
+// send only a frame that has its link header there. So it moves that header forward, into the first buffer, and jumps
+// to roomy if the frame is then long enough. The end stays as padding, which leaves the driver's buffers as they were.
+func (e *Emitter) growAtFront(needed asm.Register, roomy string) {
+	const inFirstBuffer, longestLinkHeader = packet.EtherSize + packet.VLANSize, 32
+	other, header := e.NewLabel(), e.Reserve(longestLinkHeader)
+	e.Emit(
+		bpfasm.LoadDataEnd(asm.R0, RegContext), bpfasm.LoadData(asm.R1, RegContext), asm.Sub.Reg(asm.R0, asm.R1),
+		asm.JGE.Imm(asm.R0, inFirstBuffer, other),
+	)
+	for at := int16(0); at < longestLinkHeader; at += 8 {
+		e.Emit(bpfasm.Field{At: header + at, Size: asm.DWord}.Set(asm.RFP, 0))
+	}
+	move := func(helper asm.BuiltinFunc) {
+		e.Emit(
+			e.loadNetworkOffset(asm.R4), asm.Mov.Reg32(asm.R4, asm.R4), asm.JGT.Imm(asm.R4, longestLinkHeader, other), asm.JLT.Imm(asm.R4, 1, other),
+			asm.Mov.Reg(asm.R1, RegContext), asm.Mov.Imm(asm.R2, 0),
+		)
+		e.Point(asm.R3, asm.RFP, header)
+		e.Emit(helper.Call(), asm.JNE.Imm32(asm.R0, 0, other))
+	}
+	move(asm.FnXdpLoadBytes)
+	e.Emit(asm.Mov.Reg(asm.R1, RegContext), asm.Mov.Imm(asm.R2, -inFirstBuffer), asm.FnXdpAdjustHead.Call(), asm.JNE.Imm32(asm.R0, 0, other))
+	move(asm.FnXdpStoreBytes)
+	e.PacketLength(RegContext)
+	e.Emit(asm.JGE.Reg(asm.R0, needed, roomy))
+	e.Bind(other)
 }
 
 // SwapEnds exchanges the MAC addresses, the IP addresses and the ports.
@@ -80,13 +112,16 @@ func (e *Emitter) Send(failed string) {
 	e.Point(asm.R4, RegSize, e.HeaderSize())
 	if !e.AtTC() {
 		e.transfer(asm.FnXdpStoreBytes, e.IPAt(), failed)
+		if e.Builder.Hook == bpfasm.XDPFrags {
+			e.transferMACs(asm.FnXdpStoreBytes, failed)
+			return
+		}
 		e.pointAtMACs(failed)
 		e.copyMACs(asm.R1, RegScratch)
 		return
 	}
 	// One direct write would have the kernel unshare the buffer of every packet, before the program starts.
 	e.transfer(asm.FnSkbStoreBytes, e.IPAt(), failed)
-	e.Emit(asm.Mov.Imm(asm.R2, 0), asm.Mov.Imm(asm.R4, macsSize), asm.Mov.Imm(asm.R5, 0))
-	e.transfer(asm.FnSkbStoreBytes, 0, failed)
+	e.transferMACs(asm.FnSkbStoreBytes, failed)
 	e.Emit(bpfasm.SKBIfindex.Load(asm.R1, RegContext), asm.Mov.Imm(asm.R2, 0), asm.FnRedirect.Call())
 }

@@ -76,8 +76,15 @@ func (f *function) loadContext() {
 	if !f.leaf {
 		f.Emit(asm.StoreMem(asm.RFP, contextAt, asm.R1, asm.DWord))
 	}
+	if f.keepsHead() {
+		f.findHead()
+		f.reloadPacket()
+		return
+	}
 	f.Emit(bpfasm.LoadData(f.data, asm.R1), bpfasm.LoadDataEnd(f.dataEnd, asm.R1))
-	f.storeLength()
+	if f.options.Hook == bpfasm.TC {
+		f.Emit(bpfasm.SKBLength.Load(asm.R0, asm.R1), asm.StoreMem(asm.RFP, lengthAt, asm.R0, asm.Word))
+	}
 }
 
 // reloadPacket follows a call that may have moved the packet. It leaves R0 alone.

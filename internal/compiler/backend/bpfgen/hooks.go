@@ -17,23 +17,13 @@ const (
 
 func (g *generator) linear() bool { return g.options.Hook.Linear() }
 
-// storeLength keeps the packet's length on the stack, where its pointers do not give it. The context is in R1.
-func (f *function) storeLength() {
+func (f *function) length(dst asm.Register) {
 	switch f.options.Hook {
 	case bpfasm.XDP:
-		return
-	case bpfasm.XDPFrags:
-		f.Emit(asm.FnXdpGetBuffLen.Call())
-	case bpfasm.TC:
-		f.Emit(bpfasm.SKBLength.Load(asm.R0, asm.R1))
-	}
-	f.Emit(asm.StoreMem(asm.RFP, lengthAt, asm.R0, asm.Word))
-}
-
-func (f *function) length(dst asm.Register) {
-	if f.linear() {
 		f.Emit(asm.Mov.Reg(dst, f.dataEnd), asm.Sub.Reg(dst, f.data))
-	} else {
+	case bpfasm.XDPFrags:
+		f.Emit(pointAtHead(dst), asm.LoadMem(dst, dst, headLengthAt, asm.Word))
+	case bpfasm.TC:
 		f.Emit(asm.LoadMem(dst, asm.RFP, lengthAt, asm.Word))
 	}
 }
@@ -56,7 +46,7 @@ func (f *function) wireLength(dst asm.Register) {
 }
 
 // pointOrCopy points regPointer at size bytes of a packet that may take several buffers: where they are if that is
-// the first buffer, and else at a copy in the frame. The code that reads them is the same for both.
+// the first buffer, and else at a copy, in the head or in the frame. The code that reads them is the same for all.
 func (f *function) pointOrCopy(base *ir.Value, offset, size uint32) {
 	back := f.NewLabel()
 	if base.IsConst() && uint64(base.Imm)+uint64(offset)+uint64(size) <= maxPacketOffset {
@@ -71,10 +61,19 @@ func (f *function) pointOrCopy(base *ir.Value, offset, size uint32) {
 		)
 	}
 	f.jumpOnRoom(regPointer, size, true, back)
+	if f.keepsHead() && base.IsConst() && uint64(base.Imm)+uint64(offset)+uint64(size) <= headSize {
+		f.Emit(pointAtHead(regPointer), asm.Add.Imm(regPointer, int32(headBytesAt+base.Imm+offset)))
+		f.Bind(back)
+		return
+	}
 	pointAtCopy := func(dst asm.Register) {
 		f.Emit(asm.Mov.Reg(dst, f.frame), asm.Add.Imm(dst, int32(f.copyAt())))
 	}
-	f.Emit(asm.Mov.Reg(asm.R2, regPointer), asm.Sub.Reg(asm.R2, f.data), asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord))
+	f.Emit(asm.Mov.Reg(asm.R2, regPointer), asm.Sub.Reg(asm.R2, f.data))
+	if f.keepsHead() && !base.IsConst() {
+		f.tryHead(size, back)
+	}
+	f.Emit(asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord))
 	pointAtCopy(asm.R3)
 	f.Emit(asm.Mov.Imm(asm.R4, int32(size)), asm.FnXdpLoadBytes.Call(), asm.JNE.Imm32(asm.R0, 0, f.abort()))
 	pointAtCopy(regPointer)

@@ -143,12 +143,16 @@ func (f *function) count(counter *ir.Value) {
 		f.Emit(f.countShared.Call())
 		return
 	}
-	done := f.NewLabel()
+	done, keyBase, keyAt := f.NewLabel(), asm.RFP, int16(counterKeyAt)
+	if f.keepsHead() {
+		keyBase, keyAt = asm.R2, headCounterKeyAt
+		f.Emit(pointAtHead(keyBase))
+	}
 	f.Emit(
-		asm.StoreMem(asm.RFP, counterKeyAt, f.operand(counter, asm.R0), asm.Word),
+		asm.StoreMem(keyBase, keyAt, f.operand(counter, asm.R0), asm.Word),
 		f.counters.Load,
-		asm.Mov.Reg(asm.R2, asm.RFP),
-		asm.Add.Imm(asm.R2, counterKeyAt),
+		asm.Mov.Reg(asm.R2, keyBase),
+		asm.Add.Imm(asm.R2, int32(keyAt)),
 		asm.FnMapLookupElem.Call(),
 		asm.JEq.Imm(asm.R0, 0, done),
 		bpfasm.TallyPackets.Load(asm.R1, asm.R0),

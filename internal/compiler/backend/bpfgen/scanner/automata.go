@@ -33,6 +33,7 @@ func (g *generator) follow(source reader, backwards bool) *bpfasm.Func {
 	}
 	f := g.function(source.name+name, bpfasm.Context, scalar, scalar, scalar, scalar)
 	f.Emit(asm.Mov.Reg(ctx, r1), asm.Mov.Reg(cursor, r2))
+	f.open(source, r3, r4, r5)
 	f.locate(table, r4)
 	f.Emit(
 		asm.Mov.Reg(state, r5), asm.And.Imm(state, stateMask),

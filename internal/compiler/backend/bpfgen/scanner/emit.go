@@ -26,10 +26,12 @@ var (
 type function struct {
 	*bpfasm.Emitter
 	*generator
+	// frameCopy is where the gathered reader keeps its pointer.
+	frameCopy bpfasm.Field
 }
 
 func (g *generator) function(name string, params ...bpfasm.Param) *function {
-	return &function{g.builder.Function(name, params...), g}
+	return &function{Emitter: g.builder.Function(name, params...), generator: g}
 }
 
 // stage starts a function whose parameters are the context, the scan and so many numbers.

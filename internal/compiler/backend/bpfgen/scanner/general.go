@@ -77,6 +77,7 @@ const unfinished = 2
 func (g *generator) probes(source reader, bucket *bpfasm.Func) *bpfasm.Func {
 	f := g.stage(source.name+"_probes", 1)
 	filter, hits := f.Keep(r3), f.Slot()
+	f.open(source)
 	loadStride := func() {
 		f.Emit(filter.Load(r3, stack))
 		f.locate(r1, r3)
@@ -183,6 +184,7 @@ func (g *generator) bucket(source reader, confirm *bpfasm.Func) *bpfasm.Func {
 	const entry = asm.R8
 	f := g.stage(source.name+"_bucket", 3)
 	at, gram := f.Keep(r3), f.Keep(r4)
+	f.open(source, r4, r5)
 	f.locate(r1, r5)
 	f.Emit(
 		asm.Mul.Imm32(r4, prefilter.HashMultiplier), prefilterBucketShift.Load(r2, r1), asm.RSh.Reg32(r4, r2),

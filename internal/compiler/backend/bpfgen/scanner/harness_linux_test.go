@@ -46,6 +46,9 @@ func loadWithFlags(t testing.TB, flags uint32, tuning allowance, dbs ...*regex.D
 	t.Helper()
 	testbed.NeedRoot(t)
 	b := bpfasm.New()
+	if flags != 0 {
+		b.Hook = bpfasm.XDPFrags
+	}
 	set, err := newSet(b, dbs, tuning, true)
 	if err != nil {
 		t.Fatal(err)

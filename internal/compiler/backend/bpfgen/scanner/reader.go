@@ -19,14 +19,24 @@ type reader struct {
 	// read loads into R0 from the offset in a register, or jumps to fail if that is outside the frame.
 	// It clobbers R4 and R5.
 	read func(f *function, at asm.Register, size asm.Size, fail string)
+	// open, if not nil, comes once in a function that reads. Of R0 to R5, it keeps only those that are live.
+	open func(f *function, live []asm.Register)
 }
 
 var (
 	// direct serves payloads that lie in the frame's first buffer, below directLimit.
-	direct = reader{"direct", directLimit, readDirectly}
+	direct = reader{"direct", directLimit, readDirectly, nil}
+	// gathered serves payloads in later buffers at XDP, from one copy of the frame. Some cards put every payload there.
+	gathered = reader{"gathered", gatherLimit, readGathered, openGathered}
 	// copying serves all others, at the price of a helper call for each read.
-	copying = reader{"copying", MaxFrame, readByCopying}
+	copying = reader{"copying", MaxFrame, readByCopying, nil}
 )
+
+func (f *function) open(source reader, live ...asm.Register) {
+	if source.open != nil {
+		source.open(f, live)
+	}
+}
 
 func readDirectly(f *function, at asm.Register, size asm.Size, fail string) {
 	bytes := int32(size.Sizeof())

@@ -48,6 +48,9 @@ type generator struct {
 
 	addPending, fallback, sift *bpfasm.Func
 	direct, copying            stages
+	// These two are only for XDP with frags. At TC the kernel gathers a packet.
+	gather   *bpfasm.Func
+	gathered stages
 }
 
 // New adds to b the functions and tables that scan for dbs. Earlier databases are the first to get tuned code.
@@ -74,6 +77,9 @@ func generate(b *bpfasm.Builder, t *tables, places []*placed, tuning allowance) 
 		}
 		g = newGenerator(b, t)
 		general = g.general()
+		if g.gather != nil {
+			tuning = allowance{tuning.functions - gatheredCost.functions, tuning.verified - gatheredCost.verified}
+		}
 	}
 	for i, db := range places {
 		switch {
@@ -106,6 +112,9 @@ func newGenerator(b *bpfasm.Builder, t *tables) *generator {
 	}
 	g.addPending, g.fallback, g.sift = g.pendingAdder(), g.fallbackStage(), g.sifting()
 	g.direct, g.copying = g.stages(direct), g.stages(copying)
+	if b.Hook == bpfasm.XDPFrags {
+		g.gather, g.gathered = g.gathering(), g.stages(gathered)
+	}
 	return g
 }
 
@@ -156,6 +165,13 @@ func (f *function) runStages(loadDatabase asm.Instruction) {
 	f.try(f.direct.database)
 	f.Emit(asm.Ja.Label(done))
 	f.Bind(far)
+	if f.gather != nil {
+		f.Emit(asm.Mov.Reg(r1, ctx), asm.Mov.Reg(r2, scan), f.gather.Call(), loadDatabase)
+		f.Unless(asm.JEq.Imm32(r0, 0, ""), func() {
+			f.try(f.gathered.database)
+			f.Emit(asm.Ja.Label(done))
+		})
+	}
 	f.try(f.copying.database)
 	f.Bind(done)
 }

@@ -132,7 +132,7 @@ func TestKernelRunsEveryEngine(t *testing.T) {
 	})
 	t.Run("longest payloads", func(t *testing.T) {
 		for i, ends := range map[int][2]string{2: {"", "a"}, 4: {"", "QZ"}, 5: {"", "needle"}, 8: {"foo", "barbaz"}} {
-			for _, size := range []int{tunedLimit - headerSize, directLimit - headerSize, 65535, 70000} {
+			for _, size := range []int{tunedLimit - headerSize, gatherLimit - headerSize, gatherLimit - headerSize + 1, directLimit - headerSize, 65535, 70000} {
 				payload := slices.Concat([]byte(ends[0]), bytes.Repeat([]byte{'~'}, size-len(ends[0]+ends[1])), []byte(ends[1]))
 				if !h.match(frame(i, nil, payload, nil)) || h.match(frame(i, nil, payload[:size-1], nil)) {
 					t.Errorf("%s is wrong at the end of %d bytes", lines[i], size)
