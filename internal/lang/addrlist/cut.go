@@ -70,7 +70,7 @@ func (l *list) checkEnd() error {
 		return cutLength(e, at)
 	}
 	_, longer := parseAddr(lastWord + "0")
-	rest := strings.TrimPrefix(text[at.Extent().End:], lastWord)
+	rest := strings.TrimPrefix(text[min(at.Extent().End, len(text)):], lastWord)
 	switch {
 	case e.lone && l.end.lone == 1 && l.entries >= fewestToCompare && !strings.ContainsAny(rest, " #"), // it lost its length or its end
 		longer == nil && l.entries >= fewestDownloaded,

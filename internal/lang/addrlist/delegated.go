@@ -2,6 +2,7 @@ package addrlist
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,6 +32,8 @@ func startsDelegated(line, _ string) bool {
 
 func isAddressType(text string) bool { return text == "ipv4" || text == "ipv6" }
 
+func isDelegatedStatus(text string) bool { return text == "allocated" || text == "assigned" }
+
 type delegatedRow [delegatedFields]source.Snippet
 
 func splitDelegated(line source.Snippet) (row delegatedRow) {
@@ -40,13 +43,11 @@ func splitDelegated(line source.Snippet) (row delegatedRow) {
 	return row
 }
 
+var freeStatuses = []string{"available", "reserved", "ianapool", "unallocated"}
+
 // isFree reports whether a registry still holds the block.
 func (r *delegatedRow) isFree() bool {
-	switch strings.ToLower(r[statusField].Text) {
-	case "available", "reserved", "ianapool", "unallocated":
-		return true
-	}
-	return false
+	return slices.Contains(freeStatuses, strings.ToLower(r[statusField].Text))
 }
 
 // readDelegated leaves out the free blocks, unless the file was narrowed down to them.
@@ -89,10 +90,10 @@ func readDelegated(l *list) error {
 	return err
 }
 
-// isWhole reports whether the status is there in full, and so all that matters.
+// isWhole reports whether there is enough of the status to tell if the block is free.
 func (r *delegatedRow) isWhole() bool {
-	status := strings.ToLower(r[statusField].Text)
-	return !strings.HasPrefix("available", status) && !strings.HasPrefix("reserved", status) || r.isFree()
+	starts := func(free string) bool { return strings.HasPrefix(free, strings.ToLower(r[statusField].Text)) }
+	return r.isFree() || !slices.ContainsFunc(freeStatuses, starts)
 }
 
 func hasDelegatedBlock(file *source.File) bool {

@@ -14,6 +14,7 @@ const (
 	notDelegated
 	levelAllows
 	pairAsRange
+	strayAddress
 	doubtKinds
 )
 
@@ -34,6 +35,8 @@ func (d doubt) warning(e entry, at source.Snippet) *source.Diagnostic {
 	case pairAsRange:
 		return at.Warn(source.Faultf(all, "these two addresses are read as the range %s", e.addresses()).
 			WithHint("give the set `format: ranges` if that is right, and `format: words` if they are two entries"))
+	case strayAddress:
+		return at.Warn(source.Faultf(all, "this address is left out, since its key does not say that it is an entry").WithHint(jsonHint))
 	default:
 		prefix, _ := e.addresses().Prefix()
 		return at.Warn(source.Faultf(all, "this prefix has bits set past its length, and is read as %s", prefix).

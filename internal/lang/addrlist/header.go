@@ -30,7 +30,7 @@ var roleNames = []struct {
 	{addressColumn, regexp.MustCompile(`^` + addressWords + `+$`)},
 	{firstColumn, regexp.MustCompile(`^` + addressWords + `*(start(ing)?|first|from|begin|low(er)?|min)` + addressWords + `*$`)},
 	{lastColumn, regexp.MustCompile(`^` + addressWords + `*(end(ing)?|last|to|stop|high|upper|max)` + addressWords + `*$`)},
-	{lengthColumn, regexp.MustCompile(`^` + addressWords + `*(mask|(mask|pfx|p)?(len(gth)?|bits)|(prefix|cidr|mask)size)$`)},
+	{lengthColumn, regexp.MustCompile(`^` + addressWords + `*(mask|(mask)?(len(gth)?|bits))$`)},
 }
 
 var addressWord = regexp.MustCompile(`^` + addressWords + `$`)
@@ -136,4 +136,10 @@ func (h header) afterFirstWord() string {
 	}
 	_, rest := cutWord(head(h.text, maxEntryLength), "")
 	return rest
+}
+
+func (h header) refineRoles() {
+	for column := range h.roles {
+		h.roles[column] = h.names[column].role
+	}
 }

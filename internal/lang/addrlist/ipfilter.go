@@ -55,9 +55,9 @@ func readIPFilter(l *list) error {
 // parseIPFilterLine also takes the lines that people add: any entry, with no level.
 func parseIPFilterLine(l *list, line source.Snippet) (e entry, at source.Snippet, level uint64, err error) {
 	line, _ = cutAt(line, "#")
-	at, rest := cutAt(line, ",")
+	at, rest := cutAt(line, ",\t")
 	e, note, err := parseCell(at)
-	if second, _ := cutAt(rest, ","); e.lone && startsWithAddress(second.Text) {
+	if second, _ := cutAt(rest, ",\t"); e.lone && startsWithAddress(second.Text) {
 		e, at, rest, err = cutRange(line)
 	} else if note.Text != "" {
 		rest = note

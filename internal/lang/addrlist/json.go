@@ -22,7 +22,7 @@ func startsJSON(line, text string) bool {
 	}
 	if length, _ := measureJSON(text); line[0] == '{' && length == len(line) {
 		for line := range strings.Lines(text) {
-			if startsWithAddress(line) {
+			if line[0] != '{' && strings.IndexByte(jsonSpace+`"[]}`, line[0]) < 0 && !startsComment(line) {
 				return false
 			}
 		}
@@ -42,6 +42,9 @@ func (l *list) jsonValues(text source.Snippet) error {
 		}
 		// Spamhaus ends its lines with one of metadata. Anything else without an entry may be an error message.
 		if l.entries == before && !w.emptyList && !strings.EqualFold(document.member("type").scalar().Text, "metadata") {
+			if w.stray.Text != "" {
+				return refuse(w.stray, "unless this is an error message, "+jsonHint, "this JSON has no address but under a key that does not say it is an entry")
+			}
 			return refuse(document.Snippet, "the download may have saved an error message", "this JSON holds no address")
 		}
 		return nil
@@ -52,7 +55,8 @@ func (l *list) jsonValues(text source.Snippet) error {
 type jsonWalk struct {
 	*list
 	oneLine   bool
-	emptyList bool // it has a place for addresses, with none in it
+	stray     source.Snippet // the key of an address that was left out
+	emptyList bool           // it has a place for addresses, with none in it
 }
 
 // A jsonKey is the key that a value is under.
@@ -82,7 +86,7 @@ func (w *jsonWalk) value(v jsonValue, key jsonKey, depth int) (err error) {
 	case v.is('['):
 		err = w.array(v, key, depth)
 	case v.is('{'):
-		err = w.object(v, depth)
+		err = w.object(v, depth, depth > 0 && key.text == "")
 	case startsWithAddress(v.scalar().Text):
 		err = w.addWhole(v.scalar())
 	}
@@ -121,7 +125,7 @@ func (w *jsonWalk) array(v jsonValue, key jsonKey, depth int) error {
 	return nil
 }
 
-func (w *jsonWalk) object(v jsonValue, depth int) error {
+func (w *jsonWalk) object(v jsonValue, depth int, inArray bool) error {
 	var record jsonRecord
 	for at, value := range v.children() {
 		switch {
@@ -136,9 +140,13 @@ func (w *jsonWalk) object(v jsonValue, depth int) error {
 			record = append(record, jsonField{w.jsonKey(at), value.scalar()})
 		}
 	}
-	own, err := record.read(w.list, depth)
+	own, err := record.read(w.list, inArray)
 	if err != nil {
 		return err
+	}
+	if stray, found := record.find(jsonField.isAddress); found && !own {
+		w.stray = stray.key.at
+		w.doubt(strayAddress, entry{}, stray.value)
 	}
 	for at, value := range v.children() {
 		if !value.is('{') && !value.is('[') {

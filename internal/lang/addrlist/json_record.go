@@ -15,7 +15,11 @@ type jsonField struct {
 	value source.Snippet
 }
 
-func (f jsonField) isAddress() bool { return startsWithAddress(f.value.Text) }
+func (f jsonField) isAddress() bool {
+	return startsWithAddress(f.value.Text) && !strings.Contains(strings.ToLower(f.key.text), "version")
+}
+
+func (f jsonField) isIPv6() bool { return strings.Count(f.value.Text, ":") > 1 }
 
 // isLength includes a number under "prefix" or "cidr".
 func (f jsonField) isLength() bool {
@@ -34,7 +38,7 @@ func (r jsonRecord) find(test func(jsonField) bool) (jsonField, bool) {
 }
 
 // read adds the record's entry, or one of each family, and reports whether it has any.
-func (r jsonRecord) read(l *list, depth int) (bool, error) {
+func (r jsonRecord) read(l *list, inArray bool) (bool, error) {
 	first, hasFirst := r.find(func(f jsonField) bool { return f.key.role == firstColumn && f.isAddress() })
 	last, hasLast := r.find(func(f jsonField) bool { return f.key.role == lastColumn && f.isAddress() })
 	if _, named := r.find(func(f jsonField) bool { return f.key.rank == usualKey && f.isAddress() }); hasFirst && hasLast && !named {
@@ -45,14 +49,17 @@ func (r jsonRecord) read(l *list, depth int) (bool, error) {
 		}
 		return true, r.add(l, jsonField{first.key, text}, e)
 	}
-	// A document's own fields are often about the request, so there only a name that means the entry counts.
-	best := unranked
-	if depth == 0 {
-		best = namesAddress
+	// Outside an array, fields are often about the request, so there only a name that means the entry counts.
+	const mostAddresses = 32
+	best, addresses := namesAddress, 0
+	if inArray {
+		best = unranked
 	}
 	for _, f := range r {
 		if f.isAddress() && !f.isLength() {
-			best = max(best, f.key.rank)
+			if best, addresses = max(best, f.key.rank), addresses+1; addresses > mostAddresses {
+				return false, refuse(f.key.at, jsonHint, "this object has many addresses, and nothing says which to read")
+			}
 		}
 	}
 	var found [2]entry // by family
@@ -85,7 +92,7 @@ func (r jsonRecord) read(l *list, depth int) (bool, error) {
 // hasBetter reports whether a usual key holds an address of the same family.
 func (r jsonRecord) hasBetter(than jsonField) bool {
 	_, found := r.find(func(f jsonField) bool {
-		return f.key.rank == usualKey && f.isAddress() && strings.Contains(f.value.Text, "::") == strings.Contains(than.value.Text, "::")
+		return f.key.rank == usualKey && f.isAddress() && f.isIPv6() == than.isIPv6()
 	})
 	return found
 }

@@ -9,7 +9,7 @@ import (
 // A columnName is what the name of a column, or a key in JSON, says of its values.
 type columnName struct {
 	text  string
-	role  role
+	role  role // may say more than roleOf, which stored lists need as it is
 	sense sense
 	// rank is how surely its value is the entry, if several are addresses.
 	rank        rank
@@ -27,6 +27,7 @@ const (
 
 var (
 	wordBreak    = regexp.MustCompile(`([a-z\d])([A-Z])`)
+	sizeName     = regexp.MustCompile(`^(pfxlen|(prefix|cidr|mask)size)$`)
 	rangeEndName = regexp.MustCompile(`(?i)broadcast|until|thr(u|ough)`)
 )
 
@@ -34,6 +35,9 @@ func nameOf(text string) columnName {
 	text = head(text, maxEntryLength)
 	words := wordsOf(wordBreak.ReplaceAllString(text, "$1 $2"))
 	n := columnName{text: text, role: roleOf(text), sense: senseOfName(words)}
+	if sizeName.MatchString(strings.Join(words, "")) {
+		n.role = lengthColumn
+	}
 	n.mayEndRange = n.role == lastColumn || rangeEndName.MatchString(text)
 	switch {
 	case slices.Contains([]string{"cidr", "prefix", "network", "ip", "address"}, strings.ToLower(text)):

@@ -2,6 +2,7 @@ package addrlist
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/baleen-xdp/baleen/internal/source"
@@ -13,6 +14,8 @@ func startsNft(_, text string) bool {
 	text = head(text, maxEntryLength)
 	return nftStart.MatchString(text) && !ipsetStart.MatchString(text) || nftJSONStart.MatchString(text)
 }
+
+var nftCommands = []string{"add", "create", "insert", "flush", "delete", "destroy", "table", "define", "redefine", "undefine", "include"}
 
 const nftHint = "list one set, with `nft list set FAMILY TABLE NAME`"
 
@@ -89,19 +92,21 @@ func (r *nftReader) block(open, owner source.Snippet, depth int) error {
 			if depth > 0 {
 				return unclosed(open)
 			}
-			return r.statement(words, &holdsAddresses)
+			return r.statement(words, depth, &holdsAddresses)
 		case "}":
 			if depth == 0 {
 				return refuse(token, nftHint, "this brace closes nothing")
 			}
 			return nil
 		case "\n", ";":
-			err, words = r.statement(words, &holdsAddresses), words[:0]
+			err, words = r.statement(words, depth, &holdsAddresses), words[:0]
 		case "{":
 			err, words = r.braces(token, words, owner, holdsAddresses, depth), words[:0]
 		case "=":
 		default:
-			if len(words) < longestHead {
+			if isRule := len(words) > 1 && words[1].Text == "rule"; !isRule && startsWithAddress(token.Text) {
+				return refuse(token, nftHint, "this address is not among the elements of a set")
+			} else if len(words) < longestHead {
 				words = append(words, token)
 			}
 		}
@@ -112,22 +117,18 @@ func (r *nftReader) block(open, owner source.Snippet, depth int) error {
 }
 
 // statement takes one that has no braces.
-func (r *nftReader) statement(words []source.Snippet, holdsAddresses *bool) error {
+func (r *nftReader) statement(words []source.Snippet, depth int, holdsAddresses *bool) error {
+	if depth == 0 && len(words) > 0 && !slices.Contains(nftCommands, words[0].Text) {
+		return refuse(words[0], nftHint, "this is not a command of nft")
+	}
 	if len(words) < 2 {
 		return nil
 	}
 	switch words[0].Text {
 	case "type", "typeof":
-		*holdsAddresses = false
-		for _, word := range words[1:] {
-			*holdsAddresses = *holdsAddresses || word.Text == "ipv4_addr" || word.Text == "ipv6_addr" || strings.HasPrefix(word.Text, "ip") && word.Text != "ipsec"
-		}
+		*holdsAddresses = slices.ContainsFunc(words, func(word source.Snippet) bool { return strings.HasPrefix(word.Text, "ip") })
 	case "include":
 		return refuse(words[1], nftHint, "Baleen does not follow an include")
-	case "define", "redefine":
-		if last := words[len(words)-1]; startsWithAddress(last.Text) {
-			return refuse(last, nftHint, "this address is in a variable, outside any set")
-		}
 	}
 	return nil
 }

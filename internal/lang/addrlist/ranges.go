@@ -8,8 +8,13 @@ import (
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
-// integerRange is a row of IP2Location's tables, or of Tor's geoip file: two addresses as integers, and a country.
-var integerRange = regexp.MustCompile(`^"?\d+"?,"?\d{8,39}"?,"?([A-Z]{2}|-|\?\?)"?(,|$)`)
+const integerPairPattern = `^"?\d+"? *[,;\t] *"?\d{8,39}"?`
+
+var (
+	integerPair = regexp.MustCompile(integerPairPattern)
+	// integerRange is a row of IP2Location's tables, or of Tor's geoip file: two addresses as integers, and a country.
+	integerRange = regexp.MustCompile(integerPairPattern + ` *[,;\t] *"?([A-Z]{2}|-|\?\?)"? *([,;\t]|$)`)
+)
 
 func startsIntegerRanges(line, _ string) bool { return integerRange.MatchString(line) }
 

@@ -37,9 +37,10 @@ type sizeFit struct {
 
 var (
 	// unrelatedName is that of a column whose numbers say nothing of an entry's size.
-	unrelatedName = regexp.MustCompile(`(?i)count|score|hit|port|attack|attempt|fail|confidence|weight|rank|level|packet|byte|flow|request|conn|asn?\b|id\b|ttl|time|age\b|day|seen|vlan|code`)
+	unrelatedName = regexp.MustCompile(`(?i)count|score|hit|port|attack|attempt|fail|confidence|weight|rank|level|packet|byte|flow|request|conn|asn|\bas\b|id\b|ttl|time|age\b|day|seen|vlan|code`)
 	// blockName is that of a column whose addresses start blocks, beside which a count is one of addresses.
-	blockName = regexp.MustCompile(`(?i)start|first|begin|base|net|block|range|prefix`)
+	blockName   = regexp.MustCompile(`(?i)start|first|begin|base|net|block|range|prefix`)
+	countedName = regexp.MustCompile(`(?i)(addr|address|host|ip)_?count`)
 )
 
 // observe takes a number from the row of an address, whose own column has the name owner.
@@ -50,7 +51,7 @@ func (s *sizeEvidence) observe(addr netip.Addr, owner string, key sizeKey, cell 
 	}
 	column, known := s.columns[key]
 	if !known && len(s.columns) < maxColumns {
-		if !unrelatedName.MatchString(key.name) || strings.Contains(strings.ToLower(key.name), "count") && blockName.MatchString(owner+key.name) {
+		if !unrelatedName.MatchString(key.name) || strings.Contains(strings.ToLower(key.name), "count") && (blockName.MatchString(owner) || countedName.MatchString(key.name)) {
 			column = &sizeColumn{}
 			s.order = append(s.order, column)
 		}

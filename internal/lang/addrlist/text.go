@@ -126,6 +126,9 @@ func (r *textReader) entryRow(line source.Snippet) error {
 	if first {
 		r.started = true
 		r.findHeader()
+		if !r.asReleased {
+			r.header.refineRoles()
+		}
 		if r.row.separator == '\t' && r.header.roles != nil {
 			r.row.split(r.file, r.untrimmed(line).Extent().Start, '\t')
 		}
@@ -220,6 +223,9 @@ func (r *textReader) noAddress(line source.Snippet) error {
 	_, _, fault := parseEntry(cell.Text)
 	if fault == nil || cell.Text == "" {
 		return line.Diagnose(source.Faultf(line.Span(), "this row has no address in column %d", r.column+1).WithHint(entryHint + skipHint))
+	}
+	if integerPair.MatchString(line.Text) {
+		fault.Hint = "if these are the ends of a range, as integers, give the set `format: ranges`"
 	}
 	fault.Hint += skipHint
 	return mistake(cell, fault)

@@ -1,6 +1,7 @@
 package addrlist
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -8,14 +9,19 @@ import (
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
+var hostsName = regexp.MustCompile(`(?i)hosts|addresses|ips`)
+
 // checkRest looks in the rest of a row, outside comments, for anything that changes the meaning of its entry.
 func (r *textReader) checkRest(found reading) error {
 	cells := r.row.cells
 	switch {
 	case r.row.overflows:
 		return refuse(cells[len(cells)-1], "keep only the columns that matter", "this row exceeds the limit of %d columns", maxColumns)
-	case r.row.separator == '|' && r.header.roles == nil && found.column == startField && isAddressType(cells[typeField].Text):
-		return refuse(cells[found.column], "keep such rows in a file of their own, with # before any title", "this is a row of a registry's delegation file, among other lines")
+	case found.column == startField && isAddressType(cells[typeField].Text) && found.lone &&
+		(r.row.separator == '|' && r.header.roles == nil || len(cells) > statusField && isDelegatedStatus(cells[statusField].Text)):
+		return refuse(cells[found.column], "keep such rows as the registry wrote them, in a file of their own", "this is a row of a delegation file, in a file that does not start as one")
+	case found.second != found.column && r.header.role(found.second) == addressColumn && hostsName.MatchString(r.header.name(found.second).text):
+		return refuse(cells[found.second], "give the set `format: counts`, `format: lengths` or `format: lines`", "this may be a count of addresses, or a prefix length")
 	case strings.HasPrefix(found.note.Text, ". "):
 		return refuse(found.note, "a set holds only addresses; test the rest in the rule's match", "the address is joined to another value")
 	}
@@ -32,15 +38,15 @@ func (r *textReader) checkRest(found reading) error {
 	if r.header.roles == nil && found.second == found.column+1 && !isNetmask(found.first, cells[found.second].Text) && startsWithAddress(cells[found.second].Text) {
 		r.pairs.observe(r.list, found, cells)
 	}
-	if next := max(found.column, found.second) + 1; next < len(cells) && !found.lone && !strings.Contains(cells[found.column].Text, "/") &&
-		(r.header.roles == nil || strings.Contains(strings.ToLower(r.header.name(next).text), "level")) {
-		r.levels.observe(cells[next])
+	if next := max(found.column, found.second) + 1; next < len(cells) && !found.lone && !strings.Contains(cells[found.column].Text, "/") {
+		r.levels.observe(cells[next], r.header.name(next).text)
 	}
 	return nil
 }
 
 // checkNote takes the words after an entry for columns that spaces set apart.
 func (r *textReader) checkNote(found reading, note source.Snippet) error {
+	const mostPlaces = 8
 	var word source.Snippet
 	for place := 1; note.Text != ""; place++ {
 		word, note = nextWord(note)
@@ -50,10 +56,10 @@ func (r *textReader) checkNote(found reading, note source.Snippet) error {
 				return err
 			}
 		}
-		if place == 1 && !found.lone && r.header.text == "" && !strings.Contains(r.row.cells[found.column].Text, "/") {
-			r.levels.observe(word)
+		if place == 1 && !found.lone && !strings.Contains(r.row.cells[found.column].Text, "/") {
+			r.levels.observe(word, r.header.afterFirstWord())
 		}
-		if found.lone && consistsOf(word.Text, digits+"/") && (place == 1 || r.header.roles == nil && r.header.text != "") {
+		if found.lone && consistsOf(word.Text, digits+"/") && place <= mostPlaces {
 			r.sizes.observe(found.first, "", sizeKey{r.header.afterFirstWord(), -place}, word)
 		}
 	}
@@ -92,10 +98,12 @@ func isYes(text string) bool {
 // levelEvidence watches the numbers after ranges, which ipfilter.dat uses to allow some of them.
 type levelEvidence struct {
 	refuted bool
+	likely  bool // the column has no other name, or is padded as levels are
 	allows  source.Snippet
 }
 
-func (l *levelEvidence) observe(cell source.Snippet) {
+func (l *levelEvidence) observe(cell source.Snippet, name string) {
+	l.likely = l.likely || name == "" || strings.Contains(strings.ToLower(name), "level") || len(cell.Text) == 3 && cell.Text[0] == '0'
 	level, err := strconv.ParseUint(cell.Text, 10, 8)
 	if l.refuted = l.refuted || err != nil; level >= allowingLevel && l.allows.Text == "" {
 		l.allows = cell
@@ -103,7 +111,7 @@ func (l *levelEvidence) observe(cell source.Snippet) {
 }
 
 func (l *levelEvidence) verdict() error {
-	if l.refuted || l.allows.Text == "" {
+	if l.refuted || !l.likely || l.allows.Text == "" {
 		return nil
 	}
 	return refuse(l.allows, "give the set `format: ipfilter` if it is, and `format: ranges` if not",
@@ -111,7 +119,7 @@ func (l *levelEvidence) verdict() error {
 }
 
 // pairEvidence watches two addresses with no header, that are read as a range but do not lie on the edges of blocks.
-// A wrapped list of addresses looks the same, and has a comma at the end of its lines.
+// A wrapped list of addresses looks the same, but for a space after each comma, or a comma at the end of its lines.
 type pairEvidence struct {
 	table   bool // some row has more in it
 	wrapped source.Snippet
@@ -120,11 +128,12 @@ type pairEvidence struct {
 func (p *pairEvidence) observe(l *list, found reading, cells []source.Snippet) {
 	filled := func(cell source.Snippet) bool { return cell.Text != "" }
 	after := cells[found.second+1:]
+	spaced := strings.HasSuffix(l.file.Text[:cells[found.second].Extent().Start], ", ")
 	switch {
 	case slices.ContainsFunc(cells[:found.column], filled) || slices.ContainsFunc(after, filled):
 		p.table = true
 	case found.first == found.last, found.first.As16()[15]&lowBits == 0 && found.last.As16()[15]&lowBits == lowBits:
-	case (len(after) == 1 || found.note.Text == "}") && p.wrapped.Text == "":
+	case (spaced || len(after) == 1 || found.note.Text == "}") && p.wrapped.Text == "":
 		p.wrapped = cells[found.second]
 	default:
 		l.doubt(pairAsRange, found.entry, cells[found.second])
