@@ -25,9 +25,9 @@ func checkFit(f *ir.Func) error {
 }
 
 func leastInstructions(f *ir.Func) int {
-	const perLoad, perCount, perCall, perChoice = 6, 10, 6, 2
+	const perReach, perCount, perCall, perChoice = 7, 10, 6, 2
 	w := opt.LeastWork(f)
-	return w.Tests + perLoad*w.Loads + perCount*w.Counts + perCall*w.Calls + perChoice*w.Choices
+	return w.Tests + w.Loads + perReach*w.Reaches + perCount*w.Counts + perCall*w.Calls + perChoice*w.Choices
 }
 
 // memoryForBlocks is about what a pass or a back end takes. Neither can be stopped halfway.

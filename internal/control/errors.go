@@ -5,6 +5,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
+	"github.com/baleen-xdp/baleen/internal/memory"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
@@ -14,7 +15,7 @@ type ErrorKind string
 // The kinds.
 const (
 	BadPolicy  ErrorKind = "bad-policy"
-	TooLarge   ErrorKind = "too-large" // for eBPF
+	TooLarge   ErrorKind = "too-large" // for eBPF, or to be read
 	UnknownSet ErrorKind = "unknown-set"
 	Failure    ErrorKind = "failure" // anything else
 )
@@ -43,7 +44,7 @@ func Classify(err error) *Error {
 		e.Kind, e.At = inner.Kind, inner.At
 	} else if diagnostic, is := errors.AsType[*source.Diagnostic](err); is {
 		e.Kind, e.At.Diagnostic = BadPolicy, diagnostic
-	} else if errors.As(err, new(*bpfasm.LimitError)) {
+	} else if errors.As(err, new(*bpfasm.LimitError)) || errors.As(err, new(*memory.LimitError)) || errors.Is(err, source.ErrTooLong) {
 		e.Kind = TooLarge
 	}
 	return e

@@ -11,6 +11,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/kernel/host"
 	"github.com/baleen-xdp/baleen/internal/lang/lint"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/memory"
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
 	"github.com/baleen-xdp/baleen/internal/warning"
 )
@@ -50,7 +51,9 @@ func (c *Controller) preflight(code *compiled, change Change) (found checked, er
 		if change.ConfirmWithin > 0 {
 			advice = fmt.Sprintf("it is taken back in %s", change.ConfirmWithin)
 		}
-		found.warnings.AddDiagnostics(warning.LockOut, lint.OwnSubnets(p, found.facts.Subnets)...)
+		if roomToLint(p) {
+			found.warnings.AddDiagnostics(warning.LockOut, lint.OwnSubnets(p, found.facts.Subnets)...)
+		}
 		found.warnings.Add(lines.check(code.program, found.facts, advice)...)
 	}
 	err = found.checkCookies(p, options)
@@ -58,8 +61,15 @@ func (c *Controller) preflight(code *compiled, change Change) (found checked, er
 }
 
 func lintWarnings(p *policy.Policy) warning.List {
+	if !roomToLint(p) {
+		warnings := warning.OfFile(p.Warnings)
+		warnings.Addf(warning.Policy, "there is too little memory to look for likely mistakes in a policy of this size")
+		return warnings
+	}
 	return warning.OfFile(slices.Concat(p.Warnings, lint.Policy(p)))
 }
+
+func roomToLint(p *policy.Policy) bool { return memory.Room(lint.Memory(p)) == nil }
 
 // fallbackWarning is complete only after the program's eBPF has been generated.
 func fallbackWarning(program *compiler.Program) (warnings warning.List) {

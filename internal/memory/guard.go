@@ -27,8 +27,8 @@ const (
 type LimitError struct{ Limit int64 }
 
 func (e *LimitError) Error() string {
-	return fmt.Sprintf("the policy needs more memory than the limit of %d MiB, which is half of what this process may use: "+
-		"make the policy smaller, or give Baleen more memory", e.Limit>>20)
+	return fmt.Sprintf("this input needs more memory than the limit of %d MiB, which is half of what the process may use: "+
+		"make it smaller, or give Baleen more memory", e.Limit>>20)
 }
 
 // collectorLimit is GOMEMLIMIT.

@@ -11,8 +11,13 @@ import (
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
-// spareBlocks is the code that a policy may have beyond one block for each byte of its file. Only aliases can use it up.
-const spareBlocks = 1 << 20
+// A policy may have so many blocks of code and boxes, and one more of each for every byte of its file. Only aliases can use them up.
+const (
+	spareBlocks = 1 << 20
+	spareBoxes  = 2 * sparePairs
+)
+
+const aliasHint = "write a long match once, in a profile that several routes lead to, or put its addresses in a set"
 
 // The sets may hold sparePrefixes, and one more for each bytesPerPrefix of the policy and its files. Only ranges and exceptions can use them up.
 const (
@@ -22,11 +27,11 @@ const (
 
 // A budget is what one policy may spend on being lowered.
 type budget struct {
-	ctx      context.Context
-	policy   *policy.Policy
-	splitter splitter
-	prefixes int
-	refusal  error // of the first limit that was passed
+	ctx             context.Context
+	policy          *policy.Policy
+	splitter        splitter
+	boxes, prefixes int
+	refusal         error // of the first limit that was passed
 }
 
 func newBudget(ctx context.Context, p *policy.Policy) *budget {
@@ -50,11 +55,18 @@ func (b *budget) exceed(hint, format string, limit int) {
 	b.refuse(b.policy.TooLarge(source.Faultf(source.Span{}, format, limit).WithHint("%s", hint)))
 }
 
-func (b *budget) checkBoxes() {
-	if b.splitter.exhausted() && !b.policy.Stored {
+// addBoxes counts those of one match, and reports whether to go on.
+func (b *budget) addBoxes(count int) bool {
+	b.boxes += count
+	switch limit := spareBoxes + b.policy.Size; {
+	case b.policy.Stored:
+	case b.splitter.exhausted():
 		b.exceed("put a long list of addresses in a set, and test it with `src net @NAME`",
 			"`and` multiplies its lists of addresses and ports to more than the limit of %d combinations", sparePairs)
+	case b.boxes > limit:
+		b.exceed(aliasHint, "with its aliases expanded, its addresses and ports pass the limit of %d combinations", limit)
 	}
+	return b.err() == nil
 }
 
 // addPrefixes counts some of a set's, and reports whether they are within the limit.
@@ -75,8 +87,7 @@ func (b *budget) stops(f *ir.Func) bool {
 		limit = spareBlocks + b.policy.Size
 	}
 	if len(f.Blocks) > limit {
-		b.exceed("write a long match once, in a profile that several routes lead to",
-			"with its aliases expanded, its matches pass the limit of %d branches", limit)
+		b.exceed(aliasHint, "with its aliases expanded, its matches pass the limit of %d branches", limit)
 	}
 	return b.err() != nil
 }

@@ -66,7 +66,7 @@ func (n *names) prefixes(set *policy.Set) (prefixes []netip.Prefix) {
 			return nil
 		}
 	}
-	const memoryPerPrefix = 100 // with its part of the trie
+	const memoryPerPrefix = 72 // with its part of the trie
 	if !n.budget.reserve(count * memoryPerPrefix) {
 		return nil
 	}

@@ -67,10 +67,10 @@ func planStage(items []item, data *ir.Data, b *budget) *stage {
 	boxes := 0
 	for i, it := range items {
 		keys, rest := b.splitter.split(it.match)
-		if b.checkBoxes(); b.err() != nil {
+		count := len(keys[narrow]) + len(keys[wide])
+		if boxes += count; !b.addBoxes(count) {
 			return s
 		}
-		boxes += len(keys[narrow]) + len(keys[wide])
 		part := &splitItem{i, countNodes(it.match), keys, rest}
 		for _, term := range rest {
 			part.nodes -= countNodes(term) - 1

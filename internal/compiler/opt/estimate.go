@@ -10,6 +10,8 @@ import (
 type Work struct {
 	// Tests counts the uses of loads, but not those that a table can stand for. Loads counts those whose value is no longer at hand.
 	Tests, Loads int
+	// Reaches counts the runs of tests between two actions that have such a load at a variable offset.
+	Reaches int
 	// Counts and Calls count those operations, with scans among the calls. Choices counts the edges that give a phi its value.
 	Counts, Calls, Choices int
 }
@@ -19,7 +21,7 @@ func LeastWork(f *ir.Func) (w Work) {
 	terms := newTerms(f)
 	var recent []*term
 	// Between two actions, all the tests of one value may become a table.
-	lastTested := map[*term]int{}
+	lastTested, lastReach := map[*term]int{}, 0
 	for _, b := range f.Blocks {
 		for _, v := range b.Values {
 			switch {
@@ -37,6 +39,9 @@ func LeastWork(f *ir.Func) (w Work) {
 					recent = slices.Delete(recent, at, at+1)
 				} else {
 					w.Loads++
+					if !v.Args[0].IsConst() && lastReach != stretch {
+						lastReach, w.Reaches = stretch, w.Reaches+1
+					}
 				}
 				recent = append(recent[max(len(recent)-maxReusable, 0):], load)
 			}

@@ -170,8 +170,32 @@ func (f *fixed) needMatch(e *expr.Regex, no *ir.Label) {
 	f.Bind(&yes)
 }
 
+// admitRegexes refuses those that are too large together, before any is compiled.
+func (f *fixed) admitRegexes(tree expr.Expr) {
+	seen := map[string]bool{}
+	expr.Walk(tree, func(e expr.Expr) {
+		if e, is := e.(*expr.Regex); is && f.fault == nil && !seen[e.Literal] {
+			seen[e.Literal] = true
+			if pattern, _, err := regex.ParseLine(e.Literal); err == nil { // or database reports it in its turn
+				if fault := f.regexes.Admit(pattern); fault != nil {
+					f.failInRegex(e, fault)
+				}
+			}
+		}
+	})
+}
+
+func (f *fixed) failInRegex(e *expr.Regex, err error) {
+	if inner, placed := errors.AsType[*source.Fault](err); placed {
+		at := source.Span{Start: e.LiteralAt.Start + inner.Start, End: e.LiteralAt.Start + inner.End}
+		f.fail(&source.Fault{Span: at, Message: inner.Message, Hint: inner.Hint})
+	} else {
+		f.fail(source.Faultf(e.LiteralAt, "%v", err))
+	}
+}
+
 func (f *fixed) database(e *expr.Regex) uint32 {
-	if index, known := f.databases[e.Literal]; known {
+	if index, known := f.databases[e.Literal]; known || f.fault != nil {
 		return index
 	}
 	pattern, _, err := regex.ParseLine(e.Literal)
@@ -179,11 +203,8 @@ func (f *fixed) database(e *expr.Regex) uint32 {
 	if err == nil {
 		db, err = f.regexes.Compile(context.Background(), []regex.Pattern{pattern})
 	}
-	if inner, placed := errors.AsType[*source.Fault](err); placed {
-		at := source.Span{Start: e.LiteralAt.Start + inner.Start, End: e.LiteralAt.Start + inner.End}
-		f.fail(&source.Fault{Span: at, Message: inner.Message, Hint: inner.Hint})
-	} else if err != nil {
-		f.fail(source.Faultf(e.LiteralAt, "%v", err))
+	if err != nil {
+		f.failInRegex(e, err)
 	}
 	f.databases[e.Literal] = uint32(len(f.data.Databases))
 	f.data.Databases = append(f.data.Databases, db)

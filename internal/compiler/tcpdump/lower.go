@@ -18,6 +18,7 @@ func Lower(e expr.Expr, link capture.LinkType) (*ir.Func, error) {
 	data := &ir.Data{Usual: map[ir.Field][]uint32{}}
 	f := &fixed{Code: dialect.Code{Builder: ir.NewBuilder(data)}, data: data, databases: map[string]uint32{}}
 	f.view, f.varying = outermost(link), f.newVarying()
+	f.admitRegexes(e)
 	f.NeedLogic(gatherLists(e), &f.reject, f.Primitive)
 	f.Return(f.Const(Accepted))
 	f.Bind(&f.reject)

@@ -315,3 +315,30 @@ func TestCommandsReloadsAndUpkeepAtOnce(t *testing.T) {
 	r.logs("it was detached")
 	r.comesTo("")
 }
+
+func TestUncommittedChangesDoNotPileUp(t *testing.T) {
+	r := newRig(t)
+	r.serve()
+	changer := r.connect()
+	var changes []Prepared
+	for range maxWaiting + 1 {
+		prepared, _, err := changer.Prepare(r.Context(), r.change(fakehost.Policy("b")))
+		r.ok(err)
+		changes = append(changes, prepared)
+	}
+	if _, err := changes[0].Commit(r.Context()); err == nil || !strings.Contains(err.Error(), "given up on this change") {
+		t.Errorf("the oldest change: got %v", err)
+	}
+	_, err := changes[1].Commit(r.Context())
+	r.ok(err)
+	r.comesTo("b")
+}
+
+func TestRequestOfUnknownLengthIsRefused(t *testing.T) {
+	r := newRig(t)
+	r.serve()
+	answer, err := r.connect().(client).send(r.Context(), "POST", preparePath, io.MultiReader(strings.NewReader("{}")))
+	if err != nil || answer.Error == nil || !strings.Contains(answer.Error.Error(), "must give its length") {
+		t.Errorf("got %v, %v", answer.Error, err)
+	}
+}

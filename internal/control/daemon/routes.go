@@ -75,8 +75,10 @@ type preparedChange struct {
 	expiry         *time.Timer
 }
 
-func (d *Daemon) routes() http.Handler {
-	c, mux := &commands{Daemon: d, preparing: make(chan struct{}, 1)}, http.NewServeMux()
+func newCommands(d *Daemon) *commands { return &commands{Daemon: d, preparing: make(chan struct{}, 1)} }
+
+func (c *commands) routes() http.Handler {
+	d, mux := c.Daemon, http.NewServeMux()
 	mux.HandleFunc("GET "+helloPath, func(w http.ResponseWriter, _ *http.Request) {
 		pinDir, err := filepath.Abs(d.controller.PinDir)
 		d.answer(w, reply{PinDir: pinDir}, err)
@@ -163,13 +165,9 @@ func (c *commands) prepare(ctx context.Context, change control.Change) (r reply,
 
 // hold keeps a change for its commit, and returns its ticket.
 func (c *commands) hold(prepared *control.Prepared, policy string) string {
+	c.keepNewest(maxWaiting - 1)
 	c.lock.Lock()
 	defer c.lock.Unlock()
-	if len(c.waiting) == maxWaiting {
-		c.waiting[0].expiry.Stop()
-		c.waiting[0].Close()
-		c.waiting = slices.Delete(c.waiting, 0, 1)
-	}
 	ticket := rand.Text()
 	c.waiting = append(c.waiting, &preparedChange{prepared, ticket, policy, time.AfterFunc(commitTime, func() {
 		if unclaimed := c.claim(ticket); unclaimed != nil {
@@ -177,6 +175,17 @@ func (c *commands) hold(prepared *control.Prepared, policy string) string {
 		}
 	})})
 	return ticket
+}
+
+// keepNewest gives up all but so many of the waiting changes.
+func (c *commands) keepNewest(count int) {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	for len(c.waiting) > count {
+		c.waiting[0].expiry.Stop()
+		c.waiting[0].Close()
+		c.waiting = slices.Delete(c.waiting, 0, 1)
+	}
 }
 
 // claim returns nil if no change waits under the ticket.

@@ -37,13 +37,15 @@ func (d *Daemon) serveSocket() (stop func(), err error) {
 		d.Log.Error("cannot use the state folder, so other commands cannot reach the daemon", "error", err)
 		return func() { _ = lock.Close() }, nil
 	}
-	server := &http.Server{Handler: d.routes(), ReadTimeout: talkTime, ErrorLog: slog.NewLogLogger(d.Log.Handler(), slog.LevelError)}
+	commands := newCommands(d)
+	server := &http.Server{Handler: commands.routes(), ReadTimeout: talkTime, ErrorLog: slog.NewLogLogger(d.Log.Handler(), slog.LevelError)}
 	go func() { _ = server.Serve(listener) }() // returns when it is shut down
 	return func() {
 		_ = os.Remove(folder.Path(socketName))
 		ctx, cancel := context.WithTimeout(context.Background(), stopTime)
 		defer cancel()
 		_ = errors.Join(server.Shutdown(ctx), lock.Close())
+		commands.keepNewest(0)
 	}, nil
 }
 

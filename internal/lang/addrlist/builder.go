@@ -46,6 +46,12 @@ func (b *Builder) AddEntry(r netipx.IPRange, at source.Snippet) {
 	}
 }
 
+// MemoryForSet is about the most bytes that Without takes for the ranges of b.
+func (b *Builder) MemoryForSet() int64 {
+	const perRange = 3 * 48 // netipx keeps one in 48 bytes, and copies them as it merges
+	return perRange * int64(len(b.v4)+len(b.v6))
+}
+
 // Without returns the addresses of b that are not in except.
 func (b *Builder) Without(except *Builder) (*netipx.IPSet, error) {
 	var set netipx.IPSetBuilder

@@ -34,6 +34,12 @@ func Policy(p *policy.Policy) []*source.Diagnostic {
 	return warnings
 }
 
+// Memory is about the most bytes that a check of the policy takes.
+func Memory(p *policy.Policy) int64 {
+	const perPolicyByte, perListByte, perRange = 32, 8, 128
+	return perPolicyByte*int64(p.Size) + min(perListByte*int64(p.FileSizes), perRange*maxSetRanges*int64(len(p.Sets)))
+}
+
 func warn(at source.Snippet, hint, format string, args ...any) *source.Diagnostic {
 	return at.Warn(source.Faultf(at.Span(), format, args...).WithHint("%s", hint))
 }

@@ -28,14 +28,16 @@ type analysis struct {
 	routes   *stage
 	profiles map[*policy.Profile]*stage
 	routesTo map[*policy.Profile][]int
+	matches  map[expr.Expr]literal
 }
 
 func analyze(p *policy.Policy) *analysis {
 	a := &analysis{model: newModel(p), profiles: map[*policy.Profile]*stage{}, routesTo: map[*policy.Profile][]int{}}
+	a.matches = map[expr.Expr]literal{}
 	a.top = a.stageOf(p.Rules)
 	routes := make([]*step, len(p.Routes))
 	for i, r := range p.Routes {
-		routes[i] = &step{kind: "route", name: r.Name, match: r.Match, holds: a.match(r.Match.Expr), takes: true}
+		routes[i] = &step{kind: "route", name: r.Name, match: r.Match, holds: a.wholeMatch(r.Match.Expr), takes: true}
 		a.routesTo[r.Profile] = append(a.routesTo[r.Profile], i)
 	}
 	a.routes = newStage(routes)
@@ -45,11 +47,21 @@ func analyze(p *policy.Policy) *analysis {
 	return a
 }
 
+// wholeMatch restates a match only once, however many aliases lead to it.
+func (a *analysis) wholeMatch(e expr.Expr) literal {
+	l, known := a.matches[e]
+	if !known {
+		l = a.match(e)
+		a.matches[e] = l
+	}
+	return l
+}
+
 func (a *analysis) stageOf(rules []*policy.Rule) *stage {
 	steps := make([]*step, len(rules))
 	for i, r := range rules {
 		steps[i] = &step{
-			kind: "rule", name: r.Name, match: r.Match, holds: a.match(r.Match.Expr),
+			kind: "rule", name: r.Name, match: r.Match, holds: a.wholeMatch(r.Match.Expr),
 			takes: r.Decides(), passing: r.Decides() && r.Action == policy.Pass,
 		}
 		if r.Action == policy.SynCookie {

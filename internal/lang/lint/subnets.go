@@ -34,7 +34,7 @@ func (c *subnetCheck) run(p *policy.Policy) []*source.Diagnostic {
 			})
 		}
 	}
-	return c.warnings
+	return c.warnings.List()
 }
 
 type subnetCheck struct {
@@ -44,7 +44,7 @@ type subnetCheck struct {
 	addedTo string
 	// unreported holds, by set, the subnets that it overlaps and that no warning has named yet.
 	unreported map[string][]netip.Prefix
-	warnings   []*source.Diagnostic
+	warnings   source.Warnings
 }
 
 func (c *subnetCheck) rule(rule *policy.Rule, reaches func(from literal) (answer, []*step)) {
@@ -96,6 +96,6 @@ func (c *subnetCheck) report(rule *policy.Rule, set *expr.AddressSet, subnet net
 	if c.addedTo != "" {
 		hint = "if that is not meant, delete the entry with `baleen set del`"
 	}
-	c.warnings = append(c.warnings, warn(rule.Match.Text.Slice(set.Span), hint,
+	c.warnings.Add(warn(rule.Match.Text.Slice(set.Span), hint,
 		"rule %q drops the set %q, which covers %sthis host's own subnet %s", rule.Name.Text, set.Set, extent, subnet))
 }

@@ -171,6 +171,9 @@ func (l *loader) set(p pair) *Set {
 	if o.except.value != nil && !o.except.value.isNull() {
 		l.addAddresses(&except, l.origin(o.except, &exceptSchema, addrlist.Decode), List{Set: p.key.text.Text, Except: true})
 	}
+	if !l.reserve(addresses.MemoryForSet()+except.MemoryForSet()) || l.shouldStop() {
+		return &Set{Name: p.key.text}
+	}
 	set, err := addresses.Without(&except)
 	if err != nil {
 		l.fail(err)
