@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -187,6 +188,36 @@ func TestLiveRealClientsAreSolicited(t *testing.T) {
 		}
 		s.wantPackets(map[string]int{"stray": 0})
 	})
+}
+
+func TestLiveSimultaneousOpenIsSolicited(t *testing.T) {
+	l := newCookieLab(t)
+	s, h, peer := l.shell(), l.newHandshaker(), floodPrefixes[testbed.Server4].Addr()
+	l.apply("xdp", strayRule, "name: past, match: 'tcp[tcpflags] != tcp-syn', action: drop")
+	from := testbed.Layers{Src: peer, SrcPort: h.port + 1, Ack: 77}
+	l.Server.Do(func() {
+		fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+		l.ok(err)
+		l.Cleanup(func() { l.ok(unix.Close(fd)) })
+		l.ok(unix.Bind(fd, &unix.SockaddrInet4{Port: cookiePort}))
+		if err := unix.Connect(fd, &unix.SockaddrInet4{Addr: peer.As4(), Port: int(from.SrcPort)}); !errors.Is(err, unix.EINPROGRESS) {
+			t.Fatal(err)
+		}
+	})
+	want := func(flags uint8, rule string) {
+		t.Helper()
+		if got := s.judged(from.TCP(cookiePort, flags, nil), "stray", "past"); got != rule {
+			t.Errorf("%+v with flags %#x meets the rule %s", from, flags, got)
+		}
+	}
+	want(testbed.ACK, "past") // as from the peer's former connection
+	want(testbed.RST|testbed.ACK, "past")
+	from, _ = h.open(peer, nil, "")
+	want(testbed.ACK, "past")
+	from.Sequence--
+	want(testbed.SYN|testbed.ACK, "past")
+	from.Ack += 5000
+	want(testbed.ACK, "stray")
 }
 
 func TestLiveLinkLocalIsNeverUnsolicited(t *testing.T) {
