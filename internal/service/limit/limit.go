@@ -40,7 +40,7 @@ const (
 	IPv6
 )
 
-// Apart, added to a family, gives an address a second bucket under the same limit. With NoAddress, the address must be 0.
+// Apart is added to a family to give an address a second bucket under the same limit. With NoAddress, the address must be 0.
 const Apart Family = 4
 
 // A Service is an operation on the rules of one policy.
