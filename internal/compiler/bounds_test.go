@@ -100,7 +100,7 @@ func TestPolicyPastALimitIsRefusedInAFewLines(t *testing.T) {
 	}{
 		{products(3000, 10), "limit of 1048576 combinations", withList},
 		{aliased(300, "drop", ports), "addresses and ports pass the limit", withList},
-		{aliasedBytes(200, 3000), "branches", withList},
+		{aliasedBytes(100, 3000), "branches", withList},
 		{rulesOnBytes(25_000), "or more instructions for its rules, and the limit is 450000", withList},
 		{repeats(2000, 32_000), "limit of 16777216 positions", withList},
 		{raggedRanges(60_000), "ranges and exceptions take more than the limit", withList},
@@ -136,6 +136,7 @@ func TestEstimateOfInstructionsIsLow(t *testing.T) {
 		each("drop", "ether[N] = 1"), each("drop", "ether[20:2] = N"), each("drop", "udp[8:4] = N"), each("count", "len = N"),
 		each("drop", "udp[N] = 1"), each("drop", "ip[N] = 1"), each("pass", "payload[N] > 1"),
 		oneRule(joined(300, " and ", func(i int) string { return fmt.Sprintf("payload[%d] = 1", 300-i) })),
+		oneRule(joined(300, " + ", func(i int) string { return fmt.Sprintf("payload[%d]", 300-i) }) + " = 1"),
 		each("drop, limit: {rate: 1/s}", "port N"),
 		oneRule(joined(3000, " or ", func(i int) string { return fmt.Sprintf("ether[%d:2] = %d", i%20, i) })),
 	} {

@@ -25,7 +25,7 @@ func checkFit(f *ir.Func) error {
 }
 
 func leastInstructions(f *ir.Func) int {
-	const perReach, perCount, perCall, perChoice = 7, 10, 6, 2
+	const perReach, perCount, perCall, perChoice = 6, 10, 6, 3
 	w := opt.LeastWork(f)
 	return w.Tests + w.Loads + perReach*w.Reaches + perCount*w.Counts + perCall*w.Calls + perChoice*w.Choices
 }

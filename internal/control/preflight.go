@@ -124,11 +124,10 @@ func Check(ctx context.Context, p *policy.Policy) (*compiler.Program, warning.Li
 	if err != nil {
 		return nil, nil, err
 	}
-	warnings := lintWarnings(p)
 	if _, err := program.XDP(ctx, compiler.Live); err != nil {
-		return nil, warnings, err
+		return nil, nil, err
 	}
-	return program, append(warnings, fallbackWarning(program)...), nil
+	return program, append(lintWarnings(p), fallbackWarning(program)...), nil
 }
 
 // CookieLosses says what this host's sysctls take from a policy's cookies. It needs no privileges.

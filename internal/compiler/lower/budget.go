@@ -13,7 +13,7 @@ import (
 
 // A policy may have so many blocks of code and boxes, and one more of each for every byte of its file. Only aliases can use them up.
 const (
-	spareBlocks = 1 << 20
+	spareBlocks = 1 << 19
 	spareBoxes  = 2 * sparePairs
 )
 

@@ -8,10 +8,9 @@ import (
 
 // Work is what the passes are unlikely to remove from a function, short of finding whole rules dead.
 type Work struct {
-	// Tests counts the uses of loads, but not those that a table can stand for. Loads counts those whose value is no longer at hand.
-	Tests, Loads int
-	// Reaches counts the runs of tests between two actions that have such a load at a variable offset.
-	Reaches int
+	// Tests counts the uses of loads, but not of one load in a row, for which a table can stand. Loads counts those
+	// whose value is no longer at hand, and Reaches those of them that are at a variable offset and tested at once.
+	Tests, Loads, Reaches int
 	// Counts and Calls count those operations, with scans among the calls. Choices counts the edges that give a phi its value.
 	Counts, Calls, Choices int
 }
@@ -20,8 +19,6 @@ type Work struct {
 func LeastWork(f *ir.Func) (w Work) {
 	terms := newTerms(f)
 	var recent []*term
-	// Between two actions, all the tests of one value may become a table.
-	lastTested, lastReach := map[*term]int{}, 0
 	for _, b := range f.Blocks {
 		for _, v := range b.Values {
 			switch {
@@ -30,19 +27,19 @@ func LeastWork(f *ir.Func) (w Work) {
 			case v.Op == ir.Call || v.Op == ir.Scan:
 				w.Calls++
 			case v.Op.LoadSize() > 0:
-				load, stretch := terms.of(v), 1+w.Counts+w.Calls+w.Choices
-				if lastTested[load] == stretch {
+				load := terms.of(v)
+				at := slices.Index(recent, load)
+				switch {
+				case at >= 0 && at == len(recent)-1:
 					continue
-				}
-				lastTested[load], w.Tests = stretch, w.Tests+1
-				if at := slices.Index(recent, load); at >= 0 {
+				case at >= 0:
 					recent = slices.Delete(recent, at, at+1)
-				} else {
+				case v.Args[0].IsConst() || b.X != v:
 					w.Loads++
-					if !v.Args[0].IsConst() && lastReach != stretch {
-						lastReach, w.Reaches = stretch, w.Reaches+1
-					}
+				default:
+					w.Loads, w.Reaches = w.Loads+1, w.Reaches+1
 				}
+				w.Tests++
 				recent = append(recent[max(len(recent)-maxReusable, 0):], load)
 			}
 		}
