@@ -36,6 +36,20 @@ func NewCardNetwork(t testing.TB) *Network {
 	})
 }
 
+// TakeLROCard gives the host a vmxnet3 card that is connected to nothing. It has LRO, and on Linux 6.1 no native XDP.
+// It works once, and only under OnVirtioCards.
+func (h *Host) TakeLROCard(name string) {
+	h.t.Helper()
+	paths, err := filepath.Glob("/sys/bus/pci/drivers/vmxnet3/*/net/*")
+	if !InVM() || len(paths) != 1 {
+		h.t.Fatalf("TakeLROCard works once, and only under OnVirtioCards (%v)", err)
+	}
+	card, err := netlink.LinkByName(filepath.Base(paths[0]))
+	must(h.t, err)
+	must(h.t, netlink.LinkSetName(card, name))
+	must(h.t, netlink.LinkSetNsFd(card, int(h.namespace)))
+}
+
 // Run runs a command line inside the host, such as "ip link add bond0 type bond", and returns its output.
 // Spaces split the words. The test ends if the command fails.
 func (h *Host) Run(line string) string {

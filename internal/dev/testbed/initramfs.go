@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/baleen-xdp/baleen/internal/escape"
 )
 
 // kernelModules are those that scripts/test unpacks, each after the ones that it needs.
@@ -45,8 +47,8 @@ func rootFileSystem(t *testing.T, kernelDir, pattern string, files []string) []b
 	must(t, err)
 	modules := strings.Fields(kernelModules)
 	script := fmt.Sprintf(initScript, strings.Join(modules, " "),
-		StrictVariable+"=1 "+vmVariable+"="+shellQuote(t.Name())+" BALEEN_SEED="+shellQuote(os.Getenv("BALEEN_SEED")),
-		shellQuote(workDir), "-test.v -test.run "+shellQuote(pattern))
+		StrictVariable+"=1 "+vmVariable+"="+escape.Shell(t.Name())+" BALEEN_SEED="+escape.Shell(os.Getenv("BALEEN_SEED")),
+		escape.Shell(workDir), "-test.v -test.run "+escape.Shell(pattern))
 
 	root := archive{paths: map[string]bool{"/": true}}
 	root.add("/init", []byte(script))
@@ -98,8 +100,6 @@ func isStatic(path string) bool {
 	defer func() { _ = file.Close() }()
 	return file.Machine == elf.EM_X86_64 && file.Section(".interp") == nil
 }
-
-func shellQuote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 // An archive is an initramfs: cpio in the "newc" format.
 type archive struct {

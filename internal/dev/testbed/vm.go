@@ -47,6 +47,7 @@ func OnVirtioCards(t *testing.T, files ...string) bool {
 		m.devices = append(m.devices, "-netdev", fmt.Sprintf("hubport,id=card%d,hubid=0", i),
 			"-device", fmt.Sprintf("virtio-net-pci,netdev=card%d,mac=%s,romfile=", i, net.HardwareAddr(mac[:])))
 	}
+	m.devices = append(m.devices, "-device", "vmxnet3,romfile=") // for TakeLROCard
 	return m.enter(t)
 }
 
