@@ -13,6 +13,9 @@ import (
 // ProgramName is the name of the program in the collection and in the kernel.
 const ProgramName = "baleen"
 
+// License is the one that programs declare to the kernel.
+const License = "Dual MIT/GPL"
+
 const tablesMap = "baleen_tables"
 
 // readOnlyToPrograms is BPF_F_RDONLY_PROG, which package unix has only on Linux.
@@ -124,7 +127,7 @@ func (b *Builder) Build() (*ebpf.CollectionSpec, error) {
 		Maps: b.maps,
 		Programs: map[string]*ebpf.ProgramSpec{ProgramName: {
 			Name: ProgramName, Type: b.Hook.facts().program, AttachType: b.Hook.facts().attach, Flags: b.Hook.facts().flags,
-			License: "Dual MIT/GPL", Instructions: code,
+			License: License, Instructions: code,
 		}},
 	}, nil
 }

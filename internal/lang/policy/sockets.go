@@ -16,6 +16,11 @@ func (p *Policy) AnswersSYNs() bool {
 	return p.anyRule(func(r *Rule) bool { return r.Action == SynCookie })
 }
 
+// Replies is AnswersSYNs without the rules that only monitor.
+func (p *Policy) Replies() bool {
+	return p.anyRule(func(r *Rule) bool { return r.Action == SynCookie && !r.Monitor })
+}
+
 // AsksSockets reports whether any match has `unsolicited`.
 func (p *Policy) AsksSockets() bool {
 	return p.DecidesBySockets() || p.anyRule(func(r *Rule) bool { return r.Match.asksSockets() })

@@ -7,7 +7,34 @@ import (
 )
 
 // TestsVLAN reports whether any match looks at VLAN tags, which a network card may strip.
-func (p *Policy) TestsVLAN() bool {
-	return slices.ContainsFunc(p.Routes, func(route *Route) bool { return has[*expr.VLAN](route.Match) }) ||
-		p.anyRule(func(r *Rule) bool { return has[*expr.VLAN](r.Match) })
+func (p *Policy) TestsVLAN() bool { return p.anyMatch(has[*expr.VLAN]) }
+
+// ReadsFrameLayout reports whether a match could tell a frame from the same frame with one more VLAN tag.
+func (p *Policy) ReadsFrameLayout() bool {
+	return p.TestsVLAN() || p.anyMatch(func(m Match) (found bool) {
+		expr.Walk(m.Expr, func(e expr.Expr) {
+			compare, is := e.(*expr.Compare)
+			found = found || is && (readsFrame(compare.Left) || readsFrame(compare.Right))
+		})
+		return found
+	})
+}
+
+func readsFrame(value expr.Arith) bool {
+	switch value := value.(type) {
+	case *expr.Length:
+		return true
+	case *expr.Load:
+		return value.Proto == expr.Ether || readsFrame(value.Offset)
+	case *expr.Negate:
+		return readsFrame(value.Operand)
+	case *expr.Binary:
+		return readsFrame(value.Left) || readsFrame(value.Right)
+	}
+	return false
+}
+
+func (p *Policy) anyMatch(holds func(Match) bool) bool {
+	return slices.ContainsFunc(p.Routes, func(route *Route) bool { return holds(route.Match) }) ||
+		p.anyRule(func(r *Rule) bool { return holds(r.Match) })
 }
