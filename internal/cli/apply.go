@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,7 @@ func addOptionFlags(command *cobra.Command, options *state.Options) {
 	flags := command.Flags()
 	flags.Var(oneOf(&options.Hook, control.Hooks...), "hook",
 		"where to attach; auto tries the driver first, and keeps the hook of a running filter")
+	flags.BoolVar(&options.Frags, "frags", false, "accept frames of several buffers at any MTU, so that the MTU can be raised later")
 	flags.BoolVar(&options.Tune, "tune", false, "set the sysctls that SYN cookies need, until the last filter is detached")
 	flags.BoolVar(&options.AllowForwarding, "allow-forwarding", false,
 		"accept unsolicited on a host that forwards, where it matches the forwarded packets too")
@@ -93,6 +95,9 @@ func (a *app) printOutcomes(outcomes []control.Outcome, monitor bool) {
 		if outcome.Replaced {
 			done = "replaced"
 		}
+		if outcome.Devices != nil {
+			notes += " on " + listDevices(outcome.Devices, outcome.Hook)
+		}
 		if monitor {
 			notes += ", to monitor only"
 		}
@@ -101,6 +106,17 @@ func (a *app) printOutcomes(outcomes []control.Outcome, monitor bool) {
 		}
 		a.printf("%s: %s (%s)%s\n", escape.Line(outcome.Interface), done, outcome.Hook, notes)
 	}
+}
+
+// listDevices names a device's hook only if it is not the usual one.
+func listDevices(devices []control.Device, usual control.Hook) string {
+	names := make([]string, len(devices))
+	for i, d := range devices {
+		if names[i] = escape.Line(d.Name); d.Hook != usual {
+			names[i] += fmt.Sprintf(" (%s)", d.Hook)
+		}
+	}
+	return strings.Join(names, ", ")
 }
 
 // freeze reads a policy. Its bundle has the absolute path, and its messages the path as it was given.

@@ -54,9 +54,15 @@ func (a *app) status(asJSON bool) error {
 		if at.Next != "" {
 			a.printf("%s hands the packets that pass to %s\n", escape.Line(at.Interface), escape.Line(at.Next))
 		}
+		if at.Devices != nil {
+			a.printf("%s is filtered on %s\n", escape.Line(at.Interface), listDevices(at.Devices, at.Hook))
+		}
+		remedy := "`baleen apply` or `baleen serve` loads the filter again"
 		if at.Leftover {
-			a.printf("%s has two filters, since a move away from %s was cut short: the next change, or `baleen serve`, removes that one\n",
-				escape.Line(at.Interface), at.Hook)
+			remedy = "the next change, or `baleen serve`, removes that one"
+		}
+		for _, fault := range at.Faults {
+			a.printf("%s: %s\n", escape.Line(fault), remedy)
 		}
 	}
 	a.printf("\n%s\n", counters)

@@ -2,11 +2,13 @@ package control
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 )
 
 // Commit puts a prepared policy in force, on all its interfaces or on none.
@@ -74,6 +76,9 @@ func (t *transaction) attach(ctx context.Context, p *Prepared) ([]Outcome, error
 	for _, outcome := range outcomes {
 		applied := p.applied()
 		applied.Attached, applied.Options.Next = outcome.Hook, outcome.Next
+		if outcome.Fallback && outcome.Hook == dataplane.TC { // its cause may not outlast a reboot
+			applied.Attached = ""
+		}
 		t.edit(t.nameOf(outcome.Index, outcome.Interface), func(entry *state.Interface) { entry.InForce = applied })
 	}
 	return outcomes, err
@@ -109,7 +114,7 @@ func (c *Controller) Detach(ctx context.Context, interfaces []string) (result Re
 		for _, typed := range interfaces {
 			name := t.canonical(typed)
 			gone := slices.Contains(removed, t.indexOf(name)) || vanished(name) && err == nil
-			if gone {
+			if stuck, is := errors.AsType[*dataplane.StuckError](err); gone && (!is || stuck.Index != t.indexOf(name)) {
 				result.Changed = append(result.Changed, typed)
 			}
 			if t.record.Interfaces[name].InForce != nil && (gone || err == nil) {

@@ -68,6 +68,8 @@ type (
 	Hook = dataplane.Hook
 	// An Outcome is what a change did on one interface.
 	Outcome = dataplane.Outcome
+	// A Device is one that runs the filter of a bond, a bridge or a VLAN.
+	Device = dataplane.Device
 	// A Ban is a source that a rule drops for a time.
 	Ban = dataplane.Ban
 )

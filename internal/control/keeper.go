@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -69,6 +70,7 @@ type surroundings struct {
 	id         string
 	index, mtu int
 	hostDigest string
+	faults     string
 }
 
 // NewKeeper returns a keeper that has done nothing yet.
@@ -233,7 +235,7 @@ func (k *Keeper) keepAll(ctx context.Context, seen *transaction, report *Report)
 func (k *Keeper) keepOne(ctx context.Context, seen *transaction, name string, restorer *restorer, report *Report) error {
 	applied, at := seen.record.Interfaces[name].InForce, seen.running[name]
 	iface, _ := seen.interfaces.Named(name)
-	now := surroundings{id: applied.ID, index: iface.Index, mtu: iface.MTU}
+	now := surroundings{id: applied.ID, index: iface.Index, mtu: iface.MTU, faults: strings.Join(at.Faults, "; ")}
 	if at.UsesCookies {
 		now.hostDigest = k.c.kernel.HostDigest()
 	}
@@ -243,6 +245,8 @@ func (k *Keeper) keepOne(ctx context.Context, seen *transaction, name string, re
 	case why == "":
 		delete(k.restores, name)
 		return nil
+	case again && last.failure == nil && why == linkChanged: // loading it again has not helped
+		return errors.New(now.faults)
 	case again && !last.backoff.Due():
 		return last.failure
 	case again && last.failure != nil:
@@ -260,6 +264,8 @@ func (k *Keeper) keepOne(ctx context.Context, seen *transaction, name string, re
 		failed := restore{now, err, retry.Backoff{First: restoreRetry}}
 		failed.backoff.Failed()
 		k.restores[name] = failed
+	} else if why == linkChanged {
+		k.restores[name] = restore{surroundings: now}
 	}
 	return err
 }
@@ -287,7 +293,7 @@ func (k *Keeper) restore(ctx context.Context, name string, applied *state.Applie
 	if err != nil {
 		return "", err
 	}
-	prepared, warnings, err := restorer.prepare(ctx, name, applied, b, at.Hook != "")
+	prepared, warnings, err := restorer.prepare(ctx, name, applied, b, false)
 	report.Warnings.Add(warnings...)
 	if err != nil {
 		return "", err

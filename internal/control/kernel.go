@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/kernel/host"
 	"github.com/baleen-xdp/baleen/internal/warning"
@@ -19,10 +18,10 @@ type Kernel interface {
 	HostDigest() string
 
 	Attachments(context.Context) ([]dataplane.Attachment, error)
-	Kinds(context.Context, dataplane.Placement) ([]bpfasm.Hook, error)
+	Requirements(context.Context, dataplane.Placement) (dataplane.Requirements, error)
 	Load(context.Context, dataplane.Filter, dataplane.Placement) (Loaded, error)
 	Detach(ctx context.Context, interfaces []int) (removed []int, _ warning.List, _ error)
-	FinishMoves(context.Context) (warning.List, error)
+	RemoveLeftovers(context.Context) (warning.List, error)
 	SyncAdded(context.Context) error
 	LiftBans(ctx context.Context, chosen func(Ban) bool) (int, error)
 

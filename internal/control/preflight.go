@@ -7,7 +7,6 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/control/state"
-	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/kernel/host"
 	"github.com/baleen-xdp/baleen/internal/lang/lint"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
@@ -41,7 +40,7 @@ func (c *Controller) preflight(code *compiled, change Change) (found checked, er
 	}
 	found.facts, err = c.kernel.Survey(host.Query{
 		Interfaces: found.indexes, Peers: lines.peers(), UsesSockets: usesSockets(p), AnswersSYNs: p.AnswersSYNs(), AsksSockets: p.AsksSockets(),
-		AtTC: options.Hook == dataplane.TC, Tuned: options.Tune && p.AnswersSYNs(),
+		Tuned: options.Tune && p.AnswersSYNs(),
 	})
 	if err != nil {
 		return found, err

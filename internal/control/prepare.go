@@ -11,6 +11,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/kernel/attachpoint"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/kernel/host"
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
@@ -37,6 +38,10 @@ type Change struct {
 	ConfirmWithin time.Duration `json:"confirm_within,omitempty"`
 	// SSH is the operator's connection, if there is one.
 	SSH lint.Connection `json:"ssh,omitzero"`
+
+	// restoring is set for a recorded policy, and prefer to the hook that it should have again.
+	restoring bool
+	prefer    Hook
 }
 
 // Prepared is a change that the kernel has accepted, and that nothing runs yet. It must be closed.
@@ -101,12 +106,12 @@ func (c *Controller) load(ctx context.Context, code *compiled, change Change, id
 	if err != nil {
 		return nil, warnings, err
 	}
-	where := dataplane.Placement{Interfaces: checked.indexes, Hook: change.Options.Hook, Next: change.Options.Next}
-	kinds, err := c.kernel.Kinds(ctx, where)
+	where := change.placement(code.policy, checked.indexes)
+	needed, err := c.kernel.Requirements(ctx, where)
 	if err != nil {
 		return nil, warnings, err
 	}
-	filter, err := code.filter(ctx, kinds, checked.facts)
+	filter, err := code.filter(ctx, needed, checked.facts)
 	if err != nil {
 		return nil, warnings, err
 	}
@@ -120,15 +125,32 @@ func (c *Controller) load(ctx context.Context, code *compiled, change Change, id
 	return &Prepared{controller: c, change: change, id: id, indexes: checked.indexes, loaded: loaded}, warnings, nil
 }
 
-func (code *compiled) filter(ctx context.Context, kinds []bpfasm.Hook, facts host.Facts) (dataplane.Filter, error) {
+func (change Change) placement(p *policy.Policy, interfaces []int) dataplane.Placement {
+	options := change.Options
+	if options.Monitor {
+		p = p.Monitoring()
+	}
+	return dataplane.Placement{
+		Interfaces: interfaces, Hook: options.Hook, Next: options.Next, Frags: options.Frags,
+		Needs: NeedsOf(p), Prefer: change.prefer, Restoring: change.restoring,
+	}
+}
+
+// NeedsOf says what a policy asks of its place.
+func NeedsOf(p *policy.Policy) attachpoint.Needs {
+	return attachpoint.Needs{Replies: p.Replies(), Sockets: p.DecidesBySockets(), Tags: p.TestsVLAN(), Layout: p.ReadsFrameLayout()}
+}
+
+func (code *compiled) filter(ctx context.Context, needed dataplane.Requirements, facts host.Facts) (dataplane.Filter, error) {
 	program := code.program
 	program.Host = facts.Cookies
+	program.Host.HidesTags = needed.HidesTags
 	filter := dataplane.Filter{
 		Programs: map[bpfasm.Hook]*ebpf.CollectionSpec{}, Maps: program.Maps(),
 		Labels: program.Labels, Patterns: program.PatternLists(), BanRules: program.BanRules(), Sets: program.SetNames(),
-		TestsVLAN: code.policy.TestsVLAN(), UsesCookies: usesSockets(code.policy), HostDigest: facts.Digest,
+		HidesTags: needed.HidesTags, UsesCookies: usesSockets(code.policy), HostDigest: facts.Digest,
 	}
-	for _, kind := range kinds {
+	for _, kind := range needed.Kinds {
 		spec, err := program.EBPF(ctx, kind, compiler.Live)
 		if err != nil {
 			return filter, err
@@ -151,13 +173,13 @@ func (c *Controller) newRestorer(linted bool) *restorer {
 	return &restorer{c, linted, map[string]*compiled{}}
 }
 
-// prepare keeps the recorded ID. Filtered says whether the interface has a filter now.
-func (r *restorer) prepare(ctx context.Context, name string, applied *state.Applied, b *bundle.Bundle, filtered bool) (*Prepared, warning.List, error) {
-	change := Change{Bundle: b, Options: applied.Options, Interfaces: []string{name}}
+// prepare keeps the recorded ID. Replacing says whether the interface runs another policy now.
+func (r *restorer) prepare(ctx context.Context, name string, applied *state.Applied, b *bundle.Bundle, replacing bool) (*Prepared, warning.List, error) {
+	change := Change{Bundle: b, Options: applied.Options, Interfaces: []string{name}, restoring: true}
 	change.Options.Next = cmp.Or(change.Options.Next, NoNext)
-	// Auto would keep whatever hook is there now, and never chooses TC for a new interface.
-	if applied.Attached == dataplane.TC || applied.Attached != "" && filtered {
-		change.Options.Hook = applied.Attached
+	// Auto would keep whatever hook is there now, and does not choose TC for a new interface without a cause.
+	if applied.Attached == dataplane.TC || applied.Attached != "" && replacing {
+		change.prefer = applied.Attached
 	}
 	if r.compiled[applied.ID] == nil {
 		code, err := compile(ctx, change, r.linted)

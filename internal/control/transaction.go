@@ -79,11 +79,19 @@ func (t *transaction) lock(ctx context.Context) (unlock func(), err error) {
 	})
 	unlockFolder, err := locking.wait(waiting)
 	if err != nil && waiting.Err() != nil {
+		ended := make(chan struct{})
 		go func() { // it may still get the lock
+			defer close(ended)
 			if unlock, err := locking.wait(context.Background()); err == nil {
 				unlock()
 			}
 		}()
+		if ctx.Err() != nil { // a caller that is stopping leaves nothing at work, unless the disk hangs
+			select {
+			case <-ended:
+			case <-time.After(time.Second):
+			}
+		}
 		<-t.turn
 		return t.giveUpLock(ctx)
 	}
@@ -119,7 +127,7 @@ func (t *transaction) read(ctx context.Context) state.Record {
 	return record
 }
 
-// readRunning first finishes any move between hooks that was cut short, so that each interface has one filter.
+// readRunning first removes leftovers, so that each interface has one filter.
 func (t *transaction) readRunning(ctx context.Context) {
 	var attachments []dataplane.Attachment
 	attachments, t.runningErr = t.kernel.Attachments(ctx)
@@ -133,10 +141,10 @@ func (t *transaction) readRunning(ctx context.Context) {
 	if !unfinished || t.lockedOut {
 		return
 	}
-	warnings, err := t.kernel.FinishMoves(ctx)
+	warnings, err := t.kernel.RemoveLeftovers(ctx)
 	t.warnings.Add(warnings...)
 	if err != nil {
-		t.warnings.Addf(warning.Filter, "an interface keeps two filters, from a move between XDP and TC that was cut short: %v", err)
+		t.warnings.Addf(warning.Filter, "a filter that should be gone remains: %v", err)
 	}
 }
 

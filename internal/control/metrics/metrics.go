@@ -128,8 +128,8 @@ func (s scrape) attachments(attachments []dataplane.Attachment) {
 	for _, a := range attachments {
 		if !a.Leftover {
 			monitors[a.Interface] = a.Monitor
+			s.add(applied, float64(a.Applied.UnixMilli())/1e3, a.Interface, string(a.Hook), a.Policy)
 		}
-		s.add(applied, float64(a.Applied.UnixMilli())/1e3, a.Interface, string(a.Hook), a.Policy)
 	}
 	s.add(interfaces, float64(len(monitors)))
 	for name, only := range monitors {

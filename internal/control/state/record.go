@@ -94,7 +94,8 @@ type Applied struct {
 	ID       string          `json:"id"`
 	Manifest bundle.Manifest `json:"bundle"`
 	Options  Options         `json:"options"`
-	// Attached is the hook that Options.Hook led to. It is empty until there has been an interface to attach to.
+	// Attached is the hook that Options.Hook led to. It is empty until there has been an interface to attach to,
+	// and if Auto fell back to TC.
 	Attached dataplane.Hook `json:"attached,omitempty"`
 	// Watched is set if `serve --watch` applied it, and no operator has confirmed it.
 	Watched bool `json:"watched,omitempty"`
@@ -106,6 +107,7 @@ type Options struct {
 	Monitor         bool           `json:"monitor,omitempty"`
 	Tune            bool           `json:"tune,omitempty"`
 	AllowForwarding bool           `json:"allow_forwarding,omitempty"`
+	Frags           bool           `json:"frags,omitempty"`
 	// Next is as in dataplane.Placement. In a record it is the path that this led to, or empty for no program.
 	Next string `json:"next,omitempty"`
 }

@@ -63,8 +63,8 @@ func (k kernel) Attachments(context.Context) ([]dataplane.Attachment, error) {
 	return attachments, nil
 }
 
-func (k kernel) Kinds(context.Context, dataplane.Placement) ([]bpfasm.Hook, error) {
-	return []bpfasm.Hook{bpfasm.XDP}, k.step("Kinds")
+func (k kernel) Requirements(context.Context, dataplane.Placement) (dataplane.Requirements, error) {
+	return dataplane.Requirements{Kinds: []bpfasm.Hook{bpfasm.XDP}}, k.step("Requirements")
 }
 
 func (k kernel) Load(_ context.Context, filter dataplane.Filter, where dataplane.Placement) (control.Loaded, error) {
@@ -94,8 +94,8 @@ func (k kernel) remove(interfaces []int) (removed []int) {
 	return removed
 }
 
-func (k kernel) FinishMoves(context.Context) (warning.List, error) {
-	if err := k.step("FinishMoves"); err != nil {
+func (k kernel) RemoveLeftovers(context.Context) (warning.List, error) {
+	if err := k.step("RemoveLeftovers"); err != nil {
 		return nil, err
 	}
 	k.change(func() {

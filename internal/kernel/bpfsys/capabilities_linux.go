@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lackOfCapabilities names those that loading a filter takes and the process does not have. Without CAP_PERFMON
+// LackOfCapabilities names those that loading a filter takes and the process does not have. Without CAP_PERFMON
 // the verifier applies stricter rules, and its refusal does not say why.
-func lackOfCapabilities() error {
+func LackOfCapabilities() error {
 	var sets [2]unix.CapUserData
 	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) // fails only for a bad version
 	has := func(capability int) bool { return sets[capability/32].Effective>>(capability%32)&1 != 0 }

@@ -23,7 +23,7 @@ func Load(spec *ebpf.CollectionSpec, existing map[string]*ebpf.Map) (*ebpf.Colle
 	if err == nil {
 		return collection, nil
 	}
-	if err := lackOfCapabilities(); err != nil {
+	if err := LackOfCapabilities(); err != nil {
 		return nil, err
 	}
 	var refusal *ebpf.VerifierError
@@ -36,7 +36,7 @@ func Load(spec *ebpf.CollectionSpec, existing map[string]*ebpf.Map) (*ebpf.Colle
 		return nil, fmt.Errorf("this kernel does not offer the helper %s: use Linux %d.%d or later",
 			helperName(helper), OldestMajor, OldestMinor)
 	}
-	if release := kernelRelease(); tooOld(release) {
+	if release := kernelRelease(); TooOld(release) {
 		return nil, fmt.Errorf("this kernel (%s) cannot load the filter: use Linux %d.%d or later", release, OldestMajor, OldestMinor)
 	}
 	switch {
@@ -88,7 +88,8 @@ func kernelRelease() string {
 	return unix.ByteSliceToString(name.Release[:])
 }
 
-func tooOld(release string) bool {
+// TooOld reports whether a kernel's release is before the oldest that runs a filter.
+func TooOld(release string) bool {
 	var major, minor int
 	_, err := fmt.Sscanf(release, "%d.%d", &major, &minor)
 	return err == nil && (major < OldestMajor || major == OldestMajor && minor < OldestMinor)

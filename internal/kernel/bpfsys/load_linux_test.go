@@ -30,8 +30,8 @@ func TestKernelRefusalsNameTheirCause(t *testing.T) {
 
 func TestTooOld(t *testing.T) {
 	for release, want := range map[string]bool{"5.15.0-91-generic": true, "6.0.19": true, "6.1.0-18-amd64": false, "10.0": false, "odd": false} {
-		if tooOld(release) != want {
-			t.Errorf("tooOld(%q) is not %t", release, want)
+		if TooOld(release) != want {
+			t.Errorf("TooOld(%q) is not %t", release, want)
 		}
 	}
 }

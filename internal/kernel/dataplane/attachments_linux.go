@@ -1,97 +1,112 @@
 package dataplane
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"os"
-	"sync"
+	"slices"
 
-	"github.com/vishvananda/netlink"
-
-	"github.com/baleen-xdp/baleen/internal/bpfasm"
-	"github.com/baleen-xdp/baleen/internal/kernel/host"
+	"github.com/baleen-xdp/baleen/internal/kernel/attachpoint"
+	"github.com/baleen-xdp/baleen/internal/kernel/netdev"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
-	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
-// Attachments is Status without the counters, which may be many.
+// Attachments is Status without the counters, which may be many, and without the warnings that take a call into a driver.
 func (d Dataplane) Attachments(ctx context.Context) (attachments []Attachment, err error) {
 	err = d.withPins(ctx, pindir.Reading, func(p *pins) error {
-		links, err := p.links()
+		s, err := p.look()
 		if err == nil {
-			attachments, _, err = d.attachments(p, links)
+			attachments, err = s.attachments()
 		}
 		return err
 	})
 	return attachments, err
 }
 
-func (d Dataplane) attachments(p *pins, links []pinnedLink) (attachments []Attachment, warnings warning.List, err error) {
-	interfaces, err := host.Dump(netlink.LinkList)
-	if err != nil {
-		return nil, nil, fmt.Errorf("listing interfaces: %w", err)
-	}
-	for _, iface := range interfaces {
-		attrs, ours := iface.Attrs(), p.linksOn(iface, links)
-		if len(ours) == 0 {
-			if other, found := d.stranger(p, iface); found && other.isBaleen() {
-				warnings.Addf(warning.Filter, "%s runs %s", attrs.Name, other)
-			}
-		}
-		for i, l := range ours {
-			a, err := p.summaryOf(*l)
-			if err != nil {
-				return nil, nil, err
-			}
-			needsFrags := programKind(iface, l.hook) == bpfasm.XDPFrags || a.Next != nil && a.Next.Frags
-			attachments = append(attachments, Attachment{
-				Interface: attrs.Name, Index: attrs.Index, Hook: l.hook, Leftover: i > 0, Misfit: needsFrags != a.Frags,
-				Policy: a.Policy, Applied: a.Applied, Monitor: a.Monitor, Next: a.Next.path(),
-				ID: a.ID, UsesCookies: a.Cookies, HostDigest: a.HostDigest, Sets: a.Sets,
-			})
+func (s scene) attachments() (attachments []Attachment, err error) {
+	for _, at := range s.posts {
+		if at.lost != nil {
+			return nil, at.lost
 		}
 	}
-	return attachments, warnings, nil
+	for _, iface := range s.Devices {
+		if serving := s.serving(iface); len(serving) > 0 {
+			// If a kill left some devices behind, the policy on those is the one that the record has.
+			a := serving[len(serving)-1].attachment(iface)
+			a.Hook, a.Devices = running(serving).Hook(), devicesOf(serving)
+			a.Faults = s.misfits(iface, serving)
+			a.Misfit = a.Faults != nil
+			attachments = append(attachments, a)
+		}
+		for _, at := range s.posts {
+			if at.device.Index != iface.Index {
+				continue
+			}
+			if why := s.whyLeftover(at); why != "" {
+				a := at.attachment(iface)
+				a.Leftover, a.Faults = true, []string{why}
+				attachments = append(attachments, a)
+			}
+		}
+	}
+	return attachments, nil
 }
 
-// summaries remembers the descriptions of generations, which never change. A daemon asks for them every second,
-// and one of 10,000 rules is a megabyte of JSON.
-var summaries = struct {
-	sync.Mutex
-	known map[generation]summary
-}{known: map[generation]summary{}}
-
-type summary struct {
-	about
-	// pin tells the generation from a later one whose program has the same ID.
-	pin os.FileInfo
+func (at post) attachment(iface netdev.Device) Attachment {
+	a := at.about
+	return Attachment{
+		Interface: iface.Name, Index: iface.Index, Hook: at.hook, Policy: a.Policy, Applied: a.Applied, Monitor: a.Monitor, Next: a.Next.path(),
+		ID: a.ID, UsesCookies: a.Cookies, HostDigest: a.HostDigest, Sets: a.Sets,
+	}
 }
 
-// summaryOf returns the description of what a link runs, without the long lists that name its counters.
-func (p *pins) summaryOf(l pinnedLink) (about, error) {
-	g, err := p.generationOf(l)
-	if err != nil {
-		return about{}, err
+// misfits compares the posts of a filter with the points that it would get if it were restored.
+func (s scene) misfits(iface netdev.Device, serving []post) (faults []string) {
+	add := func(format string, args ...any) { faults = append(faults, fmt.Sprintf(format, args...)) }
+	newest := serving[0].about
+	for _, at := range serving {
+		if needsFrags(at.device, at.hook) && !at.about.Frags && !at.about.FragsRefused {
+			add("the MTU of %s has risen to %d, and its filter does not take frames of several buffers", at.device.Name, at.device.MTU)
+		}
+		if at.about.ID != newest.ID {
+			add("%s has an older policy than the rest of %s, since an apply was cut short", at.device.Name, iface.Name)
+		}
 	}
-	pin, err := os.Stat(g.pin(aboutName))
-	if err != nil {
-		return about{}, err
-	}
-	summaries.Lock()
-	defer summaries.Unlock()
-	if s, found := summaries.known[g]; found && os.SameFile(s.pin, pin) {
-		return s.about, nil
-	}
-	a, err := g.about()
-	if err != nil {
-		return about{}, err
-	}
-	a.Labels, a.Patterns = nil, nil
-	maps.DeleteFunc(summaries.known, func(g generation, _ summary) bool {
-		_, err := os.Stat(string(g))
-		return err != nil
+	plans, err := attachpoint.Choose(s.Stack, attachpoint.Request{
+		Interface: iface, Hook: cmp.Or(newest.Asked, Auto), Needs: newest.Needs, Restoring: true,
+		HandsOn: newest.Next != nil, Running: running(serving), Taken: s.takenFrom(iface),
 	})
-	summaries.known[g] = summary{a, pin}
-	return a, nil
+	if err != nil {
+		return append(faults, err.Error())
+	}
+	return append(faults, differences(iface, plans[0], serving)...)
+}
+
+func differences(iface netdev.Device, plan attachpoint.Plan, serving []post) (faults []string) {
+	add := func(format string, args ...any) { faults = append(faults, fmt.Sprintf(format, args...)) }
+	newest, lowered := serving[0].about, plan.Lowered(iface)
+	switch {
+	case plan.Obstacle != nil && (lowered != serving[0].lowered() || plan.Hook() != running(serving).Hook()):
+		add("the filter of %s cannot stay where it is, because %s", iface.Name, plan.Obstacle.Reason)
+		return faults
+	case lowered && !serving[0].lowered():
+		if newest.Provisional {
+			add("%s has members now, on which its filter would be faster", iface.Name)
+		}
+		return faults
+	}
+	for _, point := range plan.Points {
+		i := slices.IndexFunc(serving, func(at post) bool { return at.device.Index == point.Device.Index })
+		if i < 0 {
+			add("%s receives for %s, and is not filtered", point.Device.Name, iface.Name)
+		} else if serving[i].hook != point.Hook || serving[i].about.Scope != point.Scope {
+			add("the filter on %s is for another address or place than %s has now", point.Device.Name, iface.Name)
+		}
+	}
+	if i := slices.IndexFunc(plan.Troubles, func(o netdev.Obstacle) bool { return o.Cause == attachpoint.HiddenTags }); i >= 0 && !newest.HidesTags {
+		add("%s", plan.Troubles[i].Reason)
+	} else if i < 0 && newest.HidesTags && plan.Hook() != TC {
+		add("%s leaves SYNs that look untagged to the kernel, though it now sees every VLAN tag", iface.Name)
+	}
+	return faults
 }

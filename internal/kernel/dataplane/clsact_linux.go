@@ -18,7 +18,9 @@ import (
 // Before Linux 6.6, TC has no links. A filter then hangs on the interface's clsact qdisc, which alone holds its program.
 const (
 	clsactHandle = 0xba1e
-	clsactName   = "baleen"
+	// loweredHandle lets a port have its bridge's filter beside its own.
+	loweredHandle = clsactHandle + 1
+	clsactName    = "baleen"
 	// clsactOwnerName says that the qdisc is ours too.
 	clsactOwnerName = "baleen+qdisc"
 	// lastPriority ends the search for one that no filter of another kind has taken.
@@ -80,11 +82,13 @@ func clsactQdisc(ifindex int) netlink.Qdisc {
 	return &netlink.Clsact{QdiscAttrs: netlink.QdiscAttrs{LinkIndex: ifindex, Handle: netlink.MakeHandle(0xffff, 0), Parent: netlink.HANDLE_CLSACT}}
 }
 
-func attachClsact(program *ebpf.Program, iface netlink.Link) (*pinnedLink, error) {
-	ifindex := iface.Attrs().Index
+func attachClsact(program *ebpf.Program, ifindex int, lowered bool) (*pinnedLink, error) {
 	filter := &netlink.BpfFilter{
 		FilterAttrs: netlink.FilterAttrs{LinkIndex: ifindex, Parent: netlink.HANDLE_MIN_INGRESS, Handle: clsactHandle, Protocol: unix.ETH_P_ALL},
 		Fd:          program.FD(), Name: clsactOwnerName, DirectAction: true,
+	}
+	if lowered {
+		filter.Handle = loweredHandle
 	}
 	if err := netlink.QdiscAdd(clsactQdisc(ifindex)); errors.Is(err, unix.EEXIST) {
 		filter.Name = clsactName

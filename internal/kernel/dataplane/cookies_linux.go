@@ -67,7 +67,7 @@ func (s *switchover) prepareCookies() error {
 	s.undo = append(s.undo, func() error { return errors.Join(restore(changes), s.pins.saveCookieRecord(before)) })
 	for name, change := range changes {
 		if err := host.WriteSysctl(name, change.Set); err != nil {
-			return errors.Join(fmt.Errorf("--tune: %w", err), s.rollBack())
+			return errors.Join(fmt.Errorf("--tune: %w", err), s.rollBack(0))
 		}
 	}
 	return nil

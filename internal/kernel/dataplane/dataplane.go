@@ -4,17 +4,20 @@
 //
 //	format-1/
 //	  links/HOOK_ID          an XDP or TC link
+//	  entries/ID/            the entry program of an XDP link, by its ID
+//	    slot, about          the array that holds the generation's program; how the entry was loaded
 //	  net-COOKIE/            a network namespace; the kernel never reuses its cookie
 //	    carried              the counts of generations that are gone
 //	    NAME, NAME-vN        a lasting map of a service, in version 1 or N, from the first policy that needs it
 //	    cookies              the sysctls before --tune, and where the kernel's counts of cookies stood
+//	    devices              why interfaces did not get native XDP, and the offloads that generic XDP turned off
 //	    gen-ID/              a generation: what one apply loaded, by the ID of its program
 //	      program, counters, matches, about; no program if a clsact filter holds it
 //	      next               the array that holds the next program
 //	  notes-COOKIE/          what a namespace's state folder could not store
 //	  scratch*               whatever is half made or half removed
 //
-// Each change is one rename or one update of a link, so the process may be killed at any point.
+// Each change is one rename, or one update of a link or a slot, so the process may be killed at any point.
 // Links are not filed by namespace or name, since an interface can change both and keep its program.
 package dataplane
 
@@ -26,6 +29,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/kernel/attachpoint"
 	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
@@ -44,19 +48,19 @@ type Dataplane struct {
 }
 
 // A Hook is a place to attach a filter.
-type Hook string
+type Hook = attachpoint.Hook
 
-// The hooks. Auto keeps the hook that an interface has; on a new one it is Native if the driver allows, else Generic.
+// The hooks.
 const (
-	Auto    Hook = "auto"
-	Native  Hook = "xdp"
-	Generic Hook = "xdp-generic"
-	TC      Hook = "tc"
+	Auto    = attachpoint.Auto
+	Native  = attachpoint.Native
+	Generic = attachpoint.Generic
+	TC      = attachpoint.TC
 )
 
 // A Filter is a compiled policy.
 type Filter struct {
-	// Programs has the code for each kind of hook that Kinds named.
+	// Programs has the code for each kind of hook that the Requirements named.
 	Programs map[bpfasm.Hook]*ebpf.CollectionSpec
 	// Maps describes the maps of the programs' services. The namespace keeps those whose lifetime says so.
 	Maps []*service.Map
@@ -73,8 +77,8 @@ type Filter struct {
 	// ID is the caller's name for this apply. Monitor is set if the policy drops nothing.
 	ID      string
 	Monitor bool
-	// TestsVLAN is set if verdicts depend on tags, which a network card may strip.
-	TestsVLAN bool
+	// HidesTags is set if the code was compiled for Requirements that say so.
+	HidesTags bool
 	// UsesCookies has them counted. Tune also sets their sysctls, until the namespace has no filter.
 	UsesCookies, Tune bool
 	// HostDigest identifies the facts of the host that the code was fitted to, if any.
@@ -88,10 +92,23 @@ type Placement struct {
 	Hook       Hook
 	// Next is the path of a pinned XDP program that gets the packets that pass, or NoNext. If it is empty, each interface keeps what it has.
 	Next string
+	// Frags asks for a program that takes frames of several buffers, whatever the MTU is now.
+	Frags bool
+	// The rest are as in attachpoint.Request.
+	Needs     attachpoint.Needs
+	Prefer    Hook
+	Restoring bool
+}
+
+// Requirements are what a Placement asks of the code.
+type Requirements struct {
+	Kinds []bpfasm.Hook
+	// HidesTags is set if a frame that looks untagged at XDP may be from a VLAN.
+	HidesTags bool
 }
 
 // ErrPlacementChanged says that an interface needs other code than it did when the filter was loaded.
-var ErrPlacementChanged = errors.New("its MTU or hook changed while the filter was being loaded: try again")
+var ErrPlacementChanged = errors.New("its MTU, hook or members changed while the filter was being loaded: try again")
 
 // NoNext leaves the packets that pass to the kernel.
 const NoNext = "none"
@@ -108,6 +125,23 @@ type Outcome struct {
 	Replaced bool `json:"replaced"`
 	// Next is the path of the program that gets the packets that pass, if any does.
 	Next string `json:"next,omitempty"`
+	// Devices are where the filter is attached, if that is not just the interface itself.
+	Devices []Device `json:"devices,omitempty"`
+	// Fallback is set if Auto chose the hook for want of a better one, and may choose otherwise after a reboot.
+	Fallback bool `json:"fallback,omitempty"`
+}
+
+// A Device is one that runs the filter of a bond, a bridge or a VLAN.
+type Device struct {
+	Name string `json:"name"`
+	Hook Hook   `json:"hook"`
+}
+
+// A StuckError says that a driver will not let go of its program.
+type StuckError struct {
+	// Index is that of the filtered interface.
+	Index int
+	error
 }
 
 // An Attachment is a filter at work on an interface.
@@ -118,11 +152,15 @@ type Attachment struct {
 	Applied   time.Time `json:"applied"`
 	Monitor   bool      `json:"monitor,omitempty"`
 	Next      string    `json:"next,omitempty"`
-	// Leftover marks the older of two filters on an interface, which a move between XDP and TC was killed before removing.
+	Devices   []Device  `json:"devices,omitempty"`
+	// Leftover marks a filter that should be gone: a move was killed before it removed it, or its device has left the
+	// interface that it was for.
 	Leftover bool `json:"leftover,omitempty"`
+	// Faults say how what the kernel has differs from what the interface needs.
+	Faults []string `json:"faults,omitempty"`
 
 	Index int `json:"-"`
-	// Misfit is set if the interface's MTU now calls for another kind of program.
+	// Misfit is set if loading the policy again would mend a fault.
 	Misfit bool `json:"-"`
 	// The rest are those of the Filter.
 	ID          string   `json:"-"`

@@ -17,24 +17,25 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
+	"github.com/baleen-xdp/baleen/internal/kernel/netdev"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
 
 func TestOnOldKernel(t *testing.T) { testbed.OnOldKernel(t, "^TestKernel") }
 
-func ok(t *testing.T, err error) {
+func ok(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func testFilter(t *testing.T) Filter {
+func testFilter(t testing.TB) Filter {
 	return compileFilter(t, "version: 1\nrules: [{name: p1, match: udp dst port 1, action: drop}]\n")
 }
 
-func compileFilter(t *testing.T, text string) Filter {
+func compileFilter(t testing.TB, text string) Filter {
 	p, err := policy.Parse(t.Context(), "test", []byte(text), policy.Options{})
 	ok(t, err)
 	program, err := compiler.Policy(t.Context(), p)
@@ -66,9 +67,11 @@ func TestKernelCountsOnceWhereverApplyStops(t *testing.T) {
 	steps := []func(p *pins, links []pinnedLink) error{
 		func(p *pins, _ []pinnedLink) error { return pinJSON(filepath.Join(p.root, scratchName), "half made") },
 		func(p *pins, _ []pinnedLink) error {
-			return errors.Join(p.sweep(), p.addGeneration(loaded, filter, bpfasm.XDP, nil))
+			return errors.Join(p.sweep(), p.addGeneration(loaded, filter, Placement{}, variant{kind: bpfasm.XDP}, nil))
 		},
-		func(_ *pins, links []pinnedLink) error { return links[0].update(loaded.Programs[bpfasm.ProgramName]) },
+		func(_ *pins, links []pinnedLink) error {
+			return links[0].entry.put(loaded.Programs[bpfasm.ProgramName])
+		},
 		func(p *pins, links []pinnedLink) error {
 			live, dead, err := generations(p.home, links)
 			return errors.Join(err, p.fold(p.home, live, dead))
@@ -122,14 +125,14 @@ func TestKernelFinishesAMoveThatWasCutShort(t *testing.T) {
 		ok(t, err)
 		defer loaded.Close()
 		ok(t, d.withPins(t.Context(), pindir.Changing, func(p *pins) error {
-			ok(t, p.addGeneration(loaded, filter, bpfasm.TC, nil))
-			_, err := p.attach(loaded.Programs[bpfasm.ProgramName], iface, TC)
+			ok(t, p.addGeneration(loaded, filter, Placement{}, variant{kind: bpfasm.TC}, nil))
+			_, err := p.attach(netdev.Device{Index: iface.Attrs().Index}, TC, payload{program: loaded.Programs[bpfasm.ProgramName]}, false)
 			return err
 		}))
 		if got := hooks(); !slices.Equal(got, []string{"tc false", "xdp true"}) {
 			t.Errorf("halfway, the hooks and whether each is left over: %q", got)
 		}
-		_, err = d.FinishMoves(t.Context())
+		_, err = d.RemoveLeftovers(t.Context())
 		ok(t, err)
 		if got := hooks(); !slices.Equal(got, []string{"tc false"}) {
 			t.Errorf("at the end: %q", got)

@@ -12,6 +12,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/kernel/attachpoint"
 	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/verdict"
@@ -34,10 +35,28 @@ type about struct {
 	// Frags and HostDigest tell a daemon whether the filter still fits its interface and host.
 	Frags      bool   `json:"frags,omitempty"`
 	HostDigest string `json:"host_digest,omitempty"`
+	role
+	// Asked is the hook of the Placement. With its Needs, and the Filter's HidesTags, it tells whether the filter's place is still right.
+	Asked     Hook              `json:"asked,omitempty"`
+	Needs     attachpoint.Needs `json:"needs,omitzero"`
+	HidesTags bool              `json:"hides_tags,omitempty"`
 
 	Patterns   []verdict.PatternList `json:"patterns,omitempty"`
 	TableBytes uint64                `json:"table_bytes,omitempty"`
 }
+
+// A role is what a program is for, beyond its policy.
+type role struct {
+	// Owner, unless 0, is the index of the bond, bridge or VLAN whose filter it is a part of.
+	Owner int          `json:"owner,omitempty"`
+	Scope bpfasm.Scope `json:"scope,omitzero"`
+	// Provisional is set if it filters an interface until that has members.
+	Provisional bool `json:"provisional,omitempty"`
+	// FragsRefused is set if it lacks frags only because the driver would not take them.
+	FragsRefused bool `json:"frags_refused,omitempty"`
+}
+
+func (a about) shape() shape { return shape{a.Frags, a.Next.isUntyped()} }
 
 // carried is the pinned sum of a namespace's past generations.
 type carried struct {
@@ -68,14 +87,9 @@ func (g generation) tallies() ([]verdict.Tally, error) {
 }
 
 // addGeneration pins a loaded filter, which no link runs yet.
-func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, kind bpfasm.Hook, next *successor) error {
+func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, where Placement, v variant, next *successor) error {
 	program := loaded.Programs[bpfasm.ProgramName]
-	info, err := program.Info()
-	if err != nil {
-		return err
-	}
-	id, _ := info.ID()
-	return p.publish(filepath.Join(p.home, generationName(id)), func(scratch string) error {
+	return p.publish(filepath.Join(p.home, generationName(idOf(program))), func(scratch string) (err error) {
 		if err := os.Mkdir(scratch, 0o700); err != nil {
 			return err
 		}
@@ -92,7 +106,8 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, kind bpfasm
 			pinJSON(g.pin(aboutName), about{
 				Policy: filter.Policy, Applied: time.Now().UTC(), Labels: filter.Labels, BanRules: filter.BanRules, Sets: filter.Sets, Next: next,
 				Patterns: filter.Patterns, TableBytes: tableBytes(loaded), ID: filter.ID, Monitor: filter.Monitor, Cookies: filter.UsesCookies,
-				Frags: kind == bpfasm.XDPFrags, HostDigest: filter.HostDigest,
+				Frags: v.kind == bpfasm.XDPFrags, HostDigest: filter.HostDigest,
+				role: v.role, Asked: where.Hook, Needs: where.Needs, HidesTags: filter.HidesTags,
 			}))
 	})
 }

@@ -41,7 +41,11 @@ func inNamespace(t *testing.T, filter Filter, f func(d Dataplane, p *pins, runni
 		p, err := d.openPins(t.Context(), pindir.Reading)
 		ok(t, err)
 		release(p.lock)
-		f(d, p, func() ebpf.ProgramID { return ebpf.ProgramID(n.Server.Link(testbed.Interface).Attrs().Xdp.ProgId) })
+		f(d, p, func() ebpf.ProgramID {
+			id, err := p.entryOf(ebpf.ProgramID(n.Server.Link(testbed.Interface).Attrs().Xdp.ProgId)).program()
+			ok(t, err)
+			return id
+		})
 	})
 }
 

@@ -3,23 +3,28 @@ package dataplane
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 	"github.com/vishvananda/netlink"
+
+	"github.com/baleen-xdp/baleen/internal/kernel/netdev"
 )
 
 // A pinnedLink describes one of our links, or the clsact filter that stands in for one. It holds no descriptor.
 type pinnedLink struct {
-	path    string
-	clsact  *netlink.BpfFilter
-	hook    Hook
-	program ebpf.ProgramID
+	path   string
+	clsact *netlink.BpfFilter
+	hook   Hook
+	// attached is the program that the link holds, and program that of the generation. They differ if the link has
+	// an entry, as every XDP link but those of bdde798 does. Then program is 0 while the slot is empty.
+	attached, program ebpf.ProgramID
+	entry             entry
 	// ifindex is in the interface's own namespace, and 0 once the link is detached or the interface is gone.
 	ifindex int
 }
@@ -43,9 +48,26 @@ func (p *pins) links() ([]pinnedLink, error) {
 		if err := l.use(l.describe); err != nil {
 			return nil, err
 		}
+		if err := p.lookBehindEntry(l); err != nil {
+			return nil, err
+		}
 	}
 	filters, err := p.clsactFilters()
 	return append(links, filters...), err
+}
+
+func (p *pins) lookBehindEntry(l *pinnedLink) error {
+	l.program = l.attached
+	if !l.isXDP() {
+		return nil
+	}
+	e := p.entryOf(l.attached)
+	program, err := e.program()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	l.entry, l.program = e, program
+	return err
 }
 
 func (l *pinnedLink) use(f func(link.Link) error) error {
@@ -62,7 +84,7 @@ func (l *pinnedLink) describe(open link.Link) error {
 	if err != nil {
 		return err
 	}
-	switch l.program = info.Program; {
+	switch l.attached = info.Program; {
 	case info.XDP() != nil:
 		l.ifindex = int(info.XDP().Ifindex)
 	case info.TCX() != nil:
@@ -73,12 +95,42 @@ func (l *pinnedLink) describe(open link.Link) error {
 	return nil
 }
 
-// update swaps the program in one step.
-func (l *pinnedLink) update(program *ebpf.Program) error {
-	if l.clsact != nil {
-		return updateClsact(l.clsact, program)
+// A payload is what a link is to run. A nil program leaves an entry's slot empty.
+type payload struct {
+	program *ebpf.Program
+	shape   shape
+}
+
+// update swaps the program in one step. The driver takes part only if the link needs another entry.
+func (p *pins) update(l *pinnedLink, d netdev.Device, with payload) error {
+	switch {
+	case l.clsact != nil:
+		return updateClsact(l.clsact, with.program)
+	case !l.isXDP():
+		return l.use(func(open link.Link) error { return open.Update(with.program) })
+	case l.entry != "":
+		if about, err := l.entry.about(); err != nil {
+			return err
+		} else if about.shape == with.shape {
+			return l.entry.put(with.program)
+		}
 	}
-	return l.use(func(open link.Link) error { return open.Update(program) })
+	return p.replaceEntry(l, d, with)
+}
+
+func (p *pins) replaceEntry(l *pinnedLink, d netdev.Device, with payload) error {
+	caller, e, err := p.addEntry(with.program, entryAbout{with.shape, d.MTU})
+	if err != nil {
+		return err
+	}
+	defer release(caller)
+	return l.use(func(open link.Link) error {
+		if err := open.Update(caller); err != nil {
+			return &refusal{err, with.shape}
+		}
+		l.entry = e
+		return nil
+	})
 }
 
 // remove detaches before it unpins, which alone would free the interface only some time later.
@@ -93,24 +145,32 @@ func (l *pinnedLink) remove() error {
 }
 
 // attach makes a link. The kernel refuses one for an interface that has a program, so nobody's is ever replaced.
-func (p *pins) attach(program *ebpf.Program, iface netlink.Link, hook Hook) (*pinnedLink, error) {
+func (p *pins) attach(d netdev.Device, hook Hook, with payload, lowered bool) (*pinnedLink, error) {
 	if hook == TC && !haveTCX() {
-		return attachClsact(program, iface)
+		return attachClsact(with.program, d.Index, lowered)
 	}
 	dir := filepath.Join(p.root, linksName)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	open, err := newLink(program, iface.Attrs().Index, hook)
+	l, attached := &pinnedLink{hook: hook, ifindex: d.Index}, with.program
+	if l.isXDP() {
+		var err error
+		if attached, l.entry, err = p.addEntry(with.program, entryAbout{with.shape, d.MTU}); err != nil {
+			return nil, err
+		}
+		defer release(attached)
+	}
+	open, err := newLink(attached, d.Index, hook)
 	if err != nil {
-		return nil, explainRefusal(iface, hook, err)
+		return nil, &refusal{err, with.shape}
 	}
 	defer release(open)
 	info, err := open.Info()
 	if err != nil {
 		return nil, err
 	}
-	l := &pinnedLink{path: filepath.Join(dir, fmt.Sprintf("%s_%d", hook, info.ID)), hook: hook, program: info.Program, ifindex: iface.Attrs().Index}
+	l.path = filepath.Join(dir, fmt.Sprintf("%s_%d", hook, info.ID))
 	if err := open.Pin(l.path); err != nil {
 		return nil, errors.Join(err, open.Detach())
 	}
@@ -142,35 +202,18 @@ func haveTCX() bool {
 	return err == nil
 }
 
-// linksOn returns our links on an interface, newest first. It has two if a move between XDP and TC was cut short.
-func (p *pins) linksOn(iface netlink.Link, links []pinnedLink) (ours []*pinnedLink) {
-	for i, l := range links {
-		if l.ifindex == iface.Attrs().Index && p.runs(iface, l) {
-			ours = append(ours, &links[i])
-		}
-	}
-	slices.SortFunc(ours, func(a, b *pinnedLink) int { return p.appliedAt(b).Compare(p.appliedAt(a)) })
-	return ours
-}
-
-// appliedAt is zero for a link whose pins are lost.
-func (p *pins) appliedAt(l *pinnedLink) time.Time {
-	s, _ := p.summaryOf(*l)
-	return s.Applied
-}
-
 // runs tells a link on this interface from one on its namesake: indexes repeat between namespaces, but program IDs do not.
-func (p *pins) runs(iface netlink.Link, l pinnedLink) bool {
-	switch xdp := iface.Attrs().Xdp; {
+func (p *pins) runs(d netdev.Device, l pinnedLink) bool {
+	switch {
 	case l.clsact != nil:
 		return true
 	case l.hook == TC:
 		programs, _ := tcxPrograms(l.ifindex)
-		return slices.ContainsFunc(programs, func(attached link.AttachedProgram) bool { return attached.ID == l.program })
-	case xdp == nil || !xdp.Attached:
+		return slices.ContainsFunc(programs, func(attached link.AttachedProgram) bool { return attached.ID == l.attached })
+	case !d.HasXDP:
 		return false
-	case xdp.ProgId != 0:
-		return xdp.ProgId == uint32(l.program)
+	case d.XDPProgram != 0:
+		return d.XDPProgram == uint32(l.attached)
 	}
 	// Beside a program that is offloaded to the card, the kernel reports no single ID.
 	_, err := os.Stat(filepath.Join(p.home, generationName(l.program)))

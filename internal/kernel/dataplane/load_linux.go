@@ -8,34 +8,47 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/kernel/attachpoint"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 )
 
-// Kinds returns the kinds of program that a Filter must have for a placement.
-func (d Dataplane) Kinds(ctx context.Context, where Placement) (kinds []bpfasm.Hook, err error) {
+// Requirements returns what a Filter must have for a placement, whatever the drivers go on to refuse.
+func (d Dataplane) Requirements(ctx context.Context, where Placement) (needed Requirements, err error) {
 	err = d.withPins(ctx, pindir.Reading, func(p *pins) error {
 		all, err := p.targets(where)
 		defer all.close()
+		for _, t := range all {
+			for _, plan := range t.plans {
+				if err == nil {
+					err = needed.add(t, plan)
+				}
+			}
+		}
+		return err
+	})
+	slices.Sort(needed.Kinds)
+	needed.Kinds = slices.Compact(needed.Kinds)
+	return needed, err
+}
+
+func (r *Requirements) add(t target, plan attachpoint.Plan) error {
+	r.HidesTags = r.HidesTags || plan.HidesTags()
+	points := slices.Clone(plan.Points)
+	for _, point := range plan.Points {
+		if _, present := t.postAt(point); point.OrGeneric && !present {
+			points = append(points, generic(point))
+		}
+	}
+	for _, point := range points {
+		variants, err := t.variants(plan, point)
 		if err != nil {
 			return err
 		}
-		for _, t := range all {
-			hooks := []Hook{t.hook}
-			if t.hook == Auto { // the driver may refuse
-				hooks = []Hook{Native, Generic}
-			}
-			for _, hook := range hooks {
-				v, err := t.variant(hook)
-				if err != nil {
-					return err
-				}
-				kinds = append(kinds, v.kind)
-			}
+		for _, v := range variants {
+			r.Kinds = append(r.Kinds, v.kind)
 		}
-		return nil
-	})
-	slices.Sort(kinds)
-	return slices.Compact(kinds), err
+	}
+	return nil
 }
 
 // Loaded is a filter that the kernel has accepted, and that no packet meets yet. It can be attached once.
@@ -63,7 +76,7 @@ func (d Dataplane) Load(ctx context.Context, filter Filter, where Placement) (*L
 		all, err = p.targets(where)
 		for _, t := range all {
 			if err == nil {
-				err = l.plan(p, t)
+				err = l.foresee(p, t)
 			}
 		}
 		return err
@@ -71,7 +84,7 @@ func (d Dataplane) Load(ctx context.Context, filter Filter, where Placement) (*L
 	defer all.close()
 	for v, program := range l.programs {
 		if err == nil {
-			program.collection, err = program.next.load(filter.Programs[v.kind], program.lasting)
+			program.collection, err = program.next.load(filter.Programs[v.kind], v, program.lasting)
 		}
 	}
 	if err != nil {
@@ -81,30 +94,34 @@ func (d Dataplane) Load(ctx context.Context, filter Filter, where Placement) (*L
 	return l, nil
 }
 
-func (l *Loaded) plan(p *pins, t target) error {
-	v, err := t.variant(t.hook)
-	if err == nil && l.programs[v] == nil {
-		var lasting lastingMaps
-		lasting, err = l.openLasting(p, t, v)
-		l.programs[v] = &loadedProgram{lasting: lasting, next: t.next}
+// foresee notes the variants that a target needs if no driver refuses.
+func (l *Loaded) foresee(p *pins, t target) error {
+	for _, point := range t.plans[0].Points {
+		variants, err := t.variants(t.plans[0], point)
+		if err != nil {
+			return err
+		}
+		if v := variants[0]; l.programs[v] == nil {
+			lasting, err := l.openLasting(p, t, v)
+			if err != nil {
+				return err
+			}
+			l.programs[v] = &loadedProgram{lasting: lasting, next: t.next}
+		}
 	}
-	return err
+	return nil
 }
 
 func (l *Loaded) openLasting(p *pins, t target, v variant) (lastingMaps, error) {
 	if l.filter.Programs[v.kind] == nil {
-		return nil, fmt.Errorf("%s: %w", t.name(), ErrPlacementChanged)
+		return nil, fmt.Errorf("%s: %w", t.iface.Name, ErrPlacementChanged)
 	}
 	return p.openLasting(l.filter.Maps)
 }
 
-// pinned returns the program that a target needs at a hook, pinned as a generation. It loads that now if Load
+// pinned returns a variant of the program, pinned as a generation. It loads that now if Load
 // did not foresee it, or if another command has since made or removed a lasting map.
-func (l *Loaded) pinned(p *pins, t target, hook Hook) (*ebpf.Program, error) {
-	v, err := t.variant(hook)
-	if err != nil {
-		return nil, err
-	}
+func (l *Loaded) pinned(p *pins, t target, v variant) (*ebpf.Program, error) {
 	program := l.programs[v]
 	if program != nil && program.pinned {
 		return program.collection.Programs[bpfasm.ProgramName], nil
@@ -119,14 +136,14 @@ func (l *Loaded) pinned(p *pins, t target, hook Hook) (*ebpf.Program, error) {
 		program.close()
 		program = &loadedProgram{lasting: lasting}
 		l.programs[v] = program
-		if program.collection, err = t.next.load(l.filter.Programs[v.kind], lasting); err != nil {
+		if program.collection, err = t.next.load(l.filter.Programs[v.kind], v, lasting); err != nil {
 			return nil, err
 		}
 	}
 	if err := p.pinLasting(l.filter.Maps, program.collection, program.lasting); err != nil {
 		return nil, err
 	}
-	if err := p.addGeneration(program.collection, l.filter, v.kind, t.next); err != nil {
+	if err := p.addGeneration(program.collection, l.filter, l.where, v, t.next); err != nil {
 		return nil, fmt.Errorf("pinning the filter: %w", err)
 	}
 	program.pinned = true

@@ -7,8 +7,6 @@ import (
 	"path/filepath"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/asm"
-	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
@@ -18,19 +16,11 @@ import (
 // agree on frags and on the attach type.
 type successor struct {
 	// Path is where it was pinned when it was chosen.
-	Path  string `json:"path"`
-	Frags bool   `json:"frags"`
-	// Untyped is set if it was loaded with no expected attach type.
-	Untyped bool `json:"untyped"`
+	Path string `json:"path"`
+	shape
 
 	program *ebpf.Program
 	id      ebpf.ProgramID
-}
-
-// A variant is one of the forms in which a filter is loaded.
-type variant struct {
-	kind bpfasm.Hook
-	next ebpf.ProgramID
 }
 
 func (n *successor) path() string {
@@ -43,21 +33,21 @@ func (n *successor) path() string {
 func (n *successor) isUntyped() bool { return n != nil && n.Untyped }
 
 // chooseSuccessor opens the program that a placement names, or else the one that the links hand on to. It is nil for none.
-func (p *pins) chooseSuccessor(path string, links []*pinnedLink) (*successor, error) {
+func (p *pins) chooseSuccessor(path string, posts []post) (*successor, error) {
 	switch path {
 	case NoNext:
 		return nil, nil
 	case "":
-		return p.keptSuccessor(links)
+		return p.keptSuccessor(posts)
 	default:
 		return openSuccessor(path)
 	}
 }
 
 // keptSuccessor takes the program from the running filter, so it does not matter what has become of its pin.
-func (p *pins) keptSuccessor(links []*pinnedLink) (*successor, error) {
-	for _, l := range links {
-		g, next := p.successorOf(l)
+func (p *pins) keptSuccessor(posts []post) (*successor, error) {
+	for _, post := range posts {
+		g, next := p.successorOf(post.pinnedLink)
 		if next == nil {
 			continue
 		}
@@ -107,11 +97,7 @@ func (n *successor) probe() error {
 	if kind := n.program.Type(); kind != ebpf.XDP {
 		return fmt.Errorf("its type is %s, and only an XDP program can follow", kind)
 	}
-	info, err := n.program.Info()
-	if err != nil {
-		return err
-	}
-	n.id, _ = info.ID()
+	n.id = idOf(n.program)
 	array, err := ebpf.NewMap(bpfasm.NextMapSpec())
 	if err != nil {
 		return err
@@ -122,12 +108,8 @@ func (n *successor) probe() error {
 	}
 	for _, n.Untyped = range []bool{false, true} {
 		for _, n.Frags = range []bool{false, true} {
-			spec := &ebpf.ProgramSpec{Type: ebpf.XDP, Instructions: asm.Instructions{
-				asm.LoadMapPtr(asm.R2, array.FD()), asm.Mov.Imm(asm.R0, 0), asm.Return(),
-			}}
-			n.match(spec)
 			var caller *ebpf.Program
-			if caller, err = ebpf.NewProgramWithOptions(spec, ebpf.ProgramOptions{LogDisabled: true}); err == nil {
+			if caller, err = n.caller(array); err == nil {
 				release(caller)
 				return nil
 			}
@@ -136,56 +118,45 @@ func (n *successor) probe() error {
 	return fmt.Errorf("it cannot follow a program on an interface, as when it was loaded for a devmap or a cpumap: %w", err)
 }
 
-func (n *successor) match(caller *ebpf.ProgramSpec) {
-	caller.AttachType = ebpf.AttachXDP
-	if n.Untyped {
-		caller.AttachType = ebpf.AttachNone
-	}
-	if n.Frags {
-		caller.Flags |= unix.BPF_F_XDP_HAS_FRAGS
-	}
-}
-
-// variant says how a filter of some kind must be loaded to call the successor, which may be nil.
-func (n *successor) variant(iface string, kind bpfasm.Hook) (variant, error) {
+// kindFor says as which kind a filter must be loaded to call the successor, which may be nil.
+func (n *successor) kindFor(iface string, kind bpfasm.Hook) (bpfasm.Hook, error) {
 	switch {
 	case n == nil:
-		return variant{kind: kind}, nil
+		return kind, nil
 	case kind == bpfasm.TC:
-		return variant{}, fmt.Errorf("%s: a filter at TC cannot hand packets to the XDP program %s: use an XDP hook, or --next %s", iface, n.Path, NoNext)
+		return 0, fmt.Errorf("%s: a filter at TC cannot hand packets to the XDP program %s: use an XDP hook, or --next %s", iface, n.Path, NoNext)
 	case n.Frags:
-		return variant{bpfasm.XDPFrags, n.id}, nil
+		return bpfasm.XDPFrags, nil
 	case kind == bpfasm.XDPFrags:
-		return variant{}, fmt.Errorf("%s has jumbo frames, and the next program, %s, was loaded without support for frags: "+
+		return 0, fmt.Errorf("%s has jumbo frames, and the next program, %s, was loaded without support for frags: "+
 			"build it as xdp.frags, lower the MTU, or use --hook %s", iface, n.Path, Generic)
 	default:
-		return variant{kind, n.id}, nil
+		return kind, nil
 	}
 }
 
-// load loads a filter that hands on to the successor, which may be nil.
-func (n *successor) load(spec *ebpf.CollectionSpec, lasting lastingMaps) (*ebpf.Collection, error) {
-	if n == nil {
-		return bpfsys.Load(spec, lasting)
+// load loads a variant of a filter that hands on to the successor, which may be nil.
+func (n *successor) load(spec *ebpf.CollectionSpec, v variant, lasting lastingMaps) (*ebpf.Collection, error) {
+	narrowed := v.Scope != bpfasm.Scope{}
+	if n != nil || narrowed {
+		spec = spec.Copy()
 	}
-	spec = spec.Copy()
-	if err := bpfasm.HandOn(spec); err != nil {
-		return nil, err
+	if n != nil {
+		if err := bpfasm.HandOn(spec); err != nil {
+			return nil, err
+		}
+		n.give(spec.Programs[bpfasm.ProgramName])
 	}
-	n.match(spec.Programs[bpfasm.ProgramName])
+	if narrowed {
+		bpfasm.Narrow(spec, v.kind, v.Scope)
+	}
 	loaded, err := bpfsys.Load(spec, lasting)
-	if err != nil {
-		return nil, err
+	if err != nil || n == nil {
+		return loaded, err
 	}
 	if err := loaded.Maps[bpfasm.NextMap].Put(uint32(0), n.program); err != nil {
 		loaded.Close()
 		return nil, fmt.Errorf("the kernel refuses %s as the next program: %w", n.Path, err)
 	}
 	return loaded, nil
-}
-
-// changesAttachType reports what keeps the kernel from updating a link.
-func (s *switchover) changesAttachType(t target, l *pinnedLink) bool {
-	_, old := s.pins.successorOf(l)
-	return old.isUntyped() != t.next.isUntyped()
 }

@@ -24,6 +24,8 @@ const (
 	formatPrefix     = "format-"
 	format           = formatPrefix + "1"
 	linksName        = "links"
+	entriesName      = "entries"
+	slotName         = "slot"
 	namespacePrefix  = "net-"
 	carriedName      = "carried"
 	generationPrefix = "gen-"

@@ -4,8 +4,11 @@ import (
 	"context"
 	"slices"
 
+	"github.com/baleen-xdp/baleen/internal/escape"
+	"github.com/baleen-xdp/baleen/internal/kernel/netdev"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 	"github.com/baleen-xdp/baleen/internal/verdict"
+	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
 // Status reads the filters and their counters. It changes nothing.
@@ -24,10 +27,43 @@ func (d Dataplane) Status(ctx context.Context) (Status, error) {
 				return err
 			}
 		}
-		status.Attachments, status.Warnings, err = d.attachments(p, links)
+		s, err := p.lookAt(links)
+		if err != nil {
+			return err
+		}
+		status.Warnings = d.warnings(p, s)
+		status.Attachments, err = s.attachments()
 		return err
 	})
 	return status, err
+}
+
+// warnings tell of the programs that filter nothing or are not ours, and of what the drivers make of the filters.
+func (d Dataplane) warnings(p *pins, s scene) (warnings warning.List) {
+	fallbacks := p.devices().Fallbacks
+	for _, iface := range s.Devices {
+		if !slices.ContainsFunc(s.posts, func(at post) bool { return at.device.Index == iface.Index }) {
+			if other, found := d.stranger(p, iface); found && other.isBaleen() {
+				warnings.Addf(warning.Filter, "%s runs %s", iface.Name, other)
+			}
+		}
+		if serving := s.serving(iface); len(serving) > 0 {
+			if advice := fallbacks[iface.Index].advice(s, iface, serving[0].about.Needs, serving[0].about.Next != nil); advice != "" {
+				warnings.Addf(warning.Host, "%s", advice)
+			}
+		}
+	}
+	for _, at := range s.posts {
+		if at.vacant() {
+			warnings.Addf(warning.Filter, "%s is not filtered, but its driver still has an XDP program: `baleen detach -i %s` removes it, or says how",
+				at.device.Name, escape.Shell(at.device.Name))
+		} else if at.hook == Native && at.device.MTU > netdev.StandardMTU {
+			if card := s.Diagnose(at.device); card.MTUTooLarge(true) && at.mtuHasRisen() {
+				warnings.Addf(warning.Host, "%s", dropsLongFrames(card))
+			}
+		}
+	}
+	return warnings
 }
 
 func (s *Status) readCounters(namespace string, links []pinnedLink) error {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -34,9 +35,22 @@ func (p *pins) sweep() error {
 			}
 		}
 	}
+	if err := errors.Join(p.sweepEntries(links), p.sweepDevices(links)); err != nil {
+		return err
+	}
 	namespaces, err := list(p.root, namespacePrefix)
 	for _, namespace := range namespaces {
 		err = errors.Join(err, p.sweepNamespace(namespace, links))
+	}
+	return err
+}
+
+func (p *pins) sweepEntries(links []pinnedLink) error {
+	paths, err := list(filepath.Join(p.root, entriesName), "")
+	for _, path := range paths {
+		if !slices.ContainsFunc(links, func(l pinnedLink) bool { return l.ifindex != 0 && l.entry == entry(path) }) {
+			err = errors.Join(err, p.discard(path))
+		}
 	}
 	return err
 }
@@ -71,7 +85,7 @@ func (p *pins) tidy() (warnings warning.List) {
 		warnings.Addf(warning.Filter, "unused pins remain in %s: %v", dir, err)
 	}
 	if p.lock != nil {
-		removeIfEmpty(filepath.Join(p.root, linksName), p.root, dir)
+		removeIfEmpty(filepath.Join(p.root, linksName), filepath.Join(p.root, entriesName), p.root, dir)
 	}
 	return warnings
 }

@@ -8,12 +8,12 @@ import (
 
 	"github.com/cilium/ebpf"
 
-	"github.com/baleen-xdp/baleen/internal/kernel/host"
+	"github.com/baleen-xdp/baleen/internal/kernel/attachpoint"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
-// Attach puts the filter on its interfaces, or replaces the ones that they have, each in one step. Counters go on
+// Attach puts the filter on its interfaces, or replaces the ones that they have, each device in one step. Counters go on
 // under their labels. If it fails on one interface, it leaves all of them as they were.
 func (l *Loaded) Attach(ctx context.Context) (outcomes []Outcome, warnings warning.List, err error) {
 	d := l.dataplane
@@ -29,11 +29,6 @@ func (l *Loaded) Attach(ctx context.Context) (outcomes []Outcome, warnings warni
 		warnings = slices.Concat(warnings, s.warnings, p.tidy())
 		return err
 	})
-	for _, outcome := range outcomes {
-		if name := outcome.Interface; l.filter.TestsVLAN && outcome.Hook != TC && host.StripsTags(name) {
-			warnings.Addf(warning.Host, "%s strips VLAN tags before the filter sees them, so `vlan` may never match: run `ethtool -K %[1]s rxvlan off`", name)
-		}
-	}
 	return outcomes, warnings, err
 }
 
@@ -41,6 +36,7 @@ func (l *Loaded) Attach(ctx context.Context) (outcomes []Outcome, warnings warni
 type switchover struct {
 	*Loaded
 	pins     *pins
+	devices  deviceRecord
 	warnings warning.List
 	old      []*ebpf.Program
 	undo     []func() error
@@ -62,27 +58,39 @@ func (s *switchover) run() ([]Outcome, error) {
 	outcomes := make([]Outcome, len(all))
 	for _, replacing := range []bool{false, true} {
 		for i, t := range all {
-			if (len(t.links) > 0) != replacing {
+			if (len(t.serving(t.iface)) > 0) != replacing {
 				continue
 			}
-			got, err := s.move(t)
-			if err != nil {
-				return nil, errors.Join(fmt.Errorf("%s: %w", t.name(), err), s.rollBack())
+			if outcomes[i], err = s.move(t); err != nil {
+				return nil, errors.Join(fmt.Errorf("%s: %w", t.iface.Name, err), s.rollBack(0))
 			}
-			outcomes[i] = Outcome{t.name(), t.iface.Attrs().Index, got, replacing, t.next.path()}
+			outcomes[i].Replaced = replacing
 		}
+	}
+	if err := s.pins.saveDevices(s.devices); err != nil {
+		s.warnings.Addf(warning.Filter, "the reasons for the hooks are not pinned: %v", err)
 	}
 	return outcomes, nil
 }
 
 // prepare does all that can fail before any interface changes.
 func (s *switchover) prepare(all targets) error {
+	s.devices = s.pins.devices()
 	for _, t := range all {
 		if err := t.checkVacant(); err != nil {
 			return err
 		}
-		if _, err := s.pinned(s.pins, t, t.hook); err != nil {
-			return err
+		if slices.ContainsFunc(t.plans, attachpoint.Plan.HidesTags) && !s.filter.HidesTags {
+			return fmt.Errorf("%s: %w", t.iface.Name, ErrPlacementChanged)
+		}
+		for _, point := range t.plans[0].Points {
+			variants, err := t.variants(t.plans[0], point)
+			if err == nil {
+				_, err = s.pinned(s.pins, t, variants[0])
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	// Added entries go in before a filter sees a packet, for they may be what lets the operator in.
@@ -94,101 +102,43 @@ func (s *switchover) prepare(all targets) error {
 	return s.prepareCookies()
 }
 
-// move removes the old filter after the new one runs, unless both need the interface's one place for XDP.
-func (s *switchover) move(t target) (got Hook, err error) {
-	var stale []*pinnedLink
-	for _, l := range t.links {
-		switch {
-		case l.hook == t.hook && s.changesAttachType(t, l):
-			err = s.remove(t, l)
-			s.warnings.Addf(warning.Filter, "%s was unfiltered for a moment: the next program needs another attach type, which the kernel cannot change in one step", t.name())
-		case l.hook == t.hook && got == "":
-			got, err = t.hook, s.update(t, l)
-		case l.isXDP() && t.hook != TC:
-			err = s.remove(t, l)
-			s.warnings.Addf(warning.Filter, "%s was unfiltered for a moment: the kernel cannot go from %s to %s in one step", t.name(), l.hook, t.hook)
-		default:
-			stale = append(stale, l)
-		}
-		if err != nil {
-			return "", err
-		}
-	}
-	if got == "" {
-		got, err = s.attach(t, t.hook)
-	}
-	for _, l := range stale {
+// move carries out the first plan that the drivers accept.
+func (s *switchover) move(t target) (Outcome, error) {
+	var refused *driverRefusal
+	for i := 0; ; i++ {
+		m := move{switchover: s, target: t, plan: t.plans[i], refused: refused}
+		m.plan.Points = slices.Clone(m.plan.Points)
+		mark := len(s.undo)
+		err := m.run()
 		if err == nil {
-			err = s.remove(t, l)
+			return m.report(), nil
+		}
+		if !errors.As(err, &refused) || i == len(t.plans)-1 {
+			return Outcome{}, err
+		}
+		if err := s.rollBack(mark); err != nil {
+			return Outcome{}, err
+		}
+		if t, err = s.lookAgain(t); err != nil {
+			return Outcome{}, err
 		}
 	}
-	return got, err
 }
 
-func (s *switchover) update(t target, l *pinnedLink) error {
-	program, err := s.pinned(s.pins, t, t.hook)
-	if err != nil {
-		return err
-	}
-	return s.change(l, func() error {
-		if err := l.update(program); err != nil {
-			return fmt.Errorf("replacing the filter: %w", err)
-		}
-		return nil
-	}, l.update)
+// lookAgain is for after a step back, which may have made new links.
+func (s *switchover) lookAgain(t target) (_ target, err error) {
+	t.scene, err = s.pins.look()
+	t.own = t.postsOf(t.iface)
+	return t, err
 }
 
-func (s *switchover) remove(t target, l *pinnedLink) error {
-	return s.change(l, l.remove, func(old *ebpf.Program) error {
-		_, err := s.pins.attach(old, t.iface, l.hook)
-		return err
-	})
-}
-
-// change holds on to a link's program, which the step back needs.
-func (s *switchover) change(l *pinnedLink, step func() error, back func(old *ebpf.Program) error) error {
-	old, err := s.pins.programOf(*l)
-	if err != nil {
-		return fmt.Errorf("opening the present filter: %w", err)
-	}
-	s.old = append(s.old, old)
-	if err := step(); err != nil {
-		return err
-	}
-	s.undo = append(s.undo, func() error { return back(old) })
-	return nil
-}
-
-func (s *switchover) attach(t target, hook Hook) (Hook, error) {
-	if hook == Auto {
-		got, err := s.attach(t, Native)
-		var reason nativeRefusal
-		if !errors.As(err, &reason) {
-			return got, err
-		}
-		if got, err = s.attach(t, Generic); err == nil {
-			s.warnings.Addf(warning.Host, "%s gets generic XDP, which is slower, because %s", t.name(), string(reason))
-		}
-		return got, err
-	}
-	program, err := s.pinned(s.pins, t, hook)
-	if err != nil {
-		return "", err
-	}
-	l, err := s.pins.attach(program, t.iface, hook)
-	if err != nil {
-		return "", err
-	}
-	s.undo = append(s.undo, l.remove)
-	return hook, nil
-}
-
-func (s *switchover) rollBack() error {
+// rollBack undoes all steps but the first few.
+func (s *switchover) rollBack(keep int) error {
 	var err error
-	for _, step := range slices.Backward(s.undo) {
+	for _, step := range slices.Backward(s.undo[keep:]) {
 		err = errors.Join(err, step())
 	}
-	if err != nil {
+	if s.undo = s.undo[:keep]; err != nil {
 		return fmt.Errorf("going back failed too, so see `baleen status` for what is in force: %w", err)
 	}
 	return nil

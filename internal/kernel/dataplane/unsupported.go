@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
@@ -18,8 +17,10 @@ type Loaded struct{}
 // Notes need Linux.
 type Notes struct{}
 
-// Kinds needs Linux.
-func (Dataplane) Kinds(context.Context, Placement) ([]bpfasm.Hook, error) { return nil, errNotLinux }
+// Requirements needs Linux.
+func (Dataplane) Requirements(context.Context, Placement) (Requirements, error) {
+	return Requirements{}, errNotLinux
+}
 
 // Load needs Linux.
 func (Dataplane) Load(context.Context, Filter, Placement) (*Loaded, error) { return nil, errNotLinux }
@@ -35,8 +36,8 @@ func (Dataplane) Detach(context.Context, []int) ([]int, warning.List, error) {
 	return nil, nil, errNotLinux
 }
 
-// FinishMoves needs Linux.
-func (Dataplane) FinishMoves(context.Context) (warning.List, error) { return nil, errNotLinux }
+// RemoveLeftovers needs Linux.
+func (Dataplane) RemoveLeftovers(context.Context) (warning.List, error) { return nil, errNotLinux }
 
 // Status needs Linux.
 func (Dataplane) Status(context.Context) (Status, error) { return Status{}, errNotLinux }

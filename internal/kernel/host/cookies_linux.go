@@ -3,7 +3,6 @@ package host
 import (
 	"math"
 	"path/filepath"
-	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -13,18 +12,13 @@ import (
 )
 
 // surveyCookies reads what a filter must know to answer SYNs, and warns of what it will not be able to do.
-func (f *Facts) surveyCookies(q Query, links []netlink.Link) (err error) {
+func (f *Facts) surveyCookies(links []netlink.Link) (err error) {
 	f.Sysctls = CookieSysctls()
 	host := &f.Cookies
 	for _, link := range links {
 		attrs := link.Attrs()
 		if len(attrs.HardwareAddr) == len([6]byte{}) {
 			host.MACs = append(host.MACs, [6]byte(attrs.HardwareAddr))
-		}
-		if !q.AtTC && slices.Contains(q.Interfaces, attrs.Index) && carriesVLANs(link, links) && StripsTags(attrs.Name) {
-			host.HidesTags = true
-			f.Warnings.Addf(warning.Host, "%s strips VLAN tags, which a reply from XDP would lack, so SYNs that look untagged are left to the kernel: "+
-				"run `ethtool -K %[1]s rxvlan off` and apply again, or use --hook tc", attrs.Name)
 		}
 	}
 	if max(len(host.Own), len(host.Broadcasts), len(host.MACs)) > reply.MaxAddresses {
@@ -43,15 +37,6 @@ func (f *Facts) surveyCookies(q Query, links []netlink.Link) (err error) {
 }
 
 func firstAddresses[T any](all []T) []T { return all[:min(len(all), reply.MaxAddresses)] }
-
-// carriesVLANs reports whether there is a VLAN on an interface, or on the bond or bridge that it is part of.
-func carriesVLANs(iface netlink.Link, links []netlink.Link) bool {
-	attrs := iface.Attrs()
-	return slices.ContainsFunc(links, func(other netlink.Link) bool {
-		parent := other.Attrs().ParentIndex
-		return other.Type() == "vlan" && parent != 0 && (parent == attrs.Index || parent == attrs.MasterIndex)
-	})
-}
 
 // maxSocketBuffer finds net.core.rmem_max by asking for more, since older kernels hide the sysctl inside a namespace.
 func maxSocketBuffer() (int32, error) {

@@ -50,8 +50,6 @@ type Query struct {
 	Peers []netip.Addr
 	// UsesSockets is set for a policy with cookies or `unsolicited`, AnswersSYNs for the first, and AsksSockets for the second.
 	UsesSockets, AnswersSYNs, AsksSockets bool
-	// AtTC is set if the filter sees the VLAN tags that a card has taken off.
-	AtTC bool
 	// Tuned counts the sysctls of cookies as already set to what they need.
 	Tuned bool
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -50,23 +49,4 @@ func InterfaceChanges(ctx context.Context) <-chan struct{} {
 		}
 	}()
 	return changes
-}
-
-// StripsTags reports whether the card takes VLAN tags off frames before XDP sees them.
-func StripsTags(name string) bool {
-	const rxVLAN = 1 << 8 // ETH_FLAG_RXVLAN
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = unix.Close(fd) }()
-	value := struct{ command, flags uint32 }{command: unix.ETHTOOL_GFLAGS}
-	request := struct { // struct ifreq
-		name [unix.IFNAMSIZ]byte
-		data unsafe.Pointer
-		_    [16]byte
-	}{data: unsafe.Pointer(&value)}
-	copy(request.name[:], name)
-	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request)))
-	return errno == 0 && value.flags&rxVLAN != 0
 }

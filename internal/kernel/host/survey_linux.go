@@ -47,7 +47,7 @@ func (s *Surveyor) Survey(q Query) (facts Facts, err error) {
 	if err != nil {
 		return facts, fmt.Errorf("listing interfaces: %w", err)
 	}
-	err = facts.surveyCookies(q, links)
+	err = facts.surveyCookies(links)
 	return facts, err
 }
 

@@ -40,7 +40,12 @@ func (s Sysctls) Wanted() (wanted []Setting) {
 // Losses says what is lost, and which setting brings it back.
 func (s Sysctls) Losses() (losses []string) {
 	for _, setting := range s.Wanted() {
-		losses = append(losses, fmt.Sprintf("with net.ipv4.%s=%d %s: set %s, or use `apply --tune`", setting.Name, s[setting.Name], setting.loss, setting))
+		losses = append(losses, fmt.Sprintf("%s: set %s, or use `apply --tune`", s.Loss(setting), setting))
 	}
 	return losses
+}
+
+// Loss says what is lost without a wanted setting.
+func (s Sysctls) Loss(setting Setting) string {
+	return fmt.Sprintf("with net.ipv4.%s=%d %s", setting.Name, s[setting.Name], setting.loss)
 }
