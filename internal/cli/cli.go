@@ -70,7 +70,7 @@ func (a *app) root() *cobra.Command {
 	root.SetVersionTemplate("baleen {{.Version}}\n")
 	root.AddCommand(a.checkCommand(), a.replayCommand(), a.applyCommand(), a.statusCommand(), a.detachCommand(), a.banCommand(), a.versionCommand())
 	root.AddCommand(a.serveCommand(), a.reloadCommand(), a.confirmCommand(), a.watchdogCommand())
-	root.AddCommand(a.scanCommand())
+	root.AddCommand(a.doctorCommand(), a.scanCommand())
 	root.AddCommand(a.setCommand(), a.fleetCommand())
 	root.AddCommand(a.captureCommand(), a.topCommand())
 	root.AddCommand(a.learnCommand(), a.explainCommand(), a.diffCommand())

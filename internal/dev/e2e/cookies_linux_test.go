@@ -298,7 +298,7 @@ func TestTuneLastsUntilTheLastDetach(t *testing.T) {
 	want("01001")
 
 	s.run(0, "apply", policy, "-i", eth0, "--tune").says()
-	s.run(0, "apply", policy, "-i", eth1, "--tune").says()
+	s.run(0, "apply", policy, "-i", eth1, "--tune", "--hook", "tc").says()
 	s.run(0, "check", policy).says()
 	s.run(0, "detach", "-i", eth0)
 	want("12121")

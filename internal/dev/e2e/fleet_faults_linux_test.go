@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -183,7 +184,10 @@ func TestTenNodesThroughEveryFault(t *testing.T) {
 		n.kill()
 	}
 	s.eventually("the first waits for the lock", func() bool {
-		return strings.Contains(s.read("/proc/locks"), fmt.Sprintf("-> FLOCK  ADVISORY  WRITE %d ", nodes[0].process.Process.Pid))
+		// A reader has the folder open only for a moment.
+		first := nodes[0].hasPinsOpen()
+		time.Sleep(100 * time.Millisecond)
+		return first && nodes[0].hasPinsOpen()
 	})
 	nodes[0].kill()
 	s.ok(pins.Close())
@@ -212,4 +216,12 @@ func TestTenNodesThroughEveryFault(t *testing.T) {
 	}
 	sleeper.logs("has been compacted")
 	checkFlood()
+}
+
+func (n *node) hasPinsOpen() bool {
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", n.process.Process.Pid))
+	return slices.ContainsFunc(descriptors, func(path string) bool {
+		target, _ := os.Readlink(path) // it may have been closed
+		return target == n.pinDir
+	})
 }

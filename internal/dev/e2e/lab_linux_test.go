@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"net/netip"
@@ -60,16 +61,30 @@ func (l lab) wantPackets(want map[string]int) {
 	}
 }
 
-// programID is 0 for an interface with no XDP program.
-func (l lab) programID(iface string) ebpf.ProgramID {
+// attachedID is 0 for an interface with no XDP program.
+func (l lab) attachedID(iface string) ebpf.ProgramID {
 	return ebpf.ProgramID(l.Server.Link(iface).Attrs().Xdp.ProgId)
+}
+
+// programID is that of the policy's program, behind the entry program if there is one.
+func (l lab) programID(iface string) ebpf.ProgramID {
+	id := l.attachedID(iface)
+	slot, err := ebpf.LoadPinnedMap(filepath.Join(l.pinDir, "format-1", "entries", fmt.Sprint(id), "slot"), nil)
+	if err != nil {
+		return id
+	}
+	defer func() { l.ok(slot.Close()) }()
+	if slot.Lookup(uint32(0), &id) != nil {
+		return 0
+	}
+	return id
 }
 
 // drops runs an interface's program on a frame. Unlike sending the frame, that has counted it when it returns.
 func (l lab) drops(iface string, frame []byte, times int) bool {
 	l.Helper()
 	const xdpDrop = 1
-	program, err := ebpf.NewProgramFromID(l.programID(iface))
+	program, err := ebpf.NewProgramFromID(l.attachedID(iface))
 	l.ok(err)
 	defer func() { l.ok(program.Close()) }()
 	var action uint32

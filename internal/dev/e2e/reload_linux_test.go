@@ -25,8 +25,8 @@ import (
 
 const (
 	dropDNS = "name: dns, match: udp dst port 53, action: drop"
-	// pinsOfOneFilter is a link, a generation's three, the carried counts, the flags, and three for samples.
-	pinsOfOneFilter = 9
+	// pinsOfOneFilter is a link, its entry's two, a generation's three, the carried counts, the flags, and five for samples.
+	pinsOfOneFilter = 13
 )
 
 func TestLiveCountersFollowTheirRules(t *testing.T) {
@@ -234,34 +234,22 @@ func TestTwoInterfaces(t *testing.T) {
 	l.wantNothingLeft()
 }
 
-// raiseMTU makes veth refuse a program for single buffers, which is what its own end's MTU asks for.
-func (l lab) raiseMTU(iface string) {
-	l.ok(l.Server.Netlink.LinkSetMTU(l.Server.Link(iface), 2900))
-	l.ok(l.Client.Netlink.LinkSetMTU(l.Client.Link(iface), jumboMTU))
-}
-
-func TestLiveDriverRefusesTheMTU(t *testing.T) {
-	l := newLab(t)
-	l.raiseMTU(eth0)
-	l.run(1, "apply", l.policy(dropBad), "-i", eth0, "--hook", "xdp").says("MTU (2900)", "ip link set eth0 mtu", "--hook xdp-generic")
-	l.wantNothingLeft()
-	l.run(0, "apply", l.policy(dropPattern), "-i", eth0).says("MTU (2900)").prints("eth0: attached (xdp-generic)\n")
-	server := l.listenUDP()
-	l.send(l.dial("udp", testbed.Server6, udpPort), strings.Repeat("x", 2800)+"bad", "good")
-	l.receive(server, "good")
+// connectRefusing adds a veth whose driver refuses native XDP, since its peer has more queues.
+func (l lab) connectRefusing(iface string) {
+	l.Connect(iface)
+	l.Client.Run("ethtool -L " + iface + " tx 2")
 }
 
 func TestLiveFailureUndoesEverything(t *testing.T) {
 	l := newLab(t)
 	l.Connect(eth1)
-	l.Connect("jumbo")
-	l.raiseMTU("jumbo")
-	l.run(0, "apply", l.policy(dropBad), "-i", eth0, "-i", "jumbo")
+	l.connectRefusing("narrow")
+	l.run(0, "apply", l.policy(dropBad), "-i", eth0, "-i", "narrow")
 	l.drops(eth0, bad1, 7)
 	old := l.programID(eth0)
 	// The new link on eth1 and the update on eth0 are done by the time that the change of hook fails.
-	l.run(1, "apply", l.policy(dropDNS), "-i", "eth0,eth1,jumbo", "--hook", "xdp").prints("").says("MTU (2900)")
-	if l.programID(eth0) != old || l.programID("jumbo") != old || l.programID(eth1) != 0 {
+	l.run(1, "apply", l.policy(dropDNS), "-i", "eth0,eth1,narrow", "--hook", "xdp").prints("").says("more queues")
+	if l.programID(eth0) != old || l.programID("narrow") != old || l.programID(eth1) != 0 {
 		t.Errorf("the old filter is not back: %+v", l.status().Interfaces)
 	}
 	l.wantPackets(map[string]int{"bad": 7, "dns": -1})

@@ -155,6 +155,9 @@ type counters struct {
 	Interfaces []struct {
 		Name, Hook, Policy string
 		Applied            time.Time
+		Devices            []struct{ Name, Hook string }
+		Leftover           bool
+		Faults             []string
 	}
 }
 
