@@ -108,13 +108,20 @@ func TestMeanings(t *testing.T) {
 	}
 }
 
-func TestMatchAllocatesNothingAndIsShared(t *testing.T) {
-	hit, miss := testbed.Layers{}.UDP(53, []byte("ping")), testbed.Layers{}.UDP(54, []byte("pong"))
+func TestMatchAllocatesNothing(t *testing.T) {
+	hit := testbed.Layers{}.UDP(53, []byte("ping"))
 	for _, text := range []string{"udp port 53", "payload ~ /pi.g/"} {
 		f := must(filter.Compile(text, filter.Ethernet, nil))
 		if n := testing.AllocsPerRun(100, func() { f.Match(hit, len(hit)) }); n != 0 {
 			t.Errorf("%s: %v allocations", text, n)
 		}
+	}
+}
+
+func TestGoroutinesShareAFilter(t *testing.T) {
+	hit, miss := testbed.Layers{}.UDP(53, []byte("ping")), testbed.Layers{}.UDP(54, []byte("pong"))
+	for _, text := range []string{"udp port 53", "payload ~ /pi.g/"} {
+		f := must(filter.Compile(text, filter.Ethernet, nil))
 		var group sync.WaitGroup
 		for range 8 {
 			group.Go(func() {
