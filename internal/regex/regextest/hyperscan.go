@@ -5,8 +5,10 @@ import (
 	"bufio"
 	"cmp"
 	_ "embed" // for the oracle's source
+	"encoding/binary"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -14,6 +16,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/baleen-xdp/baleen/internal/dev/bench/stream"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex"
 )
@@ -26,18 +29,20 @@ type Hyperscan struct {
 	t        testing.TB
 	requests io.Writer
 	answers  *bufio.Reader
+	process  int
+	folder   string
 }
 
 // NewHyperscan builds and starts the oracle, which ends with the test.
 func NewHyperscan(t testing.TB) *Hyperscan {
 	t.Helper()
-	binary := filepath.Join(t.TempDir(), "hyperscan")
-	build := exec.Command(testbed.NeedTool(t, "gcc"), "-O2", "-x", "c", "-", "-o", binary, "-lhs")
+	program := filepath.Join(t.TempDir(), "hyperscan")
+	build := exec.Command(testbed.NeedTool(t, "gcc"), "-O2", "-x", "c", "-", "-o", program, "-lhs")
 	build.Stdin = strings.NewReader(oracleSource)
 	if output, err := build.CombinedOutput(); err != nil {
 		testbed.Missing(t, "Hyperscan (Debian's libhyperscan-dev)\n%v\n%s", err, output)
 	}
-	oracle := exec.Command(binary)
+	oracle := exec.Command(program)
 	requests, err := oracle.StdinPipe()
 	check(t, err)
 	answers, err := oracle.StdoutPipe()
@@ -47,7 +52,7 @@ func NewHyperscan(t testing.TB) *Hyperscan {
 		check(t, requests.Close())
 		check(t, oracle.Wait())
 	})
-	return &Hyperscan{t, requests, bufio.NewReader(answers)}
+	return &Hyperscan{t, requests, bufio.NewReader(answers), oracle.Process.Pid, filepath.Dir(program)}
 }
 
 func check(t testing.TB, err error) {
@@ -114,7 +119,26 @@ func (h *Hyperscan) Events(payload []byte) (events []regex.Event) {
 
 // Nanoseconds is the mean time of a scan, over some runs.
 func (h *Hyperscan) Nanoseconds(payload []byte, runs int) float64 {
-	ns, err := strconv.ParseFloat(h.ask("t %d x%x", runs, payload), 64)
+	return h.time("t %d x%x", runs, payload)
+}
+
+func (h *Hyperscan) time(format string, args ...any) float64 {
+	ns, err := strconv.ParseFloat(h.ask(format, args...), 64)
 	check(h.t, err)
 	return ns
+}
+
+// Timers replaces the stream of frames. Both timers copy each frame, and scan then scans it from offset skip.
+func (h *Hyperscan) Timers(frames [][]byte, skip int) (scan, empty stream.Timer) {
+	var data []byte
+	for _, frame := range frames {
+		data = append(binary.NativeEndian.AppendUint32(data, uint32(len(frame))), frame...)
+	}
+	path := filepath.Join(h.folder, "stream")
+	check(h.t, os.WriteFile(path, data, 0o600))
+	h.ask("f %d x%x", skip, path)
+	timer := func(request string) stream.Timer {
+		return stream.Timer{Process: h.process, Run: func(runs int) float64 { return h.time("%s %d x", request, runs) }}
+	}
+	return timer("r"), timer("n")
 }

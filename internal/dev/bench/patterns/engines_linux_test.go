@@ -13,10 +13,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/dev/bench/stream"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
@@ -24,38 +24,25 @@ import (
 )
 
 const (
-	port             = 27015
-	xdpDrop, xdpPass = 1, 2
+	port    = 27015
+	headers = 42 // Ethernet, IPv4 and UDP
+	xdpDrop = 1
 )
 
-// An engine returns its verdict on a payload, and the mean nanoseconds of some runs. Each core may call it at once.
-type engine func(core int, payload []byte, runs int) (matched bool, ns float64)
+// An engine judges frames.
+type engine struct {
+	match func(frame []byte) bool
+	// timers are for one core. The second has only the overhead of the first.
+	timers func(core int, s *stream.Stream) (whole, empty stream.Timer)
+}
+
+func frameOf(payload []byte) []byte { return testbed.Layers{}.UDP(port, payload) }
 
 func must(tb testing.TB, err error) {
 	tb.Helper()
 	if err != nil {
 		tb.Fatal(err)
 	}
-}
-
-func kernelEngine(tb testing.TB, program *ebpf.Program) engine {
-	return func(_ int, payload []byte, runs int) (bool, float64) {
-		action, each, err := program.Benchmark(testbed.Layers{}.UDP(port, payload), runs, nil)
-		if err != nil {
-			tb.Error(err)
-		}
-		return action == xdpDrop, float64(each)
-	}
-}
-
-// emptyEngine costs what a test run does by itself.
-func emptyEngine(tb testing.TB) engine {
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
-		Type: ebpf.XDP, License: "MIT", Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, xdpPass), asm.Return()},
-	})
-	must(tb, err)
-	tb.Cleanup(func() { _ = program.Close() })
-	return kernelEngine(tb, program)
 }
 
 // policyEngine is the program that apply would attach, to drop UDP to a port: with lines, only if one matches.
@@ -71,24 +58,46 @@ func policyEngine(tb testing.TB, lines []string) engine {
 	must(tb, err)
 	spec, err := program.XDP(tb.Context(), compiler.Live)
 	must(tb, err)
-	collection, err := ebpf.NewCollection(spec)
-	must(tb, err)
-	tb.Cleanup(collection.Close)
-	return kernelEngine(tb, collection.Programs[bpfasm.ProgramName])
+	loaded := stream.Load(tb, spec, bpfasm.ProgramName)
+	return engine{
+		match: func(frame []byte) bool {
+			action, err := loaded.Run(&ebpf.RunOptions{Data: frame})
+			must(tb, err)
+			return action == xdpDrop
+		},
+		timers: func(_ int, s *stream.Stream) (whole, empty stream.Timer) { return s.Timer(loaded), s.Empty() },
+	}
 }
 
-func timeMatch(match func([]byte) bool, payload []byte, runs int) (matched bool, ns float64) {
-	start := time.Now()
-	for range runs {
-		matched = match(payload)
+// userEngine scans in this process. Like the other engines, it has each frame copied into the cache first.
+func userEngine(prepare func(buffer, payload []byte) []byte, match func([]byte) bool) engine {
+	timer := func(frames [][]byte, match func([]byte) bool) stream.Timer {
+		var buffer []byte
+		next := 0
+		return stream.Timer{Run: func(runs int) float64 {
+			start := time.Now()
+			for range runs {
+				buffer = prepare(buffer[:0], frames[next][headers:])
+				match(buffer)
+				if next++; next == len(frames) {
+					next = 0
+				}
+			}
+			return float64(time.Since(start)) / float64(runs)
+		}}
 	}
-	return matched, float64(time.Since(start)) / float64(runs)
+	return engine{
+		match: func(frame []byte) bool { return match(prepare(nil, frame[headers:])) },
+		timers: func(_ int, s *stream.Stream) (whole, empty stream.Timer) {
+			return timer(s.Frames, match), timer(s.Frames, func([]byte) bool { return false })
+		},
+	}
 }
 
 func rexEngine(tb testing.TB, lines []string) engine {
 	db, err := rex.Compile(lines...)
 	must(tb, err)
-	return func(_ int, payload []byte, runs int) (bool, float64) { return timeMatch(db.Match, payload, runs) }
+	return userEngine(func(buffer, payload []byte) []byte { return append(buffer, payload...) }, db.Match)
 }
 
 // hyperscans holds a process for each core.
@@ -105,8 +114,11 @@ func (all hyperscans) engine(tb testing.TB, lines []string) engine {
 	errs := make([]error, len(all))
 	onCores(len(all), func(core int) { errs[core] = all[core].Compile(lines...) })
 	must(tb, errors.Join(errs...))
-	return func(core int, payload []byte, runs int) (bool, float64) {
-		return all[core].Match(payload), all[core].Nanoseconds(payload, runs)
+	return engine{
+		match: func(frame []byte) bool { return all[0].Match(frame[headers:]) },
+		timers: func(core int, s *stream.Stream) (whole, empty stream.Timer) {
+			return all[core].Timers(s.Frames, headers)
+		},
 	}
 }
 
@@ -123,11 +135,10 @@ func goEngine(tb testing.TB, lines []string) engine {
 	match := func(text []byte) bool {
 		return slices.ContainsFunc(patterns, func(pattern *regexp.Regexp) bool { return pattern.Match(text) })
 	}
-	return func(_ int, payload []byte, runs int) (bool, float64) {
-		var text []byte
+	return userEngine(func(text, payload []byte) []byte {
 		for _, c := range payload {
 			text = utf8.AppendRune(text, rune(c))
 		}
-		return timeMatch(match, text, runs)
-	}
+		return text
+	}, match)
 }

@@ -5,11 +5,11 @@ import (
 	"flag"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/dev/bench/stream"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 	"github.com/baleen-xdp/baleen/rex"
@@ -20,11 +20,13 @@ var chartFolder = flag.String("charts", "", "write SVG charts into this `folder`
 var frameSizes = []int{64, 128, 256, 512, 1024, 1500}
 
 const (
-	headers         = 42 // Ethernet, IPv4 and UDP
-	payloadsPerKind = 2
-	// An engine runs for a turn on each payload. Its best of some turns counts, since other work only adds time.
-	turn  = 6 * time.Millisecond
-	turns = 3
+	// A stream is too long for a branch predictor to learn.
+	streamBytes, fewestFrames = 1 << 20, 2048
+	// The engines take turns of about this length. The fastest turn of each counts, since other work only adds time.
+	turn  = 5 * time.Millisecond
+	turns = 5
+	// The verdicts on so many frames of each stream are compared with Hyperscan's.
+	compared = 20
 )
 
 // A cost is the mean nanoseconds of a packet on a core.
@@ -39,6 +41,8 @@ func (c cost) plus(d cost) cost { return cost{c.alone + d.alone, c.together + d.
 type cell struct {
 	empty, noRegex, kernel cost // whole test runs
 	rex, hyperscan, regexp cost // scans alone
+	// The processor's counts for the kernel's program beyond an empty one, and for Hyperscan's scan.
+	kernelCounts, hyperscanCounts stream.Cost
 }
 
 // A row is a workload's cells, by frameSizes.
@@ -55,28 +59,71 @@ func onCores(cores int, work func(core int)) {
 	group.Wait()
 }
 
-// runsPerTurn also returns the verdict.
-func runsPerTurn(run engine, payload []byte) (runs int, matched bool) {
+// paced gives a timer turns of about one length, whatever its speed.
+func paced(timer stream.Timer) stream.Timer {
 	const warm = 200
-	matched, ns := run(0, payload, 1)
+	ns := timer.Run(1)
 	if warm*ns < float64(turn) {
-		_, ns = run(0, payload, warm)
+		ns = timer.Run(warm)
 	}
-	return int(float64(turn)/max(ns, 1)) + 1, matched
+	timer.Frames = int(float64(turn)/max(ns, 1)) + 1
+	return timer
 }
 
-// measure also returns the verdict.
-func measure(run engine, payload []byte) (cost, bool) {
-	runs, matched := runsPerTurn(run, payload)
-	best := func(cores int) float64 {
-		least, times := math.Inf(1), make([]float64, cores)
-		for range turns {
-			onCores(cores, func(core int) { _, times[core] = run(core, payload, runs) })
-			least = min(least, mean(times))
+// A result is an engine's cost on a stream.
+type result struct {
+	whole, empty cost
+	net          stream.Cost
+}
+
+func (r result) scan() cost {
+	return cost{r.whole.alone - r.empty.alone, r.whole.together - r.empty.alone}
+}
+
+// race has the engines take turns on one core, and then on each of so many at once.
+func race(s *stream.Stream, cores int, engines ...engine) []result {
+	var alone, together []stream.Timer
+	for _, e := range engines {
+		whole, empty := e.timers(0, s)
+		each := []stream.Timer{whole}
+		for core := 1; core < cores; core++ {
+			other, _ := e.timers(core, s)
+			each = append(each, other)
 		}
-		return least
+		whole = paced(whole)
+		alone = append(alone, whole, paced(empty))
+		together = append(together, stream.Timer{Run: func(int) float64 {
+			times := make([]float64, cores)
+			onCores(cores, func(core int) { times[core] = each[core].Run(whole.Frames) })
+			return mean(times)
+		}})
 	}
-	return cost{best(1), best(runtime.NumCPU())}, matched
+	costs := stream.Race(turns, 1, alone...)
+	var shared []stream.Cost
+	if cores > 1 {
+		shared = stream.Race(turns, 1, together...)
+	}
+	results := make([]result, len(engines))
+	for i := range results {
+		whole, empty := costs[2*i], costs[2*i+1]
+		results[i] = result{cost{whole.Nanoseconds, whole.Nanoseconds}, cost{empty.Nanoseconds, empty.Nanoseconds}, whole.Minus(empty)}
+		if cores > 1 {
+			results[i].whole.together = shared[i].Nanoseconds
+		}
+	}
+	return results
+}
+
+// compare fails unless each engine gives the peer's verdicts.
+func compare(tb testing.TB, frames [][]byte, peer engine, engines ...engine) {
+	for _, frame := range frames {
+		want := peer.match(frame)
+		for i, e := range engines {
+			if e.match(frame) != want {
+				tb.Fatalf("engine %d and Hyperscan differ on %q", i, frame[headers:])
+			}
+		}
+	}
 }
 
 func mean(values []float64) (sum float64) {
@@ -86,26 +133,23 @@ func mean(values []float64) (sum float64) {
 	return sum / float64(len(values))
 }
 
-func measureWorkload(b *testing.B, rng *rand.Rand, w regextest.Workload, peers hyperscans, baseline []cell) row {
+func measureWorkload(b *testing.B, rng *rand.Rand, w regextest.Workload, peers hyperscans, noRegex engine) row {
 	r := row{Workload: w}
-	engines := []engine{peers.engine(b, w.Lines), policyEngine(b, w.Lines), rexEngine(b, w.Lines), goEngine(b, w.Lines)}
-	count := len(w.Traffic) * payloadsPerKind
-	for i, size := range frameSizes {
-		c := baseline[i]
-		for n := range count {
-			payload := w.Traffic[n%len(w.Traffic)](rng, size-headers)
-			var want bool
-			for e, sum := range []*cost{&c.hyperscan, &c.kernel, &c.rex, &c.regexp} {
-				took, matched := measure(engines[e], payload)
-				if e == 0 {
-					want = matched
-				} else if matched != want {
-					b.Fatalf("%s: engine %d and Hyperscan differ on %q", w.Name, e, payload)
-				}
-				*sum = sum.plus(cost{took.alone / float64(count), took.together / float64(count)})
-			}
+	peer, kernel, library, standard := peers.engine(b, w.Lines), policyEngine(b, w.Lines), rexEngine(b, w.Lines), goEngine(b, w.Lines)
+	for _, size := range frameSizes {
+		frames := make([][]byte, max(streamBytes/size, fewestFrames))
+		for i := range frames {
+			frames[i] = frameOf(w.Traffic[rng.IntN(len(w.Traffic))](rng, size-headers))
 		}
-		r.cells = append(r.cells, c)
+		compare(b, frames[:compared], peer, kernel, library, standard)
+		s := stream.New(b, frames)
+		took := race(s, len(peers), noRegex, kernel, peer, library, standard)
+		s.Close()
+		r.cells = append(r.cells, cell{
+			empty: took[1].empty, noRegex: took[0].whole, kernel: took[1].whole,
+			hyperscan: took[2].scan(), rex: took[3].scan(), regexp: took[4].scan(),
+			kernelCounts: took[1].net, hyperscanCounts: took[2].net,
+		})
 	}
 	return r
 }
@@ -123,17 +167,10 @@ func bestTime(work func()) time.Duration {
 // BenchmarkPatterns prints tables in Markdown, and draws the charts. It takes its own samples: use -benchtime 1x.
 func BenchmarkPatterns(b *testing.B) {
 	testbed.NeedRoot(b)
-	rng, peers := testbed.Rand(b), newHyperscans(b)
-	empty, noRegex := emptyEngine(b), policyEngine(b, nil)
-	baseline := make([]cell, len(frameSizes))
-	for i, size := range frameSizes {
-		payload := regextest.Noise(rng, size-headers)
-		baseline[i].empty, _ = measure(empty, payload)
-		baseline[i].noRegex, _ = measure(noRegex, payload)
-	}
+	rng, peers, noRegex := testbed.Rand(b), newHyperscans(b), policyEngine(b, nil)
 	var rows []row
 	for _, w := range regextest.Workloads(rng) {
-		rows = append(rows, measureWorkload(b, rng, w, peers, baseline))
+		rows = append(rows, measureWorkload(b, rng, w, peers, noRegex))
 	}
 	printTables(rows)
 

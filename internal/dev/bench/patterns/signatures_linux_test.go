@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/baleen-xdp/baleen/internal/dev/bench/stream"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 )
@@ -20,35 +21,29 @@ func draw[T any](rng *rand.Rand, from []T, count int) []T {
 	return from[:min(count, len(from))]
 }
 
-// raceRealList scans a public list's own samples, and some random payloads, for patterns drawn from the list.
-// It compares the verdicts with Hyperscan's, and returns the mean nanoseconds of a scan in the kernel and in Hyperscan.
-func raceRealList(tb testing.TB, name string, patterns, runs int) (ours, theirs float64) {
-	const samples, randomPayloads, longest = 300, 20, 1400
+// realList returns a public list's own samples and some random payloads, and the engines for patterns drawn from the list.
+// It compares their verdicts.
+func realList(tb testing.TB, name string, patterns, samples int) (frames [][]byte, kernel, peer engine) {
+	const longest = 1400
 	testbed.NeedRoot(tb)
 	rng := testbed.Rand(tb)
 	lines, payloads := regextest.Signatures(tb, name)
 	lines = draw(rng, slices.DeleteFunc(lines, func(line string) bool { return !plainFlags.MatchString(line) }), patterns)
 	payloads = draw(rng, payloads, samples)
-	for range randomPayloads {
+	for range len(payloads) / 15 {
 		payloads = append(payloads, regextest.Noise(rng, 512), regextest.Prose(rng, 512))
 	}
-	kernel, empty, peer := policyEngine(tb, lines), emptyEngine(tb), hyperscans{regextest.NewHyperscan(tb)}.engine(tb, lines)
-	for _, payload := range payloads {
-		payload = payload[:min(len(payload), longest)]
-		matched, whole := kernel(0, payload, runs)
-		_, overhead := empty(0, payload, runs)
-		want, peerTime := peer(0, payload, runs)
-		if matched != want {
-			tb.Fatalf("matched is %t, and in Hyperscan %t, on %q", matched, want, payload)
-		}
-		ours, theirs = ours+whole-overhead, theirs+peerTime
+	for _, payload := range draw(rng, payloads, len(payloads)) {
+		frames = append(frames, frameOf(payload[:min(len(payload), longest)]))
 	}
-	return ours / float64(len(payloads)), theirs / float64(len(payloads))
+	kernel, peer = policyEngine(tb, lines), hyperscans{regextest.NewHyperscan(tb)}.engine(tb, lines)
+	compare(tb, frames, peer, kernel)
+	return frames, kernel, peer
 }
 
 func TestRealListsAgreeWithHyperscan(t *testing.T) {
 	for _, name := range realLists {
-		t.Run(name, func(t *testing.T) { raceRealList(t, name, 50, 1) })
+		t.Run(name, func(t *testing.T) { realList(t, name, 50, 300) })
 	}
 }
 
@@ -56,9 +51,10 @@ func TestRealListsAgreeWithHyperscan(t *testing.T) {
 func BenchmarkRealLists(b *testing.B) {
 	for _, name := range realLists {
 		b.Run(name, func(b *testing.B) {
-			ours, theirs := raceRealList(b, name, 500, 200)
-			b.ReportMetric(ours, "ns/op")
-			b.ReportMetric(ours/theirs, "x-hyperscan")
+			frames, kernel, peer := realList(b, name, 500, 4096)
+			took := race(stream.New(b, frames), 1, kernel, peer)
+			took[0].net.Report(b)
+			b.ReportMetric(took[0].net.Nanoseconds/took[1].net.Nanoseconds, "x-hyperscan")
 		})
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/baleen-xdp/baleen/internal/dev/bench/stream"
 )
 
 // kernelOverHyperscan charges Hyperscan for finding the payload as the policy without a regex does.
@@ -101,6 +103,25 @@ func printTables(rows []row) {
 	printRatios("Time in the kernel over Hyperscan's (lower is better):", rows, cell.kernelOverHyperscan)
 	printRatios("Time of package rex over Hyperscan's (lower is better):", rows, func(c cell) float64 { return c.rex.alone / c.hyperscan.alone })
 	printRatios("Times as fast as Go's regexp, for package rex:", rows, func(c cell) float64 { return c.regexp.alone / c.rex.alone })
+	printCosts("Nanoseconds", rows, func(c stream.Cost) float64 { return c.Nanoseconds })
+	if !rows[0].cells[0].kernelCounts.Counted() {
+		fmt.Println("\nThis machine does not offer the processor's counters.")
+		return
+	}
+	printCosts("Instructions", rows, func(c stream.Cost) float64 { return c.Instructions })
+	printCosts("Mispredicted branches", rows, func(c stream.Cost) float64 { return c.BranchMisses })
+	printCosts("Cache misses", rows, func(c stream.Cost) float64 { return c.CacheMisses })
+}
+
+func printCosts(what string, rows []row, of func(stream.Cost) float64) {
+	printHead(what + " for a frame, as the policy in the kernel / Hyperscan's scan:")
+	for _, r := range rows {
+		fmt.Printf("| %s |", r.Name)
+		for _, c := range r.cells {
+			fmt.Printf(" %s / %s |", figure(of(c.kernelCounts)), figure(of(c.hyperscanCounts)))
+		}
+		fmt.Println()
+	}
 }
 
 func printCompileTimes(patterns int, ours, theirs time.Duration) {

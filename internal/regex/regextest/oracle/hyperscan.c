@@ -5,6 +5,9 @@
 //	s xDATA          scan: 1 or 0
 //	e xDATA          scan: ID START END for each match
 //	t RUNS xDATA     nanoseconds for one scan that stops at the first match
+//	f SKIP xPATH     read a stream of frames, each after its length in 4 bytes; a scan skips so many bytes of each: "ok"
+//	r RUNS x         nanoseconds to copy the next frame of the stream and scan it
+//	n RUNS x         the same with no scan
 #include <hs/hs.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,6 +82,43 @@ static double now(void)
 	return t.tv_sec * 1e9 + t.tv_nsec;
 }
 
+static char *stream;
+static long stream_size, cursor;
+static unsigned skip;
+
+static void read_stream(const char *path)
+{
+	FILE *file = fopen(path, "rb");
+	if (!file || fseek(file, 0, SEEK_END))
+		exit(1);
+	stream_size = ftell(file);
+	stream = realloc(stream, stream_size);
+	rewind(file);
+	if (fread(stream, stream_size, 1, file) != 1)
+		exit(1);
+	fclose(file);
+	cursor = 0;
+}
+
+// The copy brings the frame into the cache, as that of the kernel's feeder does.
+static double time_stream(int runs, int scan)
+{
+	static char packet[1 << 16];
+	double start = now();
+	for (int i = 0; i < runs; i++) {
+		unsigned size;
+		memcpy(&size, stream + cursor, 4);
+		memcpy(packet, stream + cursor + 4, size);
+		__asm__ volatile("" : : "r"(packet) : "memory");
+		if (scan)
+			matches(packet + skip, size - skip);
+		cursor += 4 + size;
+		if (cursor == stream_size)
+			cursor = 0;
+	}
+	return (now() - start) / runs;
+}
+
 int main(void)
 {
 	char *line = NULL;
@@ -97,6 +137,12 @@ int main(void)
 			puts("");
 		} else if (request == 's') {
 			printf("%d\n", matches(line, size));
+		} else if (request == 'f') {
+			skip = number;
+			read_stream(line);
+			puts("ok");
+		} else if (request == 'r' || request == 'n') {
+			printf("%f\n", time_stream(number, request == 'r'));
 		} else {
 			double start = now();
 			for (int i = 0; i < number; i++)
