@@ -95,7 +95,7 @@ func (e *Emitter) Unless(jump asm.Instruction, body func()) {
 func (e *Emitter) Loop(counter asm.Register, most int, body func(done string)) {
 	head, done := e.NewLabel(), e.NewLabel()
 	e.Emit(asm.Mov.Imm(counter, 0))
-	e.Bind(head)
+	e.BindLoop(head, most)
 	body(done)
 	e.Emit(asm.Add.Imm(counter, 1), asm.JLT.Imm(counter, int32(most), head))
 	e.Bind(done)

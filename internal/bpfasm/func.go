@@ -39,6 +39,7 @@ type Func struct {
 	code    asm.Instructions
 	size    int            // in 8-byte slots, the unit of jumps
 	labels  map[string]int // to slots
+	turns   map[string]int // by the label at the head of a loop
 	named   int
 }
 
@@ -64,6 +65,12 @@ func (f *Func) NewLabel() string {
 
 // Bind places a label at the next instruction. Several may share a place.
 func (f *Func) Bind(label string) { f.labels[label] = f.size }
+
+// BindLoop is Bind for the head of a loop, which code that enters the loop reaches at most so many times.
+func (f *Func) BindLoop(head string, most int) {
+	f.Bind(head)
+	f.turns[head] = most
+}
 
 // Call returns the instruction that calls f.
 func (f *Func) Call() asm.Instruction { return asm.Call.Label(f.name) }

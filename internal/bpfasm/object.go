@@ -66,7 +66,7 @@ func (b *Builder) Global(name string, params ...Param) *Func {
 }
 
 func (b *Builder) add(name string, linkage btf.FuncLinkage, params ...Param) *Func {
-	f := &Func{name: name, params: params, linkage: linkage, labels: map[string]int{}}
+	f := &Func{name: name, params: params, linkage: linkage, labels: map[string]int{}, turns: map[string]int{}}
 	b.funcs = append(b.funcs, f)
 	return f
 }

@@ -44,7 +44,7 @@ func (e offerer) readOptions() {
 	const kind, size, cursor, option, turns = asm.R0, asm.R1, asm.R2, asm.R3, asm.R4
 	next, done := e.NewLabel(), e.NewLabel()
 	e.Emit(set(cursorAt, packet.TCPSize), asm.Mov.Imm(turns, 0))
-	e.Bind(next)
+	e.BindLoop(next, packet.TCPMaxSize-packet.TCPSize+1)
 	e.Emit(
 		asm.Add.Imm(turns, 1), asm.JGT.Imm(turns, packet.TCPMaxSize-packet.TCPSize, done),
 		get(cursor, cursorAt), asm.JGE.Reg(cursor, regSize, done),
