@@ -76,7 +76,7 @@ type Table uint32
 
 // AddTable stores data at the start of a cache line.
 func (b *Builder) AddTable(data []byte) Table {
-	// An array's value follows a header of the kernel's, so this aligns tables only to each other.
+	// Below minPagedTables, this aligns tables only to each other.
 	const cacheLine = 64
 	b.tables = append(b.tables, make([]byte, -len(b.tables)&(cacheLine-1))...)
 	at := Table(len(b.tables))
@@ -94,6 +94,10 @@ func (b *Builder) AddMap(spec *ebpf.MapSpec) asm.Instruction {
 	b.maps[spec.Name] = spec
 	return asm.LoadMapPtr(asm.R1, 0).WithReference(spec.Name)
 }
+
+// An array's value follows a header of the kernel's. Tables so large that reads miss the cache start on a page instead,
+// so that a small item does not span two lines.
+const minPagedTables = 1 << 20
 
 // Build links the program. It leaves out functions that nothing calls, which the kernel would refuse.
 func (b *Builder) Build() (*ebpf.CollectionSpec, error) {
@@ -121,6 +125,9 @@ func (b *Builder) Build() (*ebpf.CollectionSpec, error) {
 			Name: tablesMap, Type: ebpf.Array, KeySize: 4, ValueSize: uint32(len(b.tables)), MaxEntries: 1,
 			Flags:    readOnlyToPrograms,
 			Contents: []ebpf.MapKV{{Key: uint32(0), Value: b.tables}},
+		}
+		if len(b.tables) >= minPagedTables {
+			b.maps[tablesMap].Flags |= Mappable
 		}
 	}
 	return &ebpf.CollectionSpec{

@@ -11,11 +11,15 @@ import (
 // that its prefixes share, and branches on as many bits as it has prefixes to tell apart. The walk ends at the one prefix
 // that can hold the key, which is then compared. Memory is linear in the prefixes, and a lookup takes a few loads.
 //
+// In a large set each of those loads would miss the cache. So its Buckets, and then its Sieves, answer first if they can.
+//
 // A key is two 64-bit halves; an IPv4 address is the top of the first.
 type Prefixes struct {
 	Root Entry
-	// Entries holds the children of every node and, for IPv6, the addresses of leaves.
+	// Entries holds the buckets (IPv4) or the addresses of leaves (IPv6), the children of every node, and the sieves.
 	Entries []Entry
+	Buckets Buckets
+	Sieves  []Sieve
 	// Depth is the largest number of nodes on the way to a leaf.
 	Depth int
 	Wide  bool // IPv6
@@ -36,7 +40,7 @@ const (
 	LowHalfFlag = 0x40
 )
 
-// maxWidth bounds the bits that a node reads. The root of a million prefixes reads 20.
+// maxWidth bounds the bits that a node reads.
 const maxWidth = 24
 
 type prefix struct {
@@ -48,6 +52,9 @@ type prefix struct {
 func NewPrefixes(sorted []netip.Prefix) *Prefixes {
 	t := &Prefixes{Wide: sorted[0].Addr().Is6()}
 	prefixes := make([]prefix, len(sorted))
+	if t.Wide {
+		t.Entries = make([]Entry, 0, (2+entriesPerPrefix)*len(sorted))
+	}
 	for i, p := range sorted {
 		bytes := p.Addr().As16()
 		high, low := binary.BigEndian.Uint64(bytes[:]), binary.BigEndian.Uint64(bytes[8:])
@@ -58,7 +65,11 @@ func NewPrefixes(sorted []netip.Prefix) *Prefixes {
 		}
 		prefixes[i] = prefix{[2]uint64{high, low}, p.Bits()}
 	}
+	if !t.Wide {
+		prefixes = t.fillBuckets(prefixes)
+	}
 	t.Root = t.build(prefixes, 0, len(prefixes), 0)
+	t.addSieves(prefixes)
 	return t
 }
 
@@ -81,6 +92,9 @@ func (t *Prefixes) build(prefixes []prefix, from, to, depth int) Entry {
 	}
 	shift := bits.LeadingZeros64(first[half] ^ last[half])
 	width := min(bits.Len(uint(to-from)), maxWidth, 64-shift)
+	if to-from == 2 {
+		width = 1
+	}
 	slotOf := func(i int) int { return int(prefixes[i].half[half] << shift >> (64 - width)) }
 
 	base := len(t.Entries)
@@ -118,6 +132,14 @@ func (t *Prefixes) descend(high, low uint64) Entry {
 
 // Contains32 looks up an IPv4 address.
 func (t *Prefixes) Contains32(address uint32) bool {
+	if t.Buckets.Width > 0 {
+		if found, spilled := t.searchBucket(address); found || !spilled {
+			return found
+		}
+	}
+	if !t.sift(uint64(address)<<32, 0) {
+		return false
+	}
 	leaf := t.descend(uint64(address)<<32, 0)
 	return (address^uint32(leaf>>32))>>(leaf&63) == 0
 }
@@ -125,6 +147,9 @@ func (t *Prefixes) Contains32(address uint32) bool {
 // Contains128 looks up the IPv6 address in the first 16 bytes.
 func (t *Prefixes) Contains128(address []byte) bool {
 	high, low := binary.BigEndian.Uint64(address), binary.BigEndian.Uint64(address[8:])
+	if !t.sift(high, low) {
+		return false
+	}
 	leaf := t.descend(high, low)
 	high, low = high^uint64(t.Entries[leaf>>32]), low^uint64(t.Entries[leaf>>32+1])
 	if leaf&LowHalfFlag == 0 {

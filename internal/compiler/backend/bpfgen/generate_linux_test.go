@@ -97,4 +97,11 @@ func TestKernelLooksUpPrefixes(t *testing.T) {
 		set, probes := sets.Random(rng, round%2 == 0, 1<<(round%13))
 		agree(t, lookUp(table.NewPrefixes(set.Prefixes()), round%4 < 2), bpfasm.Hook(round%3), addressPackets(rng, probes))
 	}
+	for _, ip6 := range []bool{false, true} {
+		set, probes := sets.Large(rng, ip6)
+		prefixes := table.NewPrefixes(set.Prefixes())
+		for round := range 6 {
+			agree(t, lookUp(prefixes, round < 3), bpfasm.Hook(round%3), addressPackets(rng, probes))
+		}
+	}
 }

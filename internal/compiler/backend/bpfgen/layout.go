@@ -70,7 +70,7 @@ func weight(f *ir.Func, b *ir.Block, linear bool) int {
 	for _, v := range b.Values {
 		switch {
 		case v.Op == ir.InSet32 || v.Op == ir.InSet128:
-			total += 16 * (f.Sets[v.Imm].Depth + 1)
+			total += setWeight(f.Sets[v.Imm])
 		case v.Op == ir.Classify:
 			total += 3*f.Classifiers[v.Imm].Words + 8*len(f.Classifiers[v.Imm].Trees)
 		case clobbers(v), v.Op.LoadSize() > 0 && !linear:

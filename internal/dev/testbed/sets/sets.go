@@ -4,6 +4,7 @@ package sets
 import (
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 
 	"go4.org/netipx"
 )
@@ -15,12 +16,12 @@ func Random(rng *rand.Rand, ip6 bool, count int) (*netipx.IPSet, []netip.Addr) {
 	if ip6 {
 		first = netip.MustParseAddr("2001:db8::")
 	}
-	var builder netipx.IPSetBuilder
+	var prefixes []netip.Prefix
 	probes := []netip.Addr{first}
 	for range count {
 		address, changedFrom := mutate(rng, probes[rng.IntN(len(probes))])
 		prefix := netip.PrefixFrom(address, min(changedFrom+4+rng.IntN(address.BitLen()), address.BitLen())).Masked()
-		builder.AddPrefix(prefix)
+		prefixes = append(prefixes, prefix)
 		span := netipx.RangeOfPrefix(prefix)
 		near, _ := mutate(rng, address)
 		for _, probe := range []netip.Addr{address, near, span.From(), span.From().Prev(), span.To(), span.To().Next()} {
@@ -29,11 +30,40 @@ func Random(rng *rand.Rand, ip6 bool, count int) (*netipx.IPSet, []netip.Addr) {
 			}
 		}
 	}
+	return Union(prefixes), probes
+}
+
+// Union returns the set of the prefixes' addresses.
+func Union(prefixes []netip.Prefix) *netipx.IPSet {
+	var builder netipx.IPSetBuilder
+	for _, p := range prefixes {
+		builder.AddPrefix(p)
+	}
 	set, err := builder.IPSet()
 	if err != nil {
 		panic(err)
 	}
-	return set, probes
+	return set
+}
+
+// Large is Random for a set that gets every part of a table.Prefixes: sieves, and for IPv4 buckets, some of which spill.
+func Large(rng *rand.Rand, ip6 bool) (*netipx.IPSet, []netip.Addr) {
+	lists := Lists()
+	prefixes := lists[3].Draw(rng, 25_000)
+	if !ip6 {
+		prefixes = append(lists[0].Draw(rng, 180_000), lists[1].Draw(rng, 50_000)...)
+	}
+	var probes []netip.Addr
+	for range 2000 {
+		p := prefixes[rng.IntN(len(prefixes))]
+		if rng.IntN(8) == 0 {
+			p = prefixes[rng.IntN(len(prefixes))/oddEvery*oddEvery]
+		}
+		span := netipx.RangeOfPrefix(p)
+		near, _ := mutate(rng, p.Addr())
+		probes = append(probes, Within(rng, p), near, span.From(), span.From().Prev(), span.To(), span.To().Next())
+	}
+	return Union(prefixes), slices.DeleteFunc(probes, func(a netip.Addr) bool { return !a.IsValid() })
 }
 
 // mutate flips a few bits, none before the one that it returns.

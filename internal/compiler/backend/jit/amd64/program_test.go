@@ -195,8 +195,11 @@ func TestFinalTestsNeverReadPastAFailedGuard(t *testing.T) {
 
 func TestPrefixes(t *testing.T) {
 	rng := testbed.Rand(t)
-	for round := range 52 {
+	for round := range 55 {
 		set, probes := sets.Random(rng, round%2 == 0, 1<<(round%13))
+		if round >= 52 {
+			set, probes = sets.Large(rng, round%2 == 0)
+		}
 		prefixes := table.NewPrefixes(set.Prefixes())
 		b := ir.NewBuilder(&ir.Data{Sets: []*table.Prefixes{prefixes}})
 		var short ir.Label
