@@ -2,7 +2,6 @@ package compiler_test
 
 import (
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"net/netip"
 	"runtime"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/compiler"
@@ -185,79 +183,4 @@ func mustLoad(tb testing.TB, spec *ebpf.CollectionSpec) *ebpf.Collection {
 	}
 	tb.Cleanup(collection.Close)
 	return collection
-}
-
-// withSources makes a program first step the frame's source through 2^bits addresses. A repeated test run keeps the frame.
-func withSources(spec *ebpf.CollectionSpec, sourceAt int16, bits int) *ebpf.CollectionSpec {
-	step := asm.Instructions{
-		asm.LoadMem(asm.R2, asm.R1, 0, asm.Word),
-		asm.LoadMem(asm.R3, asm.R1, 4, asm.Word),
-		asm.Mov.Reg(asm.R4, asm.R2),
-		asm.Add.Imm(asm.R4, int32(sourceAt)+4),
-		{OpCode: asm.JGT.Op(asm.RegSource), Dst: asm.R4, Src: asm.R3, Offset: 5},
-		asm.LoadMem(asm.R0, asm.R2, sourceAt, asm.Word),
-		asm.Mul.Imm32(asm.R0, 1664525),
-		asm.Add.Imm32(asm.R0, 1013904223),
-		asm.And.Imm32(asm.R0, 1<<bits-1),
-		asm.StoreMem(asm.R2, sourceAt, asm.R0, asm.Word),
-	}
-	spec = spec.Copy()
-	program := spec.Programs[bpfasm.ProgramName]
-	step[0].Metadata, program.Instructions[0].Metadata = program.Instructions[0].Metadata, asm.Metadata{}
-	program.Instructions = append(step, program.Instructions...)
-	return spec
-}
-
-const sourceBits = 20
-
-// BenchmarkLimit gives the time of a test run with a million sources, with one, and with no limit.
-func BenchmarkLimit(b *testing.B) {
-	const ip6SourceAt = 22
-	for _, c := range []struct{ name, keys string }{
-		{"within", "limit: {rate: 1000000000/s, per: src}"},
-		{"over", "limit: {rate: 100/s, burst: 50, per: src}"},
-		{"full-table", "limit: {rate: 1/m, burst: 50, per: src}"},
-		{"with-ban", "limit: {rate: 100/s, burst: 50, per: src}, ban: {for: 1m}"},
-	} {
-		for _, family := range []struct {
-			name, source string
-			at           int16
-		}{{"ip4", "10.0.0.0", ip4SourceAt}, {"ip6", "2001:db8::", ip6SourceAt + 4}} {
-			b.Run(c.name+"/"+family.name, func(b *testing.B) {
-				_, limited := limitedSpec(b, oneDropRule("match: udp, "+c.keys), compiler.Live)
-				_, plain := limitedSpec(b, oneDropRule("match: udp"), compiler.Live)
-				var programs []*ebpf.Program
-				for _, spec := range []*ebpf.CollectionSpec{
-					withSources(limited, family.at, sourceBits), withSources(limited, family.at, 0), withSources(plain, family.at, 0),
-				} {
-					programs = append(programs, mustLoad(b, spec).Programs[bpfasm.ProgramName])
-				}
-				best := bestOfRounds(b, from(family.source), programs)
-				b.ReportMetric(best[0], "ns/op")
-				b.ReportMetric(best[1], "one-source-ns/op")
-				b.ReportMetric(best[2], "no-limit-ns/op")
-				b.ReportMetric(best[0]/best[1], "ratio")
-			})
-		}
-	}
-}
-
-// bestOfRounds sends a packet from each source in a round. The first round only fills the table.
-func bestOfRounds(b *testing.B, frame []byte, programs []*ebpf.Program) (best []float64) {
-	const rounds = 6
-	best = slices.Repeat([]float64{math.Inf(1)}, len(programs))
-	for b.Loop() {
-		for round := range rounds {
-			for i, program := range programs {
-				_, took, err := program.Benchmark(frame, 1<<sourceBits, nil)
-				if err != nil {
-					b.Fatal(err)
-				}
-				if round > 0 {
-					best[i] = min(best[i], float64(took))
-				}
-			}
-		}
-	}
-	return best
 }

@@ -1,4 +1,3 @@
-// Package rules measures what a packet costs under a policy with many rules.
 package rules
 
 import (
@@ -11,22 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cilium/ebpf"
-
-	"github.com/baleen-xdp/baleen/internal/bpfasm"
-	"github.com/baleen-xdp/baleen/internal/compiler"
+	"github.com/baleen-xdp/baleen/internal/dev/bench/stream"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
-	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed/sets"
 )
 
-const xdpDrop = 1
-
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
+const streamFlows, checkedFlows = 1 << 17, 150
 
 type portRange struct{ low, high uint16 }
 
@@ -71,15 +60,11 @@ func address(number uint32) netip.Addr {
 	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, number)))
 }
 
-func addressIn(rng *rand.Rand, net netip.Prefix) netip.Addr {
-	return address(binary.BigEndian.Uint32(net.Addr().AsSlice()) | rng.Uint32()>>net.Bits())
-}
-
 // sample returns a flow with the rule's addresses and ports. It is TCP if the rule is, and otherwise UDP.
 func (r rule) sample(rng *rand.Rand) flow {
 	port := func(ports portRange) uint16 { return ports.low + uint16(rng.IntN(int(ports.high-ports.low)+1)) }
 	// testbed.Layers takes a source port of 0 to mean its default.
-	f := flow{addressIn(rng, r.src), addressIn(rng, r.dst), max(port(r.srcPorts), 1), port(r.dstPorts), testbed.ProtoUDP}
+	f := flow{sets.Within(rng, r.src), sets.Within(rng, r.dst), max(port(r.srcPorts), 1), port(r.dstPorts), testbed.ProtoUDP}
 	if r.protocol == testbed.ProtoTCP {
 		f.protocol = testbed.ProtoTCP
 	}
@@ -91,7 +76,7 @@ func (f flow) frame() []byte {
 	if f.protocol == testbed.ProtoTCP {
 		return layers.TCP(f.dstPort, testbed.ACK, nil)
 	}
-	return layers.UDP(f.dstPort, nil)
+	return layers.UDP(f.dstPort, make([]byte, 12)) // as long as the TCP frame
 }
 
 // A workload is a policy that drops the blocked sources and then tries the rules, and the flows to send through it.
@@ -116,68 +101,60 @@ func (w workload) drops(f flow) bool {
 	return false
 }
 
-func (w workload) load(tb testing.TB) *ebpf.Program {
-	testbed.NeedRoot(tb)
-	text, list := []byte("version: 1\nrules:\n"), []byte(nil)
-	for _, net := range w.blocked {
-		list = fmt.Appendln(list, net)
-	}
-	if list != nil {
-		text = []byte("version: 1\nsets: {blocked: {file: blocked.txt}}\nrules:\n  - {name: blocked, match: src net @blocked, action: drop}\n")
+func (w workload) load(tb testing.TB) stream.Program {
+	text := []byte("rules:\n")
+	if w.blocked != nil {
+		text = fmt.Appendln(text, "  -", blockRule)
 	}
 	for i, r := range w.rules {
 		text = fmt.Appendf(text, "  - {name: r%d, match: %s, action: %s}\n", i, r.expression(), map[bool]string{false: "pass", true: "drop"}[r.drops])
 	}
-	parsed, err := policy.Parse(tb.Context(), "policy.yaml", text, policy.Options{ReadFile: func(string, string) ([]byte, error) { return list, nil }})
-	must(tb, err)
-	program, err := compiler.Policy(tb.Context(), parsed)
-	must(tb, err)
-	spec, err := program.XDP(tb.Context(), compiler.Live)
-	must(tb, err)
-	collection, err := ebpf.NewCollection(spec)
-	must(tb, err)
-	tb.Cleanup(collection.Close)
-	return collection.Programs[bpfasm.ProgramName]
+	return load(tb, string(text), w.blocked)
 }
 
-// cost checks the verdict of each flow. It returns the mean nanoseconds of a whole test run, and the time that it took
-// to read, compile and load the policy.
-func (w workload) cost(tb testing.TB, repeat int) (nanoseconds float64, loading time.Duration) {
+// check compares the verdicts on the first flows with the reference.
+func (w workload) check(tb testing.TB, program stream.Program) {
+	for _, f := range w.flows[:checkedFlows] {
+		if want := w.drops(f); drops(tb, program, f.frame()) != want {
+			tb.Fatalf("want dropped to be %t for %+v", want, f)
+		}
+	}
+}
+
+// timers also returns the time that it took to read, compile and load the policy.
+func (w workload) timers(tb testing.TB) (whole, empty stream.Timer, loading time.Duration) {
 	start := time.Now()
 	program := w.load(tb)
 	loading = time.Since(start)
+	w.check(tb, program)
+	var frames [][]byte
 	for _, f := range w.flows {
-		action, each, err := program.Benchmark(f.frame(), repeat, nil)
-		must(tb, err)
-		if (action == xdpDrop) != w.drops(f) {
-			tb.Fatalf("XDP action %d for %+v", action, f)
-		}
-		nanoseconds += float64(each) / float64(len(w.flows))
+		frames = append(frames, f.frame())
 	}
-	return nanoseconds, loading
+	s := stream.New(tb, frames)
+	return s.Timer(program), s.Empty(), loading
 }
 
 // customers has a rule for one service in each customer's network. Its flows hit a rule, miss it by a port, or are blocked.
 func customers(rng *rand.Rand, rules, prefixes int) (w workload) {
-	everywhere := netip.MustParsePrefix("0.0.0.0/0")
 	for i := range prefixes {
 		w.blocked = append(w.blocked, netip.PrefixFrom(address(20<<24+rng.Uint32N(80<<24)), []int{24, 32, 32, 32}[i%4]).Masked())
 	}
 	for i := range rules {
 		port := 1 + uint16(rng.IntN(60000))
 		w.rules = append(w.rules, rule{
-			src: everywhere, dst: netip.PrefixFrom(address(10<<24|uint32(i)<<8), []int{32, 24, 24}[i%3]),
+			src: everyIP4, dst: netip.PrefixFrom(address(10<<24|uint32(i)<<8), []int{32, 24, 24}[i%3]),
 			srcPorts: anyPort, dstPorts: portRange{port, port + []uint16{0, 0, 50}[rng.IntN(3)]},
 			protocol: []uint8{testbed.ProtoTCP, testbed.ProtoUDP}[rng.IntN(2)], drops: true,
 		})
 	}
-	for range 30 {
+	for range streamFlows {
 		r := w.rules[rng.IntN(rules)]
 		hit := r.sample(rng)
 		miss, blocked := hit, hit
 		miss.dstPort = r.dstPorts.high + 1
-		blocked.src, blocked.dstPort = addressIn(rng, w.blocked[rng.IntN(prefixes)]), miss.dstPort
-		w.flows = append(w.flows, hit, miss, blocked)
+		blocked.src, blocked.dstPort = sets.Within(rng, w.blocked[rng.IntN(prefixes)]), miss.dstPort
+		w.flows = append(w.flows, []flow{hit, miss, blocked}[rng.IntN(3)])
 	}
 	return w
 }
@@ -199,28 +176,30 @@ func classBench(tb testing.TB, rng *rand.Rand, file string, most int) (w workloa
 		r.src, r.dst, r.protocol = netip.MustParsePrefix(src).Masked(), netip.MustParsePrefix(dst).Masked(), r.protocol&protocolMask
 		w.rules = append(w.rules, r)
 	}
-	for range 150 {
+	for range streamFlows {
 		w.flows = append(w.flows, w.rules[rng.IntN(len(w.rules))].sample(rng))
 	}
 	return w
 }
 
 func TestTheFirstMatchingRuleDecides(t *testing.T) {
-	t.Run("customers", func(t *testing.T) { customers(testbed.Rand(t), 200, 1000).cost(t, 1) })
-	t.Run("ClassBench", func(t *testing.T) { classBench(t, testbed.Rand(t), "fw1_10k.rules", 500).cost(t, 1) })
+	try := func(t *testing.T, w workload) { w.check(t, w.load(t)) }
+	t.Run("customers", func(t *testing.T) { try(t, customers(testbed.Rand(t), 200, 1000)) })
+	t.Run("ClassBench", func(t *testing.T) { try(t, classBench(t, testbed.Rand(t), "fw1_10k.rules", 500)) })
 }
 
 func compare(b *testing.B, small, large workload) {
-	const repeat = 20_000
-	smallCost, _ := small.cost(b, repeat)
-	largeCost, loading := large.cost(b, repeat)
+	const rounds = 9
+	smallTimer, empty, _ := small.timers(b)
+	largeTimer, _, loading := large.timers(b)
+	costs := stream.Race(rounds, streamFlows, empty, smallTimer, largeTimer)
+	smallCost, largeCost := costs[1].Minus(costs[0]), costs[2].Minus(costs[0])
+	largeCost.Report(b)
 	b.ReportMetric(loading.Seconds(), "load-s")
-	b.ReportMetric(smallCost, "small-ns/op")
-	b.ReportMetric(largeCost, "ns/op")
-	b.ReportMetric(largeCost/smallCost, "ratio")
+	b.ReportMetric(smallCost.Nanoseconds, "small-ns/op")
+	b.ReportMetric(largeCost.Nanoseconds/smallCost.Nanoseconds, "ratio")
 }
 
-// BenchmarkManyRules takes its own samples: use -benchtime 1x.
 func BenchmarkManyRules(b *testing.B) {
 	rng := testbed.Rand(b)
 	b.Run("customers", func(b *testing.B) { compare(b, customers(rng, 10, 10), customers(rng, 10_000, 1_000_000)) })
