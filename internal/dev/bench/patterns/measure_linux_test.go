@@ -25,6 +25,8 @@ const (
 	// The engines take turns of about this length. The fastest turn of each counts, since other work only adds time.
 	turn  = 5 * time.Millisecond
 	turns = 5
+	// On all cores, test runs take longer turns, as stream.Together asks.
+	sharedTurns, longer = 2, 20
 	// The verdicts on so many frames of each stream are compared with Hyperscan's.
 	compared = 20
 )
@@ -80,8 +82,22 @@ func (r result) scan() cost {
 	return cost{r.whole.alone - r.empty.alone, r.whole.together - r.empty.alone}
 }
 
+// atOnce times a turn of so many frames on each core.
+func atOnce(tb testing.TB, each []stream.Timer, frames int) stream.Timer {
+	if each[0].Fed != nil {
+		all := stream.Together(tb, stream.Cores(tb), each...)
+		all.Frames = longer * frames
+		return all
+	}
+	return stream.Timer{Run: func(int) float64 {
+		times := make([]float64, len(each))
+		onCores(len(each), func(core int) { times[core] = each[core].Run(frames) })
+		return mean(times)
+	}}
+}
+
 // race has the engines take turns on one core, and then on each of so many at once.
-func race(s *stream.Stream, cores int, engines ...engine) []result {
+func race(tb testing.TB, s *stream.Stream, cores int, engines ...engine) []result {
 	var alone, together []stream.Timer
 	for _, e := range engines {
 		whole, empty := e.timers(0, s)
@@ -92,16 +108,12 @@ func race(s *stream.Stream, cores int, engines ...engine) []result {
 		}
 		whole = paced(whole)
 		alone = append(alone, whole, paced(empty))
-		together = append(together, stream.Timer{Run: func(int) float64 {
-			times := make([]float64, cores)
-			onCores(cores, func(core int) { times[core] = each[core].Run(whole.Frames) })
-			return mean(times)
-		}})
+		together = append(together, atOnce(tb, each, whole.Frames))
 	}
 	costs := stream.Race(turns, 1, alone...)
 	var shared []stream.Cost
 	if cores > 1 {
-		shared = stream.Race(turns, 1, together...)
+		shared = stream.Race(sharedTurns, 1, together...)
 	}
 	results := make([]result, len(engines))
 	for i := range results {
@@ -143,7 +155,7 @@ func measureWorkload(b *testing.B, rng *rand.Rand, w regextest.Workload, peers h
 		}
 		compare(b, frames[:compared], peer, kernel, library, standard)
 		s := stream.New(b, frames)
-		took := race(s, len(peers), noRegex, kernel, peer, library, standard)
+		took := race(b, s, len(peers), noRegex, kernel, peer, library, standard)
 		s.Close()
 		r.cells = append(r.cells, cell{
 			empty: took[1].empty, noRegex: took[0].whole, kernel: took[1].whole,

@@ -52,7 +52,7 @@ func BenchmarkRealLists(b *testing.B) {
 	for _, name := range realLists {
 		b.Run(name, func(b *testing.B) {
 			frames, kernel, peer := realList(b, name, 500, 4096)
-			took := race(stream.New(b, frames), 1, kernel, peer)
+			took := race(b, stream.New(b, frames), 1, kernel, peer)
 			took[0].net.Report(b)
 			b.ReportMetric(took[0].net.Nanoseconds/took[1].net.Nanoseconds, "x-hyperscan")
 		})

@@ -2,12 +2,8 @@ package rules
 
 import (
 	"net/netip"
-	"runtime"
 	"slices"
-	"sync"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/dev/bench/stream"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
@@ -15,53 +11,14 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
 )
 
-// twoCores returns the first two that this process may use.
-func twoCores(tb testing.TB) (cores []int) {
-	var allowed unix.CPUSet
-	must(tb, unix.SchedGetaffinity(0, &allowed))
-	if allowed.Count() < 2 {
-		testbed.Missing(tb, "two cores")
-	}
-	for core := 0; len(cores) < 2; core++ {
-		if allowed.IsSet(core) {
-			cores = append(cores, core)
-		}
-	}
-	return cores
-}
-
-// onCores runs each timer on its core, all at once, and returns their mean.
-func onCores(tb testing.TB, cores []int, timers []stream.Timer) stream.Timer {
-	return stream.Timer{Run: func(frames int) (mean float64) {
-		var group, ready sync.WaitGroup
-		times := make([]float64, len(cores))
-		ready.Add(len(cores))
-		for i, core := range cores {
-			group.Go(func() {
-				runtime.LockOSThread() // the thread ends with the goroutine, and its affinity with it
-				var only unix.CPUSet
-				only.Set(core)
-				if err := unix.SchedSetaffinity(0, &only); err != nil {
-					tb.Error(err)
-				}
-				ready.Done()
-				ready.Wait()
-				times[i] = timers[i].Run(frames)
-			})
-		}
-		group.Wait()
-		for _, time := range times {
-			mean += time / float64(len(times))
-		}
-		return mean
-	}}
-}
-
 // BenchmarkTwoCores gives the packets that two cores judge together, over those of one.
 // The frames are short and the feeder's time is taken off, so that little hides what the cores cost each other.
 func BenchmarkTwoCores(b *testing.B) {
-	const frames, rounds, payload = 1 << 17, 15, 42
-	cores, rng := twoCores(b), testbed.Rand(b)
+	const frames, turn, rounds, payload = 1 << 17, 1 << 20, 5, 42
+	cores, rng := stream.Cores(b), testbed.Rand(b)
+	if len(cores) < 2 {
+		testbed.Missing(b, "two cores")
+	}
 	blocked := slices.Concat(sets.Lists()[0].Draw(rng, 1_000_000), sets.Lists()[3].Draw(rng, 100_000))
 	for _, c := range []struct {
 		name, limit string
@@ -85,7 +42,7 @@ func BenchmarkTwoCores(b *testing.B) {
 			}
 			program := load(b, text, blocked)
 			var whole, empty []stream.Timer
-			for range cores {
+			for range 2 {
 				sources := slices.Concat(anywhere(rng, everyIP4, c.sources*3/4), anywhere(rng, everyIP6, c.sources/4))
 				flood := make([][]byte, frames)
 				for i := range flood {
@@ -97,9 +54,9 @@ func BenchmarkTwoCores(b *testing.B) {
 			var timers []stream.Timer
 			for _, part := range [][2]int{{0, 1}, {1, 2}, {0, 2}} {
 				from, to := part[0], part[1]
-				timers = append(timers, onCores(b, cores[from:to], whole[from:to]), onCores(b, cores[from:to], empty[from:to]))
+				timers = append(timers, stream.Together(b, cores[from:to], whole[from:to]...), stream.Together(b, cores[from:to], empty[from:to]...))
 			}
-			costs := stream.Race(rounds, frames, timers...)
+			costs := stream.Race(rounds, turn, timers...)
 			net := func(part int) float64 { return costs[2*part].Nanoseconds - costs[2*part+1].Nanoseconds }
 			alone, together := (net(0)+net(1))/2, net(2)
 			b.ReportMetric(together, "ns/op")

@@ -55,6 +55,8 @@ type Timer struct {
 	Run func(frames int) float64
 	// Process does the work. It is 0 for the thread that calls Run.
 	Process int
+	// Fed counts the frames so far, even during Run. Only the timers of a Stream have it.
+	Fed func() uint64
 	// Frames, unless 0, is the length of this timer's turns in a race.
 	Frames int
 }

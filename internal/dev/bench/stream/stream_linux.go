@@ -121,11 +121,16 @@ func (s *Stream) Timer(p Program) Timer {
 		s.tb.Fatal("a program without frags would see only the start of each frame")
 	}
 	target := s.newMap(ebpf.MapSpec{Type: ebpf.ProgramArray, ValueSize: 4, MaxEntries: 1})
-	cursor := s.newMap(ebpf.MapSpec{Type: ebpf.Array, ValueSize: 4, MaxEntries: 1})
+	cursor := s.newMap(ebpf.MapSpec{Type: ebpf.Array, ValueSize: 16, MaxEntries: 1}) // the next slot, and the frames so far
 	// A tail call needs the same flags and attach type on both sides.
 	feeder := s.newProgram(&ebpf.ProgramSpec{Type: ebpf.XDP, AttachType: p.Spec.AttachType, Flags: p.Spec.Flags, Instructions: s.feed(cursor, target)})
 	must(s.tb, target.Put(uint32(0), p.Program))
-	return Timer{Run: func(frames int) float64 {
+	fed := func() uint64 {
+		var words [2]uint64
+		must(s.tb, cursor.Lookup(uint32(0), &words))
+		return words[1]
+	}
+	return Timer{Fed: fed, Run: func(frames int) float64 {
 		action, each, err := feeder.Benchmark(s.longest, frames, nil)
 		if err != nil || action == xdpAborted {
 			s.tb.Errorf("the test run ended with action %d and error %v", action, err)
@@ -136,7 +141,7 @@ func (s *Stream) Timer(p Program) Timer {
 
 // feed is this program:
 //
-//	slot := slots[cursor]; cursor = (cursor + 1) % len(slots)
+//	slot := slots[cursor]; cursor = (cursor + 1) % len(slots); fed++
 //	if the lengths vary { resize the packet to slot.length }
 //	copy(packet, slot.frame)
 //	goto target
@@ -145,6 +150,7 @@ func (s *Stream) feed(cursor, target *ebpf.Map) asm.Instructions {
 	code := asm.Instructions{
 		asm.Mov.Reg(packet, asm.R1),
 		asm.LoadMapValue(asm.R1, cursor.FD(), 0),
+		asm.LoadMem(asm.R0, asm.R1, 8, asm.DWord), asm.Add.Imm(asm.R0, 1), asm.StoreMem(asm.R1, 8, asm.R0, asm.DWord),
 		asm.LoadMem(asm.R0, asm.R1, 0, asm.Word),
 		asm.StoreMem(asm.RFP, -4, asm.R0, asm.Word),
 		asm.Add.Imm(asm.R0, 1),

@@ -37,7 +37,11 @@ func TestProgramSeesEachFrameInTurn(t *testing.T) {
 			}
 			s := New(t, frames)
 			program, sums := adder(s, flags)
-			Race(2, 2, s.Empty(), s.Timer(program))
+			timer := s.Timer(program)
+			Race(2, 2, s.Empty(), Together(t, Cores(t), timer))
+			if timer.Fed() != 4 {
+				t.Errorf("counted %d frames, want 4", timer.Fed())
+			}
 			var got [2]uint64
 			must(t, sums.Lookup(uint32(0), &got))
 			if want := [2]uint64{uint64(2*lengths[0] + lengths[1] + lengths[2]), 1 + 4 + 16 + 1}; got != want {
