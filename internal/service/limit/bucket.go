@@ -165,9 +165,14 @@ func (e emitter) charge() {
 		asm.Mov.Reg(deficit, observed),
 		asm.Sub.Reg(deficit, regNow),
 	)
-	// A bucket that has filled up again forgets its hits.
-	e.Unless(asm.JSGT.Imm(deficit, 0, ""), func() { e.Emit(asm.Mov.Imm(deficit, 0), asm.Mov.Imm(asm.R0, 0)) })
+	// A bucket that has filled up again forgets its hits. A quiet source so stays at one hit, which is not written again:
+	// that would take the line of tags from the other CPUs, which read it for every key of the set.
+	counted := e.NewLabel()
+	e.Unless(asm.JSGT.Imm(deficit, 0, ""), func() {
+		e.Emit(asm.Mov.Imm(deficit, 0), asm.JEq.Imm(asm.R0, 1, counted), asm.Mov.Imm(asm.R0, 0))
+	})
 	e.hit()
+	e.Bind(counted)
 	e.Emit(
 		rowField(&anyRow.bucket.capacity).Load(capacity, regRow),
 		asm.Add.Reg(deficit, cost),
