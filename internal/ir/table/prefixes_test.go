@@ -76,7 +76,7 @@ func TestFullBuckets(t *testing.T) {
 func TestFewForgedSourcesReachTheTrie(t *testing.T) {
 	rng := testbed.Rand(t)
 	for _, list := range sets.Lists() {
-		set := sets.Union(list.Draw(rng, 50_000))
+		set := sets.Union(list.Draw(rng, 100_000))
 		prefixes := set.Prefixes()
 		table := NewPrefixes(prefixes)
 		for _, bits := range []int{list.ForgedBits, list.NearBits} {

@@ -86,7 +86,7 @@ func (t *Prefixes) addSieves(prefixes []prefix) {
 
 // sieveLengths picks lengths so that the bits which prefixes lose, and the price of the sieves, are least in sum.
 func sieveLengths(prefixes []prefix, counts [129]int) []int {
-	outlines := outline(prefixes)
+	shapes := sampleShapes(prefixes, counts)
 	// For a sieve of each length and the longer ones after it: their least cost, and the length of the next.
 	var cost, next [130]int
 	shortest := len(counts)
@@ -95,7 +95,7 @@ func sieveLengths(prefixes []prefix, counts [129]int) []int {
 			continue
 		}
 		shortest, cost[length] = length, math.MaxInt
-		lost, sum := lostBits(outlines, uint8(length)), sievePrice*len(prefixes)
+		lost, sum := lostBits(shapes, uint8(length)), sievePrice*len(shapes)
 		for after := length + 1; after <= len(counts); after++ {
 			sum += lost[after-1]
 			if (after == len(counts) || counts[after] > 0) && sum+cost[after] < cost[length] {
@@ -113,15 +113,20 @@ func sieveLengths(prefixes []prefix, counts [129]int) []int {
 // A shape is a prefix's length, and the bits that it shares with the one before.
 type shape struct{ length, shared uint8 }
 
-func outline(prefixes []prefix) []shape {
-	shapes := make([]shape, len(prefixes))
+// sampleShapes bounds the work for a long list. It takes runs of prefixes, which keeps neighbours together,
+// and all those of rare lengths, since one of them can shadow many others.
+func sampleShapes(prefixes []prefix, counts [129]int) (shapes []shape) {
+	const sample, run, rare = 1 << 16, 1 << 9, 1 << 7
 	var before prefix
 	for i, p := range prefixes {
+		if i/run%(1+len(prefixes)/sample) != 0 && counts[p.length] > rare {
+			continue
+		}
 		shared := bits.LeadingZeros64(p.half[0] ^ before.half[0])
 		if shared == 64 {
 			shared += bits.LeadingZeros64(p.half[1] ^ before.half[1])
 		}
-		shapes[i], before = shape{uint8(p.length), uint8(shared)}, p
+		shapes, before = append(shapes, shape{uint8(p.length), uint8(shared)}), p
 	}
 	return shapes
 }

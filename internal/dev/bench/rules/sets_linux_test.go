@@ -51,7 +51,7 @@ func oneMiss(tb testing.TB, ip6 bool) stream.Program {
 // BenchmarkSets gives the cost of a policy that drops the sources in a list, beside that of one cache miss.
 func BenchmarkSets(b *testing.B) {
 	const frames, checked = 400_000, 1000
-	for _, count := range []int{1_000_000, 100_000, 1000} {
+	for _, count := range []int{1_000_000, 1000} {
 		for _, list := range sets.Lists() {
 			b.Run(fmt.Sprintf("%d/%s", count, list.Name), func(b *testing.B) {
 				rng := testbed.Rand(b)
