@@ -41,6 +41,8 @@ type Database struct {
 	WorkBudget int // the price that confirming may cost in all. Past it, every pattern gets a fallback scan
 	Searches   []Search
 	Prefilters []*prefilter.Filter
+	// Whole, unless nil, finds all the patterns of the prefilters in one pass. It can stand in for their fallback scans.
+	Whole      *Search
 	Triggers   []Trigger           // by prefilter.Entry.Factor
 	NFAs       []*nfa.BitParallel  // by pattern
 	Bitstreams []bitstream.Program // by pattern; nil if its fallback scan always needs the NFA
@@ -59,6 +61,7 @@ type Search struct {
 	// After Lead bytes, the search stops and makes its patterns pending, if reading the rest would cost more than that.
 	Price, Lead int
 	Alone       []*dfa.Table // if there are several patterns, the table of each
+	Guard       *Guard
 }
 
 // A Trigger confirms a prefilter's hit. Its two DFAs start at the factor's first byte, and the pattern matches if both do.

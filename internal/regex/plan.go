@@ -20,7 +20,12 @@ const (
 	spareCells  = 1 << 20
 	// mostJoined bounds the positions of patterns that are tried together in one search.
 	mostJoined = 1 << 13
+	// mostInWhole is lower, since a floating DFA has a state for each position, and a column for most.
+	mostInWhole = 1 << 10
 )
+
+// FewSearches is the most that the anchored patterns of a list get, before they are given to prefilters.
+const FewSearches = 4
 
 type planner struct {
 	// Once ctx has ended, no more automata are built, and the database is thrown away.
@@ -80,8 +85,7 @@ func (p *planner) plan() {
 	}
 	anchored, rest := p.partition(all, (*nfa.Graph).Anchored)
 	// A few anchored patterns are done within bytes. Many need so many searches that a prefilter is quicker.
-	const fewSearches = 4
-	if searches := p.searches(anchored); len(searches) <= fewSearches {
+	if searches := p.anchoredSearches(anchored); len(searches) <= FewSearches {
 		p.db.Searches = searches
 	} else {
 		rest = all
@@ -89,6 +93,35 @@ func (p *planner) plan() {
 	prefilterable, unfiltered := p.partition(rest, (*nfa.Graph).Reversible)
 	anchored, floating := p.partition(append(unfiltered, p.addPrefilters(prefilterable)...), (*nfa.Graph).Anchored)
 	p.db.Searches = slices.Concat(p.db.Searches, p.searches(anchored), p.searches(floating))
+	p.db.Whole = p.whole()
+}
+
+// whole returns one search for all the patterns of the prefilters, if they fit in one.
+func (p *planner) whole() *Search {
+	var patterns []int
+	positions := 0
+	for _, trigger := range p.db.Triggers {
+		if i := trigger.Pattern; len(patterns) == 0 || patterns[len(patterns)-1] != i {
+			patterns, positions = append(patterns, i), positions+len(p.patterns[i].Graph.Next)
+		}
+	}
+	if len(patterns) == 0 || positions > mostInWhole || !p.totals.mayJoin() || slices.ContainsFunc(patterns, func(i int) bool { return p.bounded[i] }) {
+		return nil
+	}
+	whole := p.search(patterns, dfa.MaxCells)
+	if p.totals.joinWork += whole.Table.Work; !whole.Table.Complete {
+		return nil
+	}
+	if len(patterns) == 1 {
+		return &whole
+	}
+	for _, i := range patterns {
+		alone := p.search([]int{i}, dfa.MaxCells).Table
+		if whole.Alone = append(whole.Alone, alone); !alone.Complete {
+			return nil
+		}
+	}
+	return &whole
 }
 
 func (p *planner) partition(patterns []int, test func(*nfa.Graph) bool) (yes, no []int) {
@@ -168,7 +201,7 @@ func (p *planner) addPrefilters(patterns []int) (left []int) {
 		candidates[n] = p.patterns[i]
 	}
 	var sites []prefilter.Site
-	p.db.Prefilters, sites = prefilter.Choose(p.ctx, candidates, p.totals.affordSites)
+	p.db.Prefilters, sites = prefilter.Choose(p.ctx, candidates, prefilter.MaxFilters, p.totals.affordSites)
 	for _, filter := range p.db.Prefilters {
 		p.totals.entries += len(filter.Entries)
 	}

@@ -107,6 +107,9 @@ func (db *Database) TableBytes() (bytes int) {
 	for _, search := range db.Searches {
 		bytes += ofDFA(search.Table)
 	}
+	if db.Whole != nil {
+		bytes += ofDFA(db.Whole.Table)
+	}
 	for _, trigger := range db.Triggers {
 		bytes += ofDFA(trigger.Forward) + ofDFA(trigger.Backward)
 	}

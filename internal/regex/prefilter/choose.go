@@ -19,6 +19,8 @@ const (
 type Pattern struct {
 	Graph   *nfa.Graph
 	Outline *nfa.Outline
+	// Avoid, unless nil, marks the positions at which no factor may begin.
+	Avoid []bool
 }
 
 // A Site is where a factor begins.
@@ -27,10 +29,10 @@ type Site struct {
 	Position nfa.Position
 }
 
-// Choose builds prefilters such that every match of a pattern passes through one of its sites, and is hit there.
+// Choose builds at most so many prefilters, such that every match of a pattern passes through one of its sites, and is hit there.
 // Entry.Factor is an index into sites. A pattern that no prefilter would speed up has no site.
 // Nor has one whose sites, given their number and its size, afford refuses. Once ctx has ended, the result is of no use.
-func Choose(ctx context.Context, patterns []Pattern, afford func(sites, size int) bool) (filters []*Filter, sites []Site) {
+func Choose(ctx context.Context, patterns []Pattern, most int, afford func(sites, size int) bool) (filters []*Filter, sites []Site) {
 	m := newModel(patterns)
 	best := make([]prices, len(patterns))
 	var cut []nfa.Position
@@ -38,14 +40,14 @@ func Choose(ctx context.Context, patterns []Pattern, afford func(sites, size int
 		if ctx.Err() != nil {
 			return nil, nil
 		}
-		price := m.price(pattern.Graph)
+		price := m.price(pattern)
 		for s := range shapes {
 			var total float64
 			cut, total = pattern.Outline.Cut(cut[:0], func(p nfa.Position) float64 { return float64(price[p][s]) })
 			best[i][s] = float32(total)
 		}
 	}
-	chosen := chooseShapes(best)
+	chosen := chooseShapes(best, most)
 	if len(chosen) == 0 {
 		return nil, nil
 	}
@@ -55,7 +57,7 @@ func Choose(ctx context.Context, patterns []Pattern, afford func(sites, size int
 			return nil, nil
 		}
 		// Priced again, because keeping a price for each shape and position would take more memory than all else.
-		price := m.price(pattern.Graph)
+		price := m.price(pattern)
 		var total float64
 		cut, total = pattern.Outline.Cut(cut[:0], func(p nfa.Position) float64 {
 			return float64(price[p][chosen[price[p].cheapest(chosen)]])
@@ -87,8 +89,8 @@ func (p *prices) cheapest(chosen []int) int {
 	return best
 }
 
-// chooseShapes tries every set of up to MaxFilters shapes, so that one short literal does not slow all the rest.
-func chooseShapes(patterns []prices) (best []int) {
+// chooseShapes tries every set of up to so many shapes, so that one short literal does not slow all the rest.
+func chooseShapes(patterns []prices, most int) (best []int) {
 	var costs [MaxFilters + 1][]float32 // of each pattern, by how many shapes are chosen so far
 	for i := range costs {
 		costs[i] = slices.Repeat([]float32{unfilteredCost}, len(patterns))
@@ -103,7 +105,7 @@ func chooseShapes(patterns []prices) (best []int) {
 		if total < lowest {
 			lowest, best = total, slices.Clone(chosen)
 		}
-		for s := from; s < len(shapes) && len(chosen) < MaxFilters; s++ {
+		for s := from; s < len(shapes) && len(chosen) < most; s++ {
 			if more := probing + shapes[s].cost(); more < lowest {
 				for i, cost := range current {
 					costs[len(chosen)+1][i] = min(cost, patterns[i][s])

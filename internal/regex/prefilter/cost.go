@@ -10,8 +10,8 @@ import (
 
 // Rough costs in nanoseconds. They only rank the choices: every choice finds the same matches.
 const (
-	pairProbeCost   = 0.45
-	hashedProbeCost = 0.7
+	pairProbeCost   = 0.42
+	hashedProbeCost = 0.55
 	hitCost         = 30
 	confirmCost     = 40
 
@@ -117,8 +117,9 @@ func (m *model) stats(set syntax.ByteSet) setStats {
 	return stats
 }
 
-// price returns, for each position of g, the cost of the false alarms that its factor would raise.
-func (m *model) price(g *nfa.Graph) []prices {
+// price returns, for each position, the cost of the false alarms that its factor would raise.
+func (m *model) price(pattern Pattern) []prices {
+	g := pattern.Graph
 	all, weak := make([]prices, g.Accept()), weaklyGuarded(g)
 	var factor, previous Factor
 	rowEnd := nfa.Start // up to here, each position from p-1 on leads only to the next, which reads the same
@@ -140,6 +141,11 @@ func (m *model) price(g *nfa.Graph) []prices {
 			extra = weakGuardCost
 		}
 		all[p] = m.priceFactor(factor, extra)
+	}
+	for p := range all {
+		if pattern.Avoid != nil && pattern.Avoid[p] {
+			all[p] = m.priceFactor(nil, 0)
+		}
 	}
 	return all
 }
@@ -205,6 +211,8 @@ func (s Shape) odds(sets []setStats) (chance, grams float64) {
 	chance = min(chance*float64(s.Gram-1), 1)
 	if s.Hashed() {
 		chance += grams / (1 << maxMarkBits)
+	} else {
+		chance += grams / (1 << 17) // half of all payloads are noise
 	}
 	return chance, grams
 }

@@ -60,6 +60,29 @@ type Entry struct {
 	Factor      uint32 // the caller's number for it
 	FactorBack  int8
 	CheckBack   int8
+	// Around is what the eight bytes must be that end Overhang past the gram. Its place is the same for every entry.
+	Around Screen
+}
+
+// Overhang is how far a Screen reaches past its gram.
+const Overhang = 2
+
+// A Screen passes the little-endian words that agree with Value in the bits of Mask.
+type Screen struct{ Mask, Value uint64 }
+
+// Or returns a screen that passes all that either does.
+func (s Screen) Or(other Screen) Screen {
+	mask := s.Mask & other.Mask &^ (s.Value ^ other.Value)
+	return Screen{mask, s.Value & mask}
+}
+
+func around(factor Factor, gramEnd int) (s Screen) {
+	first := gramEnd + Overhang - CheckSize
+	for i := max(first, 0); i < min(first+CheckSize, len(factor)); i++ {
+		fixed, shift := fixedBits(factor[i]), 8*(i-first)
+		s.Mask, s.Value = s.Mask|uint64(fixed)<<shift, s.Value|uint64(factor[i].Min()&fixed)<<shift
+	}
+	return s
 }
 
 // A Filter is an index of factors.
@@ -91,7 +114,7 @@ func (f *Filter) bucketOf(gram uint32) uint32 { return gram * HashMultiplier >> 
 func (f *Filter) add(factor Factor, number uint32) {
 	for end := f.Gram; end <= f.Span(); end++ {
 		entry := check(factor, end-f.Gram, end)
-		entry.Factor = number
+		entry.Factor, entry.Around = number, around(factor, end)
 		for _, entry.Gram = range f.grams(factor[end-f.Gram : end]) {
 			f.Entries = append(f.Entries, entry)
 		}

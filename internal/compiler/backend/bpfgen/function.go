@@ -36,6 +36,9 @@ func (g *generator) main() {
 		f.landings[p] = f.NewLabel()
 	}
 	f.loadContext()
+	if len(g.f.Databases) > 0 { // a scan saves these, and the verifier lets it read only what has been written
+		f.Emit(asm.Mov.Imm(asm.R6, 0), asm.Mov.Imm(regFrame, 0))
+	}
 	clearBefore := 0
 	if g.layout.startsAfresh() {
 		clearBefore = 1

@@ -4,6 +4,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/compiler/backend/bpfgen/scanner"
 	"github.com/baleen-xdp/baleen/internal/compiler/backend/regalloc"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/service"
@@ -108,7 +109,11 @@ func (f *function) scan(v *ir.Value) {
 	f.copyTo(asm.R0, v.Args[0])
 	f.copyTo(asm.R3, v.Args[1])
 	f.Emit(asm.Mov.Reg32(asm.R2, asm.R0), asm.LoadMem(asm.R1, asm.RFP, contextAt, asm.DWord))
-	f.scanners.Call(f.Func, int(v.Imm))
+	if f.isMain() && f.frameSize()+scanner.GlanceStack <= maxFrameSize {
+		f.scanners.Inline(f.Func, int(v.Imm), -f.frameAt)
+	} else {
+		f.scanners.Call(f.Func, int(v.Imm))
+	}
 }
 
 func (f *function) callService(v *ir.Value) {

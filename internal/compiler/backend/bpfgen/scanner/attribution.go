@@ -14,9 +14,6 @@ import (
 // scanAttribution is the pattern that has matched. It reuses the place of Spent, which nothing reads after a match or in a fallback scan.
 var scanAttribution = scanSpent
 
-// cellShift is the bit at which the result of follow holds the offset of the cell that matched. Its count of bytes lies below.
-const cellShift = 48
-
 // NewCounting is New for a program that counts matches in bpfasm.MatchesMap. It has no such map if there are no patterns.
 func NewCounting(b *bpfasm.Builder, dbs []*regex.Database) (*Set, error) {
 	return newSet(b, dbs, tunedAllowance, true)
@@ -86,21 +83,17 @@ func (f *function) cellOffset(table asm.Register) {
 	f.Emit(asm.Sub.Reg(r0, table), asm.Add.Imm(r0, int32(rowNext.At-rowAtEnd.At)))
 }
 
-// attributeByCell looks the pattern up in a search's owners. It takes the offset of the cell in R0, and that of the owners in R1.
-func (f *function) attributeByCell() {
-	f.Emit(asm.LSh.Imm(r0, 1), asm.Add.Reg(r0, r1))
-	f.locate(r1, r0)
-	f.Emit(asm.LoadMem(r0, r1, 0, asm.Word), scanAttribution.Store(scan, r0))
-}
-
-// attributeSearch notes the pattern for which a search has matched. It takes the result of follow in R2, and the search's record in a slot.
-func (f *function) attributeSearch(record bpfasm.Field) {
-	f.Emit(
-		record.Load(r3, stack), searchPattern.Load(r0, r3), scanAttribution.Store(scan, r0),
-		searchOwners.Load(r1, r3), asm.JEq.Imm(r1, 0, f.Yes()),
-		asm.Mov.Reg(r0, r2), asm.RSh.Imm(r0, cellShift),
-	)
-	f.attributeByCell()
+// attributeSearch notes the pattern for which a search has matched, given the offset of the cell in R2. It clobbers R0 to R2.
+func (f *function) attributeSearch(search record, base asm.Register, attribution bpfasm.Field) {
+	byCell := func() {
+		f.Emit(asm.LSh.Imm(r2, 1), asm.Add.Reg(r2, r1))
+		f.locate(r1, r2)
+		f.Emit(asm.LoadMem(r0, r1, 0, asm.Word))
+	}
+	f.get(r0, search, searchPattern)
+	f.get(r1, search, searchOwners)
+	f.Unless(asm.JEq.Imm(r1, 0, ""), byCell)
+	f.Emit(attribution.Store(base, r0))
 }
 
 // The top six bits of a product of deBruijn and a power of two are different for each power.
@@ -136,9 +129,16 @@ func (f *function) countMatch(loadDatabase asm.Instruction) {
 		f.Emit(asm.Ja.Label(f.Yes()))
 		return
 	}
-	f.Emit(
-		scanAttribution.Store(scan, r0), f.matches.Load, asm.Mov.Reg(r2, scan), asm.Add.Imm(r2, int32(scanAttribution.At)),
-		asm.FnMapLookupElem.Call(), asm.JEq.Imm(r0, 0, f.Yes()),
-		asm.LoadMem(r1, r0, 0, asm.DWord), asm.Add.Imm(r1, 1), asm.StoreMem(r0, 0, r1, asm.DWord), asm.Ja.Label(f.Yes()),
-	)
+	f.tallyMatch(scan, scanAttribution)
+	f.Emit(asm.Ja.Label(f.Yes()))
+}
+
+// tallyMatch adds one to this CPU's counter with the index in R0. The key is a word that it may overwrite.
+func (f *function) tallyMatch(keyBase asm.Register, key bpfasm.Field) {
+	f.Emit(key.Store(keyBase, r0), f.matches.Load)
+	f.Point(r2, keyBase, key.At)
+	f.Emit(asm.FnMapLookupElem.Call())
+	f.Unless(asm.JEq.Imm(r0, 0, ""), func() {
+		f.Emit(bpfasm.TallyPackets.Load(r1, r0), asm.Add.Imm(r1, 1), bpfasm.TallyPackets.Store(r0, r1))
+	})
 }

@@ -73,7 +73,7 @@ func TestKernelAttributesAMatchToItsPattern(t *testing.T) {
 			samples = append(samples, fmt.Appendf(nil, "<%d>%send%[1]d;", n, strings.Repeat("~", 600)))
 		}
 		for n, payload := range samples {
-			matched := h.match(frame(i, make([]byte, []int{0, 0, 0, tunedLimit, pastFirstBuffer}[n%5]), payload, nil))
+			matched := h.match(frame(i, make([]byte, []int{0, 0, 0, blocksPerSweep * blockBytes, pastFirstBuffer}[n%5]), payload, nil))
 			attributed := h.attributed(seen, first, len(lines))
 			if !matched && attributed == nil {
 				continue

@@ -10,7 +10,7 @@ import (
 
 const scratchMap = "baleen_scratch"
 
-// scratch describes the per-CPU memory of the fallback scans and of the copying reader. Most scans never look it up.
+// scratch describes the per-CPU memory of the fallback scans. Most scans never look it up.
 // It begins with the pending set: a bit for each pattern that needs a fallback scan.
 type scratch struct {
 	param           bpfasm.Param
@@ -29,7 +29,7 @@ func newScratch(b *bpfasm.Builder, most extents) scratch {
 	s.before = s.entered.Plus(int16(8 * most.words))
 	s.steps, s.pack = s.before.Plus(8), s.before.Plus(16)
 	s.buffer = bpfasm.Field{At: s.pack.At + 8, Size: asm.Byte}
-	size := int(s.buffer.At) + overhang + max(bytesPerCopy+bytesPerFeed, bytesPerSift)
+	size := int(s.buffer.At) + overhang + bytesPerCopy + bytesPerFeed
 	s.param = bpfasm.Memory(size)
 	b.AddMap(&ebpf.MapSpec{Name: scratchMap, Type: ebpf.PerCPUArray, KeySize: 4, ValueSize: uint32(size), MaxEntries: 1})
 	return s
@@ -53,20 +53,16 @@ func (f *function) clear(base asm.Register, first bpfasm.Field, words int) {
 	}
 }
 
-// pendingAdder generates (scan, pattern), which adds a pattern to the pending set. The first call of a scan clears the set.
-func (g *generator) pendingAdder() *bpfasm.Func {
-	const pattern = asm.R8
-	f := g.function("add_pending", scanParam, scalar)
-	f.Emit(asm.JEq.Imm(r1, 0, f.No), asm.Mov.Reg(scan, r1), asm.Mov.Reg(pattern, r2))
+// addPending adds the pattern in a register that calls preserve to the pending set. The first time in a scan, it clears the set.
+func (f *function) addPending(pattern asm.Register) {
 	f.findScratch()
 	f.Emit(scanPending.Load(r1, scan))
 	f.Unless(asm.JNE.Imm(r1, pendingNone, ""), func() {
-		f.clear(r0, pendingWord, g.scratch.pendingWords)
+		f.clear(r0, pendingWord, f.scratch.pendingWords)
 		f.Emit(scanPending.Set(scan, pendingSome))
 	})
 	f.findPendingBit(pattern)
 	f.Emit(asm.Or.Reg(r1, r2), pendingWord.Store(r0, r1))
-	return f.Finish()
 }
 
 // findPendingBit takes the scratch in R0. It points R0 at the pattern's word of the pending set, and puts that word in R1
@@ -156,4 +152,23 @@ func (g *generator) fallbackStage() *bpfasm.Func {
 		})
 	})
 	return f.Finish()
+}
+
+// overhang is how far past directLimit the scratch has room to copy.
+const overhang = MaxFrame - directLimit
+
+// copyToBuffer takes the context in R1, an offset in R2, the scratch in R3 and a count in R4. It stores in place
+// a pointer to the copy, and leaves the helper's result in R0.
+//
+// The helper refuses to start past directLimit, but not to end there. So such a copy starts early, and is longer.
+func (f *function) copyToBuffer(place bpfasm.Field) {
+	const early = r5
+	f.Emit(
+		asm.Mov.Reg(early, r2), asm.Sub.Imm(early, directLimit),
+		asm.Mov.Reg(r0, early), asm.ArSh.Imm(r0, 63), asm.Xor.Imm(r0, -1), asm.And.Reg(early, r0), // 0 if it was negative
+		asm.JGT.Imm(early, overhang, f.No),
+		asm.Sub.Reg(r2, early), asm.Add.Reg(r4, early), asm.Add.Imm(r3, int32(f.scratch.buffer.At)),
+		asm.Add.Reg(early, r3), place.Store(stack, early),
+		asm.FnXdpLoadBytes.Call(),
+	)
 }

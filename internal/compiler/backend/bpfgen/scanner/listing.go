@@ -34,8 +34,8 @@ type hitRecord struct {
 func newListing(db *regex.Database) (*ebpf.CollectionSpec, []offset, error) {
 	b, t := bpfasm.New(), newTables()
 	b.Hook, t.listing = bpfasm.XDPFrags, true
-	place := t.addDatabase(listingPlan(db))
-	set, err := generate(b, t, []*placed{place}, tunedAllowance)
+	place := t.addDatabase(listingPlan(db), false)
+	set, err := generate(b, t, []*placed{place})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -67,7 +67,7 @@ func listingPlan(db *regex.Database) *regex.Database {
 		table := undecide(*search.Table)
 		for i := range search.Patterns {
 			plan.Searches = append(plan.Searches, regex.Search{
-				Table: table, Patterns: search.Patterns[i : i+1], Anchored: search.Anchored, Lead: regex.LongReach,
+				Table: table, Patterns: search.Patterns[i : i+1], Anchored: search.Anchored,
 			})
 		}
 	}

@@ -21,6 +21,9 @@ const (
 	jumpsPerCall = 256
 )
 
+// unfinished is returned in place of 0 or 1 by a function that must be called again.
+const unfinished = 2
+
 // memory holds the pointer to the scratch, in functions that have no use for a cursor.
 const memory = asm.R8
 

@@ -18,6 +18,7 @@ type scanRecord struct {
 	Spent, Deducted uint32 // on confirming, in bytes read: see regex/budget.go
 	Pending         uint32
 	Cursor          uint32 // where the next call of a loop goes on
+	Budget, Step    uint32 // the most that may be spent; and regex.StepCost
 }
 
 // The values of scanRecord.Pending.
@@ -27,12 +28,16 @@ const (
 	pendingAll // the work budget is spent: a stage that returns 1 has stopped, not matched
 )
 
+// A databaseRecord's prefilters lie right after its searches, so an offset tells how far a scan has come.
 type databaseRecord struct {
 	MinLength, Patterns       uint32
 	Searches, SearchesEnd     offset
 	Prefilters, PrefiltersEnd offset
+	Whole                     offset // of a searchRecord
 	Fallbacks                 offset // of a fallbackRecord for each pattern
 	FirstCounter              uint32 // in MatchesMap
+	WorkBudget                uint32
+	Quick                     uint32 // 1 if the quick look can rule a payload out
 }
 
 // A fallbackRecord says how to run the fallback scan of one pattern.
@@ -42,20 +47,28 @@ type fallbackRecord struct {
 }
 
 type searchRecord struct {
-	Table       offset
-	Pattern     uint32
-	Price, Lead uint32
-	Others      offset // if it has a price: its patterns but the first, then regex.MaxPatterns
-	Owners      offset // of a pattern for each cell, if the search is for several and matches are counted
+	Table   offset
+	Initial uint32 // the state. It is more than initial if the table is padded for a race
+	Pattern uint32
+	Owners  offset // of a pattern for each cell, if the search is for several and matches are counted
+	Lead    uint32 // the bytes to read one by one at first
+	Guard   offset // of a prefilterRecord
 }
 
 type prefilterRecord struct {
-	Stride, Span                uint32
+	Keys                        [maxLaneKeys]uint64
+	Kernel                      uint32 // its number
+	Stride, Probes, Slack       uint32
 	Mask, Multiplier, MarkShift uint32
-	Marks                       offset // a byte for each mark, whose bits are shared among eight prefilters
-	Plane                       uint32 // this prefilter's bit
+	Marks                       offset // a byte for each mark: 0 or 1
+	Bits                        offset // the marks once more, as bits, for tuned code
+	BitsShift                   uint32
+	ScreenShift                 uint32
+	Screens                     offset
 	BucketShift                 uint32
 	Buckets                     offset // of the offsets of their entries
+	Fee                         uint32 // for each block and each hit
+	MarkMask                    uint32 // Mask, but it keeps the case of letters if there are marks for each case
 }
 
 type entryRecord struct {
@@ -69,7 +82,8 @@ type triggerRecord struct {
 	Forward, Backward      offset
 	BackwardFirst, Pattern uint32
 	Reach, LateReach       uint32 // forward, and above it backward
-	Price, WorkBudget      uint32
+	Price                  uint32
+	HasWhole               uint32 // 1 if what it cannot decide is left to the search for the whole list
 }
 
 // An nfaRecord is followed by a wordRecord for each word, then its jumps, then its vectors of reads.
@@ -145,6 +159,8 @@ var (
 	scanDeducted = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Deducted)
 	scanPending  = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Pending)
 	scanCursor   = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Cursor)
+	scanBudget   = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Budget)
+	scanStep     = bpfasm.FieldOf(&shapes.scan, &shapes.scan.Step)
 
 	databaseMinLength     = bpfasm.FieldOf(&shapes.database, &shapes.database.MinLength)
 	databasePatterns      = bpfasm.FieldOf(&shapes.database, &shapes.database.Patterns)
@@ -154,23 +170,34 @@ var (
 	databasePrefiltersEnd = bpfasm.FieldOf(&shapes.database, &shapes.database.PrefiltersEnd)
 	databaseFallbacks     = bpfasm.FieldOf(&shapes.database, &shapes.database.Fallbacks)
 	databaseFirstCounter  = bpfasm.FieldOf(&shapes.database, &shapes.database.FirstCounter)
+	databaseWhole         = bpfasm.FieldOf(&shapes.database, &shapes.database.Whole)
+	databaseWorkBudget    = bpfasm.FieldOf(&shapes.database, &shapes.database.WorkBudget)
+	databaseQuick         = bpfasm.FieldOf(&shapes.database, &shapes.database.Quick)
 
-	searchOwners  = bpfasm.FieldOf(&shapes.search, &shapes.search.Owners)
-	searchPrice   = bpfasm.FieldOf(&shapes.search, &shapes.search.Price)
-	searchLead    = bpfasm.FieldOf(&shapes.search, &shapes.search.Lead)
-	searchOthers  = bpfasm.FieldOf(&shapes.search, &shapes.search.Others)
 	searchTable   = bpfasm.FieldOf(&shapes.search, &shapes.search.Table)
+	searchInitial = bpfasm.FieldOf(&shapes.search, &shapes.search.Initial)
 	searchPattern = bpfasm.FieldOf(&shapes.search, &shapes.search.Pattern)
+	searchOwners  = bpfasm.FieldOf(&shapes.search, &shapes.search.Owners)
+	searchLead    = bpfasm.FieldOf(&shapes.search, &shapes.search.Lead)
+	searchGuard   = bpfasm.FieldOf(&shapes.search, &shapes.search.Guard)
 
+	prefilterKeys        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Keys[0])
+	prefilterKernel      = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Kernel)
 	prefilterStride      = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Stride)
-	prefilterSpan        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Span)
+	prefilterProbes      = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Probes)
+	prefilterSlack       = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Slack)
 	prefilterMask        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Mask)
 	prefilterMultiplier  = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Multiplier)
 	prefilterMarkShift   = bpfasm.FieldOf(&shapes.filter, &shapes.filter.MarkShift)
+	prefilterMarkMask    = bpfasm.FieldOf(&shapes.filter, &shapes.filter.MarkMask)
+	prefilterBits        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Bits)
+	prefilterBitsShift   = bpfasm.FieldOf(&shapes.filter, &shapes.filter.BitsShift)
 	prefilterMarks       = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Marks)
-	prefilterPlane       = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Plane)
+	prefilterScreenShift = bpfasm.FieldOf(&shapes.filter, &shapes.filter.ScreenShift)
+	prefilterScreens     = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Screens)
 	prefilterBucketShift = bpfasm.FieldOf(&shapes.filter, &shapes.filter.BucketShift)
 	prefilterBuckets     = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Buckets)
+	prefilterFee         = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Fee)
 
 	entryMask       = bpfasm.FieldOf(&shapes.entry, &shapes.entry.Mask)
 	entryValue      = bpfasm.FieldOf(&shapes.entry, &shapes.entry.Value)
@@ -186,7 +213,7 @@ var (
 	triggerReach         = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Reach)
 	triggerLateReach     = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.LateReach)
 	triggerPrice         = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Price)
-	triggerWorkBudget    = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.WorkBudget)
+	triggerHasWhole      = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.HasWhole)
 
 	fallbackNFA       = bpfasm.FieldOf(&shapes.fallback, &shapes.fallback.NFA)
 	fallbackBitstream = bpfasm.FieldOf(&shapes.fallback, &shapes.fallback.Bitstream)

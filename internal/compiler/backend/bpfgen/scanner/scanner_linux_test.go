@@ -33,7 +33,7 @@ func (h *harness) agree(rng *rand.Rand, index int, db *regex.Database, lines []s
 	for name, data := range map[string][]byte{
 		"plain":         frame(index, nil, payload, nil),
 		"amid matches":  frame(index, decoy, payload, decoy),
-		"large":         frame(index, make([]byte, tunedLimit), payload, nil),
+		"large":         frame(index, make([]byte, blocksPerSweep*blockBytes), payload, nil),
 		"later buffers": frame(index, append(make([]byte, pastFirstBuffer), decoy...), payload, decoy),
 	} {
 		if got := h.match(data); got != want {
@@ -101,7 +101,7 @@ func TestKernelRunsEveryEngine(t *testing.T) {
 	dbs = append(dbs, dbs...)
 	long := append(slices.Repeat([]string{`/unseen/`}, 70), lines[8])
 	withinBudget, unbudgeted := regextest.Compile(t, long...), regextest.Compile(t, long...)
-	unbudgeted.WorkBudget = 0
+	unbudgeted.WorkBudget, unbudgeted.Whole, withinBudget.Whole = 0, nil, nil
 	h := load(t, allowance{functions: 30, verified: tunedAllowance.verified}, append(dbs, regextest.Compile(t), withinBudget, unbudgeted)...)
 	h.withinBudget()
 	for i, db := range dbs {
@@ -132,7 +132,7 @@ func TestKernelRunsEveryEngine(t *testing.T) {
 	})
 	t.Run("longest payloads", func(t *testing.T) {
 		for i, ends := range map[int][2]string{2: {"", "a"}, 4: {"", "QZ"}, 5: {"", "needle"}, 8: {"foo", "barbaz"}} {
-			for _, size := range []int{tunedLimit - headerSize, gatherLimit - headerSize, gatherLimit - headerSize + 1, directLimit - headerSize, 65535, 70000} {
+			for _, size := range []int{blocksPerSweep*blockBytes - headerSize, 9000, directLimit / 2, directLimit - headerSize, 65535, 70000} {
 				payload := slices.Concat([]byte(ends[0]), bytes.Repeat([]byte{'~'}, size-len(ends[0]+ends[1])), []byte(ends[1]))
 				if !h.match(frame(i, nil, payload, nil)) || h.match(frame(i, nil, payload[:size-1], nil)) {
 					t.Errorf("%s is wrong at the end of %d bytes", lines[i], size)
@@ -179,9 +179,10 @@ func TestKernelHoldsTheLargestProgram(t *testing.T) {
 	pending := regextest.Compile(t, `/far.*away/`)
 	pending.NFAs = append(slices.Repeat(searches.NFAs, regex.MaxPatterns-1), pending.NFAs...)
 	pending.Bitstreams = append(make([]bitstream.Program, regex.MaxPatterns-1), pending.Bitstreams...)
+	pending.Whole = nil
 	pending.Triggers[0].Pattern = regex.MaxPatterns - 1
 	long := regextest.Compile(t, `/from.*until/`)
-	long.WorkBudget = 0
+	long.WorkBudget, long.Whole = 0, nil
 	long.Bitstreams[0] = append(slices.Repeat(long.Bitstreams[0][:1], bitstream.MaxOps-len(long.Bitstreams[0])), long.Bitstreams[0]...)
 	largest := map[*regex.Database]string{
 		crowded:  "needle",

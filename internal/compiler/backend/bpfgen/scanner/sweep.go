@@ -1,7 +1,7 @@
 package scanner
 
 import (
-	"slices"
+	"cmp"
 
 	"github.com/cilium/ebpf/asm"
 
@@ -9,283 +9,310 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
 )
 
-// screenedEntries is the most entries that are compared in line. That saves most false hits the call of the bucket stage.
-const screenedEntries = 16
+// A sweep finds the blocks of a payload in which a prefilter's factor may lie. It makes no call, and its first pass has no
+// branch that depends on the payload. Blocks are counted back from the end, so that none is partial.
+//
+//	for each block, first to last:
+//		suspects = suspects<<1 | the marks of its probes
+//	while there are suspects:
+//		take the last
+//		if a probe is marked, and the bytes around it pass that gram's screen: return the suspects
+//		clear it
+type sweep struct {
+	kernel
+	filter record
+	// source holds the context or, if inText, the text. The next two hold offsets in the frame. All three are on the stack.
+	source, start, end bpfasm.Field
+	inText             bool
+	// glance, unless 0, leaves out the second pass, and is the most blocks that the first takes.
+	glance int
+}
 
-// sweepLimit bounds, for the verifier, every offset that a sweep reaches.
-const sweepLimit = 4 * tunedLimit
+// unswept stands for the suspects of a payload that is too long for a sweep, or not all in the first buffer.
+const unswept = -1
 
-// The registers of a sweep. The first two are loaded again after a call.
+// directLimit is the offset at which the verifier stops allowing direct access to a frame.
+const directLimit = 0xffff
+
+// The registers of a sweep, which clobbers all. x86 shifts only by R4 without moving it first.
 const (
-	marksBase = r4
+	suspects  = r3
+	block     = r2 // points at the end of one
 	frameStop = r5
-	block     = asm.R8
+	shift     = r4
+	base      = asm.R6
+	gramMask  = asm.R7
+	spare     = asm.R8
+	left      = asm.R9
 )
 
-// A tunedPrefilter is a prefilter and its place in the tables.
-type tunedPrefilter struct {
-	*prefilter.Filter
-	record prefilterRecord
-	at     offset
-}
-
-// probes is how many share one test of bounds, and one branch.
-func (t tunedPrefilter) probes() int {
-	if t.Stride <= 2 {
-		return 16
-	}
-	return 8
-}
-
-// blocksPerHit is how many blocks are probed one probe at a time after a hit. Where entries are screened, hits are rare.
-// A sender may crowd them, and then their main cost is the call, which several blocks share.
-func (t tunedPrefilter) blocksPerHit() int {
-	if len(t.Entries) <= screenedEntries {
-		return 4
-	}
-	return 1
-}
-
-// extent is how many bytes some probes in a row read.
-func (t tunedPrefilter) extent(probes int) int { return (probes-1)*t.Stride + gramSize }
-
-func (f *function) prepareProbes(t tunedPrefilter) {
-	f.Emit(bpfasm.LoadDataEnd(frameStop, ctx), f.address(marksBase, t.record.Marks))
-}
-
-// probe loads into dst the marks of the gram in the four bytes at block+at.
-func (f *function) probe(t tunedPrefilter, dst asm.Register, at int) {
-	if t.Hashed() {
-		f.Emit(
-			asm.LoadMem(dst, block, int16(at), asm.Word), asm.And.Imm32(dst, int32(t.Mask())),
-			asm.Mul.Imm32(dst, int32(t.Multiplier)), asm.RSh.Imm32(dst, int32(t.MarkShift)),
-		)
+// sweep falls through if there are no suspects, and else jumps to found with them in their register.
+func (f *function) sweep(s sweep, found string) {
+	unable, clean := f.NewLabel(), f.NewLabel()
+	f.Emit(s.end.Load(r1, stack), s.start.Load(r0, stack), asm.Mov.Reg(left, r1), asm.Sub.Reg32(left, r0))
+	// No gram ends in the first byte. The division is by a multiplication, which is exact for lengths as short as these.
+	const point = 20
+	f.Emit(
+		asm.Sub.Imm(left, int32(s.slack()+1)), asm.JSLE.Imm(left, 0, clean), asm.JGT.Imm(left, int32(cmp.Or(s.glance, blocksPerSweep)*s.length()), unable),
+		asm.Add.Imm(left, int32(s.length()-1)), asm.Mul.Imm(left, int32(divideUp(1<<point, s.length()))), asm.RSh.Imm(left, point),
+		asm.Mov.Reg(r0, left), asm.Mul.Imm(r0, int32(s.length())), asm.Sub.Reg(r1, r0),
+	)
+	f.pointAtBlock(s, s.reach()-s.length(), unable)
+	if s.keys > 0 {
+		f.compareLanes(s, unable)
 	} else {
-		f.Emit(asm.LoadMem(dst, block, int16(at+2), asm.Half))
+		f.readMarks(s, unable)
 	}
-	f.Emit(asm.Add.Reg(dst, marksBase), asm.LoadMem(dst, dst, 0, asm.Byte))
-}
-
-// requireBytes jumps to short unless size bytes from block on lie before stop. It clobbers R1.
-func (f *function) requireBytes(size int, stop asm.Register, short string) {
-	f.Emit(asm.Mov.Reg(r1, block), asm.Add.Imm(r1, int32(size)), asm.JGT.Reg(r1, stop, short))
-}
-
-// A blockTest finds whether any probe of a block hits.
-type blockTest interface {
-	// prepare loads the registers that test needs.
-	prepare(f *function)
-	// test jumps to short if the frame ends inside the block, and to hit if a probe may hit.
-	test(f *function, short, hit string)
-	// release restores any preserved register that prepare took.
-	release(f *function)
-}
-
-// tableTest takes four instructions for each pair, and seven for each hashed gram.
-type tableTest struct{ tunedPrefilter }
-
-func (t tableTest) prepare(f *function) { f.prepareProbes(t.tunedPrefilter) }
-func (tableTest) release(*function)     {}
-
-func (t tableTest) test(f *function, short, hit string) {
-	f.requireBytes(t.extent(t.probes()), frameStop, short)
-	f.probe(t.tunedPrefilter, r0, 0)
-	for i := 1; i < t.probes(); i++ {
-		f.probe(t.tunedPrefilter, r1, i*t.Stride)
-		f.Emit(asm.Or.Reg(r0, r1))
+	f.Emit(asm.JEq.Imm(suspects, 0, clean))
+	if s.glance == 0 {
+		f.screenSuspects(s, found, clean)
 	}
-	f.Emit(asm.JSet.Imm(r0, int32(t.record.Plane), hit))
+	f.Bind(unable)
+	f.Emit(asm.Mov.Imm(suspects, unswept), asm.Ja.Label(found))
+	f.Bind(clean)
 }
 
-// laneTest compares four pairs at once, as the 16-bit lanes of a register, with each of a few that are sought.
+// pointAtBlock points block at the offset in R1, such that the verifier allows reading so many bytes before that.
+func (f *function) pointAtBlock(s sweep, before int, outside string) {
+	f.Emit(s.source.Load(block, stack))
+	if s.inText {
+		f.Emit(asm.Add.Imm(r1, margin-int32(before)), asm.JGT.Imm(r1, margin+MaxFrame, outside))
+	} else {
+		f.Emit(
+			asm.Sub.Imm(r1, int32(before)), asm.JGT.Imm(r1, directLimit/2, outside),
+			bpfasm.LoadDataEnd(frameStop, block), bpfasm.LoadData(block, block),
+		)
+	}
+	f.Emit(asm.Add.Reg(block, r1), asm.Add.Imm(block, int32(before)))
+}
+
+func (f *function) checkBlock(s sweep, outside string) {
+	if !s.inText {
+		f.Emit(asm.JGT.Reg(block, frameStop, outside))
+	}
+}
+
+// eachBlock is the loop of the first pass.
+func (f *function) eachBlock(s sweep, outside string, body func()) {
+	head := f.NewLabel()
+	f.Bind(head)
+	f.Emit(asm.Add.Imm(block, int32(s.length())))
+	f.checkBlock(s, outside)
+	body()
+	f.Emit(asm.Sub.Imm(left, 1), asm.JSGT.Imm(left, 0, head))
+}
+
+// hiddenZero loads a 0 that the verifier does not know. Otherwise it would check the second pass once for each number of blocks.
+func (f *function) hiddenZero(dst asm.Register) {
+	f.Emit(f.address(dst, 0), asm.LoadMem(dst, dst, 0, asm.DWord))
+}
+
+// prober loads the registers that probes need, and returns what puts the mark of a probe in R0. That takes three
+// instructions for a pair that is its own index, five or six for a hashed gram, and seven in shared code.
+func (f *function) prober(s sweep) func(probe int) {
+	if f.readsBits(s) {
+		return f.bitProber(s)
+	}
+	f.follow(base, s.filter, prefilterMarks)
+	mask, multiply := f.operand(asm.And, gramMask, s.filter, prefilterMarkMask), f.operand(asm.Mul, spare, s.filter, prefilterMultiplier)
+	index := f.operand(asm.RSh, shift, s.filter, prefilterMarkShift)
+	return func(probe int) {
+		end := int16(s.gramEnd(probe))
+		word := asm.LoadMem(r0, block, end-gramSize, asm.Word)
+		switch {
+		case s.filter.known == 0:
+			f.Emit(word, mask(r0), multiply(r0), index(r0), asm.And.Imm32(r0, 1<<maxMarkBits-1))
+		case f.value(s.filter, prefilterMultiplier) == 1:
+			f.Emit(asm.LoadMem(r0, block, end-2, asm.Half))
+		case f.value(s.filter, prefilterMarkMask) == 0xffff_ffff:
+			f.Emit(word, multiply(r0), index(r0))
+		case f.value(s.filter, prefilterMarkMask) == 0xffff_ff00 && end < 0: // the byte after the gram overflows
+			f.Emit(asm.LoadMem(r0, block, end-3, asm.Word), asm.Mul.Imm32(r0, int32(f.value(s.filter, prefilterMultiplier)<<8)), index(r0))
+		default:
+			f.Emit(word, mask(r0), multiply(r0), index(r0))
+		}
+		f.Emit(asm.Add.Reg(r0, base), asm.LoadMem(r0, r0, 0, asm.Byte))
+	}
+}
+
+func (f *function) readsBits(s sweep) bool {
+	return s.filter.known != 0 && f.value(s.filter, prefilterBits) != 0
+}
+
+// bitProber takes eight instructions, and leaves other bits above the mark.
+func (f *function) bitProber(s sweep) func(probe int) {
+	f.follow(base, s.filter, prefilterBits)
+	return func(probe int) {
+		end := int16(s.gramEnd(probe))
+		f.Emit(
+			asm.LoadMem(r0, block, end-gramSize, asm.Word), asm.LoadMem(shift, block, end-1, asm.Byte),
+			asm.And.Imm32(r0, int32(f.value(s.filter, prefilterMask))), asm.Mul.Imm32(r0, prefilter.HashMultiplier), asm.RSh.Imm32(r0, int32(f.value(s.filter, prefilterBitsShift))),
+			asm.Add.Reg(r0, base), asm.LoadMem(r0, r0, 0, asm.Word), asm.RSh.Reg32(r0, shift),
+		)
+	}
+}
+
+func (f *function) readMarks(s sweep, outside string) {
+	mark := f.prober(s)
+	f.hiddenZero(suspects)
+	f.eachBlock(s, outside, func() {
+		f.Emit(asm.Add.Reg(suspects, suspects))
+		marked := suspects
+		if f.readsBits(s) {
+			marked = r1
+			f.Emit(asm.Mov.Imm(marked, 0))
+		}
+		for probe := range s.probes() {
+			mark(probe)
+			f.Emit(asm.Or.Reg(marked, r0))
+		}
+		if marked != suspects {
+			f.Emit(asm.And.Imm(marked, 1), asm.Or.Reg(suspects, marked))
+		}
+	})
+}
+
+// compareLanes compares four pairs at once, as the 16-bit lanes of a register, with each of a few that are sought.
 //
 // The top bit of each lane is cleared. An XOR then zeroes the lanes that hold the first pair, and taking 1
-// from every lane sets the top bit of those. Both steps can be undone, so the next XOR needs no fresh copy.
-type laneTest struct {
-	tunedPrefilter
-	pairs []uint16 // without their top bits
-}
-
-const (
-	eachLane = 0x0001_0001_0001_0001
-	laneMask = 0x7fff
-
-	laneMasks, laneOnes = r2, r3
-)
-
-var laneKeys = [...]asm.Register{r4, r5, scan}
-
-func (t laneTest) prepare(f *function) {
-	f.Emit(asm.LoadImm(laneMasks, laneMask*eachLane, asm.DWord), asm.LoadImm(laneOnes, eachLane, asm.DWord))
-	var keys []uint16
-	for i, key := range t.pairs {
-		for _, earlier := range keys {
-			key = (key ^ earlier) - 1
-		}
-		keys = append(keys, key)
-		f.Emit(asm.LoadImm(laneKeys[i], int64(key)*eachLane, asm.DWord))
+// from every lane sets the top bit of those. Both steps can be undone, so the next XOR needs no fresh copy,
+// and the top bit stays set, since a lane cannot hold two of the pairs.
+func (f *function) compareLanes(s sweep, outside string) {
+	const tops, lanes, masks, ones = r0, r1, r3, r4
+	keys := []asm.Register{asm.R6, asm.R7, asm.R8}[:s.keys]
+	frame := f.Frame
+	f.hiddenZero(r0)
+	found := f.Keep(r0)
+	f.Emit(asm.LoadImm(masks, laneMask*eachLane, asm.DWord), asm.LoadImm(ones, eachLane, asm.DWord))
+	for i, key := range keys {
+		f.get(key, s.filter, prefilterKeys.Plus(8*int16(i)))
 	}
-}
-
-func (laneTest) release(f *function) { f.pointAtScan() }
-
-func (t laneTest) test(f *function, short, hit string) {
-	f.Emit(bpfasm.LoadDataEnd(r0, ctx))
-	f.requireBytes(t.extent(t.probes()), r0, short)
-	f.Emit(asm.Mov.Imm(r0, 0))
-	for word := 0; word < t.probes()*t.Stride; word += 8 {
-		for at := word; at < word+2; at += t.Stride {
-			f.Emit(asm.LoadMem(r1, block, int16(at+2), asm.DWord), asm.And.Reg(r1, laneMasks))
-			for i := range t.pairs {
-				f.Emit(asm.Xor.Reg(r1, laneKeys[i]), asm.Sub.Reg(r1, laneOnes), asm.Or.Reg(r0, r1))
+	hit, resume, done := f.NewLabel(), f.NewLabel(), f.NewLabel()
+	f.eachBlock(s, outside, func() {
+		f.Emit(asm.Mov.Reg(tops, masks))
+		for probe := range s.probes() {
+			if probe*s.stride%8 >= 2 {
+				continue
 			}
+			f.Emit(asm.LoadMem(lanes, block, int16(s.gramEnd(probe)-2), asm.DWord), asm.And.Reg(lanes, masks))
+			for _, key := range keys {
+				f.Emit(asm.Xor.Reg(lanes, key), asm.Sub.Reg(lanes, ones))
+			}
+			f.Emit(asm.Or.Reg(tops, lanes))
 		}
-	}
-	f.Emit(asm.Or.Reg(r0, laneMasks), asm.JNE.Reg(r0, laneMasks, hit))
-}
-
-func (t tunedPrefilter) blockTest() blockTest {
-	if t.Hashed() || t.Stride > 2 {
-		return tableTest{t}
-	}
-	var pairs []uint16
-	for _, e := range t.Entries {
-		pairs = append(pairs, uint16(e.Gram>>16)&laneMask)
-	}
-	slices.Sort(pairs)
-	if pairs = slices.Compact(pairs); len(pairs) > len(laneKeys) {
-		return tableTest{t}
-	}
-	return laneTest{t, pairs}
-}
-
-// sweep emits the probes of one prefilter, a block of them at a time. It goes on to the end of the frame, not of the payload.
-// That saves a second test of bounds, and is harmless: the confirming DFAs know where the payload ends.
-func (f *function) sweep(t tunedPrefilter) {
-	hits, blocks, length := f.hits(t), t.blockTest(), t.probes()*t.Stride
-	offsetOfBlock := func() { f.Emit(asm.Mov.Reg(r3, block), bpfasm.LoadData(r2, ctx), asm.Sub.Reg(r3, r2)) }
-	tryHits := func() { f.try(hits) }
-	if t.blocksPerHit() > 1 { // the loop still visits the blocks that are done, since verifiers need its steps to be even
-		f.Emit(scanCursor.Set(scan, 0))
-		tryHits = func() {
-			f.Emit(scanCursor.Load(r0, scan))
-			f.Unless(asm.JLT.Reg(r3, r0, ""), func() {
-				f.Emit(asm.Mov.Reg(r0, r3), asm.Add.Imm(r0, int32(t.blocksPerHit()*length)), scanCursor.Store(scan, r0))
-				f.try(hits)
-			})
-		}
-	}
-	f.Emit(
-		scanStart.Load(r3, scan), asm.Add.Imm32(r3, int32(t.Span()-gramSize)), asm.JGT.Imm(r3, 2*tunedLimit, f.No),
-		bpfasm.LoadData(block, ctx), asm.Add.Reg(block, r3),
-	)
-	blocks.prepare(f)
-	hit, resume, last, done := f.NewLabel(), f.NewLabel(), f.NewLabel(), f.NewLabel()
-	f.loop(divideUp(tunedLimit, length), func(short string) {
-		blocks.test(f, short, hit)
+		f.Emit(asm.JNE.Reg(tops, masks, hit))
 		f.Bind(resume)
-		f.Emit(asm.Add.Imm(block, int32(length)))
 	})
-	blocks.release(f)
-	// Made anew from a number, the pointer is the same to the verifier after any turn, and it checks the rest once.
-	offsetOfBlock()
-	f.Emit(asm.JGT.Imm(r3, sweepLimit, done), asm.Mov.Reg(block, r2), asm.Add.Reg(block, r3), asm.Mov.Imm(r0, 0))
-	f.prepareProbes(t)
-	for i := range t.probes() - 1 {
-		f.requireBytes(t.extent(i+1), frameStop, last)
-		f.probe(t, r1, i*t.Stride)
-		f.Emit(asm.Or.Reg(r0, r1))
-	}
-	f.Bind(last)
-	f.Emit(asm.And.Imm(r0, int32(t.record.Plane)), asm.JEq.Imm(r0, 0, done))
-	tryHits()
 	f.Emit(asm.Ja.Label(done))
 	f.Bind(hit)
-	blocks.release(f)
-	offsetOfBlock()
-	tryHits()
-	blocks.prepare(f)
-	f.Emit(asm.Ja.Label(resume))
+	f.Emit(
+		asm.Mov.Reg(r1, left), asm.Sub.Imm(r1, 1), asm.Mov.Imm(r0, 1), asm.LSh.Reg(r0, r1),
+		found.Load(r1, stack), asm.Or.Reg(r1, r0), found.Store(stack, r1), asm.Ja.Label(resume),
+	)
 	f.Bind(done)
+	f.Emit(found.Load(suspects, stack))
+	f.Frame = frame
 }
 
-// blockOffset holds the argument of hits.
-const blockOffset = asm.R9
+// lowestBit puts in R0 the index of the lowest bit of a register that is not 0. It clobbers R1.
+func (f *function) lowestBit(of asm.Register) {
+	f.Emit(
+		asm.Mov.Reg(r0, of), asm.Neg.Imm(r0, 0), asm.And.Reg(r0, of),
+		asm.LoadImm(r1, deBruijn, asm.DWord), asm.Mul.Reg(r0, r1), asm.RSh.Imm(r0, deBruijnShift),
+		f.address(r1, f.bitIndex), asm.Add.Reg(r0, r1), asm.LoadMem(r0, r0, 0, asm.Byte),
+	)
+}
 
-// hits generates the stage (offset of a block), which makes the probes of it and of any next one by one.
-// Clear of the frame's end, one test of bounds serves them all, and the checks of their entries too.
-func (g *generator) hits(t tunedPrefilter) *bpfasm.Func {
-	f := g.stage("hits", 1)
-	lead, trail := 0, 0 // how far checks reach before the first probe and past the last
-	var screened []prefilter.Entry
-	if len(t.Entries) <= screenedEntries {
-		screened = t.Entries
-	}
-	for _, e := range screened {
-		lead, trail = max(lead, int(e.CheckBack)-gramSize), max(trail, prefilter.CheckSize-int(e.CheckBack))
-	}
-	f.Emit(asm.Mov.Reg(blockOffset, r3))
-	for range t.blocksPerHit() {
-		nearEnd, next := f.NewLabel(), f.NewLabel()
+// clearLowestBit jumps if no bit is left. It clobbers R0.
+func (f *function) clearLowestBit(of asm.Register, none string) {
+	f.Emit(asm.Mov.Reg(r0, of), asm.Sub.Imm(r0, 1), asm.And.Reg(of, r0), asm.JEq.Imm(of, 0, none))
+}
+
+// screenSuspects is the second pass. Each turn screens one marked probe. It reads its block's marks anew, since the
+// verifier would walk every combination of branches that join again.
+func (f *function) screenSuspects(s sweep, found, clean string) {
+	frame := f.Frame
+	blockEnd := bpfasm.Field{At: f.Reserve(8), Size: asm.Word}
+	unscreened := blockEnd.Plus(4)
+	mark := f.prober(s)
+	f.Emit(unscreened.Set(stack, -1))
+	f.Loop(left, s.screened(), func(string) {
+		f.lowestBit(suspects)
+		f.Emit(asm.Mul.Imm(r0, int32(s.length())), s.end.Load(r1, stack), asm.Sub.Reg32(r1, r0), blockEnd.Store(stack, r1))
+		f.pointAtBlock(s, s.reach(), found)
+		f.checkBlock(s, found)
+		f.Emit(asm.Mov.Imm(r1, 0))
+		for probe := range s.probes() {
+			if mark(probe); f.readsBits(s) {
+				f.Emit(asm.And.Imm(r0, 1))
+			}
+			f.Emit(asm.Add.Reg(r1, r1), asm.Or.Reg(r1, r0))
+		}
+		f.Emit(unscreened.Load(r2, stack), asm.And.Reg32(r2, r1))
+		f.lowestBit(r2)
 		f.Emit(
-			asm.Mov.Reg(r3, blockOffset), asm.Sub.Imm(r3, int32(lead)), asm.JGT.Imm(r3, sweepLimit, f.No),
-			bpfasm.LoadData(block, ctx), asm.Add.Reg(block, r3),
+			asm.Mov.Reg(r1, r2), asm.Sub.Imm(r1, 1), asm.And.Reg(r2, r1), unscreened.Store(stack, r2),
+			asm.Mul.Imm(r0, int32(s.stride)), blockEnd.Load(r1, stack), asm.Sub.Reg(r1, r0), asm.Add.Imm(r1, int32(prefilter.Overhang-s.slack())),
 		)
-		f.prepareProbes(t)
-		f.requireBytes(lead+t.extent(t.probes())+trail, frameStop, nearEnd)
-		f.eachProbe(t, lead, screened, next, func(int) {})
-		f.Bind(nearEnd)
-		f.eachProbe(t, lead, nil, next, func(i int) { f.requireBytes(lead+t.extent(i+1), frameStop, f.No) })
-		f.Bind(next)
-		f.Emit(asm.Add.Imm(blockOffset, int32(t.probes()*t.Stride)))
+		f.pointAtBlock(s, prefilter.CheckSize, found)
+		f.checkBlock(s, found)
+		f.screen(s, found)
+		f.Emit( // R0 is -1 if the block is done, and else 0
+			unscreened.Load(r1, stack), asm.Mov.Reg(r0, r1), asm.Sub.Imm(r0, 1), asm.ArSh.Imm(r0, 63), asm.Or.Reg(r1, r0), unscreened.Store(stack, r1),
+			asm.Add.Reg(r0, suspects), asm.And.Reg(suspects, r0), asm.JEq.Imm(suspects, 0, clean),
+		)
+	})
+	f.Emit(asm.Ja.Label(found))
+	f.Frame = frame
+}
+
+// screen jumps if the eight bytes before block pass one of the screens for the gram among them.
+func (f *function) screen(s sweep, passed string) {
+	const slot, word, wanted = r0, block, r1
+	f.Emit(asm.LoadMem(slot, block, -prefilter.Overhang-gramSize, asm.Word), asm.LoadMem(word, block, -prefilter.CheckSize, asm.DWord))
+	f.Emit(f.operand(asm.And, r1, s.filter, prefilterMask)(slot), asm.Mul.Imm32(slot, prefilter.HashMultiplier))
+	f.Emit(f.operand(asm.RSh, r1, s.filter, prefilterScreenShift)(slot), asm.LSh.Imm32(slot, slotShift))
+	f.Emit(f.operand(asm.Add, r1, s.filter, prefilterScreens)(slot))
+	f.locate(r1, slot)
+	f.Emit(asm.Mov.Reg(slot, r1))
+	for way := range int16(screensPerSlot) {
+		f.Emit(
+			asm.LoadMem(wanted, slot, screenSize*way+8, asm.DWord), asm.Xor.Reg(wanted, word),
+			asm.LoadMem(frameStop, slot, screenSize*way, asm.DWord), asm.And.Reg(wanted, frameStop), asm.JEq.Imm(wanted, 0, passed),
+		)
 	}
+}
+
+// sharedSweep generates (source, start, end, prefilter), which returns the suspects for any prefilter with the kernel.
+func (g *generator) sharedSweep(k kernel, inText bool) *bpfasm.Func {
+	source := bpfasm.Context
+	if inText {
+		source = textParam
+	}
+	f := g.function("sweep", source, scalar, scalar, scalar)
+	if inText {
+		f.Emit(asm.JEq.Imm(r1, 0, f.No))
+	}
+	s := sweep{kernel: k, source: f.Keep(r1), filter: f.keepRecord(r4), inText: inText}
+	s.start, s.end = f.keepWords(r2, r3)
+	found := f.NewLabel()
+	f.sweep(s, found)
+	f.Return(0)
+	f.Bind(found)
+	f.Emit(asm.Mov.Reg(r0, suspects), asm.Return())
 	return f.Finish()
 }
 
-// eachProbe hands the hits of the block at lead to the bucket stage, and jumps to next.
-func (f *function) eachProbe(t tunedPrefilter, lead int, screened []prefilter.Entry, next string, before func(probe int)) {
-	hit, resume := make([]string, t.probes()), make([]string, t.probes())
-	for i := range t.probes() {
-		hit[i], resume[i] = f.NewLabel(), f.NewLabel()
-		before(i)
-		f.probe(t, r0, lead+i*t.Stride)
-		f.Emit(asm.JSet.Imm(r0, int32(t.record.Plane), hit[i]))
-		f.Bind(resume[i])
-	}
-	f.Emit(asm.Ja.Label(next))
-	for i := range t.probes() {
-		at := lead + i*t.Stride
-		f.Bind(hit[i])
-		f.Emit(asm.LoadMem(r2, block, int16(at), asm.Word), asm.And.Imm32(r2, int32(t.Mask())))
-		if screened != nil {
-			f.screen(screened, at+gramSize, resume[i])
+// callSweep calls the shared sweep for the prefilter in R4, whose other arguments are in place. It leaves the suspects in R0.
+func (f *function) callSweep(sweeps map[kernel]*bpfasm.Func) {
+	done := f.NewLabel()
+	f.locate(r0, r4)
+	f.Emit(prefilterKernel.Load(r0, r0))
+	for number, k := range f.kernels {
+		if sweeps[k] != nil {
+			f.Unless(asm.JNE.Imm(r0, int32(number), ""), func() { f.Emit(sweeps[k].Call(), asm.Ja.Label(done)) })
 		}
-		f.Emit(
-			asm.Mov.Reg(r3, blockOffset), asm.Add.Imm(r3, int32(t.extent(i+1))), asm.Mov.Reg(r4, r2), asm.Mov.Imm(r5, int32(t.at)),
-		)
-		f.try(f.direct.bucket)
-		f.prepareProbes(t)
-		f.Emit(asm.Ja.Label(resume[i]))
 	}
-}
-
-// screen jumps to none unless an entry has the gram in R2, which ends at block+end, and passes its check.
-func (f *function) screen(entries []prefilter.Entry, end int, none string) {
-	passed := f.NewLabel()
-	for i, e := range entries {
-		f.Unless(asm.JNE.Imm32(r2, int32(e.Gram), ""), func() {
-			f.Emit(
-				asm.LoadMem(r0, block, int16(end-int(e.CheckBack)), asm.DWord),
-				asm.LoadImm(r1, int64(e.Mask), asm.DWord), asm.And.Reg(r0, r1),
-				asm.LoadImm(r1, int64(e.Value), asm.DWord),
-			)
-			if slices.ContainsFunc(entries[i+1:], func(later prefilter.Entry) bool { return later.Gram == e.Gram }) {
-				f.Emit(asm.JEq.Reg(r0, r1, passed))
-			} else {
-				f.Emit(asm.JNE.Reg(r0, r1, none), asm.Ja.Label(passed))
-			}
-		})
-	}
-	f.Emit(asm.Ja.Label(none))
-	f.Bind(passed)
+	f.Emit(asm.Mov.Imm(r0, unswept))
+	f.Bind(done)
 }

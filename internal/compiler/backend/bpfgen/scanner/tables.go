@@ -2,8 +2,6 @@ package scanner
 
 import (
 	"encoding/binary"
-	"math/bits"
-	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
@@ -12,48 +10,50 @@ import (
 )
 
 // slack follows the tables. The verifier knows of an offset only that it lies in them, and must see
-// that whatever is read from there is still inside the map: at most the largest DFA or table of marks.
-const slack = max(256+2*dfa.MaxCells, prefilter.MaxMarks) + 1024
+// that whatever is read from there is still inside the map: at most the largest DFA, or table of marks.
+const slack = max(256+2*dfa.MaxCells, 1<<maxMarkBits) + 1024
 
 // tables lays out the plans of all databases.
 type tables struct {
 	data     []byte
-	kinds    offset         // the nfa.Kind of each byte
-	planes   map[int]*marks // by size: the table that is being filled
+	kinds    offset // the nfa.Kind of each byte
+	bitIndex offset // of each bit, by its bitHash
 	most     extents
 	dfas     map[*dfa.Table]offset
-	listing  bool // every match is to be reported
-	counting bool
-	patterns int // in all databases
+	// kernels are those of all prefilters, and quickKernels those that the shared quick look needs.
+	kernels, quickKernels []kernel
+	listing               bool // every match is to be reported
+	counting              bool
+	patterns              int // in all databases
 }
 
 // extents are the largest counts in any database. They bound the loops, and so the verifier's work.
 type extents struct {
-	patterns, searches, prefilters, entries, words, jumps, ops, others int
-}
-
-type marks struct {
-	at   offset
-	used int
+	patterns, searches, prefilters, entries, words, jumps, ops int
+	// quickSearches is among the databases that get the shared quick look.
+	quickSearches int
 }
 
 // A placed database knows where its parts are.
 type placed struct {
 	*regex.Database
-	at         offset
-	record     databaseRecord
-	searches   []searchRecord
-	prefilters []prefilterRecord
-	nfas       []offset
+	tuned  bool
+	at     offset
+	record databaseRecord
+	nfas   []offset
 }
 
 func newTables() *tables {
-	t := &tables{data: make([]byte, 8), planes: map[int]*marks{}, dfas: map[*dfa.Table]offset{}, most: extents{words: 1}}
+	t := &tables{data: make([]byte, 8), dfas: map[*dfa.Table]offset{}, most: extents{words: 1}}
 	var kinds [256]nfa.Kind
 	for b := range kinds {
 		kinds[b] = nfa.KindOf(byte(b))
 	}
-	t.kinds = t.add(kinds)
+	var bitIndex [64]uint8
+	for i := range bitIndex {
+		bitIndex[bitHash(1<<i)] = uint8(i)
+	}
+	t.kinds, t.bitIndex = t.add(kinds), t.add(bitIndex)
 	return t
 }
 
@@ -72,37 +72,29 @@ func (t *tables) add(records ...any) offset {
 	return at
 }
 
-func (t *tables) addDatabase(db *regex.Database) *placed {
-	p := &placed{Database: db}
-	for _, search := range db.Searches {
-		record := searchRecord{Table: t.addDFA(search.Table), Pattern: uint32(search.Patterns[0])}
-		if record.Price, record.Lead = uint32(search.Price), uint32(search.Lead); search.Price > 0 {
-			others := slices.Repeat([]uint32{regex.MaxPatterns}, len(search.Patterns))
-			for i, pattern := range search.Patterns[1:] {
-				others[i] = uint32(pattern)
+func (t *tables) addDatabase(db *regex.Database, tuned bool) *placed {
+	p := &placed{Database: db, tuned: tuned}
+	searches, guards := make([]searchRecord, len(db.Searches)), map[*prefilter.Filter]offset{}
+	for i, search := range db.Searches {
+		searches[i] = t.addSearch(search)
+		if guard := search.Guard; guard != nil {
+			if guards[guard.Filter] == 0 {
+				guards[guard.Filter] = t.add(t.addSieve(p, guard.Filter))
 			}
-			record.Others, t.most.others = t.add(others), max(t.most.others, len(others)-1)
+			searches[i].Guard, searches[i].Lead = guards[guard.Filter], uint32(guard.Lead)
 		}
-		if t.counting && search.Alone != nil {
-			record.Owners = t.add(cellOwners(search))
-		}
-		p.searches = append(p.searches, record)
 	}
 	triggers := make([]offset, len(db.Triggers))
 	for i, trigger := range db.Triggers {
-		record := triggerRecord{Forward: t.addDFA(trigger.Forward), Pattern: uint32(trigger.Pattern)}
-		record.Reach, record.LateReach = packReach(trigger.Reach), packReach(trigger.LateReach)
-		record.Price, record.WorkBudget = uint32(trigger.Price), uint32(db.WorkBudget)
-		if trigger.Backward != nil {
-			record.Backward = t.addDFA(trigger.Backward)
-		}
-		if trigger.BackwardFirst {
-			record.BackwardFirst = 1
-		}
-		triggers[i] = t.add(record)
+		triggers[i] = t.addTrigger(trigger, db.Whole != nil)
 	}
-	for _, filter := range db.Prefilters {
-		p.prefilters = append(p.prefilters, t.addPrefilter(filter, triggers))
+	prefilters := make([]prefilterRecord, len(db.Prefilters))
+	for i, filter := range db.Prefilters {
+		prefilters[i] = t.addSieve(p, filter)
+		prefilters[i].BucketShift, prefilters[i].Buckets = uint32(filter.BucketShift), t.addBuckets(filter, triggers)
+		if db.Whole != nil {
+			prefilters[i].Fee = regex.ConfirmFee
+		}
 	}
 	p.nfas = t.addNFAs(db.NFAs)
 	fallbacks := make([]fallbackRecord, len(p.nfas))
@@ -113,11 +105,20 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 	}
 	p.record = databaseRecord{
 		MinLength: uint32(db.MinLength), Patterns: uint32(len(p.nfas)), Fallbacks: t.add(fallbacks), FirstCounter: uint32(t.patterns),
+		WorkBudget: uint32(db.WorkBudget),
+	}
+	if db.Whole != nil {
+		p.record.Whole = t.add(t.addSearch(*db.Whole))
+	}
+	if hasQuickLook(db) {
+		if p.record.Quick = 1; !tuned {
+			t.most.quickSearches = max(t.most.quickSearches, len(db.Searches))
+		}
 	}
 	t.patterns += len(p.nfas)
-	p.record.Searches = t.add(p.searches)
+	p.record.Searches = t.add(searches)
 	p.record.SearchesEnd = t.end()
-	p.record.Prefilters = t.add(p.prefilters)
+	p.record.Prefilters = t.add(prefilters)
 	p.record.PrefiltersEnd = t.end()
 	p.at = t.add(p.record)
 	t.most.patterns = max(t.most.patterns, len(db.NFAs))
@@ -126,21 +127,59 @@ func (t *tables) addDatabase(db *regex.Database) *placed {
 	return p
 }
 
-func packReach(r regex.Reach) uint32 { return uint32(r.Forward | r.Backward<<16) }
+// addSearch pads the table, if there is room, so that a race can run on past an outcome: the cells that
+// dead, matched and undecided would index are then all dead.
+func (t *tables) addSearch(search regex.Search) searchRecord {
+	table, padding := search.Table, search.Table.Width()
+	if len(table.Rows)+padding > dfa.MaxCells || t.listing {
+		padding = 0
+	}
+	record := searchRecord{Table: t.addDFA(table, padding), Initial: uint32(initial) + 2*uint32(padding), Pattern: uint32(search.Patterns[0])}
+	if search.Anchored {
+		record.Lead = regex.LongestLead
+	}
+	if t.counting && search.Alone != nil {
+		record.Owners = t.add(make([]uint32, padding), cellOwners(search))
+	}
+	return record
+}
 
-func (t *tables) addDFA(table *dfa.Table) offset {
+func (t *tables) addTrigger(trigger regex.Trigger, hasWhole bool) offset {
+	record := triggerRecord{Forward: t.addDFA(trigger.Forward, 0), Pattern: uint32(trigger.Pattern), Price: uint32(trigger.Price)}
+	record.Reach, record.LateReach = packReach(trigger.Reach, regex.LongReach), packReach(trigger.LateReach, regex.LongReach)
+	if hasWhole {
+		record.HasWhole, record.Price = 1, regex.MaxWorkBudget
+		record.Reach = packReach(trigger.Reach, reachBeforeWhole)
+		record.LateReach = record.Reach
+	}
+	if trigger.Backward != nil {
+		record.Backward = t.addDFA(trigger.Backward, 0)
+	}
+	if trigger.BackwardFirst {
+		record.BackwardFirst = 1
+	}
+	return t.add(record)
+}
+
+func packReach(r regex.Reach, most int) uint32 {
+	return uint32(min(r.Forward, most) | min(r.Backward, most)<<16)
+}
+
+func (t *tables) addDFA(table *dfa.Table, padding int) offset {
 	if at, known := t.dfas[table]; known {
 		return at
 	}
-	rows := make([]uint16, len(table.Rows))
+	rows := make([]uint16, padding+len(table.Rows))
 	for i, state := range table.Rows {
-		rows[i] = 2 * uint16(state)
+		if rows[padding+i] = 2 * uint16(state); state >= dfa.Initial {
+			rows[padding+i] += 2 * uint16(padding)
+		}
 	}
 	t.dfas[table] = t.add(table.ClassOf[:], rows)
 	return t.dfas[table]
 }
 
-func (t *tables) addPrefilter(f *prefilter.Filter, triggers []offset) prefilterRecord {
+func (t *tables) addBuckets(f *prefilter.Filter, triggers []offset) offset {
 	entries := make([]entryRecord, len(f.Entries))
 	for i, e := range f.Entries {
 		entries[i] = entryRecord{e.Mask, e.Value, e.Gram, triggers[e.Factor], int32(e.FactorBack), int32(e.CheckBack)}
@@ -150,31 +189,7 @@ func (t *tables) addPrefilter(f *prefilter.Filter, triggers []offset) prefilterR
 		buckets[i] = uint32(first) + start*uint32(entrySize)
 		t.most.entries = max(t.most.entries, int(start-f.Buckets[max(i-1, 0)]))
 	}
-	record := prefilterRecord{
-		Stride: uint32(f.Stride), Span: uint32(f.Span()),
-		Mask: f.Mask(), Multiplier: f.Multiplier, MarkShift: uint32(f.MarkShift),
-		BucketShift: uint32(f.BucketShift), Buckets: t.add(buckets),
-	}
-	record.Marks, record.Plane = t.addMarks(f.Marks)
-	return record
-}
-
-// addMarks spreads a set of bits over bytes, which take half the instructions to test.
-func (t *tables) addMarks(set []uint64) (at offset, plane uint32) {
-	size := 64 * len(set)
-	table := t.planes[size]
-	if table == nil || table.used == 8 {
-		table = &marks{at: t.add(make([]byte, size))}
-		t.planes[size] = table
-	}
-	plane = 1 << table.used
-	table.used++
-	for i, word := range set {
-		for ; word != 0; word &= word - 1 {
-			t.data[int(table.at)+64*i+bits.TrailingZeros64(word)] |= byte(plane)
-		}
-	}
-	return table.at, plane
+	return t.add(buckets)
 }
 
 func (t *tables) addNFAs(nfas []*nfa.BitParallel) []offset {
