@@ -11,14 +11,14 @@ import (
 // Rough costs in nanoseconds. They only rank the choices: every choice finds the same matches.
 const (
 	pairProbeCost   = 0.42
-	hashedProbeCost = 0.55
+	hashedProbeCost = 0.85
 	hitCost         = 30
 	confirmCost     = 40
 
 	// These are for each byte of payload.
 	filterCost     = 0.03 // setting up one more prefilter, spread over a short payload
 	unfilteredCost = 1.7
-	weakGuardCost  = 0.3
+	weakGuardCost  = 0.003
 )
 
 // maxGrams bounds the entries of one factor.
@@ -211,8 +211,6 @@ func (s Shape) odds(sets []setStats) (chance, grams float64) {
 	chance = min(chance*float64(s.Gram-1), 1)
 	if s.Hashed() {
 		chance += grams / (1 << maxMarkBits)
-	} else {
-		chance += grams / (1 << 17) // half of all payloads are noise
 	}
 	return chance, grams
 }

@@ -86,8 +86,11 @@ const (
 	longestRace  = raceLanes*longestPart + runUp
 )
 
+// endsAhead fits in a state, since those are even.
+const endsAhead = 1
+
 // race generates (text, from, end, table, state), for up to longestRace bytes. It returns the furthest offset at which it knows that the DFA is alive,
-// shifted by stateBits, with that state.
+// shifted by stateBits, with that state. It adds endsAhead if the next part has an outcome.
 func (g *generator) race() *bpfasm.Func {
 	const table = asm.R9
 	states, bytes := [raceLanes]asm.Register{r1, r2, r3, r4}, [raceLanes]asm.Register{r5, asm.R6, asm.R7, asm.R8}
@@ -132,16 +135,18 @@ func (g *generator) race() *bpfasm.Func {
 	run()
 
 	const reached, known, next = r5, asm.R6, asm.R7
-	done := f.NewLabel()
+	done, ends := f.NewLabel(), f.NewLabel()
 	f.Emit(from.Load(reached, stack), guess.Load(known, stack), asm.Mov.Reg(next, reached), asm.Add.Imm(next, runUp))
 	for lane, state := range states {
 		if lane > 0 {
 			f.Emit(afterRunUp[lane].Load(r0, stack), asm.JNE.Reg(r0, known, done))
 		}
-		f.Emit(asm.JLT.Imm(state, initial, done), part.Load(r0, stack), asm.Add.Reg(next, r0), asm.Mov.Reg(reached, next), asm.Mov.Reg(known, state))
+		f.Emit(asm.JLT.Imm(state, initial, ends), part.Load(r0, stack), asm.Add.Reg(next, r0), asm.Mov.Reg(reached, next), asm.Mov.Reg(known, state))
 	}
 	f.Bind(done)
 	f.Emit(asm.Mov.Reg(r0, reached), asm.LSh.Imm(r0, stateBits), asm.Or.Reg(r0, known), asm.Return())
+	f.Bind(ends)
+	f.Emit(asm.Mov.Reg(r0, reached), asm.LSh.Imm(r0, stateBits), asm.Or.Reg(r0, known), asm.Or.Imm(r0, endsAhead), asm.Return())
 	return f.Finish()
 }
 
@@ -151,7 +156,7 @@ func (g *generator) race() *bpfasm.Func {
 //	if it has a guard, which finds no suspects: return 0
 //	while it is alive:
 //		race
-//		if the race fell short, or little is left: walk
+//		if the race has come to an outcome, or little is left: walk
 //	if it has matched: return 1
 //	if it is undecided: make its pattern pending
 func (g *generator) search() *bpfasm.Func {
@@ -184,7 +189,9 @@ func (g *generator) search() *bpfasm.Func {
 	})
 	f.Bind(unguarded)
 	f.Emit(before.Load(at, stack))
-	f.loop(MaxFrame/bytesPerWalk+1, func(string) {
+	// A race gets at least a quarter of the way, so the last bytes can take a few more turns.
+	const lastTurns = 16
+	f.loop(MaxFrame/bytesPerWalk+lastTurns, func(string) {
 		byWalking, next := f.NewLabel(), f.NewLabel()
 		f.get(r0, search, searchInitial)
 		f.Emit(asm.JEq.Imm(r0, initial, byWalking), scanEnd.Load(r0, scan), asm.Sub.Reg(r0, at), asm.JSLT.Imm(r0, shortestRace, byWalking))
@@ -192,9 +199,9 @@ func (g *generator) search() *bpfasm.Func {
 		f.Emit(asm.Mov.Reg(r0, at), asm.Add.Imm(r0, longestRace))
 		f.lowerTo(r3, r0)
 		f.Emit(
-			before.Store(stack, at), state.Load(r5, stack), race.Call(),
-			asm.Mov.Reg(at, r0), asm.RSh.Imm(at, stateBits), asm.Mov.Reg32(at, at), asm.And.Imm(r0, stateMask), state.Store(stack, r0),
-			before.Load(r0, stack), asm.Add.Imm(r0, longestRace), asm.JEq.Reg(at, r0, next),
+			state.Load(r5, stack), race.Call(),
+			asm.Mov.Reg(at, r0), asm.RSh.Imm(at, stateBits), asm.Mov.Reg32(at, at), 
+			asm.Mov.Reg(r1, r0), asm.And.Imm(r1, stateMask&^endsAhead), state.Store(stack, r1), asm.And.Imm(r0, endsAhead), asm.JEq.Imm(r0, 0, next),
 		)
 		f.Bind(byWalking)
 		f.Emit(asm.Mov.Imm(r5, bytesPerWalk))

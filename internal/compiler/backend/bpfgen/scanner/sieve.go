@@ -111,7 +111,7 @@ func (t *tables) addSieve(db *placed, f *prefilter.Filter) prefilterRecord {
 		}
 		record.Keys[i] = uint64(key) * eachLane
 	}
-	entryBits, marksEach, screensEach := bits.Len(uint(len(f.Entries))), 9, 0
+	entryBits, marksEach, screensEach := bits.Len(uint(len(f.Entries))), 8, 0
 	if len(t.data) > leanAfter {
 		marksEach, screensEach = 4, -1
 	}
