@@ -187,7 +187,9 @@ func (m *model) priceFactor(factor Factor, extra float64) (price prices) {
 			if shape.Gram == 4 {
 				common = min(common, shared[sum.done+1])
 			}
-			sum.hits += chance + common
+			if n := sum.done; n == 0 || !slices.Equal(factor[n-1:][:shape.Gram], factor[n:][:shape.Gram]) { // in a run, one hit serves all
+				sum.hits += chance + common
+			}
 			sum.grams += grams
 		}
 		if sum.grams <= maxGrams {
@@ -209,6 +211,9 @@ func (s Shape) odds(sets []setStats) (chance, grams float64) {
 	}
 	// Bytes of real text are far from independent, and the longer the gram the more that tells.
 	chance = min(chance*float64(s.Gram-1), 1)
+	if !s.Hashed() && grams > 64 { // classes come in runs, and a screen tells little about them
+		chance = min(16*chance, 1)
+	}
 	if s.Hashed() {
 		chance += grams / (1 << maxMarkBits)
 	}

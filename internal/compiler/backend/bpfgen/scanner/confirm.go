@@ -9,9 +9,9 @@ import (
 )
 
 // checkSuspects generates the text stage (prefilter, suspects), which checks each of those blocks. The last of all ends at the scan's cursor.
-func (g *generator) checkSuspects() *bpfasm.Func {
+func (g *generator) checkSuspects(bucket *bpfasm.Func) *bpfasm.Func {
 	const remaining = asm.R8
-	probe := g.probeBlock()
+	probe := g.probeBlock(bucket)
 	f := g.textStage("suspects", 2)
 	f.locate(r1, r3)
 	f.Emit(asm.Mov.Reg(remaining, r4), prefilterStride.Load(r0, r1), prefilterProbes.Load(r1, r1), asm.Mul.Reg32(r0, r1))
@@ -39,9 +39,8 @@ func (f *function) giveUp() string {
 }
 
 // probeBlock generates the text stage (end of a block, prefilter), which hands each marked gram of the block to its bucket.
-func (g *generator) probeBlock() *bpfasm.Func {
+func (g *generator) probeBlock(bucket *bpfasm.Func) *bpfasm.Func {
 	const gramEnd, filter = asm.R8, r5
-	bucket := g.bucket()
 	f := g.textStage("block", 2)
 	offset, pointer, giveUp := f.Keep(r4), f.keepRecord(r4).pointer, f.giveUp()
 	f.Emit(pointer.Load(filter, stack), prefilterSlack.Load(r0, filter), asm.Mov.Reg32(gramEnd, r3), asm.Sub.Reg32(gramEnd, r0), prefilterFee.Load(r1, filter))

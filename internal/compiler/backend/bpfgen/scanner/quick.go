@@ -29,11 +29,11 @@ func hasQuickLook(db *regex.Database) bool {
 // An allowance is what tuned code may take of a program's limits. The rest belongs to the rules.
 type allowance struct{ functions, verified int }
 
-var tunedAllowance = allowance{functions: 32, verified: 130_000}
+var tunedAllowance = allowance{functions: 24, verified: 70_000}
 
 // reserveShared leaves room for both shared sweeps of every kernel.
 func (a *allowance) reserveShared(dbs []*regex.Database) {
-	const allSweeps = 280_000
+	const allSweeps = 160_000
 	kernels, left := map[kernel]bool{}, allSweeps
 	for _, db := range dbs {
 		for _, filter := range sweptFilters(db) {
@@ -83,7 +83,7 @@ func onStack(field bpfasm.Field) bpfasm.Field { return field.Plus(-int16(scanSiz
 func (f *function) beginLook() quickLook {
 	f.Frame = int16(scanSize)
 	q := quickLook{f, f.Keep(r1), onStack(scanStart), onStack(scanEnd), onStack(scanAttribution), f.NewLabel(), f.NewLabel()}
-	f.Emit(q.start.Store(stack, r2), q.end.Store(stack, r3))
+	f.Emit(q.start.Store(stack, r2), q.end.Store(stack, r3), onStack(scanCursor).Set(stack, 0))
 	return q
 }
 
@@ -94,7 +94,7 @@ func (q quickLook) finish(loadDatabase asm.Instruction, patterns int, hasSearche
 	restore := func() {
 		f.Emit(q.context.Load(ctx, stack))
 		f.Point(scan, stack, -int16(scanSize))
-		f.Emit(scanPending.Set(scan, pendingNone), scanDeducted.Set(scan, regex.InitialDeduction), scanCursor.Set(scan, 0), scanBudget.Set(scan, 0), scanStep.Set(scan, 0))
+		f.Emit(scanPending.Set(scan, pendingNone), scanDeducted.Set(scan, regex.InitialDeduction), scanBudget.Set(scan, 0), scanStep.Set(scan, 0))
 	}
 	if hasSearches {
 		f.Bind(q.matched)
@@ -117,7 +117,7 @@ func (g *generator) tuned(db *placed) *bpfasm.Func {
 		return f.OutOfLine(func() { f.Emit(asm.Mov.Imm(r0, int32(at)), asm.Ja.Label(q.doubt)) })
 	}
 	sweepFor := func(filter *prefilter.Filter, at offset, found string) {
-		f.sweep(sweep{kernel: kernelOf(filter), filter: record{known: at}, source: q.context, start: q.start, end: q.end}, found)
+		f.sweep(sweep{kernel: kernelOf(filter), filter: record{known: at}, source: q.context, start: q.start, end: q.end, probed: onStack(scanCursor)}, found)
 	}
 	for i, search := range db.Searches {
 		at, dead := db.record.Searches+offset(i)*offset(searchSize), f.NewLabel()

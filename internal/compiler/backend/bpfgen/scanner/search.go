@@ -200,7 +200,7 @@ func (g *generator) search() *bpfasm.Func {
 		f.lowerTo(r3, r0)
 		f.Emit(
 			state.Load(r5, stack), race.Call(),
-			asm.Mov.Reg(at, r0), asm.RSh.Imm(at, stateBits), asm.Mov.Reg32(at, at), 
+			asm.Mov.Reg(at, r0), asm.RSh.Imm(at, stateBits), asm.Mov.Reg32(at, at),
 			asm.Mov.Reg(r1, r0), asm.And.Imm(r1, stateMask&^endsAhead), state.Store(stack, r1), asm.And.Imm(r0, endsAhead), asm.JEq.Imm(r0, 0, next),
 		)
 		f.Bind(byWalking)

@@ -24,6 +24,8 @@ type sweep struct {
 	// source holds the context or, if inText, the text. The next two hold offsets in the frame. All three are on the stack.
 	source, start, end bpfasm.Field
 	inText             bool
+	// probed, unless it is zero, gets the offset at which the last window that was screened ends.
+	probed bpfasm.Field
 	// glance, unless 0, leaves out the second pass, and is the most blocks that the first takes.
 	glance int
 }
@@ -254,6 +256,9 @@ func (f *function) screenSuspects(s sweep, found, clean string) {
 			asm.Mov.Reg(r1, r2), asm.Sub.Imm(r1, 1), asm.And.Reg(r2, r1), unscreened.Store(stack, r2),
 			asm.Mul.Imm(r0, int32(s.stride)), blockEnd.Load(r1, stack), asm.Sub.Reg(r1, r0), asm.Add.Imm(r1, int32(prefilter.Overhang-s.slack())),
 		)
+		if s.probed != (bpfasm.Field{}) {
+			f.Emit(s.probed.Store(stack, r1))
+		}
 		f.pointAtBlock(s, prefilter.CheckSize, found)
 		f.checkBlock(s, found)
 		f.screen(s, found)

@@ -9,6 +9,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/bitstream"
+	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
 )
 
 // The thorough look works on the text: a copy of the frame, which needs no tests of bounds and is the same for a frame
@@ -39,6 +40,7 @@ func addTextMap(b *bpfasm.Builder) {
 // thoroughLook generates the stage (database, suspects, record of the first doubt):
 //
 //	copy the frame
+//	if the scan's cursor has the probe that the quick look stopped at: confirm that, since it is usually a match
 //	run each search from the first doubt on
 //	for each prefilter from the first doubt on, and each 64 blocks of the payload:
 //		sweep them, unless the quick look has; then check the suspects
@@ -52,6 +54,14 @@ func (g *generator) thoroughLook() *bpfasm.Func {
 	first, wasPending := f.keepWords(r5, r5)
 	f.copyFrame()
 	f.setBudget(db)
+	var bucket *bpfasm.Func
+	stopped := f.NewLabel()
+	if g.most.prefilters > 0 {
+		bucket = g.bucket()
+		f.Emit(wasPending.Set(stack, pendingNone), first.Load(r5, stack))
+		f.get(r0, db, databasePrefilters)
+		f.Unless(asm.JLT.Reg(r5, r0, ""), func() { f.confirmProbed(bucket, stopped) })
+	}
 	if g.most.searches > 0 {
 		searches := g.searches(search)
 		f.Emit(first.Load(at, stack))
@@ -65,7 +75,7 @@ func (g *generator) thoroughLook() *bpfasm.Func {
 	if g.most.prefilters == 0 {
 		return f.Finish()
 	}
-	check, stopped := g.checkSuspects(), f.NewLabel()
+	check := g.checkSuspects(bucket)
 	f.Emit(scanPending.Load(r0, scan), wasPending.Store(stack, r0), first.Load(r0, stack))
 	f.get(at, db, databasePrefilters)
 	f.AtLeast(at, r0)
@@ -86,6 +96,19 @@ func (g *generator) thoroughLook() *bpfasm.Func {
 	)
 	f.try(search)
 	return f.Finish()
+}
+
+// confirmProbed takes the prefilter in R5.
+func (f *function) confirmProbed(bucket *bpfasm.Func, stopped string) {
+	f.Emit(scanCursor.Load(r3, scan), asm.Sub.Imm(r3, prefilter.Overhang))
+	f.Unless(asm.JSLE.Imm(r3, 0, ""), func() {
+		f.pointAtText(r4, text, r3)
+		f.locate(r1, r5)
+		f.Emit(
+			asm.LoadMem(r4, r4, -gramSize, asm.Word), prefilterMask.Load(r1, r1), asm.And.Reg32(r4, r1),
+			asm.Mov.Reg(r1, text), asm.Mov.Reg(r2, scan), bucket.Call(), asm.JNE.Imm(r0, 0, stopped),
+		)
+	})
 }
 
 // copyFrame fills the text, whose pointer takes the place of the context. The helper copies at most directLimit bytes at once.
