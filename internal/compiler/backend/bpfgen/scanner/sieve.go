@@ -91,7 +91,8 @@ func (t *tables) addSieve(db *placed, f *prefilter.Filter) prefilterRecord {
 	if !slices.Contains(t.kernels, k) {
 		t.kernels = append(t.kernels, k)
 	}
-	if !db.tuned && hasQuickLook(db.Database) && !slices.Contains(t.quickKernels, k) {
+	// At a stride of 1, a second sweep would cost the verifier the most, and the copy that it saves matters the least.
+	if !db.tuned && hasQuickLook(db.Database) && k.stride > 1 && !slices.Contains(t.quickKernels, k) {
 		t.quickKernels = append(t.quickKernels, k)
 	}
 	record := prefilterRecord{
