@@ -30,7 +30,7 @@ func (p *planner) anchoredSearches(patterns []int) []Search {
 	var candidates []prefilter.Pattern
 	for _, i := range patterns {
 		candidate := p.patterns[i]
-		if lives[i], candidate.Avoid = life(candidate.Graph, LongestLead-lastWord); candidate.Avoid != nil {
+		if lives[i], candidate.Head = life(candidate.Graph, LongestLead-lastWord); candidate.Head != nil {
 			lingering, candidates = append(lingering, i), append(candidates, candidate)
 		}
 	}

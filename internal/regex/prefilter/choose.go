@@ -19,8 +19,9 @@ const (
 type Pattern struct {
 	Graph   *nfa.Graph
 	Outline *nfa.Outline
-	// Avoid, unless nil, marks the positions at which no factor may begin.
-	Avoid []bool
+	// Head, unless nil, marks the positions at which no factor may begin. All others must follow some byte, and
+	// their entries may place a factor's start one byte early.
+	Head []bool
 }
 
 // A Site is where a factor begins.
@@ -67,7 +68,7 @@ func Choose(ctx context.Context, patterns []Pattern, most int, afford func(sites
 		}
 		index.begin()
 		for n, p := range cut {
-			index.filters[price[p].cheapest(chosen)].add(factorAt(pattern.Graph, p, nil), uint32(len(sites)+n))
+			index.filters[price[p].cheapest(chosen)].add(pattern.factorAt(p, nil), uint32(len(sites)+n))
 		}
 		if index.commit() {
 			for _, p := range cut {

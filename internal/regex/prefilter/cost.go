@@ -19,6 +19,8 @@ const (
 	filterCost     = 0.03 // setting up one more prefilter, spread over a short payload
 	unfilteredCost = 1.7
 	weakGuardCost  = 0.003
+	// terminatorCost is the most for the last byte or two of an anchored pattern. However common, they end its search.
+	terminatorCost = 0.5
 )
 
 // maxGrams bounds the entries of one factor.
@@ -131,7 +133,7 @@ func (m *model) price(pattern Pattern) []prices {
 			all[p] = all[p-1]
 			continue
 		}
-		factor, previous = factorAt(g, p, previous[:0]), factor
+		factor, previous = pattern.factorAt(p, previous[:0]), factor
 		if slices.Equal(factor, previous) && weak[p] == weak[p-1] { // as all through a large repeat
 			all[p] = all[p-1]
 			continue
@@ -141,13 +143,24 @@ func (m *model) price(pattern Pattern) []prices {
 			extra = weakGuardCost
 		}
 		all[p] = m.priceFactor(factor, extra)
+		if pattern.Head != nil && len(factor) == 2 && factor[1].Len() <= 3 {
+			all[p].capAt(terminatorCost)
+		}
 	}
 	for p := range all {
-		if pattern.Avoid != nil && pattern.Avoid[p] {
+		if pattern.Head != nil && pattern.Head[p] {
 			all[p] = m.priceFactor(nil, 0)
 		}
 	}
 	return all
+}
+
+func (p *prices) capAt(most float32) {
+	for i, price := range p {
+		if !math.IsInf(float64(price), 1) {
+			p[i] = min(price, most)
+		}
+	}
 }
 
 func continuesRow(g *nfa.Graph, p nfa.Position) bool {
@@ -211,7 +224,7 @@ func (s Shape) odds(sets []setStats) (chance, grams float64) {
 	}
 	// Bytes of real text are far from independent, and the longer the gram the more that tells.
 	chance = min(chance*float64(s.Gram-1), 1)
-	if !s.Hashed() && grams > 64 { // classes come in runs, and a screen tells little about them
+	if !s.Hashed() && min(sets[0].size, sets[1].size) > 8 { // classes come in runs, and a screen tells little about them
 		chance = min(16*chance, 1)
 	}
 	if s.Hashed() {

@@ -12,6 +12,14 @@ const (
 	maxFrontier = 16 // past this many branches, their union says little
 )
 
+// factorAt is that of the graph, with a byte before one that would be too short for any gram.
+func (pattern Pattern) factorAt(p nfa.Position, f Factor) Factor {
+	if f = factorAt(pattern.Graph, p, f); len(f) == 1 && pattern.Head != nil {
+		return append(f[:0], syntax.AnyByte, f[0])
+	}
+	return f
+}
+
 // factorAt appends to f what every match holds from position p on.
 func factorAt(g *nfa.Graph, p nfa.Position, f Factor) Factor {
 	var buffers [2][maxFrontier]nfa.Position

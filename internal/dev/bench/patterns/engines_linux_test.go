@@ -2,7 +2,6 @@ package patterns
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -46,17 +45,14 @@ func must(tb testing.TB, err error) {
 }
 
 // policyEngine is the program that apply would attach, to drop UDP to a port: with lines, only if one matches.
-func policyEngine(tb testing.TB, lines []string) engine {
-	text, folder := "rules: [{name: flood, match: udp dst port 27015, action: drop}]", tb.TempDir()
-	if lines != nil {
-		text = strings.Replace(text, ", action", " and payload ~ @bad, action", 1) + "\npatterns: {bad: {file: bad.txt}}"
-		must(tb, os.WriteFile(filepath.Join(folder, "bad.txt"), []byte(strings.Join(lines, "\n")), 0o600))
-	}
+func policyEngine(tb testing.TB, lines []string) engine { return listEngine(tb, lines, 0, bpfasm.XDP) }
+
+func compiledEngine(tb testing.TB, folder, text string, hook bpfasm.Hook) engine {
 	parsed, err := policy.Parse(tb.Context(), filepath.Join(folder, "policy.yaml"), []byte("version: 1\n"+text), policy.Options{})
 	must(tb, err)
 	program, err := compiler.Policy(tb.Context(), parsed)
 	must(tb, err)
-	spec, err := program.XDP(tb.Context(), compiler.Live)
+	spec, err := program.EBPF(tb.Context(), hook, compiler.Live)
 	must(tb, err)
 	loaded := stream.Load(tb, spec, bpfasm.ProgramName)
 	return engine{

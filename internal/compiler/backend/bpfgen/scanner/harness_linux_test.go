@@ -82,14 +82,19 @@ func dispatch(b *bpfasm.Builder, set *Set, first, end int) *bpfasm.Func {
 	f := b.Global("group", bpfasm.Context)
 	other := f.NewLabel()
 	f.Emit(
-		asm.StoreImm(stack, -128, 0, asm.Word),
+		asm.StoreImm(stack, -128, 0, asm.Word), asm.StoreMem(stack, bpfasm.ContextAt, r1, asm.DWord),
+		asm.Mov.Imm(asm.R6, 0), asm.Mov.Imm(asm.R7, 0), asm.Mov.Imm(asm.R8, 0), asm.Mov.Imm(asm.R9, 0),
 		bpfasm.LoadData(r4, r1), bpfasm.LoadDataEnd(r5, r1), asm.Mov.Reg(r0, r4), asm.Add.Imm(r0, headerSize), asm.JGT.Reg(r0, r5, other),
 		asm.LoadMem(r0, r4, udpHeaders, asm.Word), asm.LoadMem(r2, r4, udpHeaders+4, asm.Word), asm.LoadMem(r3, r4, udpHeaders+8, asm.Word),
 	)
 	for db := first; db < end; db++ {
 		next := f.NewLabel()
 		f.Emit(asm.JNE.Imm(r0, int32(db), next))
-		set.Call(f, db)
+		if db%2 == 0 {
+			set.Call(f, db)
+		} else {
+			set.Inline(f, db, -bpfasm.ContextAt)
+		}
 		f.Emit(asm.Mov.Reg(r1, r0), asm.Mov.Imm(r0, xdpPass), asm.Sub.Reg(r0, r1), asm.Return())
 		f.Bind(next)
 	}

@@ -57,6 +57,7 @@ type searchRecord struct {
 
 type prefilterRecord struct {
 	Keys                        [maxLaneKeys]uint64
+	LaneMask                    uint64
 	Kernel                      uint32 // its number
 	Stride, Probes, Slack       uint32
 	Mask, Multiplier, MarkShift uint32
@@ -192,6 +193,7 @@ var (
 	prefilterMarkMask    = bpfasm.FieldOf(&shapes.filter, &shapes.filter.MarkMask)
 	prefilterBits        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Bits)
 	prefilterBitsShift   = bpfasm.FieldOf(&shapes.filter, &shapes.filter.BitsShift)
+	prefilterLaneMask    = bpfasm.FieldOf(&shapes.filter, &shapes.filter.LaneMask)
 	prefilterMarks       = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Marks)
 	prefilterScreenShift = bpfasm.FieldOf(&shapes.filter, &shapes.filter.ScreenShift)
 	prefilterScreens     = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Screens)

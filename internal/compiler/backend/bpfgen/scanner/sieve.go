@@ -50,27 +50,33 @@ func (k kernel) gramEnd(probe int) int { return -k.slack() - (k.probes()-1-probe
 // reach is how far before its end a block reads.
 func (k kernel) reach() int { return prefilter.CheckSize - prefilter.Overhang - k.gramEnd(0) }
 
-const (
-	eachLane = 0x0001_0001_0001_0001
-	laneMask = 0x7fff
-)
+const eachLane = 0x0001_0001_0001_0001
 
-// lanePairs returns a prefilter's pairs without their top bits, if they are few enough for lanes to beat marks.
-func lanePairs(f *prefilter.Filter) (pairs []uint16) {
+// lanePairs returns a prefilter's pairs under a mask, if they are few enough for lanes to beat marks. The mask leaves
+// out the top bit, and the whole first byte if that may be any.
+func lanePairs(f *prefilter.Filter) (pairs []uint16, mask uint16) {
 	if f.Hashed() || f.Stride > 2 {
-		return nil
+		return nil, 0
 	}
-	for _, e := range f.Entries {
-		if pair := uint16(e.Gram>>16) & laneMask; !slices.Contains(pairs, pair) {
-			if pairs = append(pairs, pair); len(pairs) > maxLaneKeys {
-				return nil
+	const bothBytes, secondByte = 0x7fff, 0x7f00
+	for _, mask := range []uint16{bothBytes, secondByte} {
+		pairs = nil
+		for _, e := range f.Entries {
+			if pair := uint16(e.Gram>>16) & mask; len(pairs) <= maxLaneKeys && !slices.Contains(pairs, pair) {
+				pairs = append(pairs, pair)
 			}
 		}
+		if len(pairs) <= maxLaneKeys && (mask == bothBytes || len(f.Entries) > 128*len(pairs)) {
+			return pairs, mask
+		}
 	}
-	return pairs
+	return nil, 0
 }
 
-func kernelOf(f *prefilter.Filter) kernel { return kernel{f.Stride, len(lanePairs(f))} }
+func kernelOf(f *prefilter.Filter) kernel {
+	pairs, _ := lanePairs(f)
+	return kernel{f.Stride, len(pairs)}
+}
 
 // The sizes of the tables, as powers of two. The largest are as much as a second-level cache holds.
 const (
@@ -100,7 +106,8 @@ func (t *tables) addSieve(db *placed, f *prefilter.Filter) prefilterRecord {
 		Mask: f.Mask(), Multiplier: prefilter.HashMultiplier,
 	}
 	// Each key undoes what the keys before it have done to the lanes.
-	pairs := lanePairs(f)
+	pairs, mask := lanePairs(f)
+	record.LaneMask = uint64(mask) * eachLane
 	for filler := uint16(0x7d1e); len(pairs) < k.keys; filler-- { // shared code compares as many as it can
 		if !slices.Contains(pairs, filler) {
 			pairs = append(pairs, filler)

@@ -185,13 +185,14 @@ func (f *function) compareLanes(s sweep, outside string) {
 	frame := f.Frame
 	f.hiddenZero(r0)
 	found := f.Keep(r0)
-	f.Emit(asm.LoadImm(masks, laneMask*eachLane, asm.DWord), asm.LoadImm(ones, eachLane, asm.DWord))
+	f.get(masks, s.filter, prefilterLaneMask)
+	f.Emit(asm.LoadImm(ones, eachLane, asm.DWord))
 	for i, key := range keys {
 		f.get(key, s.filter, prefilterKeys.Plus(8*int16(i)))
 	}
 	hit, resume, done := f.NewLabel(), f.NewLabel(), f.NewLabel()
 	f.eachBlock(s, outside, func() {
-		f.Emit(asm.Mov.Reg(tops, masks))
+		f.Emit(asm.Mov.Imm(tops, 0))
 		for probe := range s.probes() {
 			if probe*s.stride%8 >= 2 {
 				continue
@@ -202,7 +203,7 @@ func (f *function) compareLanes(s sweep, outside string) {
 			}
 			f.Emit(asm.Or.Reg(tops, lanes))
 		}
-		f.Emit(asm.JNE.Reg(tops, masks, hit))
+		f.Emit(asm.RSh.Imm(tops, 15), asm.JSet.Reg(tops, ones, hit))
 		f.Bind(resume)
 	})
 	f.Emit(asm.Ja.Label(done))

@@ -1,0 +1,98 @@
+package scanner
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/regextest"
+)
+
+// everyForm loads a database four times: tuned, tuned behind a glance, and twice shared.
+func everyForm(t *testing.T, db *regex.Database) *harness {
+	return load(t, allowance{functions: 2, verified: tunedAllowance.verified}, db, db, db, db)
+}
+
+// crowd fills a payload with pieces of matches, and with runs that keep a DFA from forgetting where it began.
+func crowd(rng *rand.Rand, lines []string, size int) (payload []byte) {
+	for len(payload) < size {
+		sample := regextest.Sample(rng, lines[rng.IntN(len(lines))])
+		from := rng.IntN(len(sample)) * rng.IntN(2)
+		piece := sample[from : from+rng.IntN(len(sample)-from)]
+		if len(piece) > 0 && rng.IntN(4) == 0 {
+			piece = append(slices.Clone(piece), bytes.Repeat(piece[len(piece)-1:], rng.IntN(100))...)
+		}
+		payload = append(append(payload, piece...), regextest.Text(rng, "~ ", rng.IntN(3)*rng.IntN(60))...)
+	}
+	return payload[:size]
+}
+
+func TestKernelFindsAMatchAnywhereInALongPayload(t *testing.T) {
+	rng, rounds := testbed.Rand(t), 300
+	if testbed.InVM() {
+		rounds = 30
+	}
+	for name, c := range map[string]struct {
+		lines []string
+		has   func(*regex.Database) bool
+	}{
+		"whole": {[]string{`/first.*(se\d+\.)+last/s`, `/a line[^\n]*ends$/m`, `/o{3,12}/`}, func(db *regex.Database) bool { return db.Whole != nil }},
+		"race":  {[]string{`/[a-f][^~]*[g-m][^~]*[n-z]\b/`}, func(db *regex.Database) bool { return len(db.Prefilters) == 0 }},
+		"bits": {regextest.RandomSignatures(rng, rounds+300), func(db *regex.Database) bool {
+			return db.Whole == nil && len(db.Prefilters[0].Entries) > roomyMarks || testbed.InVM()
+		}},
+		"lanes": {[]string{`/botnet/`, `/o{3,12}/`}, func(db *regex.Database) bool { return kernelOf(db.Prefilters[0]).keys > 1 }},
+	} {
+		db := regextest.Compile(t, c.lines...)
+		if !c.has(db) {
+			t.Fatalf("%s: the list does not get that engine", name)
+		}
+		h, matches := everyForm(t, db), 0
+		for round := range rounds {
+			size := 1 + rng.IntN([]int{60, 600, 2100, 5000}[round%4])
+			payload := bytes.Repeat([]byte{'~'}, size)
+			if rng.IntN(3) > 0 {
+				payload = crowd(rng, c.lines[:min(len(c.lines), 20)], size)
+			}
+			if sample := regextest.Sample(rng, c.lines[rng.IntN(len(c.lines))]); rng.IntN(2) == 0 {
+				copy(payload[max(size-len(sample)-rng.IntN(size)*rng.IntN(2), 0):], sample)
+			}
+			if h.agree(rng, rng.IntN(3), db, c.lines, payload) {
+				matches++
+			}
+		}
+		if matches == 0 || matches == rounds {
+			t.Errorf("%s: %d of %d payloads matched", name, matches, rounds)
+		}
+	}
+}
+
+func TestKernelGuardsLingeringSearches(t *testing.T) {
+	rng := testbed.Rand(t)
+	for _, c := range []struct {
+		lines      []string
+		head, tail string
+	}{
+		{[]string{`/^rcon .*quit/s`}, "rcon ", "quit"},
+		{[]string{`/^rcon .*quit/s`, `/^rcon [a-z]{40}$/`}, "rcon ", "quit"},
+		{[]string{`/^GET [^\n]*(\.php|\.asp)/i`, `/^GET [a-z]*$/`}, "GET ", ".AsP"},
+		{[]string{`/^name=[^\x00]*\x00/`}, "name=", "\x00"},
+		{[]string{`/^hi.{0,900}evil/s`}, "hi", "evil"},
+	} {
+		db := regextest.Compile(t, c.lines...)
+		if db.Searches[0].Guard == nil {
+			t.Fatalf("%q has no guard", c.lines)
+		}
+		h := everyForm(t, db)
+		for _, gap := range []int{0, 17, 18, 19, 20, 39, 40, 41, 55, 56, 57, 58, 59, 60, 61, 300, 900, 901, 2100, 4500} {
+			body := c.head + string(regextest.Text(rng, "abcdefgh", gap))
+			for _, end := range []string{"", "\n", c.tail, c.tail[1:], "\n" + c.tail, c.tail + strings.Repeat("~", 200)} {
+				h.agree(rng, rng.IntN(3), db, c.lines, []byte(body+end))
+			}
+		}
+	}
+}
