@@ -9,10 +9,10 @@ import (
 
 // A Guard spares an anchored search the rest of a payload. After its head, /^GET .*admin/ stays alive to the end, but
 // a prefilter can tell far sooner that there is no admin. If the search is alive after Lead bytes, and the payload
-// has none of the filter's factors, then nothing matches. A back end may ignore it.
+// has none of the filter's factors past its first Skip bytes, then nothing matches. A back end may ignore it.
 type Guard struct {
-	Filter *prefilter.Filter
-	Lead   int
+	Filter     *prefilter.Filter
+	Lead, Skip int
 }
 
 const (
@@ -30,7 +30,7 @@ func (p *planner) anchoredSearches(patterns []int) []Search {
 	var candidates []prefilter.Pattern
 	for _, i := range patterns {
 		candidate := p.patterns[i]
-		if lives[i], candidate.Head = life(candidate.Graph, LongestLead-lastWord); candidate.Head != nil {
+		if lives[i], candidate.Head = life(candidate.Graph, nfa.Start, LongestLead-lastWord); candidate.Head != nil {
 			lingering, candidates = append(lingering, i), append(candidates, candidate)
 		}
 	}
@@ -44,8 +44,12 @@ func (p *planner) anchoredSearches(patterns []int) []Search {
 	}
 	p.totals.entries += len(filters[0].Entries)
 	var guarded []int
+	skip := shortestLead
 	for _, site := range sites {
 		i := lingering[site.Pattern]
+		// A match whose factor comes this early would be over within the lead. The factor may start a byte before its site.
+		after, _ := life(p.patterns[i].Graph, site.Position, shortestLead)
+		skip = max(min(skip, shortestLead-after-lastWord-2), 0)
 		lives[i], guarded = 0, append(guarded, i)
 	}
 	guarded = slices.Compact(guarded)
@@ -57,7 +61,7 @@ func (p *planner) anchoredSearches(patterns []int) []Search {
 	}
 	searches := p.searches(guarded)
 	for n, search := range searches {
-		guard := &Guard{filters[0], shortestLead}
+		guard := &Guard{filters[0], shortestLead, skip}
 		for _, i := range search.Patterns {
 			guard.Lead = max(guard.Lead, lives[i]+lastWord)
 		}
@@ -68,10 +72,10 @@ func (p *planner) anchoredSearches(patterns []int) []Search {
 	return append(searches, p.searches(rest)...)
 }
 
-// life returns the most bytes that an anchored graph reads, up to a limit. If it can read more, head marks the
+// life returns the most bytes that an anchored graph reads after a position, up to a limit. If it can read more, head marks the
 // positions that it has left behind by then.
-func life(g *nfa.Graph, limit int) (bytes int, head []bool) {
-	active := []nfa.Position{nfa.Start}
+func life(g *nfa.Graph, from nfa.Position, limit int) (bytes int, head []bool) {
+	active := []nfa.Position{from}
 	for ; bytes <= limit; bytes++ {
 		if active = successors(g, active, make([]bool, len(g.Next))); len(active) == 0 {
 			return bytes, nil

@@ -74,6 +74,11 @@ func (f *function) lowerTo(x, limit asm.Register) {
 	f.Emit(asm.Sub.Reg(limit, x), asm.Mov.Reg(r5, limit), asm.ArSh.Imm(r5, 63), asm.And.Reg(limit, r5), asm.Add.Reg(x, limit))
 }
 
+// raiseTo is the same for AtLeast.
+func (f *function) raiseTo(x, limit asm.Register) {
+	f.Emit(asm.Sub.Reg(x, limit), asm.Mov.Reg(r5, x), asm.ArSh.Imm(r5, 63), asm.And.Reg(r5, x), asm.Sub.Reg(x, r5), asm.Add.Reg(x, limit))
+}
+
 // loop is Loop with the register that the scanner keeps for counting.
 func (f *function) loop(most int, body func(done string)) { f.Loop(counter, most, body) }
 

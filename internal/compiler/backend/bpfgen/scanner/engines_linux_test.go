@@ -81,6 +81,7 @@ func TestKernelGuardsLingeringSearches(t *testing.T) {
 		{[]string{`/^rcon .*quit/s`, `/^rcon [a-z]{40}$/`}, "rcon ", "quit"},
 		{[]string{`/^GET [^\n]*(\.php|\.asp)/i`, `/^GET [a-z]*$/`}, "GET ", ".AsP"},
 		{[]string{`/^name=[^\x00]*\x00/`}, "name=", "\x00"},
+		{[]string{`/^a.*early.*late/s`}, "aearly", "late"},
 		{[]string{`/^hi.{0,900}evil/s`}, "hi", "evil"},
 	} {
 		db := regextest.Compile(t, c.lines...)
@@ -88,7 +89,7 @@ func TestKernelGuardsLingeringSearches(t *testing.T) {
 			t.Fatalf("%q has no guard", c.lines)
 		}
 		h := everyForm(t, db)
-		for _, gap := range []int{0, 17, 18, 19, 20, 39, 40, 41, 55, 56, 57, 58, 59, 60, 61, 300, 900, 901, 2100, 4500} {
+		for _, gap := range []int{0, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 39, 40, 41, 55, 56, 57, 58, 59, 60, 61, 300, 900, 901, 2100, 4500} {
 			body := c.head + string(regextest.Text(rng, "abcdefgh", gap))
 			for _, end := range []string{"", "\n", c.tail, c.tail[1:], "\n" + c.tail, c.tail + strings.Repeat("~", 200)} {
 				h.agree(rng, rng.IntN(3), db, c.lines, []byte(body+end))

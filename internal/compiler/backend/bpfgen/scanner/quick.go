@@ -116,14 +116,14 @@ func (g *generator) tuned(db *placed) *bpfasm.Func {
 	doubtAt := func(at offset) string {
 		return f.OutOfLine(func() { f.Emit(asm.Mov.Imm(r0, int32(at)), asm.Ja.Label(q.doubt)) })
 	}
-	sweepFor := func(filter *prefilter.Filter, at offset, found string) {
-		f.sweep(sweep{kernel: kernelOf(filter), filter: record{known: at}, source: q.context, start: q.start, end: q.end, probed: onStack(scanCursor)}, found)
+	sweepFor := func(filter *prefilter.Filter, at offset, skip int, found string) {
+		f.sweep(sweep{kernel: kernelOf(filter), filter: record{known: at}, source: q.context, start: q.start, end: q.end, skip: int32(skip), probed: onStack(scanCursor)}, found)
 	}
 	for i, search := range db.Searches {
 		at, dead := db.record.Searches+offset(i)*offset(searchSize), f.NewLabel()
 		doubt := doubtAt(at)
 		if q.runLead(record{known: at}, regex.LongestLead, doubt, dead); search.Guard != nil {
-			sweepFor(search.Guard.Filter, offset(g.value(record{known: at}, searchGuard)), doubt)
+			sweepFor(search.Guard.Filter, offset(g.value(record{known: at}, searchGuard)), search.Guard.Skip, doubt)
 		} else {
 			f.Emit(asm.Ja.Label(doubt))
 		}
@@ -131,7 +131,7 @@ func (g *generator) tuned(db *placed) *bpfasm.Func {
 	}
 	for i, filter := range db.Prefilters {
 		at := db.record.Prefilters + offset(i)*offset(prefilterSize)
-		sweepFor(filter, at, doubtAt(at))
+		sweepFor(filter, at, 0, doubtAt(at))
 	}
 	return q.finish(asm.Mov.Imm(r3, int32(db.at)), len(db.NFAs), len(db.Searches) > 0)
 }
@@ -146,8 +146,8 @@ func (g *generator) general() *bpfasm.Func {
 	database, search := f.Keep(r4), record{pointer: f.Slot()}
 	doubt := f.OutOfLine(func() { f.Emit(asm.Mov.Reg(r0, at), asm.Ja.Label(q.doubt)) })
 	f.Emit(databaseSearches.Load(at, r5), databaseQuick.Load(r0, r5), asm.Mov.Imm(suspects, unswept), asm.JEq.Imm(r0, 0, doubt))
-	sweepOrDoubt := func() {
-		f.Emit(q.context.Load(r1, stack), q.start.Load(r2, stack), q.end.Load(r3, stack))
+	sweepOrDoubt := func() { // for the prefilter in R4, from the offset in R2
+		f.Emit(q.context.Load(r1, stack), q.end.Load(r3, stack))
 		f.callSweep(g.frameSweeps)
 		f.Emit(asm.Mov.Reg(suspects, r0), asm.JNE.Imm(r0, 0, doubt))
 	}
@@ -160,7 +160,8 @@ func (g *generator) general() *bpfasm.Func {
 		f.Emit(search.pointer.Store(stack, r0))
 		q.runLead(search, regex.LongestLead, doubt, dead)
 		f.get(r4, search, searchGuard)
-		f.Emit(asm.JEq.Imm(r4, 0, doubt))
+		f.get(r2, search, searchSkip)
+		f.Emit(asm.JEq.Imm(r4, 0, doubt), q.start.Load(r0, stack), asm.Add.Reg32(r2, r0))
 		sweepOrDoubt()
 		f.Bind(dead)
 		f.Emit(asm.Add.Imm32(at, searchSize))
@@ -170,7 +171,7 @@ func (g *generator) general() *bpfasm.Func {
 	f.locate(r5, r0)
 	f.Emit(databasePrefilters.Load(at, r5), databasePrefiltersEnd.Load(stop, r5))
 	for range g.most.prefilters {
-		f.Emit(asm.JGE.Reg(at, stop, f.No), asm.Mov.Reg(r4, at))
+		f.Emit(asm.JGE.Reg(at, stop, f.No), asm.Mov.Reg(r4, at), q.start.Load(r2, stack))
 		sweepOrDoubt()
 		f.Emit(asm.Add.Imm32(at, prefilterSize))
 	}

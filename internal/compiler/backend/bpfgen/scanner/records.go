@@ -53,6 +53,7 @@ type searchRecord struct {
 	Owners  offset // of a pattern for each cell, if the search is for several and matches are counted
 	Lead    uint32 // the bytes to read one by one at first
 	Guard   offset // of a prefilterRecord
+	Skip, _ uint32
 }
 
 type prefilterRecord struct {
@@ -180,6 +181,7 @@ var (
 	searchPattern = bpfasm.FieldOf(&shapes.search, &shapes.search.Pattern)
 	searchOwners  = bpfasm.FieldOf(&shapes.search, &shapes.search.Owners)
 	searchLead    = bpfasm.FieldOf(&shapes.search, &shapes.search.Lead)
+	searchSkip    = bpfasm.FieldOf(&shapes.search, &shapes.search.Skip)
 	searchGuard   = bpfasm.FieldOf(&shapes.search, &shapes.search.Guard)
 
 	prefilterKeys        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Keys[0])

@@ -22,8 +22,9 @@ const (
 	blockBytes     = 32
 	blocksPerSweep = 64
 
-	gramSize    = 4 // what a probe loads, ending at the last byte of its gram
-	maxLaneKeys = 3
+	gramSize     = 4 // what a probe loads, ending at the last byte of its gram
+	shortestGram = 2
+	maxLaneKeys  = 3
 )
 
 // shared is the kernel of the shared code that serves this one.

@@ -23,7 +23,9 @@ type sweep struct {
 	filter record
 	// source holds the context or, if inText, the text. The next two hold offsets in the frame. All three are on the stack.
 	source, start, end bpfasm.Field
-	inText             bool
+	// skip is how many bytes after start are left out.
+	skip   int32
+	inText bool
 	// probed, unless it is zero, gets the offset at which the last window that was screened ends.
 	probed bpfasm.Field
 	// glance, unless 0, leaves out the second pass, and is the most blocks that the first takes.
@@ -55,7 +57,7 @@ func (f *function) sweep(s sweep, found string) {
 	// No gram ends in the first byte. The division is by a multiplication, which is exact for lengths as short as these.
 	const point = 20
 	f.Emit(
-		asm.Sub.Imm(left, int32(s.slack()+1)), asm.JSLE.Imm(left, 0, clean), asm.JGT.Imm(left, int32(cmp.Or(s.glance, blocksPerSweep)*s.length()), unable),
+		asm.Sub.Imm(left, s.skip+int32(s.slack()+1)), asm.JSLE.Imm(left, 0, clean), asm.JGT.Imm(left, int32(cmp.Or(s.glance, blocksPerSweep)*s.length()), unable),
 		asm.Add.Imm(left, int32(s.length()-1)), asm.Mul.Imm(left, int32(divideUp(1<<point, s.length()))), asm.RSh.Imm(left, point),
 		asm.Mov.Reg(r0, left), asm.Mul.Imm(r0, int32(s.length())), asm.Sub.Reg(r1, r0),
 	)
@@ -257,6 +259,9 @@ func (f *function) screenSuspects(s sweep, found, clean string) {
 			asm.Mov.Reg(r1, r2), asm.Sub.Imm(r1, 1), asm.And.Reg(r2, r1), unscreened.Store(stack, r2),
 			asm.Mul.Imm(r0, int32(s.stride)), blockEnd.Load(r1, stack), asm.Sub.Reg(r1, r0), asm.Add.Imm(r1, int32(prefilter.Overhang-s.slack())),
 		)
+		// The first block reaches back over bytes that must not count, so a probe there gives way to the first that may.
+		f.Emit(s.start.Load(r0, stack), asm.Add.Imm(r0, s.skip+shortestGram+prefilter.Overhang))
+		f.raiseTo(r1, r0)
 		if s.probed != (bpfasm.Field{}) {
 			f.Emit(s.probed.Store(stack, r1))
 		}

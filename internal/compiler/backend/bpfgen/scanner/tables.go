@@ -81,7 +81,7 @@ func (t *tables) addDatabase(db *regex.Database, tuned bool) *placed {
 			if guards[guard.Filter] == 0 {
 				guards[guard.Filter] = t.add(t.addSieve(p, guard.Filter))
 			}
-			searches[i].Guard, searches[i].Lead = guards[guard.Filter], uint32(guard.Lead)
+			searches[i].Guard, searches[i].Lead, searches[i].Skip = guards[guard.Filter], uint32(guard.Lead), uint32(guard.Skip)
 		}
 	}
 	triggers := make([]offset, len(db.Triggers))
