@@ -2,8 +2,8 @@ package bpfasm
 
 import (
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -14,16 +14,21 @@ import (
 type Meter struct {
 	builder *Builder
 	frame   int
-	funcs   map[string]*Func
+	funcs   map[string]*Func // by symbol
+	named   map[string]*Func
+	shapes  map[*Func]Shape
 	flows   map[*Func]*flow
 	wholes  map[*Func]int
 }
 
 // NewMeter returns a meter for frames of up to so many bytes.
 func (b *Builder) NewMeter(frame int) *Meter {
-	m := &Meter{builder: b, frame: frame, funcs: map[string]*Func{}, flows: map[*Func]*flow{}, wholes: map[*Func]int{}}
+	m := &Meter{
+		builder: b, frame: frame, funcs: map[string]*Func{}, named: map[string]*Func{},
+		flows: map[*Func]*flow{}, wholes: map[*Func]int{}, shapes: map[*Func]Shape{},
+	}
 	for _, f := range b.funcs {
-		m.funcs[f.name] = f
+		m.funcs[f.name], m.named[strings.TrimRight(f.name, "_0123456789")] = f, f
 	}
 	return m
 }
@@ -49,24 +54,27 @@ func (m *Meter) Own(s Span) int { return m.longest(s, free, m.laterTurns(s.Func)
 func free(*Func) int { return 0 }
 
 // A Shape is for a caller who knows more about a function's loops and calls than its code says. Without its callees,
-// a run costs at most Once, and a loop's element of Turns for each jump back to its head.
-type Shape struct {
-	Once  int
-	Turns []int // in the order of the code
-}
+// a run costs at most Once, and Turn for each jump back to the head of a loop.
+type Shape struct{ Once, Turn int }
 
 // Shape measures a function.
 func (m *Meter) Shape(f *Func) Shape {
-	turns := map[int]int{}
-	shape := Shape{Once: m.longest(f.All(), free, func(head, turn int) int {
-		turns[head] = turn
-		return 0
-	})}
-	for _, head := range slices.Sorted(maps.Keys(turns)) {
-		shape.Turns = append(shape.Turns, turns[head])
+	shape, known := m.shapes[f]
+	if !known {
+		shape.Once = m.longest(f.All(), free, func(_, turn int) int {
+			shape.Turn = max(shape.Turn, turn)
+			return 0
+		})
+		m.shapes[f] = shape
 	}
 	return shape
 }
+
+// Callee returns the function that an instruction calls.
+func (m *Meter) Callee(call asm.Instruction) *Func { return m.funcs[call.Reference()] }
+
+// Named returns the last function that was added under a name.
+func (m *Meter) Named(name string) *Func { return m.named[name] }
 
 // laterTurns returns what gives the cost of all turns of a loop but one.
 func (m *Meter) laterTurns(f *Func) func(head, turn int) int {
@@ -201,7 +209,7 @@ func longestTurn(weights []int, edges func(from int, visit func(to int))) int {
 func (m *Meter) weight(f *Func, slot int, callee func(*Func) int) int {
 	ins := &f.code[m.flowOf(f).index[slot]]
 	if ins.IsFunctionCall() {
-		return 1 + callee(m.funcs[ins.Reference()])
+		return 1 + callee(m.Callee(*ins))
 	}
 	if !ins.IsBuiltinCall() {
 		return 1

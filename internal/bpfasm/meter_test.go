@@ -1,7 +1,6 @@
 package bpfasm
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/cilium/ebpf"
@@ -54,12 +53,12 @@ func TestMeterFindsTheLongestPath(t *testing.T) {
 	}
 }
 
-func TestShapeTellsLoopsApart(t *testing.T) {
+func TestShapeTakesEachLoopOnce(t *testing.T) {
 	b := New()
 	e, callee := b.Function("f"), b.Function("callee").Finish()
 	e.Loop(asm.R6, 10, func(string) { e.Loop(asm.R7, 5, func(string) { e.Emit(callee.Call()) }) })
 	f := e.Finish()
-	if got := b.NewMeter(0).Shape(f); got.Once != 9 || !slices.Equal(got.Turns, []int{6, 3}) {
+	if got := b.NewMeter(0).Shape(f); got != (Shape{Once: 9, Turn: 6}) {
 		t.Errorf("got %+v", got)
 	}
 }

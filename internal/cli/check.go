@@ -40,6 +40,10 @@ func (a *app) check(path string, allPatterns, asJSON bool) error {
 	if a.printWarnings(warnings); err != nil {
 		return err
 	}
+	cost, err := program.Cost(a.ctx)
+	if err != nil {
+		return err
+	}
 	rules := len(p.Rules)
 	for _, profile := range p.Profiles {
 		rules += len(profile.Rules)
@@ -51,12 +55,14 @@ func (a *app) check(path string, allPatterns, asJSON bool) error {
 			Routes   int       `json:"routes"`
 			Warnings int       `json:"warnings"`
 			Lists    []listRow `json:"lists"`
-		}{jsonVersion, rules, len(p.Routes), len(warnings), listRows(p.Lists)})
+			Cost     costJSON  `json:"cost"`
+		}{jsonVersion, rules, len(p.Routes), len(warnings), listRows(p.Lists), newCostJSON(cost)})
 	}
 	a.printf("%s is valid: %s, %s, %s\n", escape.Line(inputName(path)),
 		counted(rules, "rule"), counted(len(p.Routes), "route"), counted(len(warnings), "warning"))
 	a.printLists(p.Lists)
 	a.printEngines(program.Databases(), allPatterns)
+	a.printCost(cost)
 	return nil
 }
 

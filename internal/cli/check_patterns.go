@@ -42,15 +42,18 @@ func (a *app) printEngines(dbs []*regex.Database, all bool) {
 		return cmp.Or(cmp.Compare(y.Engine/regex.Automaton, x.Engine/regex.Automaton), cmp.Compare(y.Weight, x.Weight))
 	})
 	for _, pattern := range costly[:min(len(costly), costliestShown)] {
-		line := pattern.Line
-		if len(line) > lineShown {
-			line = line[:lineShown] + "..."
-		}
-		a.printEngine(pattern, line)
+		a.printEngine(pattern, shortened(pattern.Line))
 	}
 	if more := len(costly) - costliestShown; more > 0 {
 		a.printf("  and %d more: --patterns lists every pattern\n", more)
 	}
+}
+
+func shortened(line string) string {
+	if len(line) > lineShown {
+		return line[:lineShown] + "..."
+	}
+	return line
 }
 
 func (a *app) printEngine(pattern regex.Explanation, line string) {

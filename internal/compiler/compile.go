@@ -126,12 +126,16 @@ func generate(code verify.Safe, hook bpfasm.Hook, mode Mode, target *service.Tar
 	if err := memory.Room(memoryForBlocks(code.Func()) + memoryForTables(code.Func())); err != nil {
 		return nil, err
 	}
+	return bpfgen.Generate(code, optionsFor(hook, mode, target, cpus))
+}
+
+func optionsFor(hook bpfasm.Hook, mode Mode, target *service.Target, cpus int) bpfgen.Options {
 	options := bpfgen.Options{Hook: hook, CPUs: cpus, Service: target.Provide}
 	if mode == Live {
 		options.ResultMask = 1<<verdict.CounterShift - 1
 		options.CountMatches = true
 	}
-	return bpfgen.Generate(code, options)
+	return options
 }
 
 func (p *Program) codeFor(ctx context.Context, hook bpfasm.Hook) (verify.Safe, error) {

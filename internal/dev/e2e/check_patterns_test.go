@@ -14,7 +14,7 @@ func TestCheckNamesEnginesAndCostlyPatterns(t *testing.T) {
 	}
 	policy += "rules:\n  - {name: bad, match: payload ~ @bad, action: drop}\ndefault: pass\n"
 	s.stdin = strings.NewReader(policy)
-	summary := strings.Split(s.run(0, "check", "-").stdout, "\n")
+	summary := strings.Split(s.run(0, "check", "-").withoutCost().stdout, "\n")
 	if len(summary) != 9 || summary[1] != "12 patterns: 1 anchored, 10 by filter, 1 by automaton; 10 costly" ||
 		!strings.HasPrefix(summary[2], "  /[a-m].{70}[n-z]/  automaton") || !strings.Contains(summary[3], "force a pass of its own") {
 		t.Errorf("the summary is %q", summary)

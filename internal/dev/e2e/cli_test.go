@@ -49,12 +49,12 @@ func TestHelpAndVersion(t *testing.T) {
 func TestCheck(t *testing.T) {
 	s := newShell(t)
 	good := s.policy("name: dns, match: udp dst port 53, action: drop")
-	s.run(0, "check", good).says().prints(good + " is valid: 1 rule, 0 routes, 0 warnings\n")
+	s.run(0, "check", good).says().withoutCost().prints(good + " is valid: 1 rule, 0 routes, 0 warnings\n")
 	s.stdin = strings.NewReader(s.read(good))
-	s.run(0, "check", "-").prints("<stdin> is valid: 1 rule, 0 routes, 0 warnings\n")
+	s.run(0, "check", "-").withoutCost().prints("<stdin> is valid: 1 rule, 0 routes, 0 warnings\n")
 
 	mixed := s.policy("name: a, match: udp and port 1 or port 2, action: drop")
-	s.run(0, "check", mixed).says("warning").prints(mixed + " is valid: 1 rule, 0 routes, 1 warning\n")
+	s.run(0, "check", mixed).says("warning").withoutCost().prints(mixed + " is valid: 1 rule, 0 routes, 1 warning\n")
 
 	s.run(2, "check", s.policy("name: a, match: udp dst prot 53, action: drop")).prints("").says("policy.yaml:3:")
 	s.run(2, "check", s.policy("name: a, match: host nowhere.example, action: drop")).says("policy.yaml:3:")
@@ -67,7 +67,7 @@ func TestCheckSaysHowListsWereRead(t *testing.T) {
 	s.write("b.txt", "64.0.0.0/2 10.0.0.1\n")
 	text := "version: 1\nsets: {a: {file: a.txt, except: {file: b.txt, format: words}}}\nrules: [{name: a, match: udp and src net @a, action: drop}]\n"
 	policy := s.write("p.yaml", text)
-	s.run(0, "check", policy).prints(policy + " is valid: 1 rule, 0 routes, 0 warnings\n" +
+	s.run(0, "check", policy).withoutCost().prints(policy + " is valid: 1 rule, 0 routes, 0 warnings\n" +
 		"set a: a.txt has format delegated: 2 entries, 48 IPv4 addresses, 2^96 IPv6 addresses\n" +
 		"exceptions of a: b.txt has format words: 2 entries, 1073741825 IPv4 addresses (25% of all), 0 IPv6 addresses\n")
 	const first = `{"set":"a","except":false,"file":"a.txt","format":"delegated","entries":2,"ipv4_addresses":48,"ipv6_addresses":"79228162514264337593543950336"}`

@@ -10,13 +10,19 @@ import (
 func (f *function) blocks(p *piece) {
 	for _, b := range p.blocks {
 		f.Bind(f.label(b))
-		f.checked = f.generator.checked[b.ID]
+		f.checked, f.noted = f.generator.checked[b.ID], f.Size()
 		values := b.Values
 		if f.roomCheck(b) != nil {
 			values = values[:len(values)-1]
 		}
 		for i, v := range values {
+			if isPart(v) {
+				f.note(b, nil)
+			}
 			f.value(v, values[i+1:])
+			if isPart(v) {
+				f.note(b, v)
+			}
 		}
 		switch b.Exit {
 		case ir.Return:
@@ -27,6 +33,7 @@ func (f *function) blocks(p *piece) {
 		default:
 			f.branch(b)
 		}
+		f.note(b, nil)
 	}
 	f.writeExits()
 }

@@ -20,6 +20,7 @@ type function struct {
 	exits   []*ir.Block
 	aborted string
 	checked checked
+	noted   int // the size up to which the ledger has the current block
 }
 
 func (f *function) isMain() bool { return f.landings != nil }
@@ -39,6 +40,7 @@ func (g *generator) main() {
 	if len(g.f.Databases) > 0 { // a scan saves these, and the verifier lets it read only what has been written
 		f.Emit(asm.Mov.Imm(asm.R6, 0), asm.Mov.Imm(regFrame, 0))
 	}
+	g.ledger.always = f.Size()
 	clearBefore := 0
 	if g.layout.startsAfresh() {
 		clearBefore = 1
@@ -51,12 +53,15 @@ func (g *generator) main() {
 			f.Bind(f.landings[p])
 			handedDown = f.NewLabel()
 		}
+		start := f.Size()
 		if i == clearBefore {
 			f.clearFrame()
 		}
 		if len(p.entries) > 0 {
 			f.Emit(asm.JGT.Imm32(asm.R0, int32(p.lastID()), handedDown))
 		}
+		g.ledger.always += f.Size() - start
+		start = f.Size()
 		if p.outlined {
 			f.call(p, handedDown)
 		} else {
@@ -64,15 +69,20 @@ func (g *generator) main() {
 				f.reloadPacket()
 			}
 			f.dispatch(asm.R0, p.entries)
+		}
+		g.ledger.entering[p] = append(g.ledger.entering[p], f.Since(start))
+		if !p.outlined {
 			f.blocks(p)
 		}
 	}
+	end := f.Size()
 	if len(pieces) > 1 {
 		f.Bind(handedDown)
 		f.fetch(asm.R0, g.resultSlot())
 		f.leaveMain()
 	}
 	f.finish()
+	g.ledger.always += f.Size() - end
 }
 
 func (f *function) loadContext() {
@@ -131,6 +141,7 @@ func (g *generator) outline(p *piece) *bpfasm.Func {
 	f.Emit(asm.Mov.Reg(regFrame, asm.R2), asm.Mov.Reg(asm.R6, asm.R3))
 	f.loadContext()
 	f.dispatch(asm.R6, p.entries)
+	g.ledger.entering[p] = append(g.ledger.entering[p], f.All())
 	f.blocks(p)
 	f.finish()
 	return f.Func

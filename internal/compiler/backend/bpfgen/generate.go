@@ -73,12 +73,22 @@ type generator struct {
 	checked     []checked    // by block, on entry
 	unswapped   byteorder.Unswapped
 	size        int
+	ledger      ledger
 }
 
 // Generate returns the program, under bpfasm.ProgramName, and its maps.
 func Generate(safe verify.Safe, options Options) (*ebpf.CollectionSpec, error) {
+	g, err := generate(safe, options)
+	if err != nil {
+		return nil, err
+	}
+	return g.object.Build()
+}
+
+func generate(safe verify.Safe, options Options) (*generator, error) {
 	f := safe.Func()
 	g := &generator{f: f, options: options, object: bpfasm.New(), layout: cut(f, options.Hook.Linear()), checked: make([]checked, len(f.Blocks))}
+	g.ledger = ledger{blocks: make([][]entry, len(f.Blocks)), entering: map[*piece][]bpfasm.Span{}}
 	g.object.Hook, g.object.CPUs, g.data, g.dataEnd = options.Hook, options.CPUs, asm.R7, asm.R8
 	if g.leaf = g.callsNothing(); g.leaf {
 		g.data, g.dataEnd = asm.R3, asm.R4
@@ -118,7 +128,7 @@ func Generate(safe verify.Safe, options Options) (*ebpf.CollectionSpec, error) {
 	if g.size > MaxRuleInstructions {
 		return nil, &bpfasm.LimitError{What: "instructions for its rules", Need: g.size, Limit: MaxRuleInstructions}
 	}
-	return g.object.Build()
+	return g, nil
 }
 
 func (g *generator) machine() regalloc.Machine {

@@ -194,7 +194,7 @@ func (q quickLook) runLead(search record, longest int32, doubt, isDead string) {
 	f.Unless(asm.JGT.Imm(beyond, regex.LongestLead, ""), func() { f.Emit(asm.Mov.Reg(count, beyond)) }) // too short for a guard to pay
 	f.AtMostImm(count, longest)
 	f.Emit(asm.Sub.Reg(beyond, count))
-	f.Bind(head)
+	f.BindLoop(head, int(longest))
 	f.Emit(asm.Add.Imm(bytes, 1), asm.JGT.Reg(bytes, stop, doubt), asm.LoadMem(r0, bytes, -1, asm.Byte))
 	f.transition(table, state)
 	f.Emit(asm.JLT.Imm(state, initial, outcome), asm.Sub.Imm(count, 1), asm.JSGT.Imm(count, 0, head), asm.JNE.Imm(beyond, 0, alive))

@@ -99,7 +99,7 @@ func (f *function) checkBlock(s sweep, outside string) {
 // eachBlock is the loop of the first pass.
 func (f *function) eachBlock(s sweep, outside string, body func()) {
 	head := f.NewLabel()
-	f.Bind(head)
+	f.BindLoop(head, cmp.Or(s.glance, blocksPerSweep))
 	f.Emit(asm.Add.Imm(block, int32(s.length())))
 	f.checkBlock(s, outside)
 	body()
