@@ -66,7 +66,8 @@ func TestCountingMachineAgreesWithTheIR(t *testing.T) {
 	}
 }
 
-// holdCost fails if a search passes the policy's bound, or unless it comes within a factor of it. A factor of 0 allows any.
+// holdCost fails if a search passes the policy's bound, or unless it comes within a factor of it. A factor of 0 allows any,
+// and so does -short, whose search is too brief to come near.
 func holdCost(t *testing.T, rng *rand.Rand, text string, climbs int, factor float64) {
 	t.Helper()
 	program, machine := interpretEBPF(t, text, compiler.Live)
@@ -84,11 +85,11 @@ func holdCost(t *testing.T, rng *rand.Rand, text string, climbs int, factor floa
 			t.Fatalf("frame %x costs %d, and the bound is %v\n%.3000s", frame, cost, bound, text)
 		}
 		return cost
-	}).search(climbs, 400)
+	}).search(climbs, testbed.Rounds(400))
 	frame := best.frame()
 	t.Logf("found %d of %d (%.1f), most for %v, in a frame that ends %q",
 		best.cost, bound.Instructions, float64(bound.Instructions)/float64(best.cost), bound.Parts[0], frame[max(0, len(frame)-40):])
-	if factor > 0 && float64(bound.Instructions) > factor*float64(best.cost) {
+	if factor > 0 && !testing.Short() && float64(bound.Instructions) > factor*float64(best.cost) {
 		t.Errorf("the bound is over %v times what was found", factor)
 	}
 }
