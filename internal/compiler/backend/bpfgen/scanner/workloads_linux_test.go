@@ -154,7 +154,5 @@ func BenchmarkScan(b *testing.B) {
 		compare("crowded", tuned, slices.MaxFunc(crowds, func(x, y []byte) int {
 			return cmp.Compare(tuned.nanoseconds(frame(0, nil, x, nil)), tuned.nanoseconds(frame(0, nil, y, nil)))
 		}))
-		compare("jumbo", tuned, regextest.Noise(rng, 9000))
-		compare("untuned", load(b, allowance{}, db), regextest.Noise(rng, 1500-udpHeaders), regextest.Prose(rng, 1500-udpHeaders))
 	}
 }
