@@ -134,8 +134,8 @@ func askFamily(name string, command uint8, argument *nl.RtAttr, wanted uint16) [
 		return nil
 	}
 	request := nl.NewNetlinkRequest(int(family.ID), 0)
-	request.AddData(&nl.Genlmsg{Command: command, Version: uint8(family.Version)})
-	request.AddData(argument)
+	// nl.Genlmsg leaves garbage in the header's reserved bytes, which newer families refuse.
+	request.AddRawData(append([]byte{command, uint8(family.Version), 0, 0}, argument.Serialize()...))
 	replies, err := request.Execute(unix.NETLINK_GENERIC, 0)
 	if err != nil || len(replies) != 1 {
 		return nil
