@@ -37,14 +37,13 @@ func newScratch(b *bpfasm.Builder, most extents) scratch {
 
 var pendingWord = bpfasm.Field{At: 0, Size: asm.DWord}
 
-// findScratch leaves a pointer to the scratch in R0. It returns the slot that held the key, which the caller may reuse.
-func (f *function) findScratch() bpfasm.Field { return f.findPerCPU(scratchMap) }
+// findScratch leaves a pointer to the scratch in R0.
+func (f *function) findScratch() { f.findPerCPU(scratchMap) }
 
-func (f *function) findPerCPU(mapName string) bpfasm.Field {
+func (f *function) findPerCPU(mapName string) {
 	key := f.Slot()
 	f.Emit(key.Set(stack, 0))
 	f.Lookup(mapName, key.At, f.No)
-	return key
 }
 
 func (f *function) clear(base asm.Register, first bpfasm.Field, words int) {
