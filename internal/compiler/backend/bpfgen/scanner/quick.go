@@ -29,6 +29,9 @@ func hasQuickLook(db *regex.Database) bool {
 // An allowance is what tuned code may take of a program's limits. The rest belongs to the rules.
 type allowance struct{ functions, verified int }
 
+// The instructions that Linux 6.1 verifies, rounded up.
+const perSearch, perFunction = 2000, 500
+
 var tunedAllowance = allowance{functions: 24, verified: 70_000}
 
 // reserveShared leaves room for both shared sweeps of every kernel.
@@ -58,7 +61,6 @@ func sweptFilters(db *regex.Database) []*prefilter.Filter {
 
 // take reports whether the database fits, and if so charges for it.
 func (a *allowance) take(db *regex.Database) bool {
-	const perSearch, perFunction = 2000, 500 // verified instructions on Linux 6.1, rounded up
 	verified := perFunction + perSearch*len(db.Searches) + len(db.NFAs)
 	for _, filter := range sweptFilters(db) {
 		verified += kernelOf(filter).verified()
@@ -108,22 +110,29 @@ func (q quickLook) finish(loadDatabase asm.Instruction, patterns int, hasSearche
 	return f.endScan(loadDatabase, patterns)
 }
 
-// tuned generates (ctx, start, end) for one database, with its constants in place. A payload that hits nothing costs one call.
+// tuned generates (ctx, start, end, suspects) for one database, with its constants in place. Unless the suspects are
+// unswept, a glance has ruled out all but those blocks of the last prefilter.
 func (g *generator) tuned(db *placed) *bpfasm.Func {
-	f := g.function("tuned", bpfasm.Context, scalar, scalar)
+	f := g.function("tuned", bpfasm.Context, scalar, scalar, scalar)
 	f.Emit(asm.Mov.Reg(r0, r3), asm.Sub.Reg(r0, r2), asm.JLT.Imm(r0, int32(db.MinLength), f.No))
 	q := f.beginLook()
+	resume := f.NewLabel()
+	if len(db.Prefilters) > 0 {
+		f.Emit(asm.Mov.Reg(suspects, r4), asm.JNE.Imm(suspects, unswept, resume))
+	}
 	doubtAt := func(at offset) string {
 		return f.OutOfLine(func() { f.Emit(asm.Mov.Imm(r0, int32(at)), asm.Ja.Label(q.doubt)) })
 	}
-	sweepFor := func(filter *prefilter.Filter, at offset, skip int, found string) {
-		f.sweep(sweep{kernel: kernelOf(filter), filter: record{known: at}, source: q.context, start: q.start, end: q.end, skip: int32(skip), probed: onStack(scanCursor)}, found)
+	sweepOf := func(filter *prefilter.Filter, at offset) sweep {
+		return sweep{kernel: kernelOf(filter), filter: record{known: at}, source: q.context, start: q.start, end: q.end, probed: onStack(scanCursor)}
 	}
 	for i, search := range db.Searches {
 		at, dead := db.record.Searches+offset(i)*offset(searchSize), f.NewLabel()
 		doubt := doubtAt(at)
 		if q.runLead(record{known: at}, regex.LongestLead, doubt, dead); search.Guard != nil {
-			sweepFor(search.Guard.Filter, offset(g.value(record{known: at}, searchGuard)), search.Guard.Skip, doubt)
+			s := sweepOf(search.Guard.Filter, offset(g.value(record{known: at}, searchGuard)))
+			s.skip = int32(search.Guard.Skip)
+			f.sweep(s, doubt)
 		} else {
 			f.Emit(asm.Ja.Label(doubt))
 		}
@@ -131,7 +140,11 @@ func (g *generator) tuned(db *placed) *bpfasm.Func {
 	}
 	for i, filter := range db.Prefilters {
 		at := db.record.Prefilters + offset(i)*offset(prefilterSize)
-		sweepFor(filter, at, 0, doubtAt(at))
+		s := sweepOf(filter, at)
+		if i == len(db.Prefilters)-1 {
+			s.resume = resume
+		}
+		f.sweep(s, doubtAt(at))
 	}
 	return q.finish(asm.Mov.Imm(r3, int32(db.at)), len(db.NFAs), len(db.Searches) > 0)
 }

@@ -31,9 +31,9 @@ const (
 func (k kernel) shared() kernel { return kernel{k.stride, min(k.keys, 1) * maxLaneKeys} }
 
 // verified is about what Linux 6.1 takes to verify a sweep.
-func (k kernel) verified() int {
-	return blocksPerSweep*(16+8*k.probes()) + k.screened()*(70+9*k.probes())
-}
+func (k kernel) verified() int { return k.firstPass() + k.screened()*(70+9*k.probes()) }
+
+func (k kernel) firstPass() int { return blocksPerSweep * (16 + 8*k.probes()) }
 
 func (k kernel) probes() int { return (blockBytes + k.stride/3) / k.stride }
 

@@ -1,8 +1,6 @@
 package scanner
 
 import (
-	"cmp"
-
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
@@ -28,8 +26,10 @@ type sweep struct {
 	inText bool
 	// probed, unless it is zero, gets the offset at which the last window that was screened ends.
 	probed bpfasm.Field
-	// glance, unless 0, leaves out the second pass, and is the most blocks that the first takes.
-	glance int
+	// glance leaves out the second pass.
+	glance bool
+	// resume, unless empty, is bound where the second pass begins, with the suspects in their register.
+	resume string
 }
 
 // unswept stands for the suspects of a payload that is too long for a sweep, or not all in the first buffer.
@@ -57,7 +57,7 @@ func (f *function) sweep(s sweep, found string) {
 	// No gram ends in the first byte. The division is by a multiplication, which is exact for lengths as short as these.
 	const point = 20
 	f.Emit(
-		asm.Sub.Imm(left, s.skip+int32(s.slack()+1)), asm.JSLE.Imm(left, 0, clean), asm.JGT.Imm(left, int32(cmp.Or(s.glance, blocksPerSweep)*s.length()), unable),
+		asm.Sub.Imm(left, s.skip+int32(s.slack()+1)), asm.JSLE.Imm(left, 0, clean), asm.JGT.Imm(left, int32(blocksPerSweep*s.length()), unable),
 		asm.Add.Imm(left, int32(s.length()-1)), asm.Mul.Imm(left, int32(divideUp(1<<point, s.length()))), asm.RSh.Imm(left, point),
 		asm.Mov.Reg(r0, left), asm.Mul.Imm(r0, int32(s.length())), asm.Sub.Reg(r1, r0),
 	)
@@ -68,7 +68,12 @@ func (f *function) sweep(s sweep, found string) {
 		f.readMarks(s, unable)
 	}
 	f.Emit(asm.JEq.Imm(suspects, 0, clean))
-	if s.glance == 0 {
+	if s.resume != "" {
+		f.Bind(s.resume)
+	}
+	if s.glance {
+		f.Emit(asm.Ja.Label(found))
+	} else {
 		f.screenSuspects(s, found, clean)
 	}
 	f.Bind(unable)
@@ -99,7 +104,7 @@ func (f *function) checkBlock(s sweep, outside string) {
 // eachBlock is the loop of the first pass.
 func (f *function) eachBlock(s sweep, outside string, body func()) {
 	head := f.NewLabel()
-	f.BindLoop(head, cmp.Or(s.glance, blocksPerSweep))
+	f.BindLoop(head, blocksPerSweep)
 	f.Emit(asm.Add.Imm(block, int32(s.length())))
 	f.checkBlock(s, outside)
 	body()
@@ -194,16 +199,21 @@ func (f *function) compareLanes(s sweep, outside string) {
 	}
 	hit, resume, done := f.NewLabel(), f.NewLabel(), f.NewLabel()
 	f.eachBlock(s, outside, func() {
-		f.Emit(asm.Mov.Imm(tops, 0))
 		for probe := range s.probes() {
 			if probe*s.stride%8 >= 2 {
 				continue
 			}
-			f.Emit(asm.LoadMem(lanes, block, int16(s.gramEnd(probe)-2), asm.DWord), asm.And.Reg(lanes, masks))
-			for _, key := range keys {
-				f.Emit(asm.Xor.Reg(lanes, key), asm.Sub.Reg(lanes, ones))
+			word := lanes
+			if probe == 0 {
+				word = tops
 			}
-			f.Emit(asm.Or.Reg(tops, lanes))
+			f.Emit(asm.LoadMem(word, block, int16(s.gramEnd(probe)-2), asm.DWord), asm.And.Reg(word, masks))
+			for _, key := range keys {
+				f.Emit(asm.Xor.Reg(word, key), asm.Sub.Reg(word, ones))
+			}
+			if word != tops {
+				f.Emit(asm.Or.Reg(tops, word))
+			}
 		}
 		f.Emit(asm.RSh.Imm(tops, 15), asm.JSet.Reg(tops, ones, hit))
 		f.Bind(resume)
