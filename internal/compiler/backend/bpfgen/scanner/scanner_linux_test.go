@@ -50,7 +50,7 @@ func (h *harness) withinBudget() {
 	if found == nil {
 		h.t.Fatalf("no count in the log: %s", h.program.VerifierLog)
 	}
-	if count, _ := strconv.Atoi(found[1]); count > 520_000 {
+	if count, _ := strconv.Atoi(found[1]); count > 500_000 {
 		h.t.Errorf("%d instructions were verified", count)
 	}
 	h.t.Log(found[0])
