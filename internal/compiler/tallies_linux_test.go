@@ -41,6 +41,8 @@ func TestKernelCountsInSharedCopies(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		// The scanner's copy of the frame would take 5 GB for so many CPUs.
+		spec.Maps["baleen_text"].MaxEntries = uint32(ebpf.MustPossibleCPU())
 		loaded, err := ebpf.NewCollection(spec)
 		if err != nil {
 			t.Fatalf("%-30v", err)
