@@ -97,3 +97,36 @@ func TestKernelGuardsLingeringSearches(t *testing.T) {
 		}
 	}
 }
+
+func TestKernelRacesByPairsThroughACrowdOfNearMisses(t *testing.T) {
+	rng, rounds := testbed.Rand(t), 400
+	if testbed.InVM() {
+		rounds = 20
+	}
+	for _, c := range []struct{ lines, misses []string }{
+		{[]string{`/botnet/`, `/o{3,12}/`, `/the-end$/`}, []string{"botne", "oo~", "otnet~", "the-end~"}},
+		{[]string{`/first.*last\b/s`}, []string{"lastx", "firs~", "irst", "firstx"}},
+	} {
+		db := regextest.Compile(t, c.lines...)
+		if at, _ := newTables().addPairs(db.Whole.Table); at == 0 {
+			t.Fatalf("%q has no table of pairs", c.lines)
+		}
+		h, matches := everyForm(t, db), 0
+		for range rounds {
+			var payload []byte
+			for size := 100 + rng.IntN(2400); len(payload) < size; {
+				payload = append(payload, c.misses[rng.IntN(len(c.misses))]...)
+			}
+			if rng.IntN(2) == 0 {
+				at := len(payload) - rng.IntN(len(payload))*rng.IntN(2)
+				payload = slices.Concat(payload[:at], regextest.Sample(rng, c.lines[rng.IntN(len(c.lines))]), payload[at:])
+			}
+			if h.agree(rng, rng.IntN(3), db, c.lines, payload) {
+				matches++
+			}
+		}
+		if matches == 0 || matches == rounds {
+			t.Errorf("%q: %d of %d payloads matched", c.lines, matches, rounds)
+		}
+	}
+}

@@ -78,13 +78,18 @@ type quickLook struct {
 	context, start, end, attribution bpfasm.Field
 	// doubt takes the suspects in their register, and in R0 the record of the search or prefilter.
 	doubt, matched string
+	// doubtSpent is doubt for code that has set the work spent.
+	doubtSpent string
 }
+
+// allSpent is past any work budget, and far from overflowing.
+const allSpent = 1 << 30
 
 func onStack(field bpfasm.Field) bpfasm.Field { return field.Plus(-int16(scanSize)) }
 
 func (f *function) beginLook() quickLook {
 	f.Frame = int16(scanSize)
-	q := quickLook{f, f.Keep(r1), onStack(scanStart), onStack(scanEnd), onStack(scanAttribution), f.NewLabel(), f.NewLabel()}
+	q := quickLook{f, f.Keep(r1), onStack(scanStart), onStack(scanEnd), onStack(scanAttribution), f.NewLabel(), f.NewLabel(), f.NewLabel()}
 	f.Emit(q.start.Store(stack, r2), q.end.Store(stack, r3), onStack(scanCursor).Set(stack, 0))
 	return q
 }
@@ -104,8 +109,10 @@ func (q quickLook) finish(loadDatabase asm.Instruction, patterns int, hasSearche
 		f.Emit(asm.Ja.Label(f.Yes()))
 	}
 	f.Bind(q.doubt)
+	f.Emit(onStack(scanSpent).Set(stack, 0))
+	f.Bind(q.doubtSpent)
 	restore()
-	f.Emit(asm.Mov.Reg(r4, suspects), asm.Mov.Reg(r5, r0), loadDatabase, scanSpent.Set(scan, 0))
+	f.Emit(asm.Mov.Reg(r4, suspects), asm.Mov.Reg(r5, r0), loadDatabase)
 	f.try(f.thorough)
 	return f.endScan(loadDatabase, patterns)
 }
@@ -143,6 +150,11 @@ func (g *generator) tuned(db *placed) *bpfasm.Func {
 		s := sweepOf(filter, at)
 		if i == len(db.Prefilters)-1 {
 			s.resume = resume
+		}
+		if db.Whole != nil {
+			s.crowded = f.OutOfLine(func() {
+				f.Emit(onStack(scanSpent).Set(stack, allSpent), asm.Mov.Imm(r0, int32(at)), asm.Ja.Label(q.doubtSpent))
+			})
 		}
 		f.sweep(s, doubtAt(at))
 	}

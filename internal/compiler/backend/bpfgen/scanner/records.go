@@ -47,13 +47,15 @@ type fallbackRecord struct {
 }
 
 type searchRecord struct {
-	Table   offset
-	Initial uint32 // the state. It is more than initial if the table is padded for a race
-	Pattern uint32
-	Owners  offset // of a pattern for each cell, if the search is for several and matches are counted
-	Lead    uint32 // the bytes to read one by one at first
-	Guard   offset // of a prefilterRecord
-	Skip, _ uint32
+	Table        offset
+	Initial      uint32 // the state. It is more than initial if the table is padded for a race
+	Pattern      uint32
+	Owners       offset // of a pattern for each cell, if the search is for several and matches are counted
+	Lead         uint32 // the bytes to read one by one at first
+	Guard        offset // of a prefilterRecord
+	Skip         uint32
+	Pairs        offset // of its table of pairs, if it has one
+	PairShift, _ uint32
 }
 
 type prefilterRecord struct {
@@ -176,13 +178,15 @@ var (
 	databaseWorkBudget    = bpfasm.FieldOf(&shapes.database, &shapes.database.WorkBudget)
 	databaseQuick         = bpfasm.FieldOf(&shapes.database, &shapes.database.Quick)
 
-	searchTable   = bpfasm.FieldOf(&shapes.search, &shapes.search.Table)
-	searchInitial = bpfasm.FieldOf(&shapes.search, &shapes.search.Initial)
-	searchPattern = bpfasm.FieldOf(&shapes.search, &shapes.search.Pattern)
-	searchOwners  = bpfasm.FieldOf(&shapes.search, &shapes.search.Owners)
-	searchLead    = bpfasm.FieldOf(&shapes.search, &shapes.search.Lead)
-	searchSkip    = bpfasm.FieldOf(&shapes.search, &shapes.search.Skip)
-	searchGuard   = bpfasm.FieldOf(&shapes.search, &shapes.search.Guard)
+	searchTable     = bpfasm.FieldOf(&shapes.search, &shapes.search.Table)
+	searchInitial   = bpfasm.FieldOf(&shapes.search, &shapes.search.Initial)
+	searchPattern   = bpfasm.FieldOf(&shapes.search, &shapes.search.Pattern)
+	searchOwners    = bpfasm.FieldOf(&shapes.search, &shapes.search.Owners)
+	searchLead      = bpfasm.FieldOf(&shapes.search, &shapes.search.Lead)
+	searchSkip      = bpfasm.FieldOf(&shapes.search, &shapes.search.Skip)
+	searchPairs     = bpfasm.FieldOf(&shapes.search, &shapes.search.Pairs)
+	searchPairShift = bpfasm.FieldOf(&shapes.search, &shapes.search.PairShift)
+	searchGuard     = bpfasm.FieldOf(&shapes.search, &shapes.search.Guard)
 
 	prefilterKeys        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Keys[0])
 	prefilterKernel      = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Kernel)

@@ -91,10 +91,11 @@ const endsAhead = 1
 
 // race generates (text, from, end, table, state), for up to longestRace bytes. It returns the furthest offset at which it knows that the DFA is alive,
 // shifted by stateBits, with that state. It adds endsAhead if the next part has an outcome.
-func (g *generator) race() *bpfasm.Func {
+// If byPairs, the table and the states are those of a table of pairs.
+func (g *generator) race(name string, byPairs bool) *bpfasm.Func {
 	const table = asm.R9
 	states, bytes := [raceLanes]asm.Register{r1, r2, r3, r4}, [raceLanes]asm.Register{r5, asm.R6, asm.R7, asm.R8}
-	f := g.function("race", textParam, scalar, scalar, scalar, scalar)
+	f := g.function(name, textParam, scalar, scalar, scalar, scalar)
 	f.Emit(asm.JEq.Imm(r1, 0, f.No), asm.Sub.Reg(r3, r2), asm.Sub.Imm(r3, runUp), asm.RSh.Imm(r3, 2), asm.And.Imm(r3, -stepsPerTurn))
 	f.Emit(asm.JGT.Imm(r3, longestPart, f.No))
 	part, turns := f.Keep(r3), f.Slot()
@@ -103,7 +104,11 @@ func (g *generator) race() *bpfasm.Func {
 	for lane, slot := 0, f.Slot(); lane < raceLanes; lane++ {
 		afterRunUp[lane] = bpfasm.Field{At: slot.At + 2*int16(lane), Size: asm.Half}
 	}
-	f.locate(table, r4)
+	size, transition := asm.Byte, f.transition
+	if f.locate(table, r4); byPairs {
+		size, transition = asm.Half, f.pairTransition
+		f.Emit(asm.Add.Imm(table, allPairs/2))
+	}
 	f.pointAtText(bytes[0], r1, r2)
 	for lane := 1; lane < raceLanes; lane++ {
 		f.Emit(asm.Mov.Reg(bytes[lane], bytes[lane-1]), asm.Add.Reg(bytes[lane], r3))
@@ -115,10 +120,10 @@ func (g *generator) race() *bpfasm.Func {
 		head := f.NewLabel()
 		f.Bind(head)
 		f.Emit(turns.Store(stack, r0))
-		for step := range int16(stepsPerTurn) {
+		for step := 0; step < stepsPerTurn; step += size.Sizeof() {
 			for lane, state := range states {
-				f.Emit(asm.LoadMem(r0, bytes[lane], step, asm.Byte))
-				f.transition(table, state)
+				f.Emit(asm.LoadMem(r0, bytes[lane], int16(step), size))
+				transition(table, state)
 			}
 		}
 		for _, pointer := range bytes {
@@ -161,7 +166,7 @@ func (g *generator) race() *bpfasm.Func {
 //	if it is undecided: make its pattern pending
 func (g *generator) search() *bpfasm.Func {
 	const at = asm.R8
-	walk, race := g.walk(), g.race()
+	walk, race := g.walk(), g.race("race", false)
 	f := g.textStage("search", 2)
 	search, known := f.keepRecord(r3), f.Keep(r4)
 	f.get(r0, search, searchInitial)
@@ -198,10 +203,30 @@ func (g *generator) search() *bpfasm.Func {
 		arguments()
 		f.Emit(asm.Mov.Reg(r0, at), asm.Add.Imm(r0, longestRace))
 		f.lowerTo(r3, r0)
+		f.Emit(state.Load(r5, stack))
+		raced := f.NewLabel()
+		run := func(race *bpfasm.Func) { // it leaves the state in R1
+			f.Emit(race.Call(), asm.Mov.Reg(r1, r0), asm.And.Imm(r1, stateMask&^endsAhead))
+		}
+		if g.hasPairs {
+			scale := func(op asm.ALUOp, state asm.Register) {
+				f.get(at, search, searchPairShift)
+				f.Emit(asm.Sub.Imm(state, initial), op.Reg(state, at), asm.Add.Imm(state, initial))
+			}
+			f.get(r0, search, searchPairs)
+			f.Unless(asm.JEq.Imm(r0, 0, ""), func() {
+				f.Emit(asm.Mov.Reg(r4, r0))
+				scale(asm.LSh, r5)
+				run(g.race("race_pairs", true))
+				scale(asm.RSh, r1)
+				f.Emit(asm.Ja.Label(raced))
+			})
+		}
+		run(race)
+		f.Bind(raced)
 		f.Emit(
-			state.Load(r5, stack), race.Call(),
 			asm.Mov.Reg(at, r0), asm.RSh.Imm(at, stateBits), asm.Mov.Reg32(at, at),
-			asm.Mov.Reg(r1, r0), asm.And.Imm(r1, stateMask&^endsAhead), state.Store(stack, r1), asm.And.Imm(r0, endsAhead), asm.JEq.Imm(r0, 0, next),
+			state.Store(stack, r1), asm.And.Imm(r0, endsAhead), asm.JEq.Imm(r0, 0, next),
 		)
 		f.Bind(byWalking)
 		f.Emit(asm.Mov.Imm(r5, bytesPerWalk))

@@ -13,6 +13,7 @@ import (
 //	for each block, first to last:
 //		suspects = suspects<<1 | the marks of its probes
 //	while there are suspects:
+//		on the third turn, if most blocks are suspects and the list has one search for all: leave them to that
 //		take the last
 //		if a probe is marked, and the bytes around it pass that gram's screen: return the suspects
 //		clear it
@@ -30,6 +31,8 @@ type sweep struct {
 	glance bool
 	// resume, unless empty, is bound where the second pass begins, with the suspects in their register.
 	resume string
+	// crowded, unless empty, is jumped to if the first probes that are screened leave too many suspects.
+	crowded string
 }
 
 // unswept stands for the suspects of a payload that is too long for a sweep, or not all in the first buffer.
@@ -238,10 +241,22 @@ func (f *function) lowestBit(of asm.Register) {
 	)
 }
 
+// countBits puts in R0 the number of a register's bits that are set. It clobbers R1 and R2.
+func (f *function) countBits(of asm.Register) {
+	f.Emit(asm.Mov.Reg(r0, of))
+	for i, halves := range []int64{0x5555_5555_5555_5555, 0x3333_3333_3333_3333, 0x0f0f_0f0f_0f0f_0f0f} {
+		f.Emit(asm.LoadImm(r2, halves, asm.DWord), asm.Mov.Reg(r1, r0), asm.RSh.Imm(r1, 1<<i), asm.And.Reg(r0, r2), asm.And.Reg(r1, r2), asm.Add.Reg(r0, r1))
+	}
+	f.Emit(asm.LoadImm(r2, 0x0101_0101_0101_0101, asm.DWord), asm.Mul.Reg(r0, r2), asm.RSh.Imm(r0, 56))
+}
+
 // clearLowestBit jumps if no bit is left. It clobbers R0.
 func (f *function) clearLowestBit(of asm.Register, none string) {
 	f.Emit(asm.Mov.Reg(r0, of), asm.Sub.Imm(r0, 1), asm.And.Reg(of, r0), asm.JEq.Imm(of, 0, none))
 }
+
+// screenedInACrowd is enough to find a match in a payload that is full of them.
+const screenedInACrowd = 2
 
 // screenSuspects is the second pass. Each turn screens one marked probe. It reads its block's marks anew, since the
 // verifier would walk every combination of branches that join again.
@@ -252,6 +267,12 @@ func (f *function) screenSuspects(s sweep, found, clean string) {
 	mark := f.prober(s)
 	f.Emit(unscreened.Set(stack, -1))
 	f.Loop(left, s.screened(), func(string) {
+		if s.crowded != "" {
+			f.Unless(asm.JNE.Imm(left, screenedInACrowd, ""), func() {
+				f.countBits(suspects)
+				f.Emit(asm.JGT.Imm(r0, int32(s.screened()*3/4), s.crowded))
+			})
+		}
 		f.lowestBit(suspects)
 		f.Emit(asm.Mul.Imm(r0, int32(s.length())), s.end.Load(r1, stack), asm.Sub.Reg32(r1, r0), blockEnd.Store(stack, r1))
 		f.pointAtBlock(s, s.reach(), found)

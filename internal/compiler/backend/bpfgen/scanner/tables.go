@@ -23,7 +23,7 @@ type tables struct {
 	// kernels are those of all prefilters, and quickKernels those that the shared quick look needs.
 	kernels, quickKernels []kernel
 	listing               bool // every match is to be reported
-	counting              bool
+	counting, hasPairs    bool
 	patterns              int // in all databases
 }
 
@@ -108,7 +108,12 @@ func (t *tables) addDatabase(db *regex.Database, tuned bool) *placed {
 		WorkBudget: uint32(db.WorkBudget),
 	}
 	if db.Whole != nil {
-		p.record.Whole = t.add(t.addSearch(*db.Whole))
+		whole := t.addSearch(*db.Whole)
+		if tuned && whole.Initial != uint32(initial) { // only the first lists, since a table of pairs takes over 64 KiB
+			whole.Pairs, whole.PairShift = t.addPairs(db.Whole.Table)
+			t.hasPairs = t.hasPairs || whole.Pairs != 0
+		}
+		p.record.Whole = t.add(whole)
 	}
 	if hasQuickLook(db) {
 		if p.record.Quick = 1; !tuned {
