@@ -194,8 +194,8 @@ func TestKernelTestsBeforeItSamples(t *testing.T) {
 		found, weights = found+1, weights+p.Weight
 	})
 	for range rare {
-		must(f.Run(&ebpf.RunOptions{Data: dropped, Repeat: 500}))
-		must(f.Run(&ebpf.RunOptions{Data: passed}))
+		f.send(dropped, 500)
+		f.send(passed, 1)
 	}
 	if totals, other := stop(), stopOther(); totals.Seen != rare || found != rare || weights != rare || other.Seen != 500*rare {
 		t.Errorf("found %d of weight %d with %+v, and the other reader %+v", found, weights, totals, other)

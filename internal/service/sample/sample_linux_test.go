@@ -97,12 +97,19 @@ func TestRateLimitThinsFairly(t *testing.T) {
 	}
 }
 
+// send does not have the kernel repeat the frame, since a signal would restart the count.
+func (f filter) send(frame []byte, times int) {
+	for range times {
+		must(f.Run(&ebpf.RunOptions{Data: frame}))
+	}
+}
+
 func TestFullRingCountsWhatIsLost(t *testing.T) {
 	const sent = 1000
 	f, stalled := load(t), make(chan struct{})
 	var taken uint64
 	stop := f.read(t, sample.Request{Rate: sent, Snapshot: sample.MaxSnapshot}, func(sample.Packet) { <-stalled; taken++ })
-	must(f.Run(&ebpf.RunOptions{Data: testbed.Layers{}.UDP(7, make([]byte, 3000)), Repeat: sent}))
+	f.send(testbed.Layers{}.UDP(7, make([]byte, 3000)), sent)
 	close(stalled)
 	if totals := stop(); totals.Lost == 0 || taken+totals.Lost != sent {
 		t.Errorf("%d taken and %+v, of %d", taken, totals, sent)
