@@ -68,16 +68,17 @@ func TestWhatIsInForceIsWhatWasReported(t *testing.T) {
 	for name, op := range operations {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			steps := op.try(rig{t, fakehost.New(t, eth0)}, -1, false)
+			var steps []string
+			onFakeClock(t, func(r rig) { steps = op.try(r, -1, false) })
 			if !slices.Contains(steps, "write") {
 				t.Fatalf("the steps are %v", steps)
 			}
 			for failing, step := range steps {
 				t.Run(fmt.Sprint(failing, "-", step), func(t *testing.T) {
 					t.Parallel()
-					op.try(rig{t, fakehost.New(t, eth0)}, failing, false)
+					onFakeClock(t, func(r rig) { op.try(r, failing, false) })
 					if step == "write" {
-						op.try(rig{t, fakehost.New(t, eth0)}, failing, true)
+						onFakeClock(t, func(r rig) { op.try(r, failing, true) })
 					}
 				})
 			}

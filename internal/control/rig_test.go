@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/control"
@@ -18,6 +19,11 @@ import (
 
 const eth0, eth1 = "eth0", "eth1"
 
+func TestMain(m *testing.M) {
+	state.Uptime = func() time.Duration { return time.Duration(time.Now().UnixNano()) } // which synctest can fake
+	os.Exit(m.Run())
+}
+
 // A rig is a machine with eth0 and eth1. Each of its operations is that of a new process.
 type rig struct {
 	*testing.T
@@ -27,6 +33,11 @@ type rig struct {
 func newRig(t *testing.T) rig {
 	t.Parallel()
 	return rig{t, fakehost.New(t, eth0, eth1)}
+}
+
+// onFakeClock is for tests with deadlines. Its time stands still during work, so a slow disk cannot make one pass.
+func onFakeClock(t *testing.T, test func(rig)) {
+	synctest.Test(t, func(t *testing.T) { test(rig{t, fakehost.New(t, eth0, eth1)}) })
 }
 
 func (r rig) ok(err error) {

@@ -30,81 +30,89 @@ func TestUnconfirmedPolicyGoesBackWhateverElseIsWrong(t *testing.T) {
 		"the old policy is refused":   {func(r rig) { r.FailSteps("Attach") }, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			r.AddInterface("eth2", "card")
-			r.RemoveInterface(eth0)
-			r.Rename("eth2", eth0)
-			r.apply("a", eth0)
-			r.applyWaiting(500*time.Millisecond, eth0)
-			rollback := r.Controller().NewRollback()
-			defer rollback.Close()
-			rollback.Step(t.Context())
-			c.mishap(r)
-			r.Eventually("b is gone", func() bool {
-				rollback.Step(t.Context())
-				return r.FirstRule("card") != "b"
+			t.Parallel()
+			onFakeClock(t, func(r rig) {
+				r.AddInterface("eth2", "card")
+				r.RemoveInterface(eth0)
+				r.Rename("eth2", eth0)
+				r.apply("a", eth0)
+				r.applyWaiting(500*time.Millisecond, eth0)
+				rollback := r.Controller().NewRollback()
+				defer rollback.Close()
+				rollback.Step(r.Context())
+				c.mishap(r)
+				r.Eventually("b is gone", func() bool {
+					rollback.Step(r.Context())
+					return r.FirstRule("card") != "b"
+				})
+				r.wantRuns("card", c.want)
 			})
-			r.wantRuns("card", c.want)
 		})
 	}
 }
 
 func TestWayBackIsLoadedBeforeTheDeadline(t *testing.T) {
-	r := newRig(t)
-	r.apply("a", eth0)
-	r.applyWaiting(30*time.Second, eth0)
-	rollback := r.Controller().NewRollback()
-	defer rollback.Close()
-	for range 2 {
-		rollback.Step(t.Context())
-	}
-	if r.wantRuns(eth0, "b"); r.Count("Load") != 3 {
-		t.Errorf("%d loads, want a, b, and a again", r.Count("Load"))
-	}
+	t.Parallel()
+	onFakeClock(t, func(r rig) {
+		r.apply("a", eth0)
+		r.applyWaiting(30*time.Second, eth0)
+		rollback := r.Controller().NewRollback()
+		defer rollback.Close()
+		for range 2 {
+			rollback.Step(r.Context())
+		}
+		if r.wantRuns(eth0, "b"); r.Count("Load") != 3 {
+			r.Errorf("%d loads, want a, b, and a again", r.Count("Load"))
+		}
+	})
 }
 
 // The second command stops for good between recording its change and making it.
 func TestEarlierUnconfirmedPolicyGoesBackUnderAHungCommand(t *testing.T) {
-	r := newRig(t)
-	r.apply("a", eth0)
-	r.applyWaiting(time.Hour, eth0)
-	hung, resume := make(chan struct{}), make(chan struct{})
-	r.Before(func(step string) error {
-		if step != "Attach" {
-			return nil
-		}
-		r.Before(nil)
-		close(hung)
-		<-resume
-		return fakehost.ErrInjected
-	})
-	var command sync.WaitGroup
-	command.Go(func() { _, _ = r.tryWaiting("c", moment, eth0) })
-	defer command.Wait()
-	defer close(resume)
-	<-hung
-	rollback := r.Controller().NewRollback()
-	defer rollback.Close()
-	r.Eventually("a is back", func() bool {
-		rollback.Step(t.Context())
-		return r.FirstRule(eth0) == "a"
+	t.Parallel()
+	onFakeClock(t, func(r rig) {
+		r.apply("a", eth0)
+		r.applyWaiting(time.Hour, eth0)
+		hung, resume := make(chan struct{}), make(chan struct{})
+		r.Before(func(step string) error {
+			if step != "Attach" {
+				return nil
+			}
+			r.Before(nil)
+			close(hung)
+			<-resume
+			return fakehost.ErrInjected
+		})
+		var command sync.WaitGroup
+		command.Go(func() { _, _ = r.tryWaiting("c", moment, eth0) })
+		defer command.Wait()
+		defer close(resume)
+		<-hung
+		rollback := r.Controller().NewRollback()
+		defer rollback.Close()
+		r.Eventually("a is back", func() bool {
+			rollback.Step(r.Context())
+			return r.FirstRule(eth0) == "a"
+		})
 	})
 }
 
 func TestConfirmComesTooLate(t *testing.T) {
-	r := newRig(t)
-	r.applyWaiting(300*time.Millisecond, eth0)
-	r.Before(func(step string) error {
-		if step == "write" {
-			time.Sleep(300 * time.Millisecond)
-		}
-		return nil
+	t.Parallel()
+	onFakeClock(t, func(r rig) {
+		r.applyWaiting(300*time.Millisecond, eth0)
+		r.Before(func(step string) error {
+			if step == "write" {
+				time.Sleep(300 * time.Millisecond)
+			}
+			return nil
+		})
+		_, err := r.Controller().Confirm(r.Context(), nil)
+		r.wantError(err, "no policy waits")
+		r.Before(nil)
+		r.watchdog()
+		r.wantRuns(eth0, "")
 	})
-	_, err := r.Controller().Confirm(t.Context(), nil)
-	r.wantError(err, "no policy waits")
-	r.Before(nil)
-	r.watchdog()
-	r.wantRuns(eth0, "")
 }
 
 func TestConfirmOfAWatchedFile(t *testing.T) {
@@ -125,26 +133,28 @@ func TestConfirmOfAWatchedFile(t *testing.T) {
 }
 
 func TestWatchedChangesWaitForAConfirmation(t *testing.T) {
-	r := newRig(t)
-	duty := r.served(fakehost.Policy("a"))
-	duty.ConfirmWithin = time.Second
-	k := r.serve(duty)
-	save := func(rule, want string) {
-		r.Helper()
-		r.write(duty.Policy, fakehost.Policy(rule))
-		_, err := r.reload(k, control.ByWatch)
-		r.ok(err)
-		r.wantRuns(eth0, want)
-	}
-	save("b", "b")
-	save("c", "c") // a correction keeps the way back
-	r.watchdog()
-	r.wantRuns(eth0, "a")
-	save("c", "a")
+	t.Parallel()
+	onFakeClock(t, func(r rig) {
+		duty := r.served(fakehost.Policy("a"))
+		duty.ConfirmWithin = time.Second
+		k := r.serve(duty)
+		save := func(rule, want string) {
+			r.Helper()
+			r.write(duty.Policy, fakehost.Policy(rule))
+			_, err := r.reload(k, control.ByWatch)
+			r.ok(err)
+			r.wantRuns(eth0, want)
+		}
+		save("b", "b")
+		save("c", "c") // a correction keeps the way back
+		r.watchdog()
+		r.wantRuns(eth0, "a")
+		save("c", "a")
 
-	save("d", "d")
-	save("a", "a")
-	if waits, err := r.Controller().Waits(); err != nil || waits != nil {
-		t.Errorf("after the confirmed file is back, %v waits (%v)", waits, err)
-	}
+		save("d", "d")
+		save("a", "a")
+		if waits, err := r.Controller().Waits(); err != nil || waits != nil {
+			r.Errorf("after the confirmed file is back, %v waits (%v)", waits, err)
+		}
+	})
 }

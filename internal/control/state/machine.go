@@ -53,9 +53,12 @@ var bootID = sync.OnceValue(func() string {
 	return strings.TrimSpace(string(text))
 })
 
+// Uptime is the clock of every wait. Tests replace it.
+var Uptime = uptime
+
 // PendingFor returns a wait that starts now.
 func PendingFor(wait time.Duration, unfiltered bool) *Pending {
-	return &Pending{Boot: bootID(), Uptime: uptime() + wait, Unfiltered: unfiltered}
+	return &Pending{Boot: bootID(), Uptime: Uptime() + wait, Unfiltered: unfiltered}
 }
 
 // Left is the time until the policy is taken back. After a reboot there is none.
@@ -63,5 +66,5 @@ func (p *Pending) Left() time.Duration {
 	if p.Boot != bootID() {
 		return 0
 	}
-	return max(0, p.Uptime-uptime())
+	return max(0, p.Uptime-Uptime())
 }
