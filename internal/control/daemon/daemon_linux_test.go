@@ -142,6 +142,11 @@ func TestCommandsGoOnWhileAReloadHangs(t *testing.T) {
 	r.apply(r.connect(), change)
 	r.logs("took back a policy")
 	r.comesTo("a")
+	// A rollback that is kept from the lock changes the record later, and until then a reload is skipped.
+	r.Eventually("nothing waits", func() bool {
+		waits, err := r.Controller().Waits()
+		return err == nil && waits == nil
+	})
 
 	r.save(fakehost.Policy("c"))
 	r.hangups <- syscall.SIGHUP
