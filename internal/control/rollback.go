@@ -37,6 +37,8 @@ type Rollback struct {
 	delay   time.Duration
 	waits   []*wait
 	reading *call[state.Record]
+	// unsure is set if the last Step had no fresh view of the record, and so may have missed a wait.
+	unsure bool
 }
 
 // A wait is an interface whose policy is not confirmed yet.
@@ -62,8 +64,8 @@ func (c *Controller) NewRollback() *Rollback {
 	return &Rollback{c: &impatient}
 }
 
-// Waiting reports whether the last Step left any policy waiting.
-func (r *Rollback) Waiting() bool { return len(r.waits) > 0 }
+// Waiting reports whether the last Step left any policy waiting, or could not tell.
+func (r *Rollback) Waiting() bool { return len(r.waits) > 0 || r.unsure }
 
 // Step does what is due, and says when to call it again while any policy waits.
 func (r *Rollback) Step(ctx context.Context) (report Report, pause time.Duration) {
@@ -90,17 +92,20 @@ func (r *Rollback) Step(ctx context.Context) (report Report, pause time.Duration
 
 // refresh brings the waits in line with the record. A wait that the record knows nothing of stays for as long as its policy runs.
 func (r *Rollback) refresh(ctx context.Context) {
-	if r.reading == nil || r.reading.returned() {
+	fresh := r.reading == nil || r.reading.returned()
+	if fresh {
 		r.reading = startCall(r.c.folder.Read)
 	}
 	reading, cancel := context.WithTimeout(ctx, rollbackPatience)
 	defer cancel()
 	record, _ := r.reading.wait(reading) // empty after an error
-	if !r.Waiting() && !anyPending(record) {
+	r.unsure = !fresh || reading.Err() != nil
+	if len(r.waits) == 0 && !anyPending(record) {
 		return
 	}
 	v, err := r.c.viewOf(record)
 	if err != nil {
+		r.unsure = true
 		return
 	}
 	old := r.waits

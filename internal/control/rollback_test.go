@@ -51,6 +51,27 @@ func TestUnconfirmedPolicyGoesBackWhateverElseIsWrong(t *testing.T) {
 	}
 }
 
+func TestWatchdogOutlastsABadFirstLook(t *testing.T) {
+	for name, mishap := range map[string]func(rig){
+		"the record is slow to come": func(r rig) { r.DelayRead(5 * time.Second) },
+		"the interfaces cannot be listed": func(r rig) {
+			r.FailSteps("Interfaces")
+			time.AfterFunc(5*time.Second, func() { r.FailSteps() })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			onFakeClock(t, func(r rig) {
+				r.apply("a", eth0)
+				r.applyWaiting(10*time.Second, eth0)
+				mishap(r)
+				r.watchdog()
+				r.wantRuns(eth0, "a")
+			})
+		})
+	}
+}
+
 func TestWayBackIsLoadedBeforeTheDeadline(t *testing.T) {
 	t.Parallel()
 	onFakeClock(t, func(r rig) {

@@ -93,6 +93,9 @@ func (m *Machine) FailSteps(steps ...string) {
 	})
 }
 
+// DelayRead makes the next reading of the record take so long.
+func (m *Machine) DelayRead(delay time.Duration) { m.notes.delay.Store(int64(delay)) }
+
 func (m *Machine) step(name string) error {
 	m.lock.Lock()
 	m.steps = append(m.steps, name)

@@ -5,15 +5,20 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // notes is a state.Fallback in memory. The zero value is empty.
 type notes struct {
 	lock   sync.Mutex
 	byName map[string][]byte
+	// delay is the duration of the next Read.
+	delay atomic.Int64
 }
 
 func (n *notes) Read(name string) ([]byte, error) {
+	time.Sleep(time.Duration(n.delay.Swap(0)))
 	n.lock.Lock()
 	defer n.lock.Unlock()
 	content, found := n.byName[name]
