@@ -37,7 +37,10 @@ func newRig(t *testing.T) rig {
 
 // onFakeClock is for tests with deadlines. Its time stands still during work, so a slow disk cannot make one pass.
 func onFakeClock(t *testing.T, test func(rig)) {
-	synctest.Test(t, func(t *testing.T) { test(rig{t, fakehost.New(t, eth0, eth1)}) })
+	synctest.Test(t, func(t *testing.T) {
+		test(rig{t, fakehost.New(t, eth0, eth1)})
+		synctest.Wait() // an abandoned try for the lock would make its file while the folder is removed
+	})
 }
 
 func (r rig) ok(err error) {

@@ -275,6 +275,7 @@ func TestCommandWorksWithoutADaemonThatCannotServeIt(t *testing.T) {
 			defer func() { r.ok(errors.Join(listener.Close(), lock.Close())) }()
 			go func() {
 				if conn, err := listener.Accept(); err == nil {
+					_, _ = conn.Read(make([]byte, 1)) // an answer must not come before its request
 					_, _ = io.WriteString(conn, answer)
 					_, _ = io.Copy(io.Discard, conn)
 					_ = conn.Close()
