@@ -16,13 +16,18 @@ import (
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
-// wantFiltering sends a bad and a good datagram over IPv4, and looks at which arrives first.
+// wantFiltering checks whether a bad datagram over IPv4 arrives. A good one follows it only to show that it has not:
+// it could overtake one that waits for ARP, or be left on the wire for the next call.
 func (l lab) wantFiltering(want bool) {
 	l.Helper()
 	server := l.listenUDP()
 	defer func() { l.ok(server.Close()) }()
-	l.send(l.dial("udp", testbed.Server4, udpPort), "bad", "good")
-	l.receive(server, map[bool]string{true: "good", false: "bad"}[want])
+	messages := []string{"bad"}
+	if want {
+		messages = append(messages, "good")
+	}
+	l.send(l.dial("udp", testbed.Server4, udpPort), messages...)
+	l.receive(server, messages[len(messages)-1])
 }
 
 // wantCookie makes a TCP connection, which the filter must have answered.

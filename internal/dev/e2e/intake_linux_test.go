@@ -28,7 +28,8 @@ func TestTcpdumpOnAnyInterfaceBehindABridge(t *testing.T) {
 	record := func(link string) string {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		command := exec.CommandContext(ctx, tcpdump, "-i", "any", "-y", link, "--immediate-mode", "-c", fmt.Sprint(2*queries+1), "-w", "-", "udp")
+		// At the default snapshot length, tcpdump's ring has room for only a few packets.
+		command := exec.CommandContext(ctx, tcpdump, "-i", "any", "-y", link, "-s", "2048", "--immediate-mode", "-c", fmt.Sprint(2*queries+1), "-w", "-", "udp")
 		var file strings.Builder
 		command.Stdout = &file
 		messages, err := command.StderrPipe()

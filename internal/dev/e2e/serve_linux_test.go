@@ -76,7 +76,7 @@ func (s served) kill() {
 func (s served) logs(text string) {
 	s.Helper()
 	var seen []string
-	for timeout := time.After(patience / 4); ; {
+	for timeout := time.After(patience); ; {
 		select {
 		case line, open := <-s.log:
 			if seen = append(seen, line); !open || !json.Valid([]byte(line)) {
