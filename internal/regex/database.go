@@ -39,6 +39,8 @@ const (
 type Database struct {
 	MinLength  int // no shorter payload matches
 	WorkBudget int // the price that confirming may cost in all. Past it, every pattern gets a fallback scan
+	// Gate, unless nil, rules out most payloads more quickly than the steps do.
+	Gate       *prefilter.Gate
 	Searches   []Search
 	Prefilters []*prefilter.Filter
 	// Whole, unless nil, finds all the patterns of the prefilters in one pass. It can stand in for their fallback scans.

@@ -92,8 +92,11 @@ func (p *planner) plan() {
 	}
 	prefilterable, unfiltered := p.partition(rest, (*nfa.Graph).Reversible)
 	anchored, floating := p.partition(append(unfiltered, p.addPrefilters(prefilterable)...), (*nfa.Graph).Anchored)
-	p.db.Searches = slices.Concat(p.db.Searches, p.searches(anchored), p.searches(floating))
+	p.db.Searches = append(p.db.Searches, p.searches(anchored)...)
+	floatingSearches := p.searches(floating)
+	p.db.Searches = append(p.db.Searches, floatingSearches...)
 	p.db.Whole = p.whole()
+	p.db.Gate = prefilter.NewGate(p.patterns, p.db.Prefilters, len(floatingSearches))
 }
 
 // whole returns one search for all the patterns of the prefilters, if they fit in one.

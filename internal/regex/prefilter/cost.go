@@ -12,7 +12,7 @@ import (
 const (
 	pairProbeCost   = 0.42
 	hashedProbeCost = 0.85
-	hitCost         = 30
+	hitCost         = 42
 	confirmCost     = 40
 
 	// These are for each byte of payload.

@@ -2,6 +2,7 @@ package scanner
 
 import (
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -31,6 +32,63 @@ func crowd(rng *rand.Rand, lines []string, size int) (payload []byte) {
 	return payload[:size]
 }
 
+func randomWords(rng *rand.Rand, count, length int, flags string) (lines []string) {
+	for range count {
+		lines = append(lines, fmt.Sprintf("/%s/%s", regextest.Text(rng, "abcdefghijklmnopqrstuvwxyz", length), flags))
+	}
+	return lines
+}
+
+// agreeAtEveryOffset also puts each sample at both ends of a payload.
+func (h *harness) agreeAtEveryOffset(rng *rand.Rand, db *regex.Database, lines []string) {
+	for gap := range 2 * blockBytes {
+		sample := regextest.Sample(rng, lines[rng.IntN(len(lines))])
+		filler := func(n int) []byte { return bytes.Repeat([]byte{'~'}, n) }
+		for _, payload := range [][]byte{
+			slices.Concat(sample, filler(gap)), slices.Concat(filler(gap), sample), slices.Concat(filler(rng.IntN(1400)), sample, filler(gap)),
+			slices.Concat(filler(gap), sample[1:], filler(gap)),
+		} {
+			h.agree(rng, rng.IntN(3), db, lines, payload)
+		}
+	}
+}
+
+func TestKernelReadsBitmapsOfEveryShape(t *testing.T) {
+	rng := testbed.Rand(t)
+	for _, lines := range [][]string{
+		randomWords(rng, 400, 6, ""), randomWords(rng, 400, 6, "i"), append(randomWords(rng, 200, 11, ""), randomWords(rng, 20, 11, "i")...),
+		{`/[0-9a-f]{2}-[0-9a-f]{2}/`, `/[0-9]{6}/`},
+	} {
+		db := regextest.Compile(t, lines...)
+		if !wantsBitmap(db.Prefilters[0]) {
+			t.Fatalf("%q and the rest have no bitmap", lines[0])
+		}
+		everyForm(t, db).agreeAtEveryOffset(rng, db, lines)
+	}
+}
+
+func TestKernelGateLetsEveryMatchThrough(t *testing.T) {
+	rng, depths := testbed.Rand(t), map[int]bool{}
+	for _, lines := range [][]string{
+		{`/[a-f0-9]{8}-[a-f0-9]{4}/`, `/[A-Z]{12}[0-9]{6}/`},
+		{`/[0-9a-f]{32}/i`},
+		{`/[\x80-\xff]{17}/`},
+		{`/x([\x80-\xbf]{14}|[A-Z]{15}\d+)\b/`, `/^[0-9]{16}$/`},
+		{`/[a-z]{25}/`},
+		{`/[a-m0-9]{30}/`, `/[\x01-\x1f]{30}/`},
+	} {
+		db := regextest.Compile(t, lines...)
+		if db.Gate == nil {
+			t.Fatalf("%q has no gate", lines)
+		}
+		depths[db.Gate.Depth] = true
+		everyForm(t, db).agreeAtEveryOffset(rng, db, lines)
+	}
+	if len(depths) < 4 {
+		t.Errorf("only the depths %v were tried", depths)
+	}
+}
+
 func TestKernelFindsAMatchAnywhereInALongPayload(t *testing.T) {
 	rng, rounds := testbed.Rand(t), 300
 	if testbed.InVM() {
@@ -43,9 +101,10 @@ func TestKernelFindsAMatchAnywhereInALongPayload(t *testing.T) {
 		"whole": {[]string{`/first.*(se\d+\.)+last/s`, `/a line[^\n]*ends$/m`, `/o{3,12}/`}, func(db *regex.Database) bool { return db.Whole != nil }},
 		"race":  {[]string{`/[a-f][^~]*[g-m][^~]*[n-z]\b/`}, func(db *regex.Database) bool { return len(db.Prefilters) == 0 }},
 		"bits": {regextest.RandomSignatures(rng, rounds+300), func(db *regex.Database) bool {
-			return db.Whole == nil && len(db.Prefilters[0].Entries) > roomyMarks || testbed.InVM()
+			return db.Whole == nil && wantsBitmap(db.Prefilters[0]) || testbed.InVM()
 		}},
-		"lanes": {[]string{`/botnet/`, `/o{3,12}/`}, func(db *regex.Database) bool { return kernelOf(db.Prefilters[0]).keys > 1 }},
+		"two prefilters": {append(randomWords(rng, 200, 24, ""), `/QZ/`), func(db *regex.Database) bool { return len(db.Prefilters) == 2 }},
+		"lanes":          {[]string{`/botnet/`, `/o{3,12}/`}, func(db *regex.Database) bool { return kernelOf(db.Prefilters[0]).keys > 1 }},
 	} {
 		db := regextest.Compile(t, c.lines...)
 		if !c.has(db) {
@@ -56,7 +115,7 @@ func TestKernelFindsAMatchAnywhereInALongPayload(t *testing.T) {
 			size := 1 + rng.IntN([]int{60, 600, 2100, 5000}[round%4])
 			payload := bytes.Repeat([]byte{'~'}, size)
 			if rng.IntN(3) > 0 {
-				payload = crowd(rng, c.lines[:min(len(c.lines), 20)], size)
+				payload = crowd(rng, c.lines[max(len(c.lines)-20, 0):], size)
 			}
 			if sample := regextest.Sample(rng, c.lines[rng.IntN(len(c.lines))]); rng.IntN(2) == 0 {
 				copy(payload[max(size-len(sample)-rng.IntN(size)*rng.IntN(2), 0):], sample)

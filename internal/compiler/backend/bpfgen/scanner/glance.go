@@ -1,15 +1,18 @@
 package scanner
 
 import (
+	"slices"
+
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
 )
 
 // A glance is the start of a tuned quick look, written into the rule itself. With the kernel's defences against speculation,
 // a call and its return can cost more than scanning a short payload. At any doubt, the glance calls the quick look.
-// That goes on with the suspects of the last prefilter, and otherwise starts again.
+// That goes on with the suspects of a prefilter, and otherwise starts again. If the list has a gate, the glance is only that.
 
 const (
 	// GlanceStack is the stack that a glance needs.
@@ -27,72 +30,106 @@ func (s *Set) Inline(caller *bpfasm.Func, index int, frame int16) {
 	for _, filter := range db.Prefilters {
 		verified += kernelOf(filter).firstPass()
 	}
-	if !db.tuned || s.glanced+verified > glanceAllowance || s.counting && s.matches.Shared() {
+	switch {
+	case db.gate != 0 && s.afford(gateKernel(db.Gate).firstPass()):
+		s.beginGlance(caller, frame).atGate(db, s.calls[index])
+	case db.tuned && (!s.counting || !s.matches.Shared()) && s.afford(verified):
+		s.beginGlance(caller, frame).atQuickLook(db, s.calls[index])
+	default:
 		s.Call(caller, index)
-		return
 	}
-	var sweeps []sweep
-	saved := []asm.Register{asm.R6, asm.R9}
-	for i, filter := range db.Prefilters {
-		glance := sweep{kernel: kernelOf(filter), filter: record{known: db.record.Prefilters + offset(i)*offset(prefilterSize)}, glance: true}
-		if sweeps = append(sweeps, glance); glance.keys > 1 {
-			saved = []asm.Register{asm.R6, asm.R7, asm.R8, asm.R9}
-		}
-	}
-	if len(db.Searches) > 0 && len(saved) == 2 {
-		saved = append(saved, asm.R7)
+}
+
+func (s *Set) afford(verified int) bool {
+	if s.glanced+verified > glanceAllowance {
+		return false
 	}
 	s.glanced += verified
+	return true
+}
 
+type glance struct {
+	quickLook
+	done    string
+	restore asm.Instructions // the rule's registers
+}
+
+func (s *Set) beginGlance(caller *bpfasm.Func, frame int16) *glance {
 	f := &function{&bpfasm.Emitter{Func: caller, Builder: s.builder, No: caller.NewLabel(), Frame: frame}, s.generator}
-	doubt, resume, done := f.No, f.NewLabel(), f.NewLabel()
-	f.Emit(asm.Mov.Reg(r4, r3), asm.Sub.Reg(r4, r2), asm.Mov.Imm(r0, 0), asm.JLT.Imm(r4, int32(db.MinLength), done))
-	q := quickLook{function: f, context: bpfasm.Field{At: bpfasm.ContextAt, Size: asm.DWord}, matched: f.NewLabel()}
-	q.start, q.end = f.keepWords(r2, r3)
-	q.attribution = bpfasm.Field{At: f.Reserve(8), Size: asm.Word}
-	var slots []bpfasm.Field
-	for _, r := range saved {
-		slots = append(slots, f.Keep(r))
+	return &glance{quickLook: quickLook{function: f, context: bpfasm.Field{At: bpfasm.ContextAt, Size: asm.DWord}, doubt: f.No}, done: f.NewLabel()}
+}
+
+// save keeps the payload's offsets and the registers, unless the payload is too short to match.
+func (g *glance) save(db *placed, registers ...asm.Register) {
+	g.Emit(asm.Mov.Reg(r4, r3), asm.Sub.Reg(r4, r2), asm.Mov.Imm(r0, 0), asm.JLT.Imm(r4, int32(db.MinLength), g.done))
+	g.start, g.end = g.keepWords(r2, r3)
+	for _, r := range registers {
+		g.restore = append(g.restore, g.Keep(r).Load(r, stack))
 	}
-	restore := func() {
-		for i, r := range saved {
-			f.Emit(slots[i].Load(r, stack))
-		}
+}
+
+func (g *glance) ruleOut() {
+	g.Emit(g.restore...)
+	g.Emit(asm.Mov.Imm(r0, 0), asm.Ja.Label(g.done))
+}
+
+// handOver ends the glance with a call.
+func (g *glance) handOver(call ...asm.Instruction) {
+	g.Emit(g.restore...)
+	g.Emit(g.context.Load(r1, stack), g.start.Load(r2, stack), g.end.Load(r3, stack))
+	g.Emit(call...)
+	g.Bind(g.done)
+}
+
+func (g *glance) atGate(db *placed, call asm.Instructions) {
+	g.save(db, base, left)
+	g.gate(sweep{kernel: gateKernel(db.Gate), source: g.context, start: g.start, end: g.end}, db, g.doubt)
+	g.ruleOut()
+	g.Bind(g.doubt)
+	g.handOver(call...)
+}
+
+func (g *glance) atQuickLook(db *placed, call asm.Instructions) {
+	saved := []asm.Register{asm.R6, asm.R9}
+	if slices.ContainsFunc(db.Prefilters, func(f *prefilter.Filter) bool { return kernelOf(f).keys > 1 }) {
+		saved = append(saved, asm.R7, asm.R8)
+	} else if len(db.Searches) > 0 {
+		saved = append(saved, asm.R7)
 	}
+	g.save(db, saved...)
+	g.attribution, g.matched = bpfasm.Field{At: g.Reserve(8), Size: asm.Word}, g.NewLabel()
 	for i, search := range db.Searches {
-		dead, longest := f.NewLabel(), int32(regex.LongestLead)
+		dead, longest := g.NewLabel(), int32(regex.LongestLead)
 		if search.Guard != nil {
 			longest = guardedLead
 		}
-		q.runLead(record{known: db.record.Searches + offset(i)*offset(searchSize)}, longest, doubt, dead)
-		f.Emit(asm.Ja.Label(doubt))
-		f.Bind(dead)
+		g.runLead(record{known: db.record.Searches + offset(i)*offset(searchSize)}, longest, g.doubt, dead)
+		g.Emit(asm.Ja.Label(g.doubt))
+		g.Bind(dead)
 	}
-	for i, glance := range sweeps {
-		glance.source, glance.start, glance.end = q.context, q.start, q.end
-		if i < len(sweeps)-1 {
-			f.sweep(glance, doubt)
-		} else {
-			f.sweep(glance, resume)
-		}
+	var suspected []string
+	for i, filter := range db.Prefilters {
+		at := record{known: db.record.Prefilters + offset(i)*offset(prefilterSize)}
+		suspected = append(suspected, g.NewLabel())
+		g.sweep(sweep{kernel: kernelOf(filter), filter: at, source: g.context, start: g.start, end: g.end, glance: true}, suspected[i])
 	}
-	restore()
-	f.Emit(asm.Mov.Imm(r0, 0), asm.Ja.Label(done))
+	g.ruleOut()
+	resume := g.NewLabel()
 	if len(db.Searches) > 0 {
-		f.Bind(q.matched)
-		if restore(); s.counting {
-			f.Emit(q.attribution.Load(r0, stack), asm.Add.Imm(r0, int32(db.record.FirstCounter)))
-			f.tallyMatch(stack, q.attribution)
+		g.Bind(g.matched)
+		if g.Emit(g.restore...); g.counting {
+			g.Emit(g.attribution.Load(r0, stack), asm.Add.Imm(r0, int32(db.record.FirstCounter)))
+			g.tallyMatch(stack, g.attribution)
 		}
-		f.Emit(asm.Mov.Imm(r0, 1), asm.Ja.Label(done))
+		g.Emit(asm.Mov.Imm(r0, 1), asm.Ja.Label(g.done))
+		g.Bind(g.doubt)
+		g.Emit(asm.Mov.Imm(suspects, unswept), asm.Mov.Imm(r5, 0), asm.Ja.Label(resume))
 	}
-	if len(db.Searches) > 0 || len(sweeps) > 1 {
-		f.Bind(doubt)
-		f.Emit(asm.Mov.Imm(suspects, unswept))
+	for i, label := range suspected {
+		g.Bind(label)
+		g.Emit(asm.Mov.Imm(r5, int32(i)), asm.Ja.Label(resume))
 	}
-	f.Bind(resume)
-	restore()
-	f.Emit(asm.Mov.Reg(r4, suspects), q.context.Load(r1, stack), q.start.Load(r2, stack), q.end.Load(r3, stack))
-	f.Emit(s.calls[index][1:]...)
-	f.Bind(done)
+	g.Bind(resume)
+	g.Emit(asm.Mov.Reg(r4, suspects))
+	g.handOver(call[len(call)-1])
 }

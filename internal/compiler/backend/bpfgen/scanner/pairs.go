@@ -7,6 +7,7 @@ import (
 
 	"github.com/cilium/ebpf/asm"
 
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/regex/dfa"
 )
 
@@ -26,6 +27,31 @@ func (f *function) pairTransition(middle, state asm.Register) {
 		asm.Add.Reg(r0, middle), asm.LoadMem(r0, r0, math.MinInt16, asm.Byte), asm.Add.Reg(r0, middle),
 		asm.Add.Reg(r0, state), asm.LoadMem(state, r0, math.MaxInt16, asm.Half),
 	)
+}
+
+// callRace calls race, or its like for pairs if the search has such a table. It leaves the result in R0, and its state in R1.
+// It clobbers a register that calls preserve.
+func (f *function) callRace(search record, race *bpfasm.Func, spare asm.Register) {
+	call := func(race *bpfasm.Func) {
+		f.Emit(race.Call(), asm.Mov.Reg(r1, r0), asm.And.Imm(r1, stateMask&^endsAhead))
+	}
+	scale := func(op asm.ALUOp, state asm.Register) {
+		f.get(spare, search, searchPairShift)
+		f.Emit(asm.Sub.Imm(state, initial), op.Reg(state, spare), asm.Add.Imm(state, initial))
+	}
+	raced := f.NewLabel()
+	if f.hasPairs {
+		f.get(r0, search, searchPairs)
+		f.Unless(asm.JEq.Imm(r0, 0, ""), func() {
+			f.Emit(asm.Mov.Reg(r4, r0))
+			scale(asm.LSh, r5)
+			call(f.race(true))
+			scale(asm.RSh, r1)
+			f.Emit(asm.Ja.Label(raced))
+		})
+	}
+	call(race)
+	f.Bind(raced)
 }
 
 // addPairs returns 0 if the DFA is too large. Like a padded table, it begins with a row in which outcomes lead to dead.

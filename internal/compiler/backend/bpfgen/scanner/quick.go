@@ -117,16 +117,20 @@ func (q quickLook) finish(loadDatabase asm.Instruction, patterns int, hasSearche
 	return f.endScan(loadDatabase, patterns)
 }
 
-// tuned generates (ctx, start, end, suspects) for one database, with its constants in place. Unless the suspects are
-// unswept, a glance has ruled out all but those blocks of the last prefilter.
+// tuned generates (ctx, start, end, suspects, number of a prefilter) for one database, with its constants in place. Unless the
+// suspects are unswept, a glance has ruled out all before that prefilter, and all but those blocks of it.
 func (g *generator) tuned(db *placed) *bpfasm.Func {
-	f := g.function("tuned", bpfasm.Context, scalar, scalar, scalar)
+	f := g.function("tuned", bpfasm.Context, scalar, scalar, scalar, scalar)
 	f.Emit(asm.Mov.Reg(r0, r3), asm.Sub.Reg(r0, r2), asm.JLT.Imm(r0, int32(db.MinLength), f.No))
 	q := f.beginLook()
-	resume := f.NewLabel()
-	if len(db.Prefilters) > 0 {
-		f.Emit(asm.Mov.Reg(suspects, r4), asm.JNE.Imm(suspects, unswept, resume))
-	}
+	var resume []string
+	f.Unless(asm.JEq.Imm(r4, unswept, ""), func() {
+		f.Emit(asm.Mov.Reg(suspects, r4))
+		for i := range db.Prefilters {
+			resume = append(resume, f.NewLabel())
+			f.Emit(asm.JEq.Imm(r5, int32(i), resume[i]))
+		}
+	})
 	doubtAt := func(at offset) string {
 		return f.OutOfLine(func() { f.Emit(asm.Mov.Imm(r0, int32(at)), asm.Ja.Label(q.doubt)) })
 	}
@@ -148,9 +152,7 @@ func (g *generator) tuned(db *placed) *bpfasm.Func {
 	for i, filter := range db.Prefilters {
 		at := db.record.Prefilters + offset(i)*offset(prefilterSize)
 		s := sweepOf(filter, at)
-		if i == len(db.Prefilters)-1 {
-			s.resume = resume
-		}
+		s.resume = resume[i]
 		if db.Whole != nil {
 			s.crowded = f.OutOfLine(func() {
 				f.Emit(onStack(scanSpent).Set(stack, allSpent), asm.Mov.Imm(r0, int32(at)), asm.Ja.Label(q.doubtSpent))

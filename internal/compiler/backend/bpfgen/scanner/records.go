@@ -65,8 +65,6 @@ type prefilterRecord struct {
 	Stride, Probes, Slack       uint32
 	Mask, Multiplier, MarkShift uint32
 	Marks                       offset // a byte for each mark: 0 or 1
-	Bits                        offset // the marks once more, as bits, for tuned code
-	BitsShift                   uint32
 	ScreenShift                 uint32
 	Screens                     offset
 	BucketShift                 uint32
@@ -197,8 +195,6 @@ var (
 	prefilterMultiplier  = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Multiplier)
 	prefilterMarkShift   = bpfasm.FieldOf(&shapes.filter, &shapes.filter.MarkShift)
 	prefilterMarkMask    = bpfasm.FieldOf(&shapes.filter, &shapes.filter.MarkMask)
-	prefilterBits        = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Bits)
-	prefilterBitsShift   = bpfasm.FieldOf(&shapes.filter, &shapes.filter.BitsShift)
 	prefilterLaneMask    = bpfasm.FieldOf(&shapes.filter, &shapes.filter.LaneMask)
 	prefilterMarks       = bpfasm.FieldOf(&shapes.filter, &shapes.filter.Marks)
 	prefilterScreenShift = bpfasm.FieldOf(&shapes.filter, &shapes.filter.ScreenShift)

@@ -85,7 +85,7 @@ func generate(b *bpfasm.Builder, t *tables, places []*placed) (*Set, error) {
 		case len(db.NFAs) == 0:
 			set.calls[i] = asm.Instructions{asm.Mov.Imm(r0, 0)}
 		case db.tuned:
-			set.calls[i] = asm.Instructions{asm.Mov.Imm(r4, unswept), g.tuned(db).Call()}
+			set.calls[i] = asm.Instructions{asm.Mov.Imm(r4, unswept), asm.Mov.Imm(r5, 0), g.tuned(db).Call()}
 		default:
 			set.calls[i] = asm.Instructions{asm.Mov.Imm(r4, int32(db.at)), general.Call()}
 		}

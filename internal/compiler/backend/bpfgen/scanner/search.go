@@ -89,13 +89,15 @@ const (
 // endsAhead fits in a state, since those are even.
 const endsAhead = 1
 
+var raceNames = map[bool]string{false: "race", true: "race_pairs"}
+
 // race generates (text, from, end, table, state), for up to longestRace bytes. It returns the furthest offset at which it knows that the DFA is alive,
 // shifted by stateBits, with that state. It adds endsAhead if the next part has an outcome.
 // If byPairs, the table and the states are those of a table of pairs.
-func (g *generator) race(name string, byPairs bool) *bpfasm.Func {
+func (g *generator) race(byPairs bool) *bpfasm.Func {
 	const table = asm.R9
 	states, bytes := [raceLanes]asm.Register{r1, r2, r3, r4}, [raceLanes]asm.Register{r5, asm.R6, asm.R7, asm.R8}
-	f := g.function(name, textParam, scalar, scalar, scalar, scalar)
+	f := g.function(raceNames[byPairs], textParam, scalar, scalar, scalar, scalar)
 	f.Emit(asm.JEq.Imm(r1, 0, f.No), asm.Sub.Reg(r3, r2), asm.Sub.Imm(r3, runUp), asm.RSh.Imm(r3, 2), asm.And.Imm(r3, -stepsPerTurn))
 	f.Emit(asm.JGT.Imm(r3, longestPart, f.No))
 	part, turns := f.Keep(r3), f.Slot()
@@ -166,7 +168,7 @@ func (g *generator) race(name string, byPairs bool) *bpfasm.Func {
 //	if it is undecided: make its pattern pending
 func (g *generator) search() *bpfasm.Func {
 	const at = asm.R8
-	walk, race := g.walk(), g.race("race", false)
+	walk, race := g.walk(), g.race(false)
 	f := g.textStage("search", 2)
 	search, known := f.keepRecord(r3), f.Keep(r4)
 	f.get(r0, search, searchInitial)
@@ -204,26 +206,7 @@ func (g *generator) search() *bpfasm.Func {
 		f.Emit(asm.Mov.Reg(r0, at), asm.Add.Imm(r0, longestRace))
 		f.lowerTo(r3, r0)
 		f.Emit(state.Load(r5, stack))
-		raced := f.NewLabel()
-		run := func(race *bpfasm.Func) { // it leaves the state in R1
-			f.Emit(race.Call(), asm.Mov.Reg(r1, r0), asm.And.Imm(r1, stateMask&^endsAhead))
-		}
-		if g.hasPairs {
-			scale := func(op asm.ALUOp, state asm.Register) {
-				f.get(at, search, searchPairShift)
-				f.Emit(asm.Sub.Imm(state, initial), op.Reg(state, at), asm.Add.Imm(state, initial))
-			}
-			f.get(r0, search, searchPairs)
-			f.Unless(asm.JEq.Imm(r0, 0, ""), func() {
-				f.Emit(asm.Mov.Reg(r4, r0))
-				scale(asm.LSh, r5)
-				run(g.race("race_pairs", true))
-				scale(asm.RSh, r1)
-				f.Emit(asm.Ja.Label(raced))
-			})
-		}
-		run(race)
-		f.Bind(raced)
+		f.callRace(search, race, at)
 		f.Emit(
 			asm.Mov.Reg(at, r0), asm.RSh.Imm(at, stateBits), asm.Mov.Reg32(at, at),
 			state.Store(stack, r1), asm.And.Imm(r0, endsAhead), asm.JEq.Imm(r0, 0, next),

@@ -137,22 +137,10 @@ func (t *tables) addSieve(db *placed, f *prefilter.Filter) prefilterRecord {
 		marks[gram*record.Multiplier>>record.MarkShift] = 1
 	}
 	record.Marks, record.Screens = t.add(marks), t.add(screens(f, screenBits))
-	if db.tuned && f.Hashed() && record.MarkMask == f.Mask() && len(grams) > roomyMarks {
-		indexBits := min(entryBits+5, maxMarkBits)
-		record.Bits, record.BitsShift = t.add(markBitmap(f, indexBits)), uint32(32-indexBits)
+	if db.tuned && wantsBitmap(f) {
+		t.bitmaps[record.Marks] = t.addBitmap(f)
 	}
 	return record
-}
-
-// markBitmap is for a filter whose marks would be dense, and too large for the cache, as bytes. A gram's hash picks a byte,
-// and the low bits of its last byte pick one of the 32 bits from there on.
-func markBitmap(f *prefilter.Filter, indexBits int) []byte {
-	bitmap := make([]byte, 1<<indexBits+3)
-	for _, e := range f.Entries {
-		bit := 8*(e.Gram*prefilter.HashMultiplier>>(32-indexBits)) + e.Gram>>24&31
-		bitmap[bit/8] |= 1 << (bit % 8)
-	}
-	return bitmap
 }
 
 // screens returns the slots, as a mask and a value for each screen. An entry joins the screen that loses least by it.
@@ -182,22 +170,22 @@ func screens(f *prefilter.Filter, slotBits int) (words []uint64) {
 // markedGrams spells out the cases of hashed grams, unless that would crowd the marks. A probe then needs no mask.
 func markedGrams(f *prefilter.Filter) (mask uint32, grams []uint32) {
 	mask = ^uint32(0) << (32 - 8*f.Gram)
-	cases := mask &^ f.Mask()
+	if grams = spellCases(f, mask&^f.Mask()); len(grams) <= max(roomyMarks, len(f.Entries)) {
+		return mask, grams
+	}
+	return f.Mask(), spellCases(f, 0)
+}
+
+// spellCases returns the gram of each entry, with every value that its factor allows for the given case bits.
+func spellCases(f *prefilter.Filter, cases uint32) (grams []uint32) {
+	const gramAt = 8 * (prefilter.CheckSize - prefilter.Overhang - gramSize)
 	for _, e := range f.Entries {
-		const gramAt = 8 * (prefilter.CheckSize - prefilter.Overhang - gramSize)
 		free := cases &^ uint32(e.Around.Mask>>gramAt)
-		for some := free; len(grams) <= max(roomyMarks, len(f.Entries)); some = (some - 1) & free {
+		for some := free; ; some = (some - 1) & free {
 			if grams = append(grams, e.Gram|uint32(e.Around.Value>>gramAt)&cases|some); some == 0 {
 				break
 			}
 		}
 	}
-	if len(grams) <= max(roomyMarks, len(f.Entries)) {
-		return mask, grams
-	}
-	grams = grams[:0]
-	for _, e := range f.Entries {
-		grams = append(grams, e.Gram)
-	}
-	return f.Mask(), grams
+	return grams
 }

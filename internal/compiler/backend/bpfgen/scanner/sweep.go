@@ -4,7 +4,6 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
-	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
 )
 
 // A sweep finds the blocks of a payload in which a prefilter's factor may lie. It makes no call, and its first pass has no
@@ -12,11 +11,7 @@ import (
 //
 //	for each block, first to last:
 //		suspects = suspects<<1 | the marks of its probes
-//	while there are suspects:
-//		on the third turn, if most blocks are suspects and the list has one search for all: leave them to that
-//		take the last
-//		if a probe is marked, and the bytes around it pass that gram's screen: return the suspects
-//		clear it
+//	screen the suspects
 type sweep struct {
 	kernel
 	filter record
@@ -56,15 +51,7 @@ const (
 // sweep falls through if there are no suspects, and else jumps to found with them in their register.
 func (f *function) sweep(s sweep, found string) {
 	unable, clean := f.NewLabel(), f.NewLabel()
-	f.Emit(s.end.Load(r1, stack), s.start.Load(r0, stack), asm.Mov.Reg(left, r1), asm.Sub.Reg32(left, r0))
-	// No gram ends in the first byte. The division is by a multiplication, which is exact for lengths as short as these.
-	const point = 20
-	f.Emit(
-		asm.Sub.Imm(left, s.skip+int32(s.slack()+1)), asm.JSLE.Imm(left, 0, clean), asm.JGT.Imm(left, int32(blocksPerSweep*s.length()), unable),
-		asm.Add.Imm(left, int32(s.length()-1)), asm.Mul.Imm(left, int32(divideUp(1<<point, s.length()))), asm.RSh.Imm(left, point),
-		asm.Mov.Reg(r0, left), asm.Mul.Imm(r0, int32(s.length())), asm.Sub.Reg(r1, r0),
-	)
-	f.pointAtBlock(s, s.reach()-s.length(), unable)
+	f.pointAtFirstBlock(s, clean, unable)
 	if s.keys > 0 {
 		f.compareLanes(s, unable)
 	} else {
@@ -82,6 +69,19 @@ func (f *function) sweep(s sweep, found string) {
 	f.Bind(unable)
 	f.Emit(asm.Mov.Imm(suspects, unswept), asm.Ja.Label(found))
 	f.Bind(clean)
+}
+
+// pointAtFirstBlock prepares eachBlock.
+func (f *function) pointAtFirstBlock(s sweep, clean, unable string) {
+	f.Emit(s.end.Load(r1, stack), s.start.Load(r0, stack), asm.Mov.Reg(left, r1), asm.Sub.Reg32(left, r0))
+	// No gram ends in the first byte. The division is by a multiplication, which is exact for lengths as short as these.
+	const point = 20
+	f.Emit(
+		asm.Sub.Imm(left, s.skip+int32(s.slack()+1)), asm.JSLE.Imm(left, 0, clean), asm.JGT.Imm(left, int32(blocksPerSweep*s.length()), unable),
+		asm.Add.Imm(left, int32(s.length()-1)), asm.Mul.Imm(left, int32(divideUp(1<<point, s.length()))), asm.RSh.Imm(left, point),
+		asm.Mov.Reg(r0, left), asm.Mul.Imm(r0, int32(s.length())), asm.Sub.Reg(r1, r0),
+	)
+	f.pointAtBlock(s, s.reach()-s.length(), unable)
 }
 
 // pointAtBlock points block at the offset in R1, such that the verifier allows reading so many bytes before that.
@@ -119,68 +119,51 @@ func (f *function) hiddenZero(dst asm.Register) {
 	f.Emit(f.address(dst, 0), asm.LoadMem(dst, dst, 0, asm.DWord))
 }
 
-// prober loads the registers that probes need, and returns what puts the mark of a probe in R0. That takes three
-// instructions for a pair that is its own index, five or six for a hashed gram, and seven in shared code.
-func (f *function) prober(s sweep) func(probe int) {
-	if f.readsBits(s) {
-		return f.bitProber(s)
+// A prober puts the mark of a probe in a register. It must get the probes of a block in order.
+type prober func(dst asm.Register, probe int)
+
+// prober loads the registers that probes need. A probe then takes three instructions for a pair that is its own index,
+// five or six for a hashed gram, and seven in shared code.
+func (f *function) prober(s sweep) prober {
+	if b := f.bitmapOf(s); b != nil {
+		return f.bitProber(s, b)
 	}
 	f.follow(base, s.filter, prefilterMarks)
 	mask, multiply := f.operand(asm.And, gramMask, s.filter, prefilterMarkMask), f.operand(asm.Mul, spare, s.filter, prefilterMultiplier)
 	index := f.operand(asm.RSh, shift, s.filter, prefilterMarkShift)
-	return func(probe int) {
+	return func(dst asm.Register, probe int) {
 		end := int16(s.gramEnd(probe))
-		word := asm.LoadMem(r0, block, end-gramSize, asm.Word)
+		word := asm.LoadMem(dst, block, end-gramSize, asm.Word)
 		switch {
 		case s.filter.known == 0:
-			f.Emit(word, mask(r0), multiply(r0), index(r0), asm.And.Imm32(r0, 1<<maxMarkBits-1))
+			f.Emit(word, mask(dst), multiply(dst), index(dst), asm.And.Imm32(dst, 1<<maxMarkBits-1))
 		case f.value(s.filter, prefilterMultiplier) == 1:
-			f.Emit(asm.LoadMem(r0, block, end-2, asm.Half))
+			f.Emit(asm.LoadMem(dst, block, end-2, asm.Half))
 		case f.value(s.filter, prefilterMarkMask) == 0xffff_ffff:
-			f.Emit(word, multiply(r0), index(r0))
+			f.Emit(word, multiply(dst), index(dst))
 		case f.value(s.filter, prefilterMarkMask) == 0xffff_ff00 && end < 0: // the byte after the gram overflows
-			f.Emit(asm.LoadMem(r0, block, end-3, asm.Word), asm.Mul.Imm32(r0, int32(f.value(s.filter, prefilterMultiplier)<<8)), index(r0))
+			f.Emit(asm.LoadMem(dst, block, end-3, asm.Word), asm.Mul.Imm32(dst, int32(f.value(s.filter, prefilterMultiplier)<<8)), index(dst))
 		default:
-			f.Emit(word, mask(r0), multiply(r0), index(r0))
+			f.Emit(word, mask(dst), multiply(dst), index(dst))
 		}
-		f.Emit(asm.Add.Reg(r0, base), asm.LoadMem(r0, r0, 0, asm.Byte))
-	}
-}
-
-func (f *function) readsBits(s sweep) bool {
-	return s.filter.known != 0 && f.value(s.filter, prefilterBits) != 0
-}
-
-// bitProber takes eight instructions, and leaves other bits above the mark.
-func (f *function) bitProber(s sweep) func(probe int) {
-	f.follow(base, s.filter, prefilterBits)
-	return func(probe int) {
-		end := int16(s.gramEnd(probe))
-		f.Emit(
-			asm.LoadMem(r0, block, end-gramSize, asm.Word), asm.LoadMem(shift, block, end-1, asm.Byte),
-			asm.And.Imm32(r0, int32(f.value(s.filter, prefilterMask))), asm.Mul.Imm32(r0, prefilter.HashMultiplier), asm.RSh.Imm32(r0, int32(f.value(s.filter, prefilterBitsShift))),
-			asm.Add.Reg(r0, base), asm.LoadMem(r0, r0, 0, asm.Word), asm.RSh.Reg32(r0, shift),
-		)
+		f.Emit(asm.Add.Reg(dst, base), asm.LoadMem(dst, dst, 0, asm.Byte))
 	}
 }
 
 func (f *function) readMarks(s sweep, outside string) {
+	const marked = r1 // one for each block, so that a block need not wait for the one before
 	mark := f.prober(s)
 	f.hiddenZero(suspects)
 	f.eachBlock(s, outside, func() {
-		f.Emit(asm.Add.Reg(suspects, suspects))
-		marked := suspects
-		if f.readsBits(s) {
-			marked = r1
-			f.Emit(asm.Mov.Imm(marked, 0))
-		}
-		for probe := range s.probes() {
-			mark(probe)
+		mark(marked, 0)
+		for probe := 1; probe < s.probes(); probe++ {
+			mark(r0, probe)
 			f.Emit(asm.Or.Reg(marked, r0))
 		}
-		if marked != suspects {
-			f.Emit(asm.And.Imm(marked, 1), asm.Or.Reg(suspects, marked))
+		if f.bitmapOf(s) != nil {
+			f.Emit(asm.And.Imm(marked, 1))
 		}
+		f.Emit(asm.Add.Reg(suspects, suspects), asm.Or.Reg(suspects, marked))
 	})
 }
 
@@ -253,76 +236,6 @@ func (f *function) countBits(of asm.Register) {
 // clearLowestBit jumps if no bit is left. It clobbers R0.
 func (f *function) clearLowestBit(of asm.Register, none string) {
 	f.Emit(asm.Mov.Reg(r0, of), asm.Sub.Imm(r0, 1), asm.And.Reg(of, r0), asm.JEq.Imm(of, 0, none))
-}
-
-// screenedInACrowd is enough to find a match in a payload that is full of them.
-const screenedInACrowd = 2
-
-// screenSuspects is the second pass. Each turn screens one marked probe. It reads its block's marks anew, since the
-// verifier would walk every combination of branches that join again.
-func (f *function) screenSuspects(s sweep, found, clean string) {
-	frame := f.Frame
-	blockEnd := bpfasm.Field{At: f.Reserve(8), Size: asm.Word}
-	unscreened := blockEnd.Plus(4)
-	mark := f.prober(s)
-	f.Emit(unscreened.Set(stack, -1))
-	f.Loop(left, s.screened(), func(string) {
-		if s.crowded != "" {
-			f.Unless(asm.JNE.Imm(left, screenedInACrowd, ""), func() {
-				f.countBits(suspects)
-				f.Emit(asm.JGT.Imm(r0, int32(s.screened()*3/4), s.crowded))
-			})
-		}
-		f.lowestBit(suspects)
-		f.Emit(asm.Mul.Imm(r0, int32(s.length())), s.end.Load(r1, stack), asm.Sub.Reg32(r1, r0), blockEnd.Store(stack, r1))
-		f.pointAtBlock(s, s.reach(), found)
-		f.checkBlock(s, found)
-		f.Emit(asm.Mov.Imm(r1, 0))
-		for probe := range s.probes() {
-			if mark(probe); f.readsBits(s) {
-				f.Emit(asm.And.Imm(r0, 1))
-			}
-			f.Emit(asm.Add.Reg(r1, r1), asm.Or.Reg(r1, r0))
-		}
-		f.Emit(unscreened.Load(r2, stack), asm.And.Reg32(r2, r1))
-		f.lowestBit(r2)
-		f.Emit(
-			asm.Mov.Reg(r1, r2), asm.Sub.Imm(r1, 1), asm.And.Reg(r2, r1), unscreened.Store(stack, r2),
-			asm.Mul.Imm(r0, int32(s.stride)), blockEnd.Load(r1, stack), asm.Sub.Reg(r1, r0), asm.Add.Imm(r1, int32(prefilter.Overhang-s.slack())),
-		)
-		// The first block reaches back over bytes that must not count, so a probe there gives way to the first that may.
-		f.Emit(s.start.Load(r0, stack), asm.Add.Imm(r0, s.skip+shortestGram+prefilter.Overhang))
-		f.raiseTo(r1, r0)
-		if s.probed != (bpfasm.Field{}) {
-			f.Emit(s.probed.Store(stack, r1))
-		}
-		f.pointAtBlock(s, prefilter.CheckSize, found)
-		f.checkBlock(s, found)
-		f.screen(s, found)
-		f.Emit( // R0 is -1 if the block is done, and else 0
-			unscreened.Load(r1, stack), asm.Mov.Reg(r0, r1), asm.Sub.Imm(r0, 1), asm.ArSh.Imm(r0, 63), asm.Or.Reg(r1, r0), unscreened.Store(stack, r1),
-			asm.Add.Reg(r0, suspects), asm.And.Reg(suspects, r0), asm.JEq.Imm(suspects, 0, clean),
-		)
-	})
-	f.Emit(asm.Ja.Label(found))
-	f.Frame = frame
-}
-
-// screen jumps if the eight bytes before block pass one of the screens for the gram among them.
-func (f *function) screen(s sweep, passed string) {
-	const slot, word, wanted = r0, block, r1
-	f.Emit(asm.LoadMem(slot, block, -prefilter.Overhang-gramSize, asm.Word), asm.LoadMem(word, block, -prefilter.CheckSize, asm.DWord))
-	f.Emit(f.operand(asm.And, r1, s.filter, prefilterMask)(slot), asm.Mul.Imm32(slot, prefilter.HashMultiplier))
-	f.Emit(f.operand(asm.RSh, r1, s.filter, prefilterScreenShift)(slot), asm.LSh.Imm32(slot, slotShift))
-	f.Emit(f.operand(asm.Add, r1, s.filter, prefilterScreens)(slot))
-	f.locate(r1, slot)
-	f.Emit(asm.Mov.Reg(slot, r1))
-	for way := range int16(screensPerSlot) {
-		f.Emit(
-			asm.LoadMem(wanted, slot, screenSize*way+8, asm.DWord), asm.Xor.Reg(wanted, word),
-			asm.LoadMem(frameStop, slot, screenSize*way, asm.DWord), asm.And.Reg(wanted, frameStop), asm.JEq.Imm(wanted, 0, passed),
-		)
-	}
 }
 
 // sharedSweep generates (source, start, end, prefilter), which returns the suspects for any prefilter with the kernel.

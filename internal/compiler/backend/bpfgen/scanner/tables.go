@@ -20,10 +20,12 @@ type tables struct {
 	bitIndex offset // of each bit, by its bitHash
 	most     extents
 	dfas     map[*dfa.Table]offset
+	bitmaps  map[offset]*bitmap // by the marks that each replaces in tuned code
 	// kernels are those of all prefilters, and quickKernels those that the shared quick look needs.
 	kernels, quickKernels []kernel
 	listing               bool // every match is to be reported
 	counting, hasPairs    bool
+	gates                 int
 	patterns              int // in all databases
 }
 
@@ -41,10 +43,11 @@ type placed struct {
 	at     offset
 	record databaseRecord
 	nfas   []offset
+	gate   offset // 0 if rules do not use its gate
 }
 
 func newTables() *tables {
-	t := &tables{data: make([]byte, 8), dfas: map[*dfa.Table]offset{}, most: extents{words: 1}}
+	t := &tables{data: make([]byte, 8), dfas: map[*dfa.Table]offset{}, bitmaps: map[offset]*bitmap{}, most: extents{words: 1}}
 	var kinds [256]nfa.Kind
 	for b := range kinds {
 		kinds[b] = nfa.KindOf(byte(b))
@@ -74,6 +77,9 @@ func (t *tables) add(records ...any) offset {
 
 func (t *tables) addDatabase(db *regex.Database, tuned bool) *placed {
 	p := &placed{Database: db, tuned: tuned}
+	if db.Gate != nil && t.gates < mostGates {
+		p.gate, t.gates = t.addGate(db.Gate), t.gates+1
+	}
 	searches, guards := make([]searchRecord, len(db.Searches)), map[*prefilter.Filter]offset{}
 	for i, search := range db.Searches {
 		searches[i] = t.addSearch(search)
