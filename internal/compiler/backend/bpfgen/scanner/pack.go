@@ -9,13 +9,13 @@ import (
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 )
 
-// Packs are a fallback scan for payloads that are too long for bitstream programs. Most patterns are chains: each position
-// follows the one before it, and may loop or be skipped. A pack holds the NFAs of several chains in one register, and advances
+// Packs are a fallback scan for payloads that are too long for bitstream programs. Most patterns are strands: each position
+// follows the one before it, and may loop or be skipped. A pack holds the NFAs of several strands in one register, and advances
 // them all without a branch. For each byte:
 //
 //	active = (active<<1 | active&Loops | (active&Skips + Skips)&Landings) & Reads[byte]
 
-// A packRecord has a bit for each position of its chains. An Accept stays active once it is reached, so it need not be
+// A packRecord has a bit for each position of its strands. An Accept stays active once it is reached, so it need not be
 // tested after each byte.
 type packRecord struct {
 	Members         uint64 // its patterns, as bits of their word of the pending set
@@ -31,15 +31,15 @@ type packRecord struct {
 // isPack tags the offset of a packRecord in a database's list of NFAs.
 const isPack = 1
 
-// asChain returns a pack of m alone, if m is a chain.
-func asChain(m *nfa.BitParallel) (chain packRecord, ok bool) {
+// asStrand returns a pack of m alone, if m is a strand.
+func asStrand(m *nfa.BitParallel) (strand packRecord, ok bool) {
 	if m.Words > 1 || m.Bounded() || m.Loops[0]&1 == 0 || bits.OnesCount64(m.Shifts[0]) != int(m.Accept) {
-		return chain, false
+		return strand, false
 	}
 	var sources [64]uint64
 	for _, jump := range m.Jumps {
 		if jump.When != nfa.Anywhere {
-			return chain, false
+			return strand, false
 		}
 		for to := jump.To; to != 0; to &= to - 1 {
 			sources[bits.TrailingZeros64(to)] |= jump.From
@@ -50,57 +50,57 @@ func asChain(m *nfa.BitParallel) (chain packRecord, ok bool) {
 			continue
 		}
 		landing := uint64(1) << p
-		if run |= landing >> 1; run+run&-run != landing || run&(chain.Skips|chain.Landings) != 0 {
-			return chain, false
+		if run |= landing >> 1; run+run&-run != landing || run&(strand.Skips|strand.Landings) != 0 {
+			return strand, false
 		}
-		chain.Skips, chain.Landings = chain.Skips|run, chain.Landings|landing
+		strand.Skips, strand.Landings = strand.Skips|run, strand.Landings|landing
 	}
-	chain.Starts, chain.Accepts = 1<<nfa.Start, 1<<m.Accept
-	chain.Loops = m.Loops[0] | chain.Accepts
+	strand.Starts, strand.Accepts = 1<<nfa.Start, 1<<m.Accept
+	strand.Loops = m.Loops[0] | strand.Accepts
 	for b, class := range m.ClassOf {
-		if chain.Reads[b] = m.Reads[class]; chain.Reads[b]&chain.Accepts == 0 {
-			return chain, false
+		if strand.Reads[b] = m.Reads[class]; strand.Reads[b]&strand.Accepts == 0 {
+			return strand, false
 		}
 	}
-	return chain, true
+	return strand, true
 }
 
-// take adds a chain if there is room.
-func (p *packRecord) take(chain *packRecord) bool {
+// take adds a strand if there is room.
+func (p *packRecord) take(strand *packRecord) bool {
 	used := bits.Len64(p.Accepts)
-	if used+bits.Len64(chain.Accepts) > 64 {
+	if used+bits.Len64(strand.Accepts) > 64 {
 		return false
 	}
-	p.Members |= chain.Members
-	p.Owners[bitHash(chain.Accepts<<used)] = uint8(bits.TrailingZeros64(chain.Members))
-	p.Starts |= chain.Starts << used
-	p.Accepts |= chain.Accepts << used
-	p.Loops |= chain.Loops << used
-	p.Skips |= chain.Skips << used
-	p.Landings |= chain.Landings << used
-	for b, reads := range chain.Reads {
+	p.Members |= strand.Members
+	p.Owners[bitHash(strand.Accepts<<used)] = uint8(bits.TrailingZeros64(strand.Members))
+	p.Starts |= strand.Starts << used
+	p.Accepts |= strand.Accepts << used
+	p.Loops |= strand.Loops << used
+	p.Skips |= strand.Skips << used
+	p.Landings |= strand.Landings << used
+	for b, reads := range strand.Reads {
 		p.Reads[b] |= reads << used
 	}
 	return true
 }
 
-// addPacks packs the chains among the NFAs of one word of the pending set, and notes their places.
+// addPacks packs the strands among the NFAs of one word of the pending set, and notes their places.
 func (t *tables) addPacks(nfas []*nfa.BitParallel, places []offset) {
 	var packs []*packRecord
-chains:
+strands:
 	for i, m := range nfas {
-		chain, ok := asChain(m)
+		strand, ok := asStrand(m)
 		if !ok {
 			continue
 		}
-		chain.Members = 1 << i
+		strand.Members = 1 << i
 		for _, pack := range packs {
-			if pack.take(&chain) {
-				continue chains
+			if pack.take(&strand) {
+				continue strands
 			}
 		}
 		packs = append(packs, &packRecord{})
-		packs[len(packs)-1].take(&chain)
+		packs[len(packs)-1].take(&strand)
 	}
 	for _, p := range packs {
 		// In parts, since encoding a struct goes through reflection for each of its numbers.

@@ -142,7 +142,7 @@ func TestKernelRunsBitstreamPrograms(t *testing.T) {
 	}
 }
 
-func TestKernelPacksChains(t *testing.T) {
+func TestKernelPacksStrands(t *testing.T) {
 	rng := testbed.Rand(t)
 	var lists [][]string
 	var dbs []*regex.Database
