@@ -152,6 +152,19 @@ func TestCostOfLists(t *testing.T) {
 	}
 }
 
+// Patterns that have chains share one pass, so the bound stays near however many they are.
+func TestCostOfLongListsWithGaps(t *testing.T) {
+	rng := testbed.Rand(t)
+	var alike, classes []string
+	for _, line := range regextest.RandomGapped(rng, 300) {
+		head, _, _ := strings.Cut(line, ".")
+		alike, classes = append(alike, head+`.*HTTP.{0,20}close/`), append(classes, strings.Replace(line, ".*", `\d[^&]+`, 1))
+	}
+	for name, lines := range map[string][]string{"1,000": regextest.RandomGapped(rng, 1000), "one tail": alike, "classes": classes} {
+		t.Run(name, func(t *testing.T) { holdCost(t, testbed.Rand(t), blocking(lines), 3, 15) })
+	}
+}
+
 // A frame takes one route, so it does not pay for the lists of the others.
 func TestCostOfManyLists(t *testing.T) {
 	rng := testbed.Rand(t)

@@ -11,6 +11,8 @@
 //
 // A fallback scan is always right, takes linear time, and runs at most once for each pattern. Steps 1 and 2 only save work.
 //
+// In the kernel, the patterns of a long list that have gaps can share one fallback scan: see package chain.
+//
 // To list every match, steps 1 and 2 only rule patterns out. The NFA of each pattern that is left lists the ends.
 package regex
 
@@ -45,13 +47,14 @@ type Database struct {
 	Prefilters []*prefilter.Filter
 	// Whole, unless nil, finds all the patterns of the prefilters in one pass. It can stand in for their fallback scans.
 	Whole      *Search
+	Chains     *Chains             // nil if there is Whole, or if few patterns have gaps
 	Triggers   []Trigger           // by prefilter.Entry.Factor
 	NFAs       []*nfa.BitParallel  // by pattern
 	Bitstreams []bitstream.Program // by pattern; nil if its fallback scan always needs the NFA
 	Reports    []Report            // by pattern
 	lines      []string
 
-	userSpace
+	*userSpace
 }
 
 // A Search finds any of its patterns. Only the table of a single pattern can end undecided.
@@ -101,7 +104,7 @@ func (t *Totals) Compile(ctx context.Context, patterns []Pattern) (*Database, er
 		return nil, &PatternError{MaxPatterns, source.Faultf(patterns[MaxPatterns].span,
 			"there are %d patterns in the list, and the limit is %d", len(patterns), MaxPatterns).WithHint("split the list")}
 	}
-	p := &planner{ctx: ctx, totals: t, db: &Database{MinLength: math.MaxInt32}}
+	p := &planner{ctx: ctx, totals: t, db: &Database{MinLength: math.MaxInt32, userSpace: new(userSpace)}}
 	room := maxExpansion
 	for i, pattern := range patterns {
 		if err := ctx.Err(); err != nil {

@@ -18,7 +18,7 @@ type Explanation struct {
 	Engine Engine
 	Stride int // the shortest of its prefilters
 	// Fallback is set if a few chosen bytes of payload can force a fallback scan for this pattern.
-	// Other patterns need one only when a payload is crowded with near misses.
+	// Other patterns need one only when a payload is crowded with near misses, or share one because they have chains.
 	Fallback bool
 	// Weight is the most that its fallback scan costs, where one byte of a literal costs 1.
 	Weight int
@@ -48,6 +48,9 @@ func (db *Database) Explain() []Explanation {
 		}
 	}
 	for _, t := range db.Triggers {
+		if db.Chains.Decides(t.Pattern) {
+			continue
+		}
 		if !t.Forward.Decides(t.Reach.Forward) || t.Backward != nil && !t.Backward.Decides(t.Reach.Backward) {
 			all[t.Pattern].Fallback = true
 		}

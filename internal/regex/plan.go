@@ -33,6 +33,7 @@ type planner struct {
 	totals   *Totals
 	db       *Database
 	patterns []prefilter.Pattern
+	trees    []syntax.Node
 	bounded  []bool // by pattern: it has conditions that only its NFA tests
 }
 
@@ -64,7 +65,7 @@ func (p *planner) add(pattern Pattern) (int, error) {
 	}
 	p.db.Reports, p.db.lines = append(p.db.Reports, report), append(p.db.lines, pattern.Line)
 	p.bounded = append(p.bounded, exact != graph || graph.WholeCharacters || bitNFA.Bounded())
-	p.patterns = append(p.patterns, prefilter.Pattern{Graph: graph, Outline: outline})
+	p.patterns, p.trees = append(p.patterns, prefilter.Pattern{Graph: graph, Outline: outline}), append(p.trees, pattern.tree)
 	var program bitstream.Program
 	if exact == graph && !graph.WholeCharacters {
 		if program = bitstream.Compile(pattern.tree, bitNFA.MinEnd, bitNFA.MaxEnd); len(program) > nfaPrice(bitNFA) {
@@ -97,6 +98,7 @@ func (p *planner) plan() {
 	p.db.Searches = append(p.db.Searches, floatingSearches...)
 	p.db.Whole = p.whole()
 	p.db.Gate = prefilter.NewGate(p.patterns, p.db.Prefilters, len(floatingSearches))
+	p.db.Chains = p.chains()
 }
 
 // whole returns one search for all the patterns of the prefilters, if they fit in one.

@@ -97,7 +97,7 @@ func (t *Totals) affordSites(sites, size int) bool {
 
 // TableBytes is about the size of the plan's tables.
 func (db *Database) TableBytes() (bytes int) {
-	const perTable, perEntry = 256, 24
+	const perTable, perEntry, perState, perLink = 256, 24, 68, 72
 	ofDFA := func(t *dfa.Table) int {
 		if t == nil {
 			return 0
@@ -109,6 +109,9 @@ func (db *Database) TableBytes() (bytes int) {
 	}
 	if db.Whole != nil {
 		bytes += ofDFA(db.Whole.Table)
+	}
+	if db.Chains != nil {
+		bytes += perState*len(db.Chains.Rows) + perLink*len(db.Chains.Links)
 	}
 	for _, trigger := range db.Triggers {
 		bytes += ofDFA(trigger.Forward) + ofDFA(trigger.Backward)

@@ -30,7 +30,7 @@ func (t Trace) Beats(other Trace) bool {
 
 // Trace tries the pattern on one payload, for a person to read. It builds no tables.
 func (p Pattern) Trace(payload []byte) (Trace, error) {
-	one := &planner{db: &Database{}}
+	one := &planner{db: &Database{userSpace: new(userSpace)}}
 	p.leftmost, p.once = true, true
 	if _, err := one.add(p); err != nil {
 		return Trace{}, err

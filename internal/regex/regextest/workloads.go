@@ -27,7 +27,7 @@ func Workloads(rng *rand.Rand) []Workload {
 			`/\x07version\x04bind\x00\x00\x10\x00\x03/`, `/!"#\$%&'\(\)\*\+,-\.\/0123456789/`,
 		}, usual},
 		{"no literal", []string{`/[0-9a-f]{6}:[0-9a-f]{6}/`, `/[A-Z]{10}\d{8}/`}, usual},
-		{"30 with gaps", gapped(rng, 30), usual},
+		{"30 with gaps", RandomGapped(rng, 30), usual},
 		{"100 signatures", RandomSignatures(rng, 100), usual},
 		{"1,000 signatures", RandomSignatures(rng, 1000), usual},
 	}
@@ -37,7 +37,8 @@ func word(rng *rand.Rand, shortest, longest int) []byte {
 	return Text(rng, "abcdefghijklmnopqrstuvwxyz", shortest+rng.IntN(longest-shortest+1))
 }
 
-func gapped(rng *rand.Rand, count int) (lines []string) {
+// RandomGapped returns patterns of three literals, with an endless gap and a bounded one.
+func RandomGapped(rng *rand.Rand, count int) (lines []string) {
 	for range count {
 		lines = append(lines, fmt.Sprintf("/%s.*%s.{0,%d}%s/s", word(rng, 4, 8), word(rng, 4, 8), 10+rng.IntN(30), word(rng, 3, 6)))
 	}

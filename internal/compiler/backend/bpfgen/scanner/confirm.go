@@ -114,7 +114,7 @@ func (g *generator) bucket() *bpfasm.Func {
 //	run both DFAs, and add the bytes that they read to the work spent
 //	if either is dead: return 0
 //	if both have matched: return 1
-//	if the list has a search for all its patterns: give up
+//	if one pass settles all the patterns: give up
 //	make the pattern pending
 func (g *generator) confirm() *bpfasm.Func {
 	const trigger, unsure = asm.R8, asm.R9
@@ -129,7 +129,7 @@ func (g *generator) confirm() *bpfasm.Func {
 	f.Emit(scanPending.Load(r0, scan))
 	f.Unless(asm.JEq.Imm(r0, pendingNone, ""), func() { // confirming cannot help a pattern that is pending
 		f.findScratch()
-		f.Emit(triggerPattern.Load(r3, trigger))
+		f.Emit(triggerPendingAs.Load(r3, trigger))
 		f.findPendingBit(r3)
 		f.Emit(asm.JSet.Reg(r1, r2, f.No), scanEnd.Load(r0, scan), scanStart.Load(r1, scan), asm.Sub.Reg(r0, r1))
 		f.Unless(asm.JLE.Imm(r0, regex.LongReach, ""), func() { f.Emit(triggerLateReach.Load(r0, trigger), reach.Store(stack, r0)) })
@@ -168,7 +168,7 @@ func (g *generator) confirm() *bpfasm.Func {
 	backwardIf(asm.JNE)
 	f.onMatch(asm.JEq.Imm(unsure, 0, ""), func() { f.Emit(triggerPattern.Load(r0, trigger), scanAttribution.Store(scan, r0)) })
 	f.Bind(addPending)
-	f.Emit(triggerHasWhole.Load(r0, trigger), asm.JNE.Imm(r0, 0, giveUp), triggerPattern.Load(unsure, trigger))
+	f.Emit(triggerGivesUp.Load(r0, trigger), asm.JNE.Imm(r0, 0, giveUp), triggerPendingAs.Load(unsure, trigger))
 	f.addPending(unsure)
 	return f.Finish()
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/regex/chain"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
 )
@@ -79,6 +80,9 @@ func (c costing) thoroughLook() int {
 	if c.db.Whole != nil {
 		total += c.search(*c.db.Whole)
 	}
+	if c.db.Chains != nil {
+		total += c.chains()
+	}
 	return total
 }
 
@@ -99,7 +103,11 @@ func (c costing) search(search regex.Search) int {
 
 // confirming takes every probe to hit its prefilter's fullest bucket, for as long as the work budget lasts.
 func (c costing) confirming() int {
-	var listing, probing, dearestFee, hits int
+	budget, reach := c.db.WorkBudget*regex.StepCost(c.length), 2*regex.LongReach
+	if c.db.Whole != nil {
+		budget, reach = budgetBeforeWhole+c.length/8, 2*reachBeforeWhole
+	}
+	var listing, probing, paid, affordable, hits int
 	for _, filter := range c.db.Prefilters {
 		k := kernelOf(filter)
 		blocks := divideUp(c.length, k.length())
@@ -107,18 +115,39 @@ func (c costing) confirming() int {
 		entries, sameGram := crowding(filter)
 		block, bucket := c.run("block", k.probes()), c.run("bucket", entries)
 		listing += c.run("suspects", blocks)
-		probing += blocks*block + probes*bucket
-		dearestFee, hits = max(dearestFee, block, bucket), hits+probes*sameGram
-	}
-	budget, reach := c.db.WorkBudget*regex.StepCost(c.length), 2*regex.LongReach
-	if c.db.Whole != nil { // blocks and buckets then pay the fee too
-		budget, reach = budgetBeforeWhole+c.length/8, 2*reachBeforeWhole
-		probing = min(probing, (budget/regex.ConfirmFee+2)*dearestFee)
+		all := blocks*block + probes*bucket
+		if fee := probeFee(c.db.Database, filter); fee > 0 { // such prefilters share one budget
+			paid, affordable = paid+all, max(affordable, (budget/fee+2)*max(block, bucket))
+		} else {
+			probing += all
+		}
+		hits += probes * sameGram
 	}
 	// The budget goes on fees or on bytes read, and the last hit may overdraw it.
 	shape := c.meter.Shape(c.meter.Named("confirm"))
 	perUnit := max(divideUp(shape.Once, regex.ConfirmFee), shape.Turn)
-	return listing + probing + min(hits*c.run("confirm", reach), budget*perUnit+c.run("confirm", reach)+shape.Once)
+	return listing + probing + min(paid, affordable) + min(hits*c.run("confirm", reach), budget*perUnit+c.run("confirm", reach)+shape.Once)
+}
+
+// chains takes each lane to hold the text whose hits cost most, and each link to hold.
+func (c costing) chains() int {
+	const stretch = 8 // bytes; the search for that text takes time in proportion
+	whole := func(name string) int { return c.meter.Cost(c.meter.Named(name).All()) }
+	offer := c.meter.Shape(c.meter.Named("offer"))
+	perLane := offer.Once + laneBytes/stretch*c.db.Chains.Heaviest(stretch, func(l chain.Link) int {
+		_, tests := compareOf(l)
+		cost := c.run("link", len(tests)+1)
+		if l.Next == chain.None { // each hit has one such link
+			return cost + offer.Turn
+		}
+		return cost + c.run("links", 1)
+	})
+	perChunk := whole("spot") + chunkLanes*perLane
+	if c.most.chains.classes > 0 {
+		perChunk += divideUp(c.most.chains.classes, runsPerWord) * whole("runs")
+	}
+	chunks := divideUp(c.length, chunkBytes)
+	return c.run("chains", chunks+divideUp(len(c.db.NFAs), 64)) + chunks*perChunk + c.run("links", 2)
 }
 
 // crowding returns the most entries in one bucket, and the most with one gram.
@@ -136,7 +165,9 @@ func crowding(filter *prefilter.Filter) (inBucket, withGram int) {
 
 // mayBePending lists the patterns that can get a fallback scan.
 func (c costing) mayBePending() (patterns []int) {
-	if len(c.db.Prefilters) > 0 && c.db.Whole == nil {
+	if c.db.Chains != nil {
+		patterns = slices.Clone(c.db.Chains.Others)
+	} else if len(c.db.Prefilters) > 0 && c.db.Whole == nil {
 		for i := range c.db.NFAs {
 			patterns = append(patterns, i)
 		}
@@ -153,7 +184,7 @@ func (c costing) mayBePending() (patterns []int) {
 // fallbacks takes each fallback scan to run to its end.
 func (c costing) fallbacks() (total int) {
 	patterns := c.mayBePending()
-	if len(patterns) == 0 {
+	if len(patterns) == 0 && c.db.Chains == nil {
 		return 0
 	}
 	words := divideUp(len(c.db.NFAs), 64)

@@ -34,6 +34,7 @@ type databaseRecord struct {
 	Searches, SearchesEnd     offset
 	Prefilters, PrefiltersEnd offset
 	Whole                     offset // of a searchRecord
+	Chains                    offset
 	Fallbacks                 offset // of a fallbackRecord for each pattern
 	FirstCounter              uint32 // in MatchesMap
 	WorkBudget                uint32
@@ -85,7 +86,8 @@ type triggerRecord struct {
 	BackwardFirst, Pattern uint32
 	Reach, LateReach       uint32 // forward, and above it backward
 	Price                  uint32
-	HasWhole               uint32 // 1 if what it cannot decide is left to the search for the whole list
+	PendingAs              uint32 // the pattern whose bit of the pending set stands for it
+	GivesUp                uint32 // 1 if one pass settles all the patterns of the prefilters
 }
 
 // An nfaRecord is followed by a wordRecord for each word, then its jumps, then its vectors of reads.
@@ -173,6 +175,7 @@ var (
 	databaseFallbacks     = bpfasm.FieldOf(&shapes.database, &shapes.database.Fallbacks)
 	databaseFirstCounter  = bpfasm.FieldOf(&shapes.database, &shapes.database.FirstCounter)
 	databaseWhole         = bpfasm.FieldOf(&shapes.database, &shapes.database.Whole)
+	databaseChains        = bpfasm.FieldOf(&shapes.database, &shapes.database.Chains)
 	databaseWorkBudget    = bpfasm.FieldOf(&shapes.database, &shapes.database.WorkBudget)
 	databaseQuick         = bpfasm.FieldOf(&shapes.database, &shapes.database.Quick)
 
@@ -214,10 +217,11 @@ var (
 	triggerBackward      = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Backward)
 	triggerBackwardFirst = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.BackwardFirst)
 	triggerPattern       = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Pattern)
+	triggerPendingAs     = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.PendingAs)
 	triggerReach         = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Reach)
 	triggerLateReach     = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.LateReach)
 	triggerPrice         = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.Price)
-	triggerHasWhole      = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.HasWhole)
+	triggerGivesUp       = bpfasm.FieldOf(&shapes.trigger, &shapes.trigger.GivesUp)
 
 	fallbackNFA       = bpfasm.FieldOf(&shapes.fallback, &shapes.fallback.NFA)
 	fallbackBitstream = bpfasm.FieldOf(&shapes.fallback, &shapes.fallback.Bitstream)

@@ -1,13 +1,14 @@
 // Package scanner generates the eBPF that follows the plans of package regex, whose comment explains the terms.
 //
 // A scan has three parts. The quick look (quick.go) reads the frame itself, and settles most payloads. The thorough look
-// (thorough.go) copies the frame, confirms hits and runs searches. Fallback scans (fallback.go) settle what is left.
+// (thorough.go) copies the frame, confirms hits and runs searches. Fallback scans (fallback.go, chains.go) settle what is left.
 // The first few databases get a quick look that is tuned to them. All other code is shared, and reads its constants from tables.
 // Calls nest six deep at most, in 288 bytes of stack:
 //
 //	general or tuned ─ sweep
 //	                 ├ thorough ─ sweep
 //	                 │          ├ suspects ─ block ─ bucket ─ confirm
+//	                 │          ├ chains ─ spot, runs, offer ─ links ─ link
 //	                 │          └ searches ─ search ─ walk, race, sweep
 //	                 └ fallback ─ nfa ─ feed ─ narrow, medium, or step ─ jumps, record
 //	                            ├ bitstream ─ rows, ops
@@ -22,6 +23,7 @@ package scanner
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -62,6 +64,10 @@ func New(b *bpfasm.Builder, dbs []*regex.Database) (*Set, error) {
 func newSet(b *bpfasm.Builder, dbs []*regex.Database, tuning allowance, counting bool) (*Set, error) {
 	t, places := newTables(), make([]*placed, len(dbs))
 	t.counting = counting
+	dbs = slices.Clone(dbs)
+	for i, db := range dbs {
+		dbs[i] = db.WithChains()
+	}
 	tuning.reserveShared(dbs)
 	for i, db := range dbs {
 		places[i] = t.addDatabase(db, tuning.take(db))
@@ -100,7 +106,7 @@ func (s *Set) Call(f *bpfasm.Func, db int) { f.Emit(s.calls[db]...) }
 
 func newGenerator(b *bpfasm.Builder, t *tables) *generator {
 	g := &generator{
-		tables: t, builder: b, table: b.AddTable(append(t.data, make([]byte, slack)...)), tablesSize: t.end(), scratch: newScratch(b, t.most),
+		tables: t, builder: b, table: b.AddTable(append(t.data, make([]byte, max(slack, t.most.chains.rowBytes()))...)), tablesSize: t.end(), scratch: newScratch(b, t.most),
 		frameSweeps: map[kernel]*bpfasm.Func{}, textSweeps: map[kernel]*bpfasm.Func{},
 	}
 	if g.listing {

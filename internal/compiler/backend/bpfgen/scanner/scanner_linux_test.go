@@ -14,6 +14,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/regex/bitstream"
+	"github.com/baleen-xdp/baleen/internal/regex/chain"
 	"github.com/baleen-xdp/baleen/internal/regex/nfa"
 	"github.com/baleen-xdp/baleen/internal/regex/prefilter"
 	"github.com/baleen-xdp/baleen/internal/regex/regextest"
@@ -184,8 +185,15 @@ func TestKernelHoldsTheLargestProgram(t *testing.T) {
 	long := regextest.Compile(t, `/from.*until/`)
 	long.WorkBudget, long.Whole = 0, nil
 	long.Bitstreams[0] = append(slices.Repeat(long.Bitstreams[0][:1], bitstream.MaxOps-len(long.Bitstreams[0])), long.Bitstreams[0]...)
+	gapped := []string{`/from.*until/`, `/\bchain\w{58}\b/`} // with the most tests for a link, classes of gaps, and links for a hit
+	for i := range 105 {
+		gapped = append(gapped, fmt.Sprintf(`/<%d>[^%d]*%s/`, i, i%(chain.MaxClasses-1), "hgfedcba"[i%7:]))
+	}
+	chained := regextest.Compile(t, gapped...)
+	chained.WorkBudget, chained.Prefilters, chained.Triggers = 0, long.Prefilters, long.Triggers
 	largest := map[*regex.Database]string{
 		crowded:  "needle",
+		chained:  "from until",
 		long:     "from until",
 		searches: "later",
 		pending:  "far" + strings.Repeat("~", 1000) + "away",

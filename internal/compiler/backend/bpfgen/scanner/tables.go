@@ -34,6 +34,7 @@ type extents struct {
 	patterns, searches, prefilters, entries, words, jumps, ops int
 	// quickSearches is among the databases that get the shared quick look.
 	quickSearches int
+	chains        chainExtents
 }
 
 // A placed database knows where its parts are.
@@ -92,15 +93,13 @@ func (t *tables) addDatabase(db *regex.Database, tuned bool) *placed {
 	}
 	triggers := make([]offset, len(db.Triggers))
 	for i, trigger := range db.Triggers {
-		triggers[i] = t.addTrigger(trigger, db.Whole != nil)
+		triggers[i] = t.addTrigger(db, trigger)
 	}
 	prefilters := make([]prefilterRecord, len(db.Prefilters))
 	for i, filter := range db.Prefilters {
 		prefilters[i] = t.addSieve(p, filter)
 		prefilters[i].BucketShift, prefilters[i].Buckets = uint32(filter.BucketShift), t.addBuckets(filter, triggers)
-		if db.Whole != nil {
-			prefilters[i].Fee = regex.ConfirmFee
-		}
+		prefilters[i].Fee = uint32(probeFee(db, filter))
 	}
 	p.nfas = t.addNFAs(db.NFAs)
 	fallbacks := make([]fallbackRecord, len(p.nfas))
@@ -121,6 +120,9 @@ func (t *tables) addDatabase(db *regex.Database, tuned bool) *placed {
 		}
 		p.record.Whole = t.add(whole)
 	}
+	if db.Chains != nil {
+		p.record.Chains = t.addChains(db)
+	}
 	if hasQuickLook(db) {
 		if p.record.Quick = 1; !tuned {
 			t.most.quickSearches = max(t.most.quickSearches, len(db.Searches))
@@ -136,6 +138,20 @@ func (t *tables) addDatabase(db *regex.Database, tuned bool) *placed {
 	t.most.searches = max(t.most.searches, len(db.Searches))
 	t.most.prefilters = max(t.most.prefilters, len(db.Prefilters))
 	return p
+}
+
+// probeFee is charged for each block and each marked gram, where giving up is cheap. With chains it is 0 unless a bucket
+// is crowded, since the sweeps of a long list find many suspects in ordinary traffic.
+func probeFee(db *regex.Database, filter *prefilter.Filter) int {
+	const entriesPerFee = 8
+	switch {
+	case db.Whole != nil:
+		return regex.ConfirmFee
+	case db.Chains != nil:
+		entries, _ := crowding(filter)
+		return entries / entriesPerFee
+	}
+	return 0
 }
 
 // addSearch pads the table, if there is room, so that a race can run on past an outcome: the cells that
@@ -155,11 +171,17 @@ func (t *tables) addSearch(search regex.Search) searchRecord {
 	return record
 }
 
-func (t *tables) addTrigger(trigger regex.Trigger, hasWhole bool) offset {
+func (t *tables) addTrigger(db *regex.Database, trigger regex.Trigger) offset {
 	record := triggerRecord{Forward: t.addDFA(trigger.Forward, 0), Pattern: uint32(trigger.Pattern), Price: uint32(trigger.Price)}
 	record.Reach, record.LateReach = packReach(trigger.Reach, regex.LongReach), packReach(trigger.LateReach, regex.LongReach)
-	if hasWhole {
-		record.HasWhole, record.Price = 1, regex.MaxWorkBudget
+	if record.PendingAs = record.Pattern; db.Chains.Decides(trigger.Pattern) {
+		record.PendingAs, record.Price = uint32(db.Chains.Patterns[0]), regex.ChainsPrice
+		if len(db.Chains.Others) == 0 {
+			record.GivesUp = 1
+		}
+	}
+	if db.Whole != nil {
+		record.GivesUp, record.Price = 1, regex.MaxWorkBudget
 		record.Reach = packReach(trigger.Reach, reachBeforeWhole)
 		record.LateReach = record.Reach
 	}

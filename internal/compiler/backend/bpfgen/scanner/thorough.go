@@ -32,9 +32,9 @@ const (
 const searchesPerCall = 256
 
 // addTextMap declares a plain array with an entry for each CPU, since a per-CPU value stops at 32 KiB.
-func addTextMap(b *bpfasm.Builder) {
+func addTextMap(b *bpfasm.Builder, size int) {
 	cpus, _ := ebpf.PossibleCPU() // a system that cannot tell loads no program
-	b.AddMap(&ebpf.MapSpec{Name: textMap, Type: ebpf.Array, KeySize: 4, ValueSize: textSize, MaxEntries: uint32(cmp.Or(b.CPUs, cpus, 1))})
+	b.AddMap(&ebpf.MapSpec{Name: textMap, Type: ebpf.Array, KeySize: 4, ValueSize: uint32(size), MaxEntries: uint32(cmp.Or(b.CPUs, cpus, 1))})
 }
 
 // thoroughLook generates the stage (database, suspects, record of the first doubt):
@@ -45,9 +45,10 @@ func addTextMap(b *bpfasm.Builder) {
 //	for each prefilter from the first doubt on, and each 64 blocks of the payload:
 //		sweep them, unless the quick look has; then check the suspects
 //	if that was given up, and the list has a search for all those patterns: run that in place of their fallback scans
+//	if the list has chains, and anything is pending: settle them
 func (g *generator) thoroughLook() *bpfasm.Func {
 	const at = asm.R8
-	addTextMap(g.builder)
+	addTextMap(g.builder, textSize+g.most.chains.stateBytes())
 	search := g.search()
 	f := g.stage("thorough", 3)
 	db, known := f.keepRecord(r3), f.Keep(r4)
@@ -79,21 +80,33 @@ func (g *generator) thoroughLook() *bpfasm.Func {
 	f.Emit(scanPending.Load(r0, scan), wasPending.Store(stack, r0), first.Load(r0, stack))
 	f.get(at, db, databasePrefilters)
 	f.AtLeast(at, r0)
+	confirmed := f.NewLabel()
 	for range g.most.prefilters {
 		f.get(r0, db, databasePrefiltersEnd)
-		f.Emit(asm.JGE.Reg(at, r0, f.No))
+		f.Emit(asm.JGE.Reg(at, r0, confirmed))
 		f.eachSweep(at, known, func() {
 			f.Emit(asm.Mov.Reg(r1, text), asm.Mov.Reg(r2, scan), asm.Mov.Reg(r3, at), asm.Mov.Reg(r4, r0), check.Call(), asm.JNE.Imm(r0, 0, stopped))
 		})
 		f.Emit(asm.Add.Imm32(at, prefilterSize))
 	}
+	f.Bind(confirmed)
+	settleChains := f.NewLabel()
+	if g.most.chains.histories > 0 {
+		f.get(r3, db, databaseChains)
+		f.Emit(asm.JEq.Imm(r3, 0, f.No), scanPending.Load(r0, scan), asm.JEq.Imm(r0, pendingNone, f.No))
+		f.Bind(settleChains)
+		f.Emit(wasPending.Load(r4, stack))
+		f.try(g.chainsStage())
+	}
 	f.Return(0)
 	f.Bind(stopped)
+	f.Emit(scanPending.Load(r0, scan), asm.JNE.Imm(r0, pendingAll, f.Yes()))
+	if g.most.chains.histories > 0 {
+		f.get(r3, db, databaseChains)
+		f.Emit(asm.JNE.Imm(r3, 0, settleChains))
+	}
 	f.get(r3, db, databaseWhole)
-	f.Emit(
-		scanPending.Load(r0, scan), asm.JNE.Imm(r0, pendingAll, f.Yes()), asm.JEq.Imm(r3, 0, f.Yes()),
-		wasPending.Load(r0, stack), scanPending.Store(scan, r0), asm.Mov.Imm(r4, unswept),
-	)
+	f.Emit(asm.JEq.Imm(r3, 0, f.Yes()), wasPending.Load(r0, stack), scanPending.Store(scan, r0), asm.Mov.Imm(r4, unswept))
 	f.try(search)
 	return f.Finish()
 }

@@ -34,10 +34,7 @@ func workloads(rng *rand.Rand) []workload {
 		}
 		return lines
 	}
-	var gaps []string
-	for range 30 {
-		gaps = append(gaps, fmt.Sprintf("/%s.*%s.{0,%d}%s/s", word(4, 8), word(4, 8), 10+rng.IntN(30), word(3, 6)))
-	}
+	gaps := regextest.RandomGapped(rng, 1000)
 	return []workload{
 		{"short", []string{`/botnet/`, `/o{3,12}/`}},
 		{"anchored", []string{`/^\xff{4}(info|rules|players)\x00?\z/`, `/^\x05\x00\xff{2}.{12}/s`, `/^[a-z]{4} [a-z]{2}\d/`}},
@@ -49,7 +46,8 @@ func workloads(rng *rand.Rand) []workload {
 		{"gap", gaps[:1]},
 		{"wide", []string{`/first.*second.{0,100}third/s`}},
 		{"loop", []string{`/first.*(second|2nd)+third/s`}},
-		{"gaps", gaps},
+		{"gaps", gaps[:30]},
+		{"gaps1000", gaps},
 		{"signatures100", signatures(100)},
 		{"signatures1000", signatures(1000)},
 	}
