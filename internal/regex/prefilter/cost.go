@@ -10,10 +10,8 @@ import (
 
 // Rough costs in nanoseconds. They only rank the choices: every choice finds the same matches.
 const (
-	pairProbeCost   = 0.42
-	hashedProbeCost = 0.85
-	hitCost         = 42
-	confirmCost     = 40
+	hitCost     = 42
+	confirmCost = 40
 
 	// These are for each byte of payload.
 	filterCost     = 0.03 // setting up one more prefilter, spread over a short payload
@@ -22,6 +20,9 @@ const (
 	// terminatorCost is the most for the last byte or two of an anchored pattern. However common, they end its search.
 	terminatorCost = 0.5
 )
+
+// probeCosts go by the size of the gram.
+var probeCosts = [...]float64{2: 0.42, 3: 0.52, 4: 0.75}
 
 // maxGrams bounds the entries of one factor.
 const maxGrams = 4096
@@ -39,10 +40,7 @@ var shapes = func() (all [27]Shape) {
 type prices [len(shapes)]float32
 
 func (s Shape) cost() float64 {
-	if s.Hashed() {
-		return filterCost + hashedProbeCost/float64(s.Stride)
-	}
-	return filterCost + pairProbeCost/float64(s.Stride)
+	return filterCost + probeCosts[s.Gram]/float64(s.Stride)
 }
 
 // frequency guesses how often each byte occurs in traffic, which mixes text, binary fields and noise.

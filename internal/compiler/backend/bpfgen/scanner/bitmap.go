@@ -43,16 +43,8 @@ func (t *tables) addBitmap(f *prefilter.Filter) *bitmap {
 	return b
 }
 
-// bitmapOf returns nil if a sweep reads its marks as bytes.
-func (g *generator) bitmapOf(s sweep) *bitmap {
-	if s.filter.known == 0 {
-		return nil
-	}
-	return g.bitmaps[offset(g.value(s.filter, prefilterMarks))]
-}
-
-// bitProber takes six to eight instructions, and leaves other bits above the mark.
-func (f *function) bitProber(s sweep, b *bitmap) prober {
+// prober takes six to eight instructions, and leaves other bits above the mark.
+func (b *bitmap) prober(f *function, s sweep) prober {
 	f.Emit(f.address(base, b.at))
 	// If each probe begins with the last byte of the one before, one load serves for both.
 	abutting := s.stride == gramSize-1

@@ -67,6 +67,17 @@ func TestKernelReadsBitmapsOfEveryShape(t *testing.T) {
 	}
 }
 
+func TestKernelReadsSpreads(t *testing.T) {
+	rng := testbed.Rand(t)
+	for _, lines := range [][]string{randomWords(rng, 70, 4, ""), randomWords(rng, 50, 5, "i"), regextest.RandomSignatures(rng, 100)} {
+		db := regextest.Compile(t, lines...)
+		if !wantsSpread(db.Prefilters[0]) || wantsBitmap(db.Prefilters[0]) {
+			t.Fatalf("%q and the rest have no spread", lines[0])
+		}
+		everyForm(t, db).agreeAtEveryOffset(rng, db, lines)
+	}
+}
+
 func TestKernelGateLetsEveryMatchThrough(t *testing.T) {
 	rng, depths := testbed.Rand(t), map[int]bool{}
 	for _, lines := range [][]string{

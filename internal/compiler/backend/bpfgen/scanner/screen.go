@@ -53,7 +53,7 @@ func (f *function) probeLastSuspect(s sweep, mark prober, blockEnd bpfasm.Field,
 	f.checkBlock(s, outside)
 	f.Emit(asm.Mov.Imm(r1, 0))
 	for probe := range s.probes() {
-		if mark(r0, probe); f.bitmapOf(s) != nil {
+		if mark(r0, probe); f.readsBits(s) {
 			f.Emit(asm.And.Imm(r0, 1))
 		}
 		f.Emit(asm.LSh.Imm(r0, int32(s.probes()-1-probe)), asm.Or.Reg(r1, r0))

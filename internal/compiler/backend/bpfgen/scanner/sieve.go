@@ -138,7 +138,9 @@ func (t *tables) addSieve(db *placed, f *prefilter.Filter) prefilterRecord {
 	}
 	record.Marks, record.Screens = t.add(marks), t.add(screens(f, screenBits))
 	if db.tuned && wantsBitmap(f) {
-		t.bitmaps[record.Marks] = t.addBitmap(f)
+		t.tunedMarks[record.Marks] = t.addBitmap(f)
+	} else if db.tuned && wantsSpread(f) {
+		t.tunedMarks[record.Marks] = t.addSpread(f)
 	}
 	return record
 }

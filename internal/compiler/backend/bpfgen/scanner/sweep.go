@@ -1,6 +1,8 @@
 package scanner
 
 import (
+	"math/bits"
+
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
@@ -73,14 +75,23 @@ func (f *function) sweep(s sweep, found string) {
 
 // pointAtFirstBlock prepares eachBlock.
 func (f *function) pointAtFirstBlock(s sweep, clean, unable string) {
+	length, counted := int32(s.length()), f.NewLabel()
 	f.Emit(s.end.Load(r1, stack), s.start.Load(r0, stack), asm.Mov.Reg(left, r1), asm.Sub.Reg32(left, r0))
-	// No gram ends in the first byte. The division is by a multiplication, which is exact for lengths as short as these.
-	const point = 20
-	f.Emit(
-		asm.Sub.Imm(left, s.skip+int32(s.slack()+1)), asm.JSLE.Imm(left, 0, clean), asm.JGT.Imm(left, int32(blocksPerSweep*s.length()), unable),
-		asm.Add.Imm(left, int32(s.length()-1)), asm.Mul.Imm(left, int32(divideUp(1<<point, s.length()))), asm.RSh.Imm(left, point),
-		asm.Mov.Reg(r0, left), asm.Mul.Imm(r0, int32(s.length())), asm.Sub.Reg(r1, r0),
-	)
+	// No gram ends in the first byte.
+	f.Emit(asm.Sub.Imm(left, s.skip+int32(s.slack()+1)), asm.JSLE.Imm(left, 0, clean))
+	// For the shortest payloads, waiting for the division would take as long as the probes.
+	f.Unless(asm.JGT.Imm(left, length, ""), func() { f.Emit(asm.Mov.Imm(left, 1), asm.Sub.Imm(r1, length), asm.Ja.Label(counted)) })
+	f.Emit(asm.JGT.Imm(left, blocksPerSweep*length, unable), asm.Add.Imm(left, length-1))
+	if length == blockBytes {
+		f.Emit(asm.And.Imm(left, -blockBytes), asm.Sub.Reg(r1, left), asm.RSh.Imm(left, int32(bits.TrailingZeros(blockBytes))))
+	} else {
+		const point = 20 // a multiplication divides exactly, for lengths as short as these
+		f.Emit(
+			asm.Mul.Imm(left, int32(divideUp(1<<point, s.length()))), asm.RSh.Imm(left, point),
+			asm.Mov.Reg(r0, left), asm.Mul.Imm(r0, length), asm.Sub.Reg(r1, r0),
+		)
+	}
+	f.Bind(counted)
 	f.pointAtBlock(s, s.reach()-s.length(), unable)
 }
 
@@ -122,11 +133,29 @@ func (f *function) hiddenZero(dst asm.Register) {
 // A prober puts the mark of a probe in a register. It must get the probes of a block in order.
 type prober func(dst asm.Register, probe int)
 
+// tunedMarks are a form of a prefilter's marks that only tuned code reads: a bitmap or a spread.
+type tunedMarks interface {
+	prober(f *function, s sweep) prober
+}
+
+func (g *generator) tunedMarksOf(s sweep) tunedMarks {
+	if s.filter.known == 0 {
+		return nil
+	}
+	return g.tunedMarks[offset(g.value(s.filter, prefilterMarks))]
+}
+
+// readsBits reports whether a probe leaves other bits above its mark.
+func (g *generator) readsBits(s sweep) bool {
+	_, is := g.tunedMarksOf(s).(*bitmap)
+	return is
+}
+
 // prober loads the registers that probes need. A probe then takes three instructions for a pair that is its own index,
 // five or six for a hashed gram, and seven in shared code.
 func (f *function) prober(s sweep) prober {
-	if b := f.bitmapOf(s); b != nil {
-		return f.bitProber(s, b)
+	if marks := f.tunedMarksOf(s); marks != nil {
+		return marks.prober(f, s)
 	}
 	f.follow(base, s.filter, prefilterMarks)
 	mask, multiply := f.operand(asm.And, gramMask, s.filter, prefilterMarkMask), f.operand(asm.Mul, spare, s.filter, prefilterMultiplier)
@@ -160,7 +189,7 @@ func (f *function) readMarks(s sweep, outside string) {
 			mark(r0, probe)
 			f.Emit(asm.Or.Reg(marked, r0))
 		}
-		if f.bitmapOf(s) != nil {
+		if f.readsBits(s) {
 			f.Emit(asm.And.Imm(marked, 1))
 		}
 		f.Emit(asm.Add.Reg(suspects, suspects), asm.Or.Reg(suspects, marked))

@@ -15,12 +15,12 @@ const slack = max(256+2*dfa.MaxCells, 1<<maxMarkBits) + 1024
 
 // tables lays out the plans of all databases.
 type tables struct {
-	data     []byte
-	kinds    offset // the nfa.Kind of each byte
-	bitIndex offset // of each bit, by its bitHash
-	most     extents
-	dfas     map[*dfa.Table]offset
-	bitmaps  map[offset]*bitmap // by the marks that each replaces in tuned code
+	data       []byte
+	kinds      offset // the nfa.Kind of each byte
+	bitIndex   offset // of each bit, by its bitHash
+	most       extents
+	dfas       map[*dfa.Table]offset
+	tunedMarks map[offset]tunedMarks // by the marks that each replaces
 	// kernels are those of all prefilters, and quickKernels those that the shared quick look needs.
 	kernels, quickKernels []kernel
 	listing               bool // every match is to be reported
@@ -48,7 +48,7 @@ type placed struct {
 }
 
 func newTables() *tables {
-	t := &tables{data: make([]byte, 8), dfas: map[*dfa.Table]offset{}, bitmaps: map[offset]*bitmap{}, most: extents{words: 1}}
+	t := &tables{data: make([]byte, 8), dfas: map[*dfa.Table]offset{}, tunedMarks: map[offset]tunedMarks{}, most: extents{words: 1}}
 	var kinds [256]nfa.Kind
 	for b := range kinds {
 		kinds[b] = nfa.KindOf(byte(b))
