@@ -121,6 +121,9 @@ func (t *tables) addSieve(db *placed, f *prefilter.Filter) prefilterRecord {
 		record.Keys[i] = uint64(key) * eachLane
 	}
 	entryBits, marksEach, screensEach := bits.Len(uint(len(f.Entries))), 8, 0
+	if len(f.Entries) <= roomyMarks { // screens that are joined pass more
+		screensEach = 1
+	}
 	if len(t.data) > leanAfter {
 		marksEach, screensEach = 4, -1
 	}
@@ -151,6 +154,9 @@ func screens(f *prefilter.Filter, slotBits int) (words []uint64) {
 	all := slices.Repeat([]prefilter.Screen{unused}, screensPerSlot<<slotBits)
 	for _, e := range f.Entries {
 		slot := all[screensPerSlot*(e.Gram*prefilter.HashMultiplier>>(32-slotBits)):][:screensPerSlot]
+		if slices.Contains(slot, e.Around) {
+			continue
+		}
 		if free := slices.Index(slot, unused); free >= 0 {
 			slot[free] = e.Around
 			continue

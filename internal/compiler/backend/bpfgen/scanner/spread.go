@@ -15,9 +15,11 @@ type spread offset
 
 const spreadMask = 0x0f_1f_ff
 
-// wantsSpread leaves out a filter with so few grams that its hashed marks stay in the first-level cache.
+// wantsSpread weighs an instruction for each probe against hashed marks, which stay in the first-level cache if they are few.
 // A probe loads the byte after its gram too, and at a stride of 1 that can lie past the block.
-func wantsSpread(f *prefilter.Filter) bool { return f.Gram == 3 && f.Stride > 1 && len(f.Entries) >= 128 }
+func wantsSpread(f *prefilter.Filter) bool {
+	return f.Gram == 3 && f.Stride > 1 && len(f.Entries) >= min(16*f.Stride, 128)
+}
 
 func (t *tables) addSpread(f *prefilter.Filter) spread {
 	marks := make([]byte, spreadMask+1)
