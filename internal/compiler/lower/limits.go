@@ -13,21 +13,25 @@ func keepsState(r *policy.Rule) bool { return r.Limit != nil || r.Ban != nil }
 // newLimits files each limit and ban under its rule's counter, and so once for each route unless the rule is shared.
 func newLimits(p *policy.Policy, c *counters) *limit.Rules {
 	limits := &limit.Rules{}
-	file := func(r *policy.Rule, counter uint32) {
-		limits.Add(counter, c.labels[counter], bucketSpec(r.Limit), banSpec(r.Ban))
+	file := func(counter uint32, l *policy.Limit, b *policy.Ban) {
+		limits.Add(counter, c.labels[counter], bucketSpec(l), banSpec(b))
 	}
 	for i, r := range p.Rules {
 		if keepsState(r) {
-			file(r, c.topLevel.rules[i])
+			file(c.topLevel.rules[i], r.Limit, r.Ban)
 		}
 	}
 	perRoute := map[*policy.Profile][]int{} // the rules that every further route files again
 	for n, route := range p.Routes {
 		rules, layout := route.Profile.Rules, c.profiles[route.Profile]
+		fileOnRoute := func(i int) {
+			l, b := route.Settings(i)
+			file(c.routes[n]+layout.rules[i], l, b)
+		}
 		own, known := perRoute[route.Profile]
 		if known {
 			for _, i := range own {
-				file(rules[i], c.routes[n]+layout.rules[i])
+				fileOnRoute(i)
 			}
 			continue
 		}
@@ -35,9 +39,9 @@ func newLimits(p *policy.Policy, c *counters) *limit.Rules {
 			switch {
 			case !keepsState(r):
 			case r.Shared:
-				file(r, layout.rules[i])
+				file(layout.rules[i], r.Limit, r.Ban)
 			default:
-				file(r, c.routes[n]+layout.rules[i])
+				fileOnRoute(i)
 				own = append(own, i)
 			}
 		}

@@ -143,6 +143,9 @@ func (e *Explanation) retrace() error {
 	if i := slices.IndexFunc(routes, e.matches); i >= 0 {
 		routes, e.decision.Route = routes[:i+1], routes[i].name.Text
 		routes[i].did = "taken, to profile " + e.decision.Profile
+		for _, param := range e.policy.Routes[i].Params {
+			routes[i].did += ", " + param.Name + ": " + param.Value
+		}
 	}
 	e.stages = []stage{{"Rules", top}, {"Routes", routes}, {"Profile " + e.decision.Profile, inProfile}}
 	return nil

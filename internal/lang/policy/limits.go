@@ -109,8 +109,10 @@ func (l *loader) limit(p pair) *Limit {
 	limit.Prefixes = [...]Prefixes{PerSource: sourcePrefixes, PerDestination: destinationPrefixes}[limit.Per]
 	l.prefixLength(f["prefix4"], limit.Per, 32, &limit.Prefixes.IPv4)
 	l.prefixLength(f["prefix6"], limit.Per, 128, &limit.Prefixes.IPv6)
-	if rate, given := f["rate"]; given && l.rate(rate, limit) {
-		l.burst(f["burst"], rate, limit)
+	rate, rateKnown := l.substitute(f["rate"])
+	burst, burstKnown := l.substitute(f["burst"])
+	if _, given := f["rate"]; given && rateKnown && l.rate(rate, limit) && burstKnown {
+		l.burst(burst, rate, limit)
 	} else if !given && good {
 		l.fail(faultAt(p.key.text, "add `rate: 100/s`, or `rate: 10mbit/s`", "this limit has no rate"))
 	}
@@ -203,6 +205,10 @@ func (l *loader) ban(p pair) *Ban {
 }
 
 func (l *loader) banLength(p pair) time.Duration {
+	p, known := l.substitute(p)
+	if !known {
+		return 0
+	}
 	hint := duration.ErrSyntax.Error()
 	text, ok := l.scalar(p, hint)
 	if !ok {

@@ -57,16 +57,18 @@ const maxErrors = 10
 
 // A loader reads one policy. It goes on after a mistake, to report the others too.
 type loader struct {
-	ctx      context.Context
-	file     *source.File
-	opts     Options
-	policy   *Policy
-	profiles map[string]*Profile
-	used     map[source.Snippet]bool // by the name in the definition
-	matches  map[*node]Match         // an alias leads to the same one again
-	budget   budget
-	errs     []error
-	warnings source.Warnings
+	ctx       context.Context
+	file      *source.File
+	opts      Options
+	policy    *Policy
+	profiles  map[string]*Profile
+	used      map[source.Snippet]bool // by the name in the definition
+	matches   map[*node]Match         // an alias leads to the same one again
+	templates map[*Profile]*template
+	scope     paramScope
+	budget    budget
+	errs      []error
+	warnings  source.Warnings
 }
 
 var policySchema = schema{
@@ -98,6 +100,7 @@ func loadGuarded(ctx context.Context, file *source.File, opts Options) (*Policy,
 		Sets: map[string]*Set{}, Patterns: map[string]*Patterns{}, Regexes: map[string]*Patterns{},
 	}
 	l := &loader{ctx: ctx, file: file, opts: opts, policy: p, profiles: map[string]*Profile{}, used: map[source.Snippet]bool{}}
+	l.templates = map[*Profile]*template{}
 	l.matches, l.budget = map[*node]Match{}, budget{files: map[string]*source.File{}, patterns: regex.Totals{Unlimited: opts.Stored}}
 	top, good := l.fields(root, &policySchema)
 	if version, given := top["version"]; given {
@@ -125,9 +128,13 @@ func loadGuarded(ctx context.Context, file *source.File, opts Options) (*Policy,
 	p.JudgeMalformed = l.keyword(top["malformed"], "drop", "continue") == 1
 	p.Unwrap = l.tunnels(top["unwrap"])
 	p.Rules = l.rules(top["rules"])
-	p.Routes = l.routes(top["routes"])
+	var params []pair
+	p.Routes, params = l.routes(top["routes"])
 	for i, profile := range profiles {
 		l.profile(p.Profiles[i], profile.value)
+	}
+	if len(l.errs) == 0 { // or else each route would repeat the mistakes of its profile
+		l.giveParams(p.Routes, params)
 	}
 	p.Default = l.defaultVerdict(top["default"])
 	if err := ctx.Err(); err != nil {

@@ -100,7 +100,7 @@ type Rule struct {
 	Monitor bool
 	// Shared keeps one counter, and the same buckets and bans, for all the routes that lead to the rule's profile.
 	Shared bool
-	// Limit and Ban may be nil.
+	// Limit and Ban may be nil. In a profile, they have the defaults of its parameters: see Route.Settings.
 	Limit *Limit
 	Ban   *Ban
 }
@@ -115,6 +115,9 @@ type Route struct {
 	Name    source.Snippet
 	Match   Match
 	Profile *Profile
+	// Params are those that the route gives. Settings has their effect.
+	Params   []Param
+	settings map[int]settings // by the index of a rule
 }
 
 // A Profile is the rules for the packets of one or more routes.

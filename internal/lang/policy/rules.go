@@ -18,12 +18,12 @@ var (
 	}
 	routeSchema = schema{
 		what:    "a route",
-		keys:    []string{"name", "match", "profile"},
+		keys:    []string{"name", "match", "profile", "params"},
 		example: "{match: tcp dst port 443, profile: web}",
 	}
 	profileSchema = schema{
 		what:    "a profile",
-		keys:    []string{"rules", "default"},
+		keys:    []string{"params", "rules", "default"},
 		example: "{rules: [], default: pass}",
 	}
 )
@@ -72,6 +72,7 @@ func (l *loader) rules(p pair) []*Rule {
 			l.fail(faultAt(item.text, "add `action: pass`, `drop`, `count` or `syncookie`", "this rule has no action"))
 		}
 		rule.Monitor, rule.Shared = l.flag(f["monitor"]), l.flag(f["shared"])
+		l.scope.beginRule(f)
 		l.limitAndBan(rule, f)
 		rules = append(rules, rule)
 	}
@@ -94,14 +95,15 @@ func (l *loader) profile(profile *Profile, n *node) {
 		return
 	}
 	f, _ := l.fields(n, &profileSchema)
-	profile.Rules = l.rules(f["rules"])
+	l.readTemplate(profile, f)
 	profile.Default = l.defaultVerdict(f["default"])
 }
 
 // everyPacket is the name of a route that has neither a name nor a match.
 const everyPacket = "all"
 
-func (l *loader) routes(p pair) []*Route {
+// routes also returns the `params` of each, which must wait for the profiles.
+func (l *loader) routes(p pair) (_ []*Route, params []pair) {
 	items := l.list(p, routeSchema.example)
 	routes, seen := make([]*Route, 0, len(items)), make(names, len(items))
 	var unnamed []*Route
@@ -122,7 +124,7 @@ func (l *loader) routes(p pair) []*Route {
 		} else if good {
 			l.fail(faultAt(item.text, "add `profile: NAME`", "this route has no profile"))
 		}
-		routes = append(routes, route)
+		routes, params = append(routes, route), append(params, f["params"])
 	}
 	// Routes of one name would share counters. The names that the author chose come first.
 	copies := map[string]int{}
@@ -134,7 +136,7 @@ func (l *loader) routes(p pair) []*Route {
 		}
 		seen[route.Name.Text] = route.Name
 	}
-	return routes
+	return routes, params
 }
 
 // oneLine keeps a match that is spread over lines from breaking the rows of a report.

@@ -132,6 +132,9 @@ func TestJSONSchemaAgreesWithTheLoader(t *testing.T) {
 		"sets: {a: {list: [], except: {list: [], except: []}}}", "sets: {a: [{file: b}]}", "unwrap: gre", "unwrap: [gre, vxlan]",
 		"patterns: {a: ['1:/b/i']}", "patterns: {a: [b]}", "patterns: {a: {list: [], except: []}}",
 		"routes: [{match: tcp}]", "routes: [{profile: a, name: port 80}]\nprofiles: {a: }", "rules: [{action: drop}]", "rules: [{name: 80, action: drop}]",
+		"profiles: {a: {params: {r: 5/s, b: 9, t: 1m}, rules: [{name: a, action: drop, limit: {rate: $r, burst: $b, per: src}, ban: {for: $t}}]}}\nroutes: [{profile: a, params: {b: 3}}]",
+		"profiles: {a: {params: }}", "profiles: {a: {params: [r]}}", "profiles: {a: {params: {r: }}}", "profiles: {a: {params: {r: $b}}}",
+		"profiles: {a: {params: {r: 5}, rules: [{name: a, action: drop, limit: {rate: $r/s}}]}}",
 	}
 	for _, action := range []string{"pass", "drop", "count"} {
 		for _, keys := range []string{
