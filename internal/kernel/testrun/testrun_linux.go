@@ -6,6 +6,7 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
@@ -34,7 +35,8 @@ func Load(spec *ebpf.CollectionSpec) (*Program, error) {
 	}
 	p := &Program{collection, longest, map[string]bpfsys.Memory{}}
 	for name, array := range collection.Maps {
-		if array.Flags()&bpfasm.Mappable == 0 {
+		// Large tables are mappable only to align them. They are frozen, and belong to no service.
+		if array.Flags()&bpfasm.Mappable == 0 || array.Flags()&unix.BPF_F_RDONLY_PROG != 0 {
 			continue
 		}
 		memory, err := bpfsys.Mmap(array)
