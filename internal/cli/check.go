@@ -50,17 +50,19 @@ func (a *app) check(path string, allPatterns, asJSON bool) error {
 	}
 	if asJSON {
 		return a.printJSON(struct {
-			Version  int       `json:"version"`
-			Rules    int       `json:"rules"`
-			Routes   int       `json:"routes"`
-			Warnings int       `json:"warnings"`
-			Lists    []listRow `json:"lists"`
-			Cost     costJSON  `json:"cost"`
-		}{jsonVersion, rules, len(p.Routes), len(warnings), listRows(p.Lists), newCostJSON(cost)})
+			Version  int        `json:"version"`
+			Rules    int        `json:"rules"`
+			Routes   int        `json:"routes"`
+			Warnings int        `json:"warnings"`
+			Lists    []listRow  `json:"lists"`
+			Names    []namesRow `json:"names,omitempty"`
+			Cost     costJSON   `json:"cost"`
+		}{jsonVersion, rules, len(p.Routes), len(warnings), listRows(p.Lists), namesRows(p), newCostJSON(cost)})
 	}
 	a.printf("%s is valid: %s, %s, %s\n", escape.Line(inputName(path)),
 		counted(rules, "rule"), counted(len(p.Routes), "route"), counted(len(warnings), "warning"))
 	a.printLists(p.Lists)
+	a.printNames(p)
 	a.printEngines(program.Databases(), allPatterns)
 	a.printCost(cost)
 	return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler/opt"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/memory"
+	"github.com/baleen-xdp/baleen/internal/service/dnsname"
 )
 
 // quickBlocks is the size up to which a function is optimized before it is judged too long, since that takes only seconds.
@@ -46,6 +47,11 @@ func memoryForTables(f *ir.Func) (bytes int64) {
 	}
 	for _, db := range f.Databases {
 		bytes += int64(db.TableBytes())
+	}
+	for _, s := range f.Services {
+		if listed, is := s.(dnsname.Listed); is {
+			bytes += int64(listed.Table.Bytes())
+		}
 	}
 	const copies = 2
 	return copies * bytes

@@ -58,6 +58,10 @@ func (d dissected) Primitive(e expr.Expr, no *ir.Label) {
 		d.NeedEither(no, func(no *ir.Label) { d.needOuterTag(e, no) }, func(no *ir.Label) { d.needTag(e, no) })
 	case *expr.Unsolicited:
 		d.needUnsolicited(no)
+	case *expr.DNSName:
+		d.needDNSName(e, no)
+	case *expr.DNSType:
+		d.needDNSType(e, no)
 	case *expr.Fragment:
 		d.needFound(foundFragment, no)
 	case *expr.PatternSet, *expr.Regex:

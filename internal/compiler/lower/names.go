@@ -12,6 +12,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/regex"
+	"github.com/baleen-xdp/baleen/internal/service/dnsname"
 )
 
 // maxInlinePrefixes is the most prefixes that are cheaper to compare one by one than to look up.
@@ -24,7 +25,7 @@ type family struct {
 	table uint32 // index in ir.Data.Sets
 }
 
-// names builds the sets and pattern databases of a policy, each once, and only those in use.
+// names builds the sets, lists of domain names and pattern databases of a policy, each once, and only those in use.
 type names struct {
 	policy    *policy.Policy
 	budget    *budget
@@ -32,6 +33,9 @@ type names struct {
 	sets      map[string][]family
 	databases map[*policy.Patterns]uint32
 	patterns  []*policy.Patterns // by database
+
+	domains     *dnsname.Table // nil until a match needs it
+	domainLists map[string]uint32
 }
 
 func newNames(p *policy.Policy, b *budget) *names {

@@ -92,6 +92,9 @@ func lowerPolicy(ctx context.Context, p *policy.Policy, outerTagApart bool, list
 	if err := budget.err(); err != nil {
 		return nil, nil, err
 	}
+	if names.domains != nil {
+		names.domains.Finish()
+	}
 	return c.Finish(), counters.labels, names.compileDatabases(ctx)
 }
 

@@ -75,6 +75,10 @@ func Format(e Expr) string {
 		return "payload ~ @" + e.Patterns
 	case *Regex:
 		return "payload ~ " + e.Literal
+	case *DNSName:
+		return "dns name @" + e.Names
+	case *DNSType:
+		return "dns type " + formatDNSType(e.Type)
 	case *Compare:
 		return fmt.Sprint(FormatArith(e.Left), " ", e.Relation, " ", FormatArith(e.Right))
 	}

@@ -185,6 +185,8 @@ func (p *parser) term(inherited qualifiers, valuesOnly bool) term {
 	switch next := p.peek(); {
 	case !valuesOnly && p.atComparison():
 		t = p.comparison()
+	case !valuesOnly && p.atDNS():
+		t = p.dns()
 	case next.is("("):
 		opener := p.open()
 		t = p.list(inherited, valuesOnly)

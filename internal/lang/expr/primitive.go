@@ -20,6 +20,8 @@ const (
 	portRangeValue
 	protoValue
 	protochainValue
+	dnsNameValue
+	dnsTypeValue
 )
 
 var valueKinds = map[string]valueKind{

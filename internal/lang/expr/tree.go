@@ -191,6 +191,16 @@ type (
 		Literal   string
 		LiteralAt source.Span
 	}
+	// DNSName is `dns name @NAMES`, which only a policy has.
+	DNSName struct {
+		source.Span
+		Names string
+	}
+	// DNSType is `dns type TYPE`, which only a policy has.
+	DNSType struct {
+		source.Span
+		Type uint16
+	}
 	// Compare relates two numbers. `less` and `greater` become one too.
 	Compare struct {
 		source.Span
@@ -292,6 +302,8 @@ func (*Unsolicited) isExpr()   {}
 func (*Fragment) isExpr()      {}
 func (*PatternSet) isExpr()    {}
 func (*Regex) isExpr()         {}
+func (*DNSName) isExpr()       {}
+func (*DNSType) isExpr()       {}
 func (*Compare) isExpr()       {}
 
 func (*Number) isArith()        {}

@@ -14,11 +14,15 @@ import (
 var valueDescriptions = [...]string{
 	noValue: "a condition", hostValue: "an address", netValue: "a network", portValue: "a port",
 	portRangeValue: "a range of ports", protoValue: "a protocol", protochainValue: "a protocol",
+	dnsNameValue: "a list of names", dnsTypeValue: "a DNS type",
 }
 
 // value parses one value under qualifiers. The node's span begins at start.
 func (p *parser) value(q qualifiers, start int) Expr {
 	t := p.take()
+	if q.kind == dnsNameValue || q.kind == dnsTypeValue {
+		return p.dnsValue(q, t, p.since(start))
+	}
 	if !isValue(t) || q.kind == noValue {
 		fail(p.notAValue(t, q))
 	}

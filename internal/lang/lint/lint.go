@@ -139,7 +139,7 @@ func listOf(steps []*step) string {
 	return strings.Join(names[:last], ", ") + " and " + names[last]
 }
 
-// emptyList returns the name of an empty set or pattern list that e needs a member of, if there is one.
+// emptyList returns the name of an empty set or list that e needs a member of, if there is one.
 func (a *analysis) emptyList(e expr.Expr) (name string) {
 	positive(e, func(e expr.Expr) {
 		switch e := e.(type) {
@@ -150,6 +150,10 @@ func (a *analysis) emptyList(e expr.Expr) (name string) {
 		case *expr.PatternSet:
 			if len(a.policy.Patterns[e.Patterns].List) == 0 {
 				name = e.Patterns
+			}
+		case *expr.DNSName:
+			if len(a.policy.Names[e.Names].List) == 0 {
+				name = e.Names
 			}
 		}
 	})

@@ -166,6 +166,13 @@ func (m *model) match(e expr.Expr) literal {
 		return and(m.hasPayload, m.flag(expr.Format(e)))
 	case *expr.Regex:
 		return and(m.hasPayload, m.flag(expr.Format(e)))
+	case *expr.DNSName:
+		if len(m.policy.Names[e.Names].List) == 0 {
+			return never
+		}
+		return and(m.hasQuestion(), m.flag(expr.Format(e)))
+	case *expr.DNSType:
+		return and(m.hasQuestion(), m.field("dns type", 16).in(oneOf(uint64(e.Type))))
 	case *expr.Compare:
 		if result, assumed := m.assumed[e]; assumed {
 			return result
@@ -173,6 +180,10 @@ func (m *model) match(e expr.Expr) literal {
 		return m.compare(e)
 	}
 	return m.flag(expr.Format(e))
+}
+
+func (m *model) hasQuestion() literal {
+	return and(m.protocols[expr.UDP], m.hasPayload, m.flag("dns question"))
 }
 
 func each[T any](items []T, restate func(T) literal) []literal {

@@ -59,6 +59,7 @@ type budget struct {
 	files        map[string]*source.File // by path
 	read, reread int
 	patterns     regex.Totals
+	names        int
 	// spent is set once a limit is passed, after which nothing more is read.
 	spent bool
 }

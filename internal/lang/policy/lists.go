@@ -35,7 +35,7 @@ var (
 	}
 )
 
-// An origin says where the entries of a set or a pattern list are: in the policy, in a file, or both.
+// An origin says where the entries of a set or another list are: in the policy, in a file, or both.
 type origin struct {
 	items      []*node
 	file       *source.File // nil if none, or if it cannot be read

@@ -73,7 +73,7 @@ type loader struct {
 
 var policySchema = schema{
 	what:    "a policy",
-	keys:    []string{"version", "sets", "patterns", "malformed", "unwrap", "rules", "routes", "profiles", "default"},
+	keys:    []string{"version", "sets", "patterns", "names", "malformed", "unwrap", "rules", "routes", "profiles", "default"},
 	example: "version: 1",
 }
 
@@ -97,7 +97,7 @@ func loadGuarded(ctx context.Context, file *source.File, opts Options) (*Policy,
 	}
 	p := &Policy{
 		Name: file.Name, Size: len(file.Text), Stored: opts.Stored,
-		Sets: map[string]*Set{}, Patterns: map[string]*Patterns{}, Regexes: map[string]*Patterns{},
+		Sets: map[string]*Set{}, Patterns: map[string]*Patterns{}, Names: map[string]*Names{}, Regexes: map[string]*Patterns{},
 	}
 	l := &loader{ctx: ctx, file: file, opts: opts, policy: p, profiles: map[string]*Profile{}, used: map[source.Snippet]bool{}}
 	l.templates = map[*Profile]*template{}
@@ -119,6 +119,10 @@ func loadGuarded(ctx context.Context, file *source.File, opts Options) (*Policy,
 	patterns := l.named(top["patterns"], "pattern list", "floods: ['/foobar/']")
 	for _, list := range patterns {
 		p.Patterns[list.key.text.Text] = l.patterns(list)
+	}
+	names := l.named(top["names"], "list of names", "hosted: [example.org]")
+	for _, list := range names {
+		p.Names[list.key.text.Text] = l.domainNames(list)
 	}
 	profiles := l.named(top["profiles"], "profile", "web: "+profileSchema.example)
 	for _, profile := range profiles {
@@ -146,6 +150,7 @@ func loadGuarded(ctx context.Context, file *source.File, opts Options) (*Policy,
 
 	l.warnUnused(sets, "no match uses the set %q", "test it with `src net @%s`, or remove it")
 	l.warnUnused(patterns, "no match uses the patterns %q", "test them with `payload ~ @%s`, or remove them")
+	l.warnUnused(names, "no match uses the names %q", "test them with `dns name @%s`, or remove them")
 	l.warnUnused(profiles, "no route leads to the profile %q", "add a route with `profile: %s`, or remove it")
 	p.Warnings, p.FileSizes = l.warnings.List(), l.budget.read+l.budget.reread
 	return p, nil

@@ -20,6 +20,7 @@ type Policy struct {
 
 	Sets     map[string]*Set
 	Patterns map[string]*Patterns
+	Names    map[string]*Names
 	// Regexes holds the pattern of each `payload ~ /regex/`, by expr.Regex.Literal.
 	Regexes map[string]*Patterns
 	// JudgeMalformed sends a malformed packet through the rules instead of dropping it.

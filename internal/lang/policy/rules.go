@@ -228,6 +228,12 @@ func (l *loader) resolve(e expr.Expr, scalar *node, text source.Snippet) {
 		} else {
 			l.fail(undefined(reference(text, e.Span, e.Patterns), e.Patterns, "pattern list", "patterns", l.policy.Patterns))
 		}
+	case *expr.DNSName:
+		if names, defined := l.policy.Names[e.Names]; defined {
+			l.used[names.Name] = true
+		} else {
+			l.fail(undefined(reference(text, e.Span, e.Names), e.Names, "list of names", "names", l.policy.Names))
+		}
 	case *expr.Regex:
 		literal := text.Slice(e.LiteralAt)
 		if l.checkRegexSpelling(scalar, literal) && l.policy.Regexes[e.Literal] == nil {
