@@ -88,20 +88,24 @@ func (a *app) banDelCommand() *cobra.Command {
 	return command
 }
 
-// liftBans takes no prefixes, or no rule, to mean all.
-func (a *app) liftBans(prefixes []string, rule string) error {
+func (a *app) parseAddressSet(prefixes []string) (*netipx.IPSet, error) {
 	var builder netipx.IPSetBuilder
 	for _, prefix := range prefixes {
 		addresses, warning, err := addrlist.ParseEntry(source.Inline("PREFIX", prefix).Trim())
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if warning != nil {
 			a.say("%v", warning)
 		}
 		builder.AddRange(addresses)
 	}
-	sources, err := builder.IPSet()
+	return builder.IPSet()
+}
+
+// liftBans takes no prefixes, or no rule, to mean all.
+func (a *app) liftBans(prefixes []string, rule string) error {
+	sources, err := a.parseAddressSet(prefixes)
 	if err != nil {
 		return err
 	}

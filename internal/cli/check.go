@@ -44,9 +44,9 @@ func (a *app) check(path string, allPatterns, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	rules := len(p.Rules)
+	rules := len(p.Rules) + len(p.Outbound)
 	for _, profile := range p.Profiles {
-		rules += len(profile.Rules)
+		rules += len(profile.Rules) + len(profile.Outbound)
 	}
 	if asJSON {
 		return a.printJSON(struct {

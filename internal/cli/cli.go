@@ -68,7 +68,7 @@ func (a *app) root() *cobra.Command {
 		RunE:              func(*cobra.Command, []string) error { return errors.New("no command given") },
 	}
 	root.SetVersionTemplate("baleen {{.Version}}\n")
-	root.AddCommand(a.checkCommand(), a.replayCommand(), a.applyCommand(), a.statusCommand(), a.detachCommand(), a.banCommand(), a.versionCommand())
+	root.AddCommand(a.checkCommand(), a.replayCommand(), a.applyCommand(), a.statusCommand(), a.detachCommand(), a.banCommand(), a.knownCommand(), a.versionCommand())
 	root.AddCommand(a.serveCommand(), a.reloadCommand(), a.confirmCommand(), a.watchdogCommand())
 	root.AddCommand(a.doctorCommand(), a.scanCommand())
 	root.AddCommand(a.setCommand(), a.fleetCommand())

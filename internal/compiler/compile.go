@@ -4,6 +4,7 @@ package compiler
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/cilium/ebpf"
 
@@ -32,8 +33,9 @@ type Program struct {
 	// TC has code of its own, which EBPF compiles. So EBPF can set Fallback too, and it is best read afterwards.
 	Fallback error
 
-	policy *policy.Policy
-	code   verify.Safe
+	policy   *policy.Policy
+	code     verify.Safe
+	outbound *verify.Safe // nil if the policy has no such rules
 }
 
 // Policy compiles a policy. Soon after ctx ends, it returns the context's error.
@@ -64,7 +66,14 @@ func compile(ctx context.Context, p *policy.Policy, options opt.Options, mustFit
 		if err != nil {
 			return nil, err
 		}
-		return &Program{Labels: labels, Fallback: result.Fallback, policy: p, code: result.Code}, nil
+		program := &Program{Labels: labels, Fallback: result.Fallback, policy: p, code: result.Code}
+		if p.HasOutbound() {
+			program.outbound = new(verify.Safe)
+			if *program.outbound, err = program.compileOutbound(ctx, options, false); err != nil {
+				return nil, err
+			}
+		}
+		return program, nil
 	})
 }
 
@@ -73,20 +82,24 @@ func (p *Program) Databases() []*regex.Database { return p.code.Func().Databases
 
 // A Judge runs a program in user space, on one goroutine at a time.
 type Judge struct {
-	machine jit.Machine
-	state   service.State
-	maps    []*service.Map
+	machine  jit.Machine
+	outbound *jit.Machine // nil if the policy has no such rules
+	state    service.State
+	maps     []*service.Map
 }
 
 // NewJudge returns a judge whose counters are 0. It runs native code where the system allows that.
-func (p *Program) NewJudge() *Judge { return p.newJudge(jit.Compile(p.code)) }
+func (p *Program) NewJudge() *Judge { return p.newJudge(jit.Compile) }
 
 // NewInterpretingJudge returns a judge that is slower, and is the reference for the other engines.
-func (p *Program) NewInterpretingJudge() *Judge { return p.newJudge(jit.Interpret(p.code)) }
+func (p *Program) NewInterpretingJudge() *Judge { return p.newJudge(jit.Interpret) }
 
-func (p *Program) newJudge(code jit.Program) *Judge {
+func (p *Program) newJudge(engine func(verify.Safe) jit.Program) *Judge {
 	j := &Judge{maps: p.Maps()}
-	j.machine = code.NewMachine(j.state.Serve)
+	j.machine = engine(p.code).NewMachine(j.state.Serve)
+	if p.outbound != nil {
+		j.outbound = new(engine(*p.outbound).NewMachine(j.state.Serve))
+	}
 	return j
 }
 
@@ -96,7 +109,16 @@ func (j *Judge) Judge(frame []byte) verdict.Decision {
 }
 
 // Tallies returns the counters, indexed as the program's labels.
-func (j *Judge) Tallies() []verdict.Tally { return j.machine.Tallies }
+func (j *Judge) Tallies() []verdict.Tally {
+	if j.outbound == nil {
+		return j.machine.Tallies
+	}
+	both := slices.Clone(j.machine.Tallies)
+	for i, tally := range j.outbound.Tallies {
+		both[i].Add(tally)
+	}
+	return both
+}
 
 // A Mode says what an eBPF program returns.
 type Mode uint8
@@ -119,7 +141,12 @@ func (p *Program) EBPF(ctx context.Context, hook bpfasm.Hook, mode Mode) (*ebpf.
 		return nil, err
 	}
 	cpus, _ := ebpf.PossibleCPU() // a system that cannot tell loads no program
-	return generate(code, hook, mode, p.target(mode, service.NewSecret()), cpus)
+	target := p.target(mode, service.NewSecret())
+	spec, err := generate(code, hook, mode, target, cpus)
+	if err == nil {
+		target.Hold(spec, p.outboundMaps())
+	}
+	return spec, err
 }
 
 func generate(code verify.Safe, hook bpfasm.Hook, mode Mode, target *service.Target, cpus int) (*ebpf.CollectionSpec, error) {

@@ -17,7 +17,9 @@ func (p *Program) target(mode Mode, secret service.Secret) *service.Target {
 }
 
 // Maps describes the maps of the program's services, so that whoever loads it can keep those that outlast it.
-func (p *Program) Maps() []*service.Map { return service.MapsOf(p.code.Func()) }
+func (p *Program) Maps() []*service.Map {
+	return append(service.MapsOf(p.code.Func()), p.outboundMaps()...)
+}
 
 // SetTime sets the clock of the services, in nanoseconds. It starts at 0, and must not go back.
 func (j *Judge) SetTime(nanoseconds uint64) { j.state.Now = nanoseconds }

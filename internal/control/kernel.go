@@ -23,6 +23,7 @@ type Kernel interface {
 	Detach(ctx context.Context, interfaces []int) (removed []int, _ warning.List, _ error)
 	RemoveLeftovers(context.Context) (warning.List, error)
 	SyncAdded(context.Context) error
+	WithKnown(ctx context.Context, f func(dataplane.Known) error) error
 	LiftBans(ctx context.Context, chosen func(Ban) bool) (int, error)
 
 	// Impatient returns the same kernel for a caller that waits for a lock only so long, and does not touch the disk.

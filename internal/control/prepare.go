@@ -157,7 +157,9 @@ func (code *compiled) filter(ctx context.Context, needed dataplane.Requirements,
 		}
 		filter.Programs[kind] = spec
 	}
-	return filter, nil
+	var err error
+	filter.Outbound, err = program.OutboundEBPF(ctx, compiler.Live)
+	return filter, err
 }
 
 func usesSockets(p *policy.Policy) bool { return p.AnswersSYNs() || p.AsksSockets() }

@@ -53,6 +53,16 @@ func (t *Target) Provide(b *bpfasm.Builder, s ir.Service) *bpfasm.Func {
 	return s.(Service).Generate(t)
 }
 
+// Hold adds maps that the program does not use, so that they are made with it.
+func (t *Target) Hold(spec *ebpf.CollectionSpec, maps []*Map) {
+	if t.testRun && len(maps) > 0 {
+		maps = append(slices.Clip(maps), ClockMap)
+	}
+	for _, m := range maps {
+		spec.Maps[m.Name()] = t.specOf(m)
+	}
+}
+
 func (t *Target) addMap(m *Map) {
 	if slices.Contains(t.maps, m) {
 		return
@@ -61,11 +71,15 @@ func (t *Target) addMap(m *Map) {
 		panic("service: the map " + m.Name() + " outlasts its program, and so needs a pin and a version")
 	}
 	t.maps = append(t.maps, m)
+	t.AddMap(t.specOf(m))
+}
+
+func (t *Target) specOf(m *Map) *ebpf.MapSpec {
 	spec := m.Spec.Copy()
 	if m.Init != nil {
 		spec.Contents = []ebpf.MapKV{{Key: uint32(0), Value: bpfasm.BytesOf(m.newWords(t.secret))}}
 	}
-	t.AddMap(spec)
+	return spec
 }
 
 // Begin starts a function that gets the context in R1, and so many numbers from R2 on.
@@ -89,10 +103,19 @@ func (t *Target) SharedTable(key any, data []byte) bpfasm.Table {
 // ReadClock puts in dst the time that a model has as State.Now: CLOCK_MONOTONIC, or ClockMap in a test run.
 // It may change R0 to R5.
 func (t *Target) ReadClock(e *bpfasm.Emitter, dst asm.Register) {
+	t.readClock(e, dst, asm.FnKtimeGetNs)
+}
+
+// ReadCoarseClock is quicker, but may be some milliseconds behind.
+func (t *Target) ReadCoarseClock(e *bpfasm.Emitter, dst asm.Register) {
+	t.readClock(e, dst, asm.FnKtimeGetCoarseNs)
+}
+
+func (t *Target) readClock(e *bpfasm.Emitter, dst asm.Register, helper asm.BuiltinFunc) {
 	if t.testRun {
 		t.addMap(ClockMap)
 		e.Emit(ClockMap.Address(asm.R0, 0), asm.LoadMem(dst, asm.R0, 0, asm.DWord))
 	} else {
-		e.Emit(asm.FnKtimeGetNs.Call(), asm.Mov.Reg(dst, asm.R0))
+		e.Emit(helper.Call(), asm.Mov.Reg(dst, asm.R0))
 	}
 }

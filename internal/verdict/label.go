@@ -9,6 +9,8 @@ const (
 	EssentialRule = "essential"
 	// MonitorRule passes what a policy that only monitors would drop.
 	MonitorRule = "(monitor)"
+	// OutboundPrefix comes before the name of an outbound rule.
+	OutboundPrefix = "outbound/"
 )
 
 // A Label names a counter. It is the counter's identity from one version of a policy to the next.

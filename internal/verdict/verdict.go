@@ -16,10 +16,15 @@ const (
 	WouldDrop Verdict = "would-drop"
 
 	WouldSynCookie Verdict = "would-syncookie"
+
+	Trust      Verdict = "trust"
+	WouldTrust Verdict = "would-trust"
+	// Expect is for an outgoing packet with a number that its peer has yet to send back.
+	Expect Verdict = "expect"
 )
 
 // All lists the verdicts. A loaded filter knows them by their positions, so a new one goes at the end.
-var All = []Verdict{Pass, Drop, SynCookie, Count, WouldPass, WouldDrop, WouldSynCookie}
+var All = []Verdict{Pass, Drop, SynCookie, Count, WouldPass, WouldDrop, WouldSynCookie, Trust, WouldTrust, Expect}
 
 // An Outcome is where a verdict sends a packet. Totals go by outcome, so that they need not know each verdict.
 type Outcome uint8

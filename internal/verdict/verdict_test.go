@@ -35,6 +35,7 @@ func TestOutcomes(t *testing.T) {
 	want := map[Verdict][2]Outcome{ // as it is, and if enforced
 		Pass: {Passed, Passed}, Drop: {Dropped, Dropped}, SynCookie: {Answered, Answered}, Count: {Undecided, Undecided},
 		WouldPass: {Undecided, Passed}, WouldDrop: {Undecided, Dropped}, WouldSynCookie: {Undecided, Answered},
+		Trust: {Undecided, Undecided}, WouldTrust: {Undecided, Undecided}, Expect: {Undecided, Undecided},
 	}
 	for _, v := range All {
 		if got := [2]Outcome{v.Outcome(), v.Enforced().Outcome()}; got != want[v] {

@@ -30,7 +30,7 @@ type counters struct {
 
 // A runLayout gives offsets in a run, but for a shared rule the counter itself.
 type runLayout struct {
-	rules []uint32
+	rules, outbound []uint32
 	// fallback counts the default verdict. If that is a drop, the next counter is for essential packets.
 	fallback uint32
 	// decidedByShared counts for the route what shared rules decide.
@@ -43,6 +43,12 @@ func ruleVerdict(r *policy.Rule) verdict.Verdict {
 	switch {
 	case r.Action == policy.Count:
 		return verdict.Count
+	case r.Monitor && r.Action == policy.Trust:
+		return verdict.WouldTrust
+	case r.Echo != nil:
+		return verdict.Expect
+	case r.Action == policy.Trust:
+		return verdict.Trust
 	case r.Monitor && r.Action == policy.Pass:
 		return verdict.WouldPass
 	case r.Monitor && r.Action == policy.SynCookie:
@@ -69,6 +75,9 @@ func ruleVerdicts(r *policy.Rule) []verdict.Verdict {
 	if r.Action == policy.SynCookie && r.Limit != nil {
 		return []verdict.Verdict{ruleVerdict(r), excessVerdict(r)}
 	}
+	if ruleVerdict(r) == verdict.Expect {
+		return []verdict.Verdict{verdict.Expect, verdict.Trust}
+	}
 	return []verdict.Verdict{ruleVerdict(r)}
 }
 
@@ -88,6 +97,7 @@ func newCounters(p *policy.Policy) (*counters, error) {
 	for _, r := range p.Rules {
 		c.topLevel.rules = append(c.topLevel.rules, c.addOwn(verdict.Label{}, r))
 	}
+	c.topLevel.outbound = c.addOutbound(verdict.Label{}, p.Outbound, 0)
 	for _, route := range p.Routes {
 		c.addRoute(route)
 		if len(c.labels) > maxCounters {
@@ -133,6 +143,16 @@ func (c *counters) addOwn(where verdict.Label, r *policy.Rule) uint32 {
 	return first
 }
 
+// addOutbound returns the first counter of each rule, counted from the start of a run.
+func (c *counters) addOutbound(where verdict.Label, rules []*policy.Rule, start uint32) (offsets []uint32) {
+	for _, r := range rules {
+		named := *r
+		named.Name = r.Name.Renamed(verdict.OutboundPrefix + r.Name.Text)
+		offsets = append(offsets, c.addOwn(where, &named)-start)
+	}
+	return offsets
+}
+
 func (c *counters) addDefault(where verdict.Label, fallback policy.Default) uint32 {
 	counter := c.addRule(where, verdict.DefaultRule, finalVerdict(fallback.Action))
 	if fallback.Action == policy.Drop {
@@ -172,6 +192,7 @@ func (c *counters) addRoute(route *policy.Route) {
 		}
 	}
 	layout.fallback = c.addDefault(where, profile.Default) - start
+	layout.outbound = c.addOutbound(where, profile.Outbound, start)
 	layout.labels = slices.Clone(c.labels[start:])
 	c.routes, c.profiles[profile] = append(c.routes, start), layout
 }

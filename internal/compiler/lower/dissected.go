@@ -62,6 +62,8 @@ func (d dissected) Primitive(e expr.Expr, no *ir.Label) {
 		d.needDNSName(e, no)
 	case *expr.DNSType:
 		d.needDNSType(e, no)
+	case *expr.Known:
+		d.needKnown(no)
 	case *expr.Fragment:
 		d.needFound(foundFragment, no)
 	case *expr.PatternSet, *expr.Regex:

@@ -44,7 +44,11 @@ type pipeline struct {
 	routes   *routeList
 	profiles []*ruleList // as routes.profiles
 
+	trust *trustPlan // nil if the policy has no use for one
+
 	sharesRules bool
+	// outbound is set if policy is a mirror image, and answers if the original sends replies.
+	outbound, answers bool
 
 	run      ir.Var // the start of the chosen route's counters
 	ending   ir.Var // the item that ends the present stage
@@ -54,23 +58,36 @@ type pipeline struct {
 
 // Policy returns a function that counts an Ethernet frame and returns its verdict.Decision, and the labels of its counters.
 func Policy(ctx context.Context, p *policy.Policy) (*ir.Func, []verdict.Label, error) {
-	return lowerPolicy(ctx, p, false, nil)
+	return lowerPolicy(ctx, p, form{})
 }
 
 // PolicyWithOuterTagApart is Policy for TC, where a frame has lost its outer tag, though its wire length still counts it.
 // Its databases are in the order of lists, so that the counters of matches mean the same on every hook.
 func PolicyWithOuterTagApart(ctx context.Context, p *policy.Policy, lists []string) (*ir.Func, []verdict.Label, error) {
-	return lowerPolicy(ctx, p, true, lists)
+	return lowerPolicy(ctx, p, form{outerTagApart: true, lists: lists})
 }
 
-func lowerPolicy(ctx context.Context, p *policy.Policy, outerTagApart bool, lists []string) (*ir.Func, []verdict.Label, error) {
-	counters, err := newCounters(p)
+// A form says which of a policy's functions is wanted.
+type form struct {
+	outerTagApart, outbound bool
+	lists                   []string
+}
+
+func lowerPolicy(ctx context.Context, whole *policy.Policy, as form) (*ir.Func, []verdict.Label, error) {
+	all, err := newCounters(whole)
 	if err != nil {
 		return nil, nil, err
 	}
+	p, counters, routes := whole, all, make([]int, len(whole.Routes))
+	for i := range routes {
+		routes[i] = i
+	}
+	if as.outbound {
+		p, counters, routes = mirror(whole, all)
+	}
 	budget := newBudget(ctx, p)
 	names := newNames(p, budget)
-	names.reserveDatabases(lists)
+	names.reserveDatabases(as.lists)
 	names.data.Counters = len(counters.labels)
 	c := dialect.Code{Builder: ir.NewBuilder(names.data)}
 	c.Stop = budget.stops
@@ -81,7 +98,11 @@ func lowerPolicy(ctx context.Context, p *policy.Policy, outerTagApart bool, list
 		topLevel: newRuleList(p.Rules, counters.topLevel, names.data, budget), routes: newRouteList(p, counters.routes, names.data, budget),
 		run: zero(), ending: zero(), scratch: zero(), decision: zero(),
 	}
-	stages.outerTagApart, stages.sharesRules = outerTagApart, anyShared(stages.routes.profiles)
+	stages.outerTagApart, stages.sharesRules = as.outerTagApart, anyShared(stages.routes.profiles)
+	stages.outbound, stages.answers = as.outbound, as.outbound && whole.Replies()
+	if stages.trust, err = newTrustPlan(whole, all, routes, names.data); err != nil {
+		return nil, nil, err
+	}
 	for _, profile := range stages.routes.profiles {
 		if err := budget.err(); err != nil {
 			return nil, nil, err
@@ -128,22 +149,28 @@ func (p pipeline) write(d dissector) {
 }
 
 func (p pipeline) nodes() int {
-	nodes := p.topLevel.nodes() + p.routes.nodes() + len(p.profiles)
-	for _, profile := range p.profiles {
-		nodes += profile.nodes()
+	nodes := p.topLevel.nodes() + p.routes.nodes() + len(p.profiles) + lookupNodes*len(p.policy.Outbound)
+	for i, profile := range p.profiles {
+		nodes += profile.nodes() + lookupNodes*len(p.routes.profiles[i].Outbound)
 	}
 	return nodes
 }
 
 // judge writes everything after the dissector, up to the return.
 func (p pipeline) judge(decided *ir.Label) {
+	if p.outbound {
+		p.observe()
+		return
+	}
 	var defaultDrop ir.Label
 	entries := make([]ir.Label, len(p.profiles))
+	p.takeEchoes(p.policy.Outbound, p.topLevel.layout)
 	p.runRules(p.topLevel, decided)
 	p.runStage(p.routes.stage, routeActor{p, entries})
 	p.fallBack(p.policy.Default, p.topLevel.layout, &defaultDrop, decided)
 	for i, rules := range p.profiles {
 		p.Bind(&entries[i])
+		p.takeEchoes(p.routes.profiles[i].Outbound, rules.layout)
 		p.runRules(rules, decided)
 		p.fallBack(p.routes.profiles[i].Default, rules.layout, &defaultDrop, decided)
 	}

@@ -18,7 +18,9 @@ func (p pipeline) countDeciding(decision *ir.Value) {
 // countOnTheWay does so for a rule that lets it go on.
 func (p pipeline) countOnTheWay(counter *ir.Value) {
 	p.count(counter)
-	p.offer(p.WithConst(ir.Shl, counter, verdict.CounterShift))
+	if !p.outbound {
+		p.offer(p.WithConst(ir.Shl, counter, verdict.CounterShift))
+	}
 }
 
 // offer shows the packet to the samplers. It passes the decision and not the counter, because the decision is kept until

@@ -8,6 +8,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
+	"github.com/baleen-xdp/baleen/internal/service/known"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 )
 
@@ -15,6 +16,9 @@ import (
 func actionServices(r *policy.Rule) (services []service.Service) {
 	if r.Action == policy.SynCookie {
 		services = append(services, cookie.Offer{}, cookie.Reply{})
+	}
+	if r.Action == policy.Trust {
+		services = append(services, known.Service{Op: known.Trust})
 	}
 	if r.Limit != nil {
 		services = append(services, limit.Service{Op: limit.Exceeds})
@@ -34,9 +38,12 @@ func runsInTurn(r *policy.Rule) bool {
 // ruleInTurn writes the one rule of a segment.
 func (a ruleActor) ruleInTurn() {
 	a.inTurn = true
-	if a.list.rules[0].Action == policy.SynCookie {
+	switch a.list.rules[0].Action {
+	case policy.SynCookie:
 		a.cookieRule()
-	} else {
+	case policy.Trust:
+		a.trustRule()
+	default:
 		a.limitedRule()
 	}
 }

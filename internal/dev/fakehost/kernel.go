@@ -110,6 +110,10 @@ func (k kernel) LiftBans(context.Context, func(control.Ban) bool) (int, error) {
 	return 0, k.step("LiftBans")
 }
 
+func (k kernel) WithKnown(context.Context, func(dataplane.Known) error) error {
+	return dataplane.ErrNoKnown
+}
+
 func (k kernel) Impatient(time.Duration) control.Kernel { return k }
 
 type loaded struct {

@@ -18,12 +18,14 @@ import (
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/service/known"
 	"github.com/baleen-xdp/baleen/internal/source"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // An Explanation is the way of one packet through a policy.
 type Explanation struct {
+	trust   trustBefore
 	policy  *policy.Policy
 	number  int64
 	time    time.Time
@@ -79,6 +81,10 @@ func Packet(p *policy.Policy, program *compiler.Program, in *intake.Intake, file
 		counters, err := r.Counters()
 		if err != nil || judged.Number < number {
 			copy(before, counters.Tallies)
+			if p.TestsKnown() {
+				table, _ := r.Known()
+				e.trust.keep(table)
+			}
 			return err
 		}
 		for i, c := range counters.Rules() {
@@ -86,6 +92,7 @@ func Packet(p *policy.Policy, program *compiler.Program, in *intake.Intake, file
 				e.acted[ruleID{c.Profile, c.Rule}] = c.Verdict
 			}
 		}
+		e.trust.now = known.TickAt(r.Elapsed())
 		e.meet(judged, program.Labels)
 		return errReached
 	})
@@ -140,6 +147,13 @@ func (e *Explanation) retrace() error {
 	if e.holds, err = probe(e.policy, matches, e.packet.Frame); err != nil {
 		return err
 	}
+	var ifKnown truthTable
+	if e.policy.TestsKnown() {
+		if ifKnown, err = probe(e.policy, matches, e.packet.Frame, trustAll); err != nil {
+			return err
+		}
+	}
+	isKnown := e.followTrust(slices.Concat(top, routes), e.knownOn("", ""), ifKnown)
 	if i := slices.IndexFunc(routes, e.matches); i >= 0 {
 		routes, e.decision.Route = routes[:i+1], routes[i].name.Text
 		routes[i].did = "taken, to profile " + e.decision.Profile
@@ -147,6 +161,7 @@ func (e *Explanation) retrace() error {
 			routes[i].did += ", " + param.Name + ": " + param.Value
 		}
 	}
+	e.followTrust(inProfile, isKnown || e.knownOn(e.decision.Route, e.decision.Profile), ifKnown)
 	e.stages = []stage{{"Rules", top}, {"Routes", routes}, {"Profile " + e.decision.Profile, inProfile}}
 	return nil
 }
@@ -173,6 +188,8 @@ func (e *Explanation) outcome(s step) string {
 		return s.did
 	case s.did == "" && s.rule.Action == policy.SynCookie:
 		return "matches, but is no SYN that gets a cookie"
+	case s.did == "" && s.rule.Action == policy.Trust:
+		return "matches, but has no source to trust"
 	case s.did == "":
 		return "matches, but is within the limit"
 	case !matches:

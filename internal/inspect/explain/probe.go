@@ -13,9 +13,10 @@ import (
 type truthTable map[expr.Expr]bool
 
 // probe asks the compiler about every condition in some matches, through a policy that has a count rule for each.
-func probe(p *policy.Policy, matches []policy.Match, frame []byte) (truthTable, error) {
+func probe(p *policy.Policy, matches []policy.Match, frame []byte, first ...*policy.Rule) (truthTable, error) {
 	derived := *p
-	derived.Rules, derived.Routes, derived.Profiles, derived.Default = nil, nil, nil, policy.Default{}
+	derived.Rules, derived.Routes, derived.Profiles, derived.Default = first, nil, nil, policy.Default{}
+	derived.Outbound = nil
 	ruleOf := map[expr.Expr]string{}
 	asked := map[string]bool{}
 	for _, match := range matches {

@@ -60,7 +60,7 @@ func (e *Explanation) agreement() string {
 
 // causes lists what a replay cannot know, as far as the packet's way through this policy depends on it.
 func (e *Explanation) causes() (causes []string) {
-	var limits, sockets bool
+	var limits, sockets, trust bool
 	var sets []string
 	for _, st := range e.stages {
 		for _, s := range st.steps {
@@ -72,6 +72,8 @@ func (e *Explanation) causes() (causes []string) {
 				switch term := term.(type) {
 				case *expr.Unsolicited:
 					sockets = true
+				case *expr.Known:
+					trust = true
 				case *expr.AddressSet:
 					sets = append(sets, "@"+term.Set)
 				}
@@ -85,6 +87,9 @@ func (e *Explanation) causes() (causes []string) {
 	}
 	if limits {
 		causes = append(causes, "limits and bans went by all the traffic, and a replay sees only the packets that were captured")
+	}
+	if trust {
+		causes = append(causes, "a replay knows only the sources that the capture's own packets make known")
 	}
 	if sockets {
 		causes = append(causes, "`syncookie` and `unsolicited` asked the host's sockets, and a replay has none")

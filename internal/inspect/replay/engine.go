@@ -35,10 +35,31 @@ func newJudges(program *compiler.Program, engine Engine) (judges, error) {
 	if err == nil {
 		j.kernel, err = testrun.Load(spec)
 	}
-	if err == nil {
-		j.user.ShareState(j.kernel.Words)
+	if err != nil {
+		return j, err
+	}
+	j.user.ShareState(j.kernel.Words)
+	if spec, err = program.OutboundEBPF(context.Background(), compiler.Report); spec != nil {
+		err = j.kernel.LoadOutbound(spec)
+	}
+	if err != nil {
+		j.kernel.Close()
 	}
 	return j, err
+}
+
+// observe shows the outbound rules a frame.
+func (j *judges) observe(frame []byte, now uint64) error {
+	j.user.SetTime(now)
+	if j.kernel == nil || !j.kernel.Fits(frame) {
+		j.user.Observe(frame)
+		return nil
+	}
+	j.kernel.SetTime(now)
+	if err := j.kernel.Observe(frame); err != nil {
+		return fmt.Errorf("running the outbound rules in the kernel: %w", err)
+	}
+	return nil
 }
 
 func (j *judges) judge(frame []byte, now uint64) (verdict.Decision, error) {

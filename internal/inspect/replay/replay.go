@@ -6,16 +6,18 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/inspect/intake"
+	"github.com/baleen-xdp/baleen/internal/service/known"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // A Replay runs one policy over any number of captures, as if they were one.
 type Replay struct {
-	labels  []verdict.Label
-	judges  judges
-	clock   clock
-	packets int64
-	traffic verdict.Totals
+	labels   []verdict.Label
+	judges   judges
+	clock    clock
+	observes bool
+	packets  int64
+	traffic  verdict.Totals
 }
 
 // A Judged is a packet and the rule that decided it. A packet that was skipped has no rule and no verdict.
@@ -38,7 +40,7 @@ func New(program *compiler.Program, engine Engine) (*Replay, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Replay{labels: program.Labels, judges: j}, nil
+	return &Replay{labels: program.Labels, judges: j, observes: program.HasOutbound()}, nil
 }
 
 // Run judges a capture and calls visit for each packet, skipped or not. It stops at the first error.
@@ -59,6 +61,9 @@ func (r *Replay) Run(in *intake.Intake, file io.Reader, visit func(Judged) error
 
 // Judge is one step of Run.
 func (r *Replay) Judge(packet *intake.Packet) (Judged, error) {
+	if packet.Skip == intake.Outbound && r.observes {
+		return Judged{Packet: packet}, r.judges.observe(packet.Frame.Data, r.clock.advance(packet.Captured.Time))
+	}
 	if packet.Skip != "" {
 		return Judged{Packet: packet}, nil
 	}
@@ -71,6 +76,9 @@ func (r *Replay) Judge(packet *intake.Packet) (Judged, error) {
 	r.traffic.Add(judged.Verdict, packet.Traffic())
 	return judged, nil
 }
+
+// Known returns the sources that are trusted, and the time on their clock.
+func (r *Replay) Known() (known.Table, known.Tick) { return r.judges.user.Known() }
 
 // Packets is the number judged so far.
 func (r *Replay) Packets() int64 { return r.packets }

@@ -57,6 +57,10 @@ func (d Dataplane) eachBan(ctx context.Context, how pindir.Access, visit func(Ba
 
 // withStore calls f with the buckets or the bans, if the namespace has them, and with the time on their clock.
 func (p *pins) withStore(m *service.Map, f func(store limit.Store, now uint64) error) error {
+	return p.withClockedMemory(m, func(words []uint64, now uint64) error { return f(words, now) })
+}
+
+func (p *pins) withClockedMemory(m *service.Map, f func(words []uint64, now uint64) error) error {
 	return p.withMemory(m, func(memory bpfsys.Memory) error {
 		var now unix.Timespec
 		if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
@@ -68,23 +72,26 @@ func (p *pins) withStore(m *service.Map, f func(store limit.Store, now uint64) e
 
 // banRules returns the labels of the live generations' rules that ban, by ID.
 func (p *pins) banRules() (map[uint64]verdict.Label, error) {
-	links, err := p.links()
-	if err != nil {
-		return nil, err
-	}
-	live, _, err := generations(p.home, links)
-	if err != nil {
-		return nil, err
-	}
 	labels := map[uint64]verdict.Label{}
-	for _, g := range live {
-		a, err := g.about()
-		if err != nil {
-			return nil, err
-		}
+	return labels, p.eachLiveAbout(func(a about) {
 		for _, rule := range a.BanRules {
 			labels[rule.ID] = rule.Label
 		}
+	})
+}
+
+func (p *pins) eachLiveAbout(visit func(about)) error {
+	links, err := p.links()
+	if err != nil {
+		return err
 	}
-	return labels, nil
+	live, _, err := generations(p.home, links)
+	for _, g := range live {
+		a, err := g.about()
+		if err != nil {
+			return err
+		}
+		visit(a)
+	}
+	return err
 }

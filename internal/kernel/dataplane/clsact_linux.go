@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -83,15 +84,30 @@ func clsactQdisc(ifindex int) netlink.Qdisc {
 }
 
 func attachClsact(program *ebpf.Program, ifindex int, lowered bool) (*pinnedLink, error) {
+	if lowered {
+		return addClsact(program, ifindex, netlink.HANDLE_MIN_INGRESS, loweredHandle)
+	}
+	return addClsact(program, ifindex, netlink.HANDLE_MIN_INGRESS, clsactHandle)
+}
+
+// ownsQdisc reports whether a filter of ours has made the qdisc. The outbound rules go last, so they must know that too.
+func ownsQdisc(ifindex int) bool {
+	filters, _ := ingressFilters(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: ifindex}})
+	return slices.ContainsFunc(filters, func(filter netlink.Filter) bool {
+		bpf, is := filter.(*netlink.BpfFilter)
+		return is && bpf.Name == clsactOwnerName
+	})
+}
+
+func addClsact(program *ebpf.Program, ifindex int, parent, handle uint32) (*pinnedLink, error) {
 	filter := &netlink.BpfFilter{
-		FilterAttrs: netlink.FilterAttrs{LinkIndex: ifindex, Parent: netlink.HANDLE_MIN_INGRESS, Handle: clsactHandle, Protocol: unix.ETH_P_ALL},
+		FilterAttrs: netlink.FilterAttrs{LinkIndex: ifindex, Parent: parent, Handle: handle, Protocol: unix.ETH_P_ALL},
 		Fd:          program.FD(), Name: clsactOwnerName, DirectAction: true,
 	}
-	if lowered {
-		filter.Handle = loweredHandle
-	}
 	if err := netlink.QdiscAdd(clsactQdisc(ifindex)); errors.Is(err, unix.EEXIST) {
-		filter.Name = clsactName
+		if parent == netlink.HANDLE_MIN_INGRESS || !ownsQdisc(ifindex) {
+			filter.Name = clsactName
+		}
 	} else if err != nil {
 		return nil, fmt.Errorf("this kernel has neither tcx nor the clsact qdisc (%w): load the module sch_ingress", err)
 	}

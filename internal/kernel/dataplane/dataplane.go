@@ -11,8 +11,10 @@
 //	    NAME, NAME-vN        a lasting map of a service, in version 1 or N, from the first policy that needs it
 //	    cookies              the sysctls before --tune, and where the kernel's counts of cookies stood
 //	    devices              why interfaces did not get native XDP, and the offloads that generic XDP turned off
+//	    egress-INDEX         the link that runs an interface's outbound rules, or a note of the clsact filter that does
 //	    gen-ID/              a generation: what one apply loaded, by the ID of its program
 //	      program, counters, matches, about; no program if a clsact filter holds it
+//	      outbound           the program of the outbound rules
 //	      next               the array that holds the next program
 //	  notes-COOKIE/          what a namespace's state folder could not store
 //	  scratch*               whatever is half made or half removed
@@ -31,6 +33,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/kernel/attachpoint"
 	"github.com/baleen-xdp/baleen/internal/service"
+	"github.com/baleen-xdp/baleen/internal/service/known"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 	"github.com/baleen-xdp/baleen/internal/verdict"
@@ -62,6 +65,8 @@ const (
 type Filter struct {
 	// Programs has the code for each kind of hook that the Requirements named.
 	Programs map[bpfasm.Hook]*ebpf.CollectionSpec
+	// Outbound, unless nil, is the code for the packets that leave.
+	Outbound *ebpf.CollectionSpec
 	// Maps describes the maps of the programs' services. The namespace keeps those whose lifetime says so.
 	Maps []*service.Map
 	// Labels name the entries of the program's map of counters.
@@ -175,6 +180,17 @@ type Ban struct {
 	Source netip.Prefix
 	Left   time.Duration
 }
+
+// Known is the known sources of a namespace. It is valid only during WithKnown.
+type Known struct {
+	known.Table
+	Now known.Tick
+	// Routes names the scopes that are in force. The top level has the empty name.
+	Routes map[known.Scope]string
+}
+
+// ErrNoKnown says that the namespace keeps no known sources.
+var ErrNoKnown = errors.New("no running filter keeps known sources: its policy needs `known`, or a rule that trusts")
 
 // Status is the filters of a namespace, and their counters summed by label.
 type Status struct {

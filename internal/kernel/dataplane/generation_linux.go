@@ -103,6 +103,7 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, where Place
 		return errors.Join(err,
 			loaded.Maps[bpfasm.CountersMap].Pin(g.pin(countersName)),
 			g.pinMatches(loaded),
+			g.pinOutbound(filter, loaded),
 			pinJSON(g.pin(aboutName), about{
 				Policy: filter.Policy, Applied: time.Now().UTC(), Labels: filter.Labels, BanRules: filter.BanRules, Sets: filter.Sets, Next: next,
 				Patterns: filter.Patterns, TableBytes: tableBytes(loaded), ID: filter.ID, Monitor: filter.Monitor, Cookies: filter.UsesCookies,

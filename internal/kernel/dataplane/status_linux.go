@@ -53,6 +53,11 @@ func (d Dataplane) warnings(p *pins, s scene) (warnings warning.List) {
 			}
 		}
 	}
+	for ifindex := range p.wantedOutbound(s) {
+		if iface, found := s.ByIndex(ifindex); found && !exists(p.egressPin(ifindex)) {
+			warnings.Addf(warning.Filter, "the outbound rules of %s are not attached: apply its policy again", iface.Name)
+		}
+	}
 	for _, at := range s.posts {
 		if at.vacant() {
 			warnings.Addf(warning.Filter, "%s is not filtered, but its driver still has an XDP program: `baleen detach -i %s` removes it, or says how",

@@ -24,6 +24,9 @@ func (p *pins) sweep() error {
 	if err != nil {
 		return err
 	}
+	if err := p.followWithOutbound(false); err != nil {
+		return err
+	}
 	links, err := p.links()
 	if err != nil {
 		return err
@@ -81,6 +84,9 @@ func (p *pins) sweepNamespace(namespace string, links []pinnedLink) error {
 // tidy ends a command that changes things. Its failure undoes nothing, and the next command tries again.
 func (p *pins) tidy() (warnings warning.List) {
 	dir := filepath.Dir(p.root)
+	if err := p.followWithOutbound(true); err != nil {
+		warnings.Addf(warning.Filter, "the outbound rules do not follow the filters: %v", err)
+	}
 	if err := p.sweep(); err != nil {
 		warnings.Addf(warning.Filter, "unused pins remain in %s: %v", dir, err)
 	}

@@ -67,6 +67,9 @@ func (s *switchover) run() ([]Outcome, error) {
 			outcomes[i].Replaced = replacing
 		}
 	}
+	if err := s.pins.followWithOutbound(true); err != nil {
+		return nil, errors.Join(fmt.Errorf("attaching the outbound rules: %w", err), s.rollBack(0))
+	}
 	if err := s.pins.saveDevices(s.devices); err != nil {
 		s.warnings.Addf(warning.Filter, "the reasons for the hooks are not pinned: %v", err)
 	}

@@ -54,6 +54,9 @@ func (Dataplane) Bans(context.Context) ([]Ban, error) { return nil, errNotLinux 
 // LiftBans needs Linux.
 func (Dataplane) LiftBans(context.Context, func(Ban) bool) (int, error) { return 0, errNotLinux }
 
+// WithKnown needs Linux.
+func (Dataplane) WithKnown(context.Context, func(Known) error) error { return errNotLinux }
+
 // SyncAdded needs Linux.
 func (Dataplane) SyncAdded(context.Context) error { return errNotLinux }
 

@@ -18,6 +18,7 @@ import (
 // A Program is loaded in the kernel, and attached nowhere.
 type Program struct {
 	collection *ebpf.Collection
+	outbound   *ebpf.Collection // nil if there are no such rules
 	longest    int
 	memories   map[string]bpfsys.Memory
 }
@@ -33,7 +34,7 @@ func Load(spec *ebpf.CollectionSpec) (*Program, error) {
 		collection.Close()
 		return nil, fmt.Errorf("this kernel does not allow test runs of XDP programs: %w", err)
 	}
-	p := &Program{collection, longest, map[string]bpfsys.Memory{}}
+	p := &Program{collection: collection, longest: longest, memories: map[string]bpfsys.Memory{}}
 	for name, array := range collection.Maps {
 		// Large tables are mappable only to align them. They are frozen, and belong to no service.
 		if array.Flags()&bpfasm.Mappable == 0 || array.Flags()&unix.BPF_F_RDONLY_PROG != 0 {
@@ -47,6 +48,26 @@ func Load(spec *ebpf.CollectionSpec) (*Program, error) {
 		p.memories[name] = memory
 	}
 	return p, nil
+}
+
+// LoadOutbound adds a program for the frames that leave. It gets this one's counters and services' arrays, and so its clock.
+func (p *Program) LoadOutbound(spec *ebpf.CollectionSpec) (err error) {
+	shared := map[string]*ebpf.Map{}
+	for name := range spec.Maps {
+		if _, isArray := p.memories[name]; isArray || name == bpfasm.CountersMap {
+			shared[name] = p.collection.Maps[name]
+		}
+	}
+	p.outbound, err = bpfsys.Load(spec, shared)
+	return err
+}
+
+// Observe runs the program of LoadOutbound, if there is one, on a frame that fits.
+func (p *Program) Observe(frame []byte) (err error) {
+	if p.outbound != nil {
+		_, err = p.outbound.Programs[bpfasm.ProgramName].Run(&ebpf.RunOptions{Data: frame})
+	}
+	return err
 }
 
 // Words returns the memory of a service's array, which lasts until Close, or nil if the program has no such map.
@@ -97,4 +118,7 @@ func (p *Program) Close() {
 		m.Unmap()
 	}
 	p.collection.Close()
+	if p.outbound != nil {
+		p.outbound.Close()
+	}
 }

@@ -18,6 +18,12 @@ type Program struct{}
 // Load needs Linux.
 func Load(*ebpf.CollectionSpec) (*Program, error) { return nil, errNotLinux }
 
+// LoadOutbound needs Linux.
+func (*Program) LoadOutbound(*ebpf.CollectionSpec) error { return errNotLinux }
+
+// Observe needs Linux.
+func (*Program) Observe([]byte) error { return errNotLinux }
+
 // Words needs Linux.
 func (*Program) Words(string) []uint64 { return nil }
 

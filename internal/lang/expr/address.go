@@ -132,6 +132,9 @@ func (p *parser) namedHost(q qualifiers, t token) []Net {
 		}
 		fail(p.unknown(t, "network", "write ADDRESS/LENGTH"+p.ifPolicy(", or @"+t.text+" for a set")))
 	}
+	if p.Policy && isWord(t, "known") && q.End < t.Start-1 {
+		p.warnings = append(p.warnings, source.Faultf(t.Span, "after `host`, `known` is the name of a host").WithHint(knownAfterHost))
+	}
 	// A word with more after it is a mistyped keyword, and not worth a query.
 	if next := p.peek(); next.kind != endToken && !next.is(")") && !next.is("and") && !next.is("or") {
 		if spellingHint(t) != "" {
@@ -157,6 +160,9 @@ func (p *parser) resolve(t token) []netip.Addr {
 	}
 	found, err := resolver(t.text)
 	if err != nil || len(found) == 0 {
+		if p.Policy && isWord(t, "known") {
+			fail(source.Faultf(t.Span, "after `host`, `known` is the name of a host, and that does not resolve").WithHint(knownAfterHost))
+		}
 		if hint := spellingHint(t); hint != "" {
 			fail(source.Faultf(t.Span, "`%s` is neither a keyword nor a host name that resolves", t.text).WithHint("%s", hint))
 		}

@@ -71,6 +71,8 @@ func Format(e Expr) string {
 		return "unsolicited"
 	case *Fragment:
 		return "fragment"
+	case *Known:
+		return "known"
 	case *PatternSet:
 		return "payload ~ @" + e.Patterns
 	case *Regex:

@@ -31,31 +31,39 @@ type Options struct {
 //
 // The grammar is libpcap's. The parser descends recursively and never backtracks, so it takes linear time.
 func Parse(text string, opts Options) (expr Expr, warnings []*source.Fault, err error) {
+	warnings, err = parse(text, opts, func(p *parser) {
+		if p.peek().kind == endToken {
+			if !opts.Policy {
+				return
+			}
+			fail(source.Faultf(p.peek().Span, "the expression is empty"))
+		}
+		whole := p.list(qualifiers{}, false)
+		if p.peek().kind != endToken {
+			fail(p.unexpectedAfterTerm("`and` or `or`"))
+		}
+		expr = whole.expr
+	})
+	return expr, warnings, err
+}
+
+func parse(text string, opts Options, whole func(*parser)) (warnings []*source.Fault, err error) {
 	tokens, fault := lex(text)
 	if fault != nil {
-		return nil, nil, fault
+		return nil, fault
 	}
 	defer func() {
 		switch thrown := recover().(type) {
 		case nil:
 		case *source.Fault:
-			expr, warnings, err = nil, nil, thrown
+			warnings, err = nil, thrown
 		default:
 			panic(thrown)
 		}
 	}()
 	p := &parser{Options: opts, text: text, tokens: tokens, hosts: map[string][]netip.Addr{}}
-	if p.peek().kind == endToken {
-		if !opts.Policy {
-			return nil, nil, nil
-		}
-		fail(source.Faultf(p.peek().Span, "the expression is empty"))
-	}
-	whole := p.list(qualifiers{}, false)
-	if p.peek().kind != endToken {
-		fail(p.unexpectedAfterTerm("`and` or `or`"))
-	}
-	return whole.expr, p.warnings, nil
+	whole(p)
+	return p.warnings, nil
 }
 
 // fail abandons the parse. Parse recovers the fault and returns it.
@@ -187,6 +195,8 @@ func (p *parser) term(inherited qualifiers, valuesOnly bool) term {
 		t = p.comparison()
 	case !valuesOnly && p.atDNS():
 		t = p.dns()
+	case !valuesOnly && p.atKnown(inherited):
+		t = p.known()
 	case next.is("("):
 		opener := p.open()
 		t = p.list(inherited, valuesOnly)

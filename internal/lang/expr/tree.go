@@ -180,6 +180,8 @@ type (
 	Fragment struct{ source.Span }
 	// Unsolicited is `unsolicited`, which only a policy has.
 	Unsolicited struct{ source.Span }
+	// Known is `known`, which only a policy has.
+	Known struct{ source.Span }
 	// PatternSet is `payload ~ @PATTERNS`.
 	PatternSet struct {
 		source.Span
@@ -299,6 +301,7 @@ func (*DECnetHost) isExpr()    {}
 func (*Heading) isExpr()       {}
 func (*Interface) isExpr()     {}
 func (*Unsolicited) isExpr()   {}
+func (*Known) isExpr()         {}
 func (*Fragment) isExpr()      {}
 func (*PatternSet) isExpr()    {}
 func (*Regex) isExpr()         {}

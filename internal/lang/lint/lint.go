@@ -23,11 +23,12 @@ const (
 )
 
 // Policy returns warnings of rules and routes that can never match, of lengths that no frame has, of SSH being cut off,
-// of fragments that slip past an allowlist, of bans that a forged packet can bring on, and of cookies that are never sent.
+// of fragments that slip past an allowlist, of bans and trust that a forged packet can bring on, of cookies that are never sent,
+// and of `known` where nobody is trusted.
 func Policy(p *policy.Policy) []*source.Diagnostic {
 	a := analyze(p)
 	var warnings []*source.Diagnostic
-	for _, check := range []func() []*source.Diagnostic{a.deadSteps, a.shortLengths, a.sshCutOff, a.slippingFragments, a.forgeableBans, a.cookiesOnPPPoE} {
+	for _, check := range []func() []*source.Diagnostic{a.deadSteps, a.shortLengths, a.sshCutOff, a.slippingFragments, a.forgeableBans, a.cookiesOnPPPoE, a.untrustingKnown, a.forgeableTrust} {
 		a.beginCheck()
 		warnings = append(warnings, check()...)
 	}

@@ -157,6 +157,8 @@ func (m *model) match(e expr.Expr) literal {
 		return and(m.flag("vlan"), m.flag(expr.Format(e)))
 	case *expr.Unsolicited:
 		return and(or(m.hasPorts[expr.TCP], m.hasPorts[expr.UDP]), m.flag(expr.Format(e)))
+	case *expr.Known: // a rule in between may have trusted the source, so each mention is its own question
+		return and(m.hasIPHeader, m.flag(fmt.Sprintf("known %p", e)))
 	case *expr.Fragment:
 		return and(m.hasIPHeader, piece.in(oneOf(unfragmented)).not())
 	case *expr.PatternSet:

@@ -197,14 +197,14 @@ func (l *loader) ban(p pair) *Ban {
 	f, good := l.fields(p.value, &banSchema)
 	ban := &Ban{Key: p.key.text, WholeSource: l.keyword(f["scope"], "match", "source") == 1, Prefixes: sourcePrefixes}
 	if length, given := f["for"]; given {
-		ban.For = l.banLength(length)
+		ban.For = l.length(length, "a ban", maxBan, "for a lasting block, use a set")
 	} else if good {
 		l.fail(faultAt(p.key.text, "add `for: 10m`", "this ban does not say how long it lasts"))
 	}
 	return ban
 }
 
-func (l *loader) banLength(p pair) time.Duration {
+func (l *loader) length(p pair, what string, longest time.Duration, ifTooLong string) time.Duration {
 	p, known := l.substitute(p)
 	if !known {
 		return 0
@@ -215,10 +215,10 @@ func (l *loader) banLength(p pair) time.Duration {
 		return 0
 	}
 	switch length, err := duration.Parse(text.Text); {
-	case length > maxBan || errors.Is(err, duration.ErrTooLong):
-		l.fail(faultAt(text, "for a lasting block, use a set", "a ban can last at most %d days", maxBan/duration.Day))
+	case length > longest || errors.Is(err, duration.ErrTooLong):
+		l.fail(faultAt(text, ifTooLong, "%s can last at most %d days", what, longest/duration.Day))
 	case err != nil || length == 0:
-		l.fail(faultAt(text, hint, "a ban cannot last for %q", source.Abbreviate(text.Text)))
+		l.fail(faultAt(text, hint, "%s cannot last for %q", what, source.Abbreviate(text.Text)))
 	default:
 		return length
 	}

@@ -73,7 +73,7 @@ type loader struct {
 
 var policySchema = schema{
 	what:    "a policy",
-	keys:    []string{"version", "sets", "patterns", "names", "malformed", "unwrap", "rules", "routes", "profiles", "default"},
+	keys:    []string{"version", "sets", "patterns", "names", "malformed", "unwrap", "rules", "outbound", "routes", "profiles", "default"},
 	example: "version: 1",
 }
 
@@ -131,7 +131,7 @@ func loadGuarded(ctx context.Context, file *source.File, opts Options) (*Policy,
 	}
 	p.JudgeMalformed = l.keyword(top["malformed"], "drop", "continue") == 1
 	p.Unwrap = l.tunnels(top["unwrap"])
-	p.Rules = l.rules(top["rules"])
+	p.Rules, p.Outbound = l.rules(top["rules"], false), l.rules(top["outbound"], true)
 	var params []pair
 	p.Routes, params = l.routes(top["routes"])
 	for i, profile := range profiles {

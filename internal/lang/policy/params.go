@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	"github.com/baleen-xdp/baleen/internal/source"
 )
@@ -15,8 +16,9 @@ type Param struct{ Name, Value string }
 
 // settings are what a route's parameters make of one rule.
 type settings struct {
-	limit *Limit
-	ban   *Ban
+	limit    *Limit
+	ban      *Ban
+	trustFor time.Duration
 }
 
 // Settings returns the limit and the ban that a rule of the profile has on this route, given its index. Either may be nil.
@@ -67,7 +69,7 @@ func (l *loader) readTemplate(profile *Profile, f fields) {
 	}
 	t := &template{defaults: defaults, users: map[string][]int{}}
 	l.scope = paramScope{template: t}
-	profile.Rules = l.rules(f["rules"])
+	profile.Rules, profile.Outbound = l.rules(f["rules"], false), l.rules(f["outbound"], true)
 	l.scope, l.templates[profile] = paramScope{}, t
 	for _, param := range declared {
 		if name := param.key.text; t.users[name.Text] == nil {
@@ -137,7 +139,7 @@ func (l *loader) giveParams(routes []*Route, params []pair) {
 		for _, param := range route.Params {
 			for _, rule := range l.scope.users[param.Name] {
 				if _, done := route.settings[rule]; !done && !l.shouldStop() {
-					route.settings[rule] = l.settings(route.Profile.Rules[rule], l.scope.fields[rule], l.scope.given[param.Name].value.text)
+					route.settings[rule] = l.settings(route.Profile.rule(rule), l.scope.fields[rule], l.scope.given[param.Name].value.text)
 				}
 			}
 		}
@@ -165,6 +167,9 @@ func (l *loader) settings(rule *Rule, f fields, cause source.Snippet) (s setting
 		l.fail(faultAt(cause, "set the value in the profile's `params`, or take `shared` off the rule",
 			"all routes share the rule %q, so one route cannot change it", rule.Name.Text))
 		return s
+	}
+	if rule.Action == Trust {
+		s.trustFor = l.trustLength(f["for"])
 	}
 	if rule.Ban != nil {
 		s.ban = l.ban(f["ban"])

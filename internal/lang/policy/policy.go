@@ -2,6 +2,8 @@
 package policy
 
 import (
+	"time"
+
 	"go4.org/netipx"
 
 	"github.com/baleen-xdp/baleen/internal/lang/addrlist"
@@ -27,9 +29,11 @@ type Policy struct {
 	JudgeMalformed bool
 	Unwrap         Tunnels
 	Rules          []*Rule
-	Routes         []*Route
-	Profiles       []*Profile // in the order of the file
-	Default        Default
+	// Outbound are the rules for the packets that leave.
+	Outbound []*Rule
+	Routes   []*Route
+	Profiles []*Profile // in the order of the file
+	Default  Default
 	// Monitor is set by Monitoring.
 	Monitor bool
 	// Files are the paths of the list and pattern files that were read.
@@ -84,6 +88,7 @@ const (
 	Drop
 	Count
 	SynCookie
+	Trust
 )
 
 // A Match is an expression and its text, to which the expression's spans refer.
@@ -104,6 +109,9 @@ type Rule struct {
 	// Limit and Ban may be nil. In a profile, they have the defaults of its parameters: see Route.Settings.
 	Limit *Limit
 	Ban   *Ban
+	// For is how long a rule trusts. Echo is nil but for some outbound rules that do.
+	For  time.Duration
+	Echo *Echo
 }
 
 // Decides reports whether a packet that matches goes no further.
@@ -123,9 +131,9 @@ type Route struct {
 
 // A Profile is the rules for the packets of one or more routes.
 type Profile struct {
-	Name    source.Snippet
-	Rules   []*Rule
-	Default Default
+	Name            source.Snippet
+	Rules, Outbound []*Rule
+	Default         Default
 }
 
 // A Default is the verdict on packets that no rule decides.

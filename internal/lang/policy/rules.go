@@ -13,7 +13,7 @@ import (
 var (
 	ruleSchema = schema{
 		what:    "a rule",
-		keys:    []string{"name", "match", "action", "monitor", "shared", "limit", "ban"},
+		keys:    []string{"name", "match", "action", "monitor", "shared", "limit", "ban", "for", "echo"},
 		example: "{name: ssh, match: tcp dst port 22, action: pass}",
 	}
 	routeSchema = schema{
@@ -23,7 +23,7 @@ var (
 	}
 	profileSchema = schema{
 		what:    "a profile",
-		keys:    []string{"params", "rules", "default"},
+		keys:    []string{"params", "rules", "outbound", "default"},
 		example: "{rules: [], default: pass}",
 	}
 )
@@ -49,7 +49,7 @@ func (l *loader) withProgress(what string, items []*node) iter.Seq[*node] {
 	}
 }
 
-func (l *loader) rules(p pair) []*Rule {
+func (l *loader) rules(p pair, outbound bool) []*Rule {
 	items := l.list(p, ruleSchema.example)
 	rules, seen := make([]*Rule, 0, len(items)), make(names, len(items))
 	for item := range l.withProgress("reading rules", items) {
@@ -69,10 +69,11 @@ func (l *loader) rules(p pair) []*Rule {
 		if action, given := f["action"]; given {
 			rule.Action = l.action(action)
 		} else if good {
-			l.fail(faultAt(item.text, "add `action: pass`, `drop`, `count` or `syncookie`", "this rule has no action"))
+			l.fail(faultAt(item.text, "add `action: pass`, `drop`, `count`, `syncookie` or `trust`", "this rule has no action"))
 		}
 		rule.Monitor, rule.Shared = l.flag(f["monitor"]), l.flag(f["shared"])
 		l.scope.beginRule(f)
+		l.trust(rule, f, outbound)
 		l.limitAndBan(rule, f)
 		rules = append(rules, rule)
 	}
@@ -80,7 +81,7 @@ func (l *loader) rules(p pair) []*Rule {
 }
 
 func (l *loader) action(p pair) Action {
-	return []Action{Pass, Drop, Count, SynCookie}[l.keyword(p, "pass", "drop", "count", "syncookie")]
+	return []Action{Pass, Drop, Count, SynCookie, Trust}[l.keyword(p, "pass", "drop", "count", "syncookie", "trust")]
 }
 
 func (l *loader) defaultVerdict(p pair) Default {

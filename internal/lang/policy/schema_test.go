@@ -57,7 +57,7 @@ func jsonSchemaValidator(t *testing.T) func(text string) error {
 func TestJSONSchemaHasTheLoadersKeys(t *testing.T) {
 	parts := readJSONSchema(t)
 	loaders := map[string]schema{
-		"policy": policySchema, "rule": ruleSchema, "route": routeSchema, "profile": profileSchema, "limit": limitSchema, "ban": banSchema,
+		"policy": policySchema, "rule": ruleSchema, "route": routeSchema, "profile": profileSchema, "limit": limitSchema, "ban": banSchema, "echo": echoSchema,
 		"set": setSchema, "except": exceptSchema, "patterns": patternsSchema, "names": namesSchema,
 	}
 	for name := range loaders {

@@ -123,5 +123,6 @@ func (e *Emitter) Send(failed string) {
 	// One direct write would have the kernel unshare the buffer of every packet, before the program starts.
 	e.transfer(asm.FnSkbStoreBytes, e.IPAt(), failed)
 	e.transferMACs(asm.FnSkbStoreBytes, failed)
+	e.markOwn()
 	e.Emit(bpfasm.SKBIfindex.Load(asm.R1, RegContext), asm.Mov.Imm(asm.R2, 0), asm.FnRedirect.Call())
 }

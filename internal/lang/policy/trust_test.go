@@ -1,0 +1,70 @@
+package policy_test
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+	"github.com/baleen-xdp/baleen/internal/source"
+)
+
+func TestMistakesInTrust(t *testing.T) {
+	const in, out = "version: 1\nrules: [{name: a, ", "version: 1\noutbound: [{name: a, "
+	for text, want := range map[string]string{
+		out + "action: ‸drop}]":                                             "never drops",
+		out + "action: count, ‸limit: {rate: 1/s}}]":                        "an outbound rule cannot have `limit`",
+		out + "action: count, match: udp and not ‸known}]":                  "only packets that come in",
+		out + "action: trust, ‸echo: {sent: 'tcp[4:4]'}}]":                  "both `sent` and `back`",
+		out + "action: trust, echo: {sent: ‸1 + 2, back: 'tcp[8:4]'}}]":     "always the same",
+		out + "action: trust, echo: {sent: 'tcp[4:4] ‸= 1', back: len}}]":   "no condition",
+		in + "action: trust, ‸echo: {sent: 'tcp[4:4]', back: 'tcp[8:4]'}}]": "only an outbound rule",
+		in + "action: pass, ‸for: 1m}]":                                     "only a rule that trusts",
+		in + "action: trust, ‸limit: {rate: 1/s}}]":                         "cannot have `limit`",
+		in + "action: trust, for: ‸0}]":                                     "cannot last",
+		in + "action: trust, for: ‸366d}]":                                  "at most 365 days",
+	} {
+		_, err := parse(t, strings.Replace(text, caret, "", 1))
+		if got, ok := errors.AsType[*source.Diagnostic](err); ok {
+			checkPlace(t, text, want, got)
+		} else {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
+func TestKnownStaysAHostName(t *testing.T) {
+	resolver := func(string) ([]netip.Addr, error) { return []netip.Addr{netip.MustParseAddr("192.0.2.9")}, nil }
+	for match, isHost := range map[string]bool{
+		"host known": true, "src known": true, "dst host 192.0.2.1 or known": true, "host (192.0.2.1 or known)": true,
+		"known": false, "udp dst port 9 and not known": false, "(dst host 192.0.2.1) and known": false, "dst net 192.0.2.0/24 and known": false,
+	} {
+		p, err := policy.Parse(t.Context(), "p.yaml", []byte("version: 1\nrules: [{name: a, action: drop, match: '"+match+"'}]"), policy.Options{Resolver: resolver})
+		if err != nil || p.TestsKnown() == isHost {
+			t.Errorf("%s: %v", match, err)
+		}
+	}
+}
+
+func TestMirrorImages(t *testing.T) {
+	for match, want := range map[string]string{
+		"udp dst port 9 and not src net 10.0.0.0/8": "udp src port 9 and not dst net 10.0.0.0/8",
+		"udp dst port 9 and payload ~ /a/":          "about udp src port 9",
+		"udp dst port 9 or len > 5":                 "about anything",
+		"not (udp dst port 9 and len > 5)":          "about anything",
+	} {
+		image, exact := expr.Mirror(mustParse(t, "version: 1\nrules: [{name: a, action: drop, match: '"+match+"'}]").Rules[0].Match.Expr)
+		got := "anything"
+		if image != nil {
+			got = expr.Format(image)
+		}
+		if !exact {
+			got = "about " + got
+		}
+		if got != want {
+			t.Errorf("%s: got %s", match, got)
+		}
+	}
+}

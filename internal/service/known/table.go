@@ -1,0 +1,232 @@
+package known
+
+import (
+	"iter"
+	"math"
+	"sync/atomic"
+
+	"github.com/cilium/ebpf/asm"
+
+	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/service"
+)
+
+// A Table holds the trusted sources. Its methods are safe while filters use the same memory.
+//
+// A hash picks two sets, each a cache line of four slots, and a new source takes a slot in the emptier. A slot is a Peer, and
+// a word with its Scope above the Tick at which its trust ends. After that the slot is free. No source ever displaces another.
+//
+// After the slots comes a tag for each: a byte of its source's hash. Those fit in the cache, and turn away most forged sources.
+type Table struct{ Key, Words []uint64 }
+
+const (
+	setBits   = 19
+	sets      = 1 << setBits
+	setSlots  = 4
+	slotWords = 2
+	setWords  = setSlots * slotWords
+	slotsEnd  = sets * setWords
+	tagShift  = 64 - 2*setBits - 8
+	eachByte  = 0x01010101
+
+	// claimed is the scope of a slot while its peer is being written.
+	claimed Scope = math.MaxUint32
+)
+
+// TableOf returns the table of a model.
+func TableOf(state *service.State) Table { return Table{state.Words(KeyMap), state.Words(SourcesMap)} }
+
+func stateOf(scope Scope, until Tick) uint64 { return uint64(scope)<<32 | uint64(until) }
+
+func slotPeer(slot int16) bpfasm.Field {
+	return bpfasm.Field{At: 8 * slotWords * slot, Size: asm.DWord}
+}
+func slotState(slot int16) bpfasm.Field { return slotPeer(slot).Plus(8) }
+
+// The registers that outlast a helper.
+const regPeer, regScope, regFirst, regSecond = asm.R6, asm.R7, asm.R8, asm.R9
+
+// locate returns the first word of each of the two sets, and the tag.
+func (t Table) locate(peer Peer, scope Scope) ([2]int, byte) {
+	hash := key(t.Key).hash(peer, uint32(scope), 0)
+	return [2]int{int(hash>>(64-setBits)) * setWords, int(hash>>(64-2*setBits)%sets) * setWords}, byte(hash >> tagShift)
+}
+
+func (t Table) tag(slot int) *byte { return &bpfasm.BytesOf(t.Words[slotsEnd:])[slot/slotWords] }
+
+// locate takes the peer's halves and the scope in R2 to R4, and fills the four registers.
+func (e emitter) locate() {
+	e.Emit(asm.Mov.Imm(asm.R5, 0))
+	e.hash(asm.R6)
+	for i, set := range []asm.Register{regFirst, regSecond} {
+		e.Emit(
+			asm.Mov.Reg(asm.R0, asm.R6), asm.RSh.Imm(asm.R0, 64-int32(i+1)*setBits), asm.And.Imm(asm.R0, sets-1),
+			asm.Mul.Imm(asm.R0, setSlots), SourcesMap.Address(asm.R1, 8*slotsEnd), asm.Add.Reg(asm.R1, asm.R0), e.tags[i].Store(asm.RFP, asm.R1),
+			asm.Mul.Imm(asm.R0, 8*slotWords), SourcesMap.Address(set, 0), asm.Add.Reg(set, asm.R0),
+		)
+	}
+	e.Emit(
+		asm.RSh.Imm(asm.R6, tagShift), asm.And.Imm(asm.R6, 0xff), asm.Mul.Imm(asm.R6, eachByte), e.tag.Store(asm.RFP, asm.R6),
+		asm.Mov.Reg(regPeer, asm.R2), asm.LSh.Imm(regPeer, 32), asm.Or.Reg(regPeer, asm.R3), asm.Mov.Reg(regScope, asm.R4),
+	)
+}
+
+// read takes the state first. A slot's peer is written before its state, so the peer is then at least as new.
+func (t Table) read(slot int) (Peer, uint64) {
+	state := atomic.LoadUint64(&t.Words[slot+1])
+	return Peer(atomic.LoadUint64(&t.Words[slot])), state
+}
+
+// find returns the slot of a source, whether or not its trust has ended.
+func (t Table) find(peer Peer, scope Scope) (slot int, state uint64, found bool) {
+	both, tag := t.locate(peer, scope)
+	for _, set := range both {
+		for slot := set; slot < set+setWords; slot += slotWords {
+			if *t.tag(slot) != tag {
+				continue
+			}
+			if holder, state := t.read(slot); holder == peer && Scope(state>>32) == scope {
+				return slot, state, true
+			}
+		}
+	}
+	return 0, 0, false
+}
+
+// find jumps with the slot in R1 and its state in R0, or goes on.
+func (e emitter) find(found string) {
+	for i, set := range []asm.Register{regFirst, regSecond} {
+		next := e.NewLabel()
+		e.Emit( // taking 1 from each byte sets the top bit of one that was 0
+			e.tags[i].Load(asm.R0, asm.RFP), asm.LoadMem(asm.R0, asm.R0, 0, asm.Word), e.tag.Load(asm.R2, asm.RFP), asm.Xor.Reg32(asm.R0, asm.R2),
+			asm.Mov.Reg32(asm.R2, asm.R0), asm.Sub.Imm32(asm.R2, eachByte), asm.Xor.Imm32(asm.R0, -1), asm.And.Reg32(asm.R0, asm.R2),
+			asm.RSh.Imm32(asm.R0, 7), asm.And.Imm32(asm.R0, eachByte), asm.JEq.Imm(asm.R0, 0, next),
+		)
+		for slot := range int16(setSlots) {
+			e.Emit(slotState(slot).Load(asm.R0, set), slotPeer(slot).Load(asm.R2, set))
+			e.Unless(asm.JNE.Reg(asm.R2, regPeer, ""), func() {
+				e.Point(asm.R1, set, slotPeer(slot).At)
+				e.Emit(asm.Mov.Reg(asm.R2, asm.R0), asm.RSh.Imm(asm.R2, 32), asm.JEq.Reg(asm.R2, regScope, found))
+			})
+		}
+		e.Bind(next)
+	}
+}
+
+func (t Table) until(peer Peer, scope Scope) Tick {
+	_, state, _ := t.find(peer, scope)
+	return Tick(state)
+}
+
+// Left is how much longer a source is trusted in that very scope.
+func (t Table) Left(peer Peer, scope Scope, now Tick) Tick {
+	return max(t.until(peer, scope), now) - now
+}
+
+// test reads the clock only for a source that it finds, which a forged one seldom is.
+func (e emitter) test() {
+	const until = regPeer
+	found := e.NewLabel()
+	e.locate()
+	e.find(found)
+	e.Return(0)
+	e.Bind(found)
+	e.Emit(asm.Mov.Reg32(until, asm.R0))
+	e.readTick(asm.R1)
+	e.Emit(asm.JGT.Reg(until, asm.R1, e.Yes()))
+}
+
+// Trust never shortens a source's time. It reports false if there was no room, or if another CPU changed the slot just then.
+func (t Table) Trust(peer Peer, scope Scope, now, until Tick) bool {
+	if slot, state, found := t.find(peer, scope); found {
+		return Tick(state) >= until || atomic.CompareAndSwapUint64(&t.Words[slot+1], state, stateOf(scope, until))
+	}
+	both, tag := t.locate(peer, scope)
+	lead := 0 // of the first set, in slots that are taken
+	for i, set := range both {
+		for slot := set; slot < set+setWords; slot += slotWords {
+			if _, state := t.read(slot); Tick(state) > now {
+				lead += 1 - 2*i
+			}
+		}
+	}
+	set := both[0]
+	if lead > 0 {
+		set = both[1]
+	}
+	for slot := set; slot < set+setWords; slot += slotWords {
+		if _, state := t.read(slot); Tick(state) <= now {
+			if !atomic.CompareAndSwapUint64(&t.Words[slot+1], state, stateOf(claimed, until)) {
+				return false
+			}
+			*t.tag(slot) = tag
+			atomic.StoreUint64(&t.Words[slot], uint64(peer))
+			atomic.StoreUint64(&t.Words[slot+1], stateOf(scope, until))
+			return true
+		}
+	}
+	return false
+}
+
+func (e emitter) trust() {
+	const lead, wanted, now, until = asm.R1, asm.R3, asm.R4, asm.R5
+	ticks, found, free := e.Keep(asm.R5), e.NewLabel(), e.NewLabel()
+	e.locate()
+	e.readTick(now)
+	e.Emit(
+		ticks.Load(until, asm.RFP), asm.Add.Reg32(until, now),
+		asm.Mov.Reg(wanted, regScope), asm.LSh.Imm(wanted, 32), asm.Or.Reg(wanted, until),
+	)
+	e.find(found)
+	e.Emit(asm.Mov.Imm(lead, 0))
+	for slot := range int16(setSlots) {
+		for i, set := range []asm.Register{regFirst, regSecond} {
+			e.Emit( // R0 is 1 if the slot is taken
+				slotState(slot).Load(asm.R2, set), asm.Mov.Reg32(asm.R2, asm.R2), asm.Mov.Reg(asm.R0, now), asm.Sub.Reg(asm.R0, asm.R2), asm.RSh.Imm(asm.R0, 63),
+				[]asm.ALUOp{asm.Add, asm.Sub}[i].Reg(lead, asm.R0),
+			)
+		}
+	}
+	const tag = regScope
+	e.Emit(e.tags[0].Load(tag, asm.RFP))
+	e.Unless(asm.JSLE.Imm(lead, 0, ""), func() { e.Emit(asm.Mov.Reg(regFirst, regSecond), e.tags[1].Load(tag, asm.RFP)) })
+	for slot := range int16(setSlots) {
+		e.Point(asm.R1, regFirst, slotPeer(slot).At)
+		e.Emit(slotState(0).Load(asm.R0, asm.R1), asm.JLE.Reg32(asm.R0, now, free), asm.Add.Imm(tag, 1))
+	}
+	e.Return(0)
+
+	e.Bind(free)
+	e.Emit(
+		asm.Mov.Imm(asm.R2, -1), asm.LSh.Imm(asm.R2, 32), asm.Or.Reg(until, asm.R2), asm.Mov.Reg(asm.R2, asm.R0),
+		slotState(0).Atomic(asm.CmpXchg, asm.R1, until), asm.JNE.Reg(asm.R0, asm.R2, e.No),
+		e.tag.Load(asm.R0, asm.RFP), asm.StoreMem(tag, 0, asm.R0, asm.Byte),
+		slotPeer(0).Store(asm.R1, regPeer), slotState(0).Atomic(asm.Xchg, asm.R1, wanted), asm.Ja.Label(e.No),
+	)
+	// A renewal within the same tick writes nothing, so the line stays in the caches of the CPUs that test it.
+	e.Bind(found)
+	e.Emit(asm.JGE.Reg32(asm.R0, until, e.No), slotState(0).Atomic(asm.CmpXchg, asm.R1, wanted))
+}
+
+// An Entry is a source that is trusted.
+type Entry struct {
+	Peer  Peer
+	Scope Scope
+	Left  Tick
+	state *uint64
+}
+
+// Entries yields those whose trust has not ended, in no order.
+func (t Table) Entries(now Tick) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		for slot := 0; slot < slotsEnd; slot += slotWords {
+			peer, state := t.read(slot)
+			if scope := Scope(state >> 32); Tick(state) > now && scope != claimed && !yield(Entry{peer, scope, Tick(state) - now, &t.Words[slot+1]}) {
+				return
+			}
+		}
+	}
+}
+
+// Forget ends the trust.
+func (e Entry) Forget() { atomic.AndUint64(e.state, stateOf(claimed, 0)) }
