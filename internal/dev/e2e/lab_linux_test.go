@@ -3,12 +3,14 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -119,7 +121,25 @@ func (l lab) command(args ...string) *exec.Cmd {
 	l.ok(err)
 	command := exec.Command(self, args...)
 	command.Env = append(os.Environ(), asCommand+"=1", "BALEEN_PIN_DIR="+l.pinDir, "BALEEN_STATE_DIR="+l.path("state"), "SSH_CONNECTION=", "SUDO_USER=")
+	if slices.Contains(args, "--confirm") {
+		l.awaitWatchdog(command)
+	}
 	return command
+}
+
+// awaitWatchdog makes the test end only after the watchdog that a command starts, which writes to the state folder.
+// The watchdog inherits one end of a pipe, and the other end reads EOF once it is gone.
+func (l lab) awaitWatchdog(command *exec.Cmd) {
+	gone, inherited, err := os.Pipe()
+	l.ok(err)
+	command.ExtraFiles = []*os.File{inherited}
+	l.Cleanup(func() {
+		l.ok(errors.Join(inherited.Close(), gone.SetDeadline(time.Now().Add(patience))))
+		if _, err := io.Copy(io.Discard, gone); err != nil {
+			l.Errorf("the watchdog stays, though no policy waits: %v", err)
+		}
+		l.ok(gone.Close())
+	})
 }
 
 func (l lab) keep(socket interface {
