@@ -29,7 +29,7 @@ func text(chains [][]step) string {
 			for _, set := range s.piece.Bytes {
 				out.WriteByte(map[bool]byte{true: set.Min(), false: '?'}[set.Len() == 1])
 			}
-			out.WriteString(edge[s.piece.EndsWord] + " ")
+			out.WriteString(edge[s.piece.EndsWord] + map[bool]string{true: "$"}[s.piece.EndsText] + " ")
 		}
 	}
 	return strings.TrimSpace(strings.ReplaceAll(out.String(), "256{0,-1}", "*"))
@@ -41,10 +41,14 @@ func TestCut(t *testing.T) {
 		`^GET [^\n]+x{3}`:    "256{0,0}GET  255{1,-1}xxx",
 		`\d+ab.*\w{2,5}cd.*`: "*?ab *??cd",
 		`\bab\s+(c|de)\b`:    "*|ab 6{1,-1}c| *|ab 6{1,-1}de|",
-		`ab(cd)?.*ef`:        "*ab *ef *abcd *ef",
+		`ab(cd)?x.*ef`:       "*abx *ef *abcdx *ef",
 		`ab\d+\s+cd`:         "",
-		`ab.*(cd)+`:          "",
-		`ab.*cd$`:            "",
+		`ab.*(cd)+ef`:        "*ab *cdef",
+		`ab.*cd(ef)+g`:       "",
+		`ab[c-e]*(cf)+g`:     "",
+		`ab.*cd$`:            "*ab *cd$ *ab *cd\n$",
+		`ab.*cd\z.`:          "",
+		`ab.*cd\d+$`:         "",
 		`ab.*-\b`:            "",
 		`ab.*\bcd\bef`:       "",
 		`ab.*cd\w+\b`:        "",
@@ -59,7 +63,7 @@ func TestCut(t *testing.T) {
 // However many patterns have a piece in common, a payload reaches few links for each byte.
 func TestSharedPiecesDoNotMultiply(t *testing.T) {
 	const count, bytes = 200, 64
-	for format, allFit := range map[string]bool{"same.*%s": true, "%s.*same": true, "%s.*same.{0,9}more": true, "%[1]s.*same.*%[1]s": false} {
+	for format, allFit := range map[string]bool{"same.*%s": true, "%s.*same": true, "%s=[^&]*&": true, "<[^>]*%s": true, "%s.*same.{0,9}more": true, "%[1]s.*same.*%[1]s": false} {
 		var trees []syntax.Node
 		for i := range count {
 			word := fmt.Sprintf("%c%cz%c", 'a'+i%20, 'a'+i/20, 'a'+i%7)

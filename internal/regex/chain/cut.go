@@ -28,6 +28,8 @@ type Piece struct {
 	Bytes []syntax.ByteSet
 	// StartsWord and EndsWord forbid a byte of a word before it, and after it.
 	StartsWord, EndsWord bool
+	// EndsText forbids any byte after it.
+	EndsText bool
 }
 
 // A step is a piece with the gap before it.
@@ -43,7 +45,7 @@ type stepName struct {
 }
 
 func (p Piece) spelling() string {
-	text := fmt.Append(nil, p.StartsWord, p.EndsWord)
+	text := fmt.Append(nil, p.StartsWord, p.EndsWord, p.EndsText)
 	for _, set := range p.Bytes {
 		for _, word := range set {
 			text = binary.AppendUvarint(text, word)
@@ -63,7 +65,7 @@ func (t term) isGap() bool { return t.Min != t.Max }
 
 // cut returns chains, one of which is in a payload if and only if the regex matches. It returns nil if it finds none such.
 func cut(tree syntax.Node) (chains [][]step) {
-	for _, terms := range spell(tree) {
+	for _, terms := range spell(trimGroups(tree)) {
 		if len(terms) > 0 && terms[0].asserts && terms[0].assertion == syntax.TextStart {
 			terms = terms[1:]
 		} else {
@@ -88,6 +90,10 @@ func spell(node syntax.Node) (ways [][]term) {
 	case *syntax.Bytes:
 		return [][]term{{{Gap: Gap{node.Set, 1, 1}}}}
 	case syntax.Assertion:
+		if node == syntax.LastLineEnd {
+			end := term{asserts: true, assertion: syntax.TextEnd}
+			return [][]term{{end}, {{Gap: Gap{syntax.Single('\n'), 1, 1}}, end}}
+		}
 		return [][]term{{{asserts: true, assertion: node}}}
 	case syntax.Concat:
 		ways = [][]term{nil}
@@ -165,6 +171,8 @@ func stepsOf(terms []term) (steps []step) {
 	for i, t := range terms {
 		piece := &next.piece
 		switch {
+		case t.asserts && t.assertion == syntax.TextEnd && i == len(terms)-2 && piece.Bytes != nil:
+			piece.EndsText = true
 		case t.asserts && t.assertion != syntax.WordBoundary:
 			return nil
 		case t.asserts && piece.Bytes == nil:

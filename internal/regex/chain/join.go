@@ -98,11 +98,17 @@ func (j *joiner) add(pattern int, steps []step) bool {
 		entry = None
 	}
 	var before Link
+	head := &j.heads
 	for i, s := range steps {
+		head = head.after(s)
+		sharers := head.count
+		if entry != None && i > entry {
+			sharers = tail.count
+		}
 		name := linkName{before.To, s.stepName}
 		at, known := j.known[name]
 		if !known || i == entry {
-			l, fits := j.link(before, s)
+			l, fits := j.link(before, s, sharers)
 			if !fits {
 				return false
 			}
@@ -138,7 +144,7 @@ func (j *joiner) history(named bool) int {
 func (l Link) rest() int { return len(l.Bytes) - l.KeyEnd }
 
 // link returns the link for a step after another, all but its To, and takes the room for it.
-func (j *joiner) link(before Link, s step) (_ Link, fits bool) {
+func (j *joiner) link(before Link, s step, sharers int) (_ Link, fits bool) {
 	k := j.choose(s)
 	l := Link{Piece: s.piece, KeyEnd: k.end, From: before.To, Far: s.gap.Max, Fixed: before.rest() + k.end, Class: None, Pattern: None, key: k.symbols}
 	if l.Near = l.Fixed + s.gap.Min; l.Far != syntax.Unbounded {
@@ -149,7 +155,7 @@ func (j *joiner) link(before Link, s step) (_ Link, fits bool) {
 			l.Class = len(j.Classes)
 		}
 	}
-	if l.Near >= Memory || l.Class == MaxClasses || len(j.Named) == maxHistories || !j.take(k.symbols) {
+	if l.Near >= Memory || l.Class == MaxClasses || len(j.Named) == maxHistories || !j.take(k.symbols, sharers) {
 		return l, false
 	}
 	if l.Class == len(j.Classes) {

@@ -64,7 +64,7 @@ func symbolOf(set syntax.ByteSet) int {
 }
 
 // room is how many links a key may have. That is less if its hits can follow each other closely.
-// A hit at every byte would cost more than dozens of fallback scans, so a key of one symbol has none.
+// A hit at every byte would cost more than dozens of fallback scans, so a key of one symbol has none, unless dozens of chains share it.
 func room(symbols string) int {
 	period := min(1, len(symbols))
 	for period < shortKey && symbols[period:] != symbols[:len(symbols)-period] {
@@ -73,9 +73,14 @@ func room(symbols string) int {
 	return period * (period - 1) / 2
 }
 
-// take counts one more link for a key, if there is room.
-func (k keys) take(symbols string) bool {
-	if k.links[symbols] == room(symbols) || len(k.prefixes)+len(symbols) > MaxStates {
+// take counts one more link for a key, if there is room. So many chains share that link.
+func (k keys) take(symbols string, sharers int) bool {
+	const dozens = 32
+	most := room(symbols)
+	if len(symbols) == 1 && sharers >= dozens {
+		most = 1
+	}
+	if k.links[symbols] >= most || len(k.prefixes)+len(symbols) > MaxStates {
 		return false
 	}
 	k.links[symbols]++

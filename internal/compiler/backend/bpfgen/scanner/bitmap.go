@@ -24,13 +24,11 @@ func wantsBitmap(f *prefilter.Filter) bool {
 }
 
 func (t *tables) addBitmap(f *prefilter.Filter) *bitmap {
-	const bitsPerGram, lastCase = 128, 0x20 << 24
+	// Spelling out both cases of each letter would save the mask, but the chance hits of a denser table cost more.
+	const bitsPerGram = 256
 	b, grams := &bitmap{mask: f.Mask(), multiplier: prefilter.HashMultiplier}, spellCases(f, 0)
 	if f.Gram == gramSize {
 		b.multiplier <<= 8 // the last byte overflows
-		if spelled := spellCases(f, ^f.Mask()&^lastCase); len(spelled) <= 3*len(grams) {
-			b.mask, grams = ^uint32(0), spelled
-		}
 	}
 	indexBits := min(bits.Len(uint(len(grams)*bitsPerGram/8)), maxMarkBits)
 	b.shift = 32 - indexBits
@@ -43,7 +41,7 @@ func (t *tables) addBitmap(f *prefilter.Filter) *bitmap {
 	return b
 }
 
-// prober takes six to eight instructions, and leaves other bits above the mark.
+// prober takes seven or eight instructions, and leaves other bits above the mark.
 func (b *bitmap) prober(f *function, s sweep) prober {
 	f.Emit(f.address(base, b.at))
 	// If each probe begins with the last byte of the one before, one load serves for both.
@@ -56,11 +54,8 @@ func (b *bitmap) prober(f *function, s sweep) prober {
 		if abutting && probe < s.probes()-1 {
 			size = asm.Word
 		}
-		if b.mask != ^uint32(0) {
-			f.Emit(asm.And.Imm32(shift, int32(b.mask)))
-		}
 		f.Emit(
-			asm.Mul.Imm32(shift, int32(b.multiplier)), asm.RSh.Imm32(shift, int32(b.shift)), asm.Add.Reg(shift, base),
+			asm.And.Imm32(shift, int32(b.mask)), asm.Mul.Imm32(shift, int32(b.multiplier)), asm.RSh.Imm32(shift, int32(b.shift)), asm.Add.Reg(shift, base),
 			asm.LoadMem(dst, shift, 0, asm.Word), asm.LoadMem(shift, block, end-1, size), asm.RSh.Reg32(dst, shift),
 		)
 	}

@@ -26,6 +26,7 @@ type linkRecord struct {
 	Mask, Value        uint64 // of eight bytes of the piece
 	WordBack           int32  // from the end of the key to those bytes
 	KeyEnd, Rest       uint32 // the bytes of the piece before and after the end of the key
+	Beyond             uint32 // the most bytes that may follow the piece
 	Near, Far, Fixed   uint32
 	From, To           uint32 // offsets of histories. To is 0 if the link ends a chain
 	FromNames, ToNames uint32 // offsets of their names, or 0
@@ -102,6 +103,7 @@ var (
 	linkWordBack  = bpfasm.FieldOf(&chainShapes.link, &chainShapes.link.WordBack)
 	linkKeyEnd    = bpfasm.FieldOf(&chainShapes.link, &chainShapes.link.KeyEnd)
 	linkRest      = bpfasm.FieldOf(&chainShapes.link, &chainShapes.link.Rest)
+	linkBeyond    = bpfasm.FieldOf(&chainShapes.link, &chainShapes.link.Beyond)
 	linkNear      = bpfasm.FieldOf(&chainShapes.link, &chainShapes.link.Near)
 	linkFar       = bpfasm.FieldOf(&chainShapes.link, &chainShapes.link.Far)
 	linkFixed     = bpfasm.FieldOf(&chainShapes.link, &chainShapes.link.Fixed)
@@ -209,6 +211,9 @@ func (t *tables) addLinks(set *chain.Set) func(link int) offset {
 		r.Near, r.Far, r.Fixed, r.RunShift = uint32(l.Near), uint32(l.Far), uint32(l.Fixed), anyRun
 		if l.Far == syntax.Unbounded {
 			r.Far = MaxFrame
+		}
+		if !l.EndsText {
+			r.Beyond = MaxFrame
 		}
 		if l.Class != chain.None {
 			r.RunAt, r.RunShift = uint32(l.Class/runsPerWord*8), uint32(l.Class%runsPerWord*runBits)

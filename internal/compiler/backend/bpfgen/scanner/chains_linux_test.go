@@ -39,7 +39,7 @@ func newChainedList(rng *rand.Rand, count int) (l chainedList) {
 			}
 			line += pick(l.pieces...) + pick("", "", "", "", "", "", "", "", "", "", `\b`, `\d`, "..", "(a|bc)", "(ab)?", `\n`)
 		}
-		line += pick("", "", "", "", "", "", "", "", "", "", `\w{2,5}`, ".*", "$", "(ab)+c")
+		line += pick("", "", "", "", "", "", "", "", "", "", `\w{2,5}`, ".*", "$", `\z`, "(ab)+c", "(ab)+", `[a-c]*(ab|c){2,}a`)
 		line += "/" + pick("", "s", "s", "i", "si")
 		if tails = append(tails, line[head:]); rng.IntN(3) == 0 { // many end alike
 			line = line[:head] + pick(tails[:min(len(tails), 2)]...)
@@ -123,7 +123,7 @@ func TestKernelFollowsChains(t *testing.T) {
 func TestKernelMeasuresGapsExactly(t *testing.T) {
 	lines := []string{
 		`/alpha.{10,40}omega/s`, `/first.*second/`, `/abab.{50,52}abab!/s`, `/\bword\s+next\b/`, `/open[^&]*(shut|close)/i`, `/far.*away/s`,
-		`/left.*(to|its)+self/s`, `/key\d+;x/`, `/tag[^>]{3,}<>/`, `/one.+two/`,
+		`/left.*t(to|its)+self/s`, `/key\d+;x/`, `/tag[^>]{3,}<>/`, `/one.+two/`,
 	}
 	db := regextest.Compile(t, lines...)
 	if db.WorkBudget = 0; db.Chains == nil || !slices.Equal(db.Chains.Others, []int{6}) {
@@ -139,7 +139,7 @@ func TestKernelMeasuresGapsExactly(t *testing.T) {
 			"first\nfirst"[:5+gap%7] + fill("~", gap) + "second",
 			"xword"[gap%2:] + fill(" ", gap/4) + "nextx"[:4+gap/2%2],
 			"OPEN" + fill("&", gap%2) + fill("~", 5*gap) + "Close",
-			"left" + fill("~", gap) + "toitsself"[gap%7:],
+			"left" + fill("~", gap) + "ttoitsself"[gap%7:],
 		} {
 			h.agree(rng, 0, db, lines, []byte(lead[:gap%3/2*len(lead)]+payload))
 		}
@@ -153,6 +153,27 @@ func TestKernelMeasuresGapsExactly(t *testing.T) {
 				t.Errorf("%.8q and %d bytes: want %v", payload, size, want)
 			}
 		}
+	}
+}
+
+func TestKernelSharesAPieceOfOneByte(t *testing.T) {
+	var words, lines []string
+	for i := range 80 {
+		words = append(words, fmt.Sprintf("%c%cuv", 'a'+i%20, 'a'+i/20))
+		lines = append(lines, fmt.Sprintf([]string{"/%s=[^&;]*&/", "/<[^>]*%s/"}[i%2], words[i]))
+	}
+	db := regextest.Compile(t, lines...)
+	if db.WorkBudget = 0; db.Chains == nil || len(db.Chains.Others) > 0 {
+		t.Fatal("all patterns should have chains")
+	}
+	rng, h := testbed.Rand(t), load(t, tunedAllowance, db)
+	for range testbed.Rounds(300) {
+		var payload []byte
+		for range 2 + rng.IntN(8) {
+			word := words[rng.IntN(len(words))]
+			payload = append(append(payload, word...), regextest.Text(rng, "==&;<>f", rng.IntN(4))...)
+		}
+		h.agree(rng, 0, db, lines, payload)
 	}
 }
 

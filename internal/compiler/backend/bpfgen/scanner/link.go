@@ -33,7 +33,8 @@ func (g *generator) link() *bpfasm.Func {
 	)
 	f.pointAtState(thisState)
 	f.Emit(
-		linkRest.Load(r0, thisLink), asm.Add.Reg(r0, keyEnd), stateEnd.Load(r1, thisState), asm.JGT.Reg(r0, r1, next),
+		linkRest.Load(r0, thisLink), asm.Add.Reg(r0, keyEnd), stateEnd.Load(r1, thisState), asm.Sub.Reg(r1, r0),
+		linkBeyond.Load(r0, thisLink), asm.JGT.Reg(r1, r0, next), // a piece that passes the end wraps around
 		stateSkew.Load(thisPlace, thisState), asm.Add.Reg(thisPlace, keyEnd), linkFrom.Load(r5, thisLink),
 	)
 	f.pointAtHistory()
