@@ -12,6 +12,7 @@ const (
 	maxNamed     = 1 << 9
 	// fewestTails chains must end alike for those links to be shared, since a named history costs more.
 	fewestTails = 3
+	broadClass  = 128
 )
 
 type pattern struct {
@@ -102,7 +103,8 @@ func (j *joiner) add(pattern int, steps []step) bool {
 	for i, s := range steps {
 		head = head.after(s)
 		sharers := head.count
-		if entry != None && i > entry {
+		// A gap of a narrow class soon ends. So a payload cannot keep many such patterns awake, and they gain nothing by sharing.
+		if entry != None && i > entry && s.gap.Set.Len() > broadClass {
 			sharers = tail.count
 		}
 		name := linkName{before.To, s.stepName}
