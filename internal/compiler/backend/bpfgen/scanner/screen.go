@@ -10,11 +10,14 @@ import (
 // screenedInACrowd is enough to find a match in a payload that is full of them.
 const screenedInACrowd = 2
 
+// screenedPerSearch probes take about as long as one search for a whole list.
+const screenedPerSearch = 16
+
 // screenSuspects is the second pass of a sweep. Each turn screens one marked probe. It reads its block's marks anew, since the
 // verifier would walk every combination of branches that join again.
 //
 //	while there are suspects:
-//		on the third turn, if most blocks are suspects and the list has one search for all: leave them to that
+//		on the third turn, if the suspects are many and the list has one search for all: leave them to that
 //		take the last, and its last marked probe that is not screened yet
 //		if that passes its screen: return the suspects
 //		if the block has no other: clear it
@@ -24,11 +27,15 @@ func (f *function) screenSuspects(s sweep, found, clean string) {
 	unscreened := blockEnd.Plus(4)
 	mark := f.prober(s)
 	f.Emit(unscreened.Set(stack, -1))
-	f.Loop(left, s.screened(), func(string) {
+	turns := s.screened()
+	if s.crowded != "" {
+		turns = min(turns, screenedPerSearch)
+	}
+	f.Loop(left, turns, func(string) {
 		if s.crowded != "" {
 			f.Unless(asm.JNE.Imm(left, screenedInACrowd, ""), func() {
 				f.countBits(suspects)
-				f.Emit(asm.JGT.Imm(r0, int32(s.screened()*3/4), s.crowded))
+				f.Emit(asm.JGT.Imm(r0, int32(turns-screenedInACrowd), s.crowded))
 			})
 		}
 		f.probeLastSuspect(s, mark, blockEnd, found)
