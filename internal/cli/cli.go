@@ -74,7 +74,7 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(a.setCommand(), a.fleetCommand())
 	root.AddCommand(a.captureCommand(), a.topCommand())
 	root.AddCommand(a.learnCommand(), a.explainCommand(), a.diffCommand())
-	root.AddCommand(a.dbCommand())
+	root.AddCommand(a.profileCommand(), a.dbCommand())
 	root.AddCommand(a.filterCommand(), a.compileCommand())
 	return root
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/memory"
 	"github.com/baleen-xdp/baleen/internal/service"
+	"github.com/baleen-xdp/baleen/internal/service/challenge"
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
@@ -44,6 +45,8 @@ func kindOfService(s ir.Service) bpfgen.PartKind {
 		return bpfgen.InSets
 	case limit.Service:
 		return bpfgen.InLimits
+	case challenge.Service, challenge.Answerable, challenge.Reply, challenge.RemoveCookie:
+		return bpfgen.InChallenges
 	case cookie.Offer, cookie.Reply, cookie.Lookup:
 		return bpfgen.InSockets
 	}

@@ -2,6 +2,7 @@ package service
 
 import (
 	"crypto/rand"
+	stream "math/rand/v2"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -42,6 +43,16 @@ type Secret [32]byte
 func NewSecret() (secret Secret) {
 	_, _ = rand.Read(secret[:]) // never fails
 	return secret
+}
+
+// RandomWords returns an Init that derives so many words from the secret.
+func RandomWords(count int) func([]uint64, Secret) {
+	return func(words []uint64, secret Secret) {
+		source := stream.NewChaCha8(secret)
+		for i := range count {
+			words[i] = source.Uint64()
+		}
+	}
 }
 
 const wordSize = 8

@@ -22,6 +22,7 @@ type Target struct {
 	facts   []any
 	maps    []*Map
 	tables  map[any]bpfasm.Table
+	funcs   map[any]*bpfasm.Func
 }
 
 // NewTarget is for a program that will be attached. The facts are pointers to what is known of its host: see Fact.
@@ -67,6 +68,9 @@ func (t *Target) addMap(m *Map) {
 	if slices.Contains(t.maps, m) {
 		return
 	}
+	if slices.ContainsFunc(t.maps, func(other *Map) bool { return other.Name() == m.Name() }) {
+		panic("service: two maps have the name " + m.Name())
+	}
 	if m.Lifetime == PerNamespace && (m.Pin == "" || m.Version < 1) {
 		panic("service: the map " + m.Name() + " outlasts its program, and so needs a pin and a version")
 	}
@@ -98,6 +102,17 @@ func (t *Target) SharedTable(key any, data []byte) bpfasm.Table {
 		t.tables[key] = table
 	}
 	return table
+}
+
+// SharedFunction does the same for a function.
+func (t *Target) SharedFunction(key any, generate func() *bpfasm.Func) *bpfasm.Func {
+	if t.funcs == nil {
+		t.funcs = map[any]*bpfasm.Func{}
+	}
+	if t.funcs[key] == nil {
+		t.funcs[key] = generate()
+	}
+	return t.funcs[key]
 }
 
 // ReadClock puts in dst the time that a model has as State.Now: CLOCK_MONOTONIC, or ClockMap in a test run.

@@ -21,10 +21,13 @@ const (
 	WouldTrust Verdict = "would-trust"
 	// Expect is for an outgoing packet with a number that its peer has yet to send back.
 	Expect Verdict = "expect"
+
+	Challenge      Verdict = "challenge"
+	WouldChallenge Verdict = "would-challenge"
 )
 
 // All lists the verdicts. A loaded filter knows them by their positions, so a new one goes at the end.
-var All = []Verdict{Pass, Drop, SynCookie, Count, WouldPass, WouldDrop, WouldSynCookie, Trust, WouldTrust, Expect}
+var All = []Verdict{Pass, Drop, SynCookie, Count, WouldPass, WouldDrop, WouldSynCookie, Trust, WouldTrust, Expect, Challenge, WouldChallenge}
 
 // An Outcome is where a verdict sends a packet. Totals go by outcome, so that they need not know each verdict.
 type Outcome uint8
@@ -33,7 +36,7 @@ type Outcome uint8
 const (
 	Passed Outcome = iota
 	Dropped
-	// Answered packets get a reply from the filter, and do not reach the host.
+	// Answered packets get a reply or a challenge from the filter, and do not reach the host.
 	Answered
 	// Undecided packets go on to the next rule. It comes last, so it is also the number of final outcomes.
 	Undecided
@@ -48,7 +51,7 @@ func (v Verdict) Outcome() Outcome {
 		return Passed
 	case Drop:
 		return Dropped
-	case SynCookie:
+	case SynCookie, Challenge:
 		return Answered
 	}
 	return Undecided

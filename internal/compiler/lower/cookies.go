@@ -8,65 +8,34 @@ import (
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// A bare SYN has no other of the six original flags. It may have those of ECN.
-const tcpOriginalFlags = packet.FIN | packet.SYN | packet.RST | packet.PSH | packet.ACK | packet.URG
-
-func (d dissected) needBareSYN(no *ir.Label) {
-	d.showRoom(d.Get(d.transport), packet.TCPSize, no)
-	d.NeedMasked(d.Read(d.Get(d.transport), packet.TCPFlagsAt, 1), tcpOriginalFlags, packet.SYN, no)
-}
-
-// byFamily writes body for each version of IP, in a packet that has one of them.
-func (d dissected) byFamily(body func(reply.Family)) {
-	var notIP, done ir.Label
-	d.needFound(foundIP, &notIP)
-	body(reply.IPv4)
-	d.Jump(&done)
-	d.Bind(&notIP)
-	body(reply.IPv6)
-	d.Bind(&done)
-}
-
 // cookieRule writes a syncookie rule. SYNs in a tunnel, or with IP options, extension headers or data, are left to the kernel.
 func (a ruleActor) cookieRule() {
 	r := a.list.rules[0]
-	var next, within ir.Label
-	a.needFound(foundTCPPorts, &next)
-	a.needFound(foundPayload, &next)
-	a.NeedNoBit(a.Get(a.found), foundFragment|foundTunnel, &next)
+	var next ir.Label
+	a.needReplyable(foundTCPPorts, &next)
 	a.needBareSYN(&next)
 	a.NeedAtMost(a.Get(a.payloadEnd), a.Get(a.payload), &next)
 	a.expressions().Need(r.Match.Expr, &next)
 	a.byFamily(func(family reply.Family) {
-		network, transport, size, lengthAt := a.Get(a.network), a.Get(a.transport), uint32(packet.IPv4Size), uint32(packet.IPv4LengthAt)
+		network, transport, lengthAt := a.Get(a.network), a.Get(a.transport), uint32(packet.IPv4LengthAt)
 		if family == reply.IPv6 {
-			size, lengthAt = packet.IPv6Size, packet.IPv6LengthAt
+			lengthAt = packet.IPv6LengthAt
 		}
-		a.Branch(ir.IfEqual, transport, a.Plus(network, size), nil, &next)
-		a.showRoom(network, size, &next)
+		a.needBareHeader(family, &next)
+		a.showRoom(network, uint32(family.HeaderSize()), &next)
 		if a.policy.JudgeMalformed { // or else the dissector has cut no length short
 			a.NeedAtMost(a.Value(ir.Add, 0, a.lengthStart(family), a.Read(network, lengthAt, 2)), a.Length(), &next)
 		}
 		a.NeedTrue(a.Read(network, lengthAt, 2), &next)
 		a.NeedTrue(a.call(cookie.Offer{Family: family}, network, a.Value(ir.Sub, 0, a.Get(a.payload), transport)), &next)
 	})
-
-	if r.Limit != nil {
-		a.needOverLimit(0, &within)
-		v, counter := excessVerdict(r), a.Plus(a.ownCounter(), 1)
-		a.countOnRoute(v)
-		if v.Final() {
-			a.decide(v, counter, a.decided)
-		} else {
-			a.countOnTheWay(counter)
-			a.Jump(&next)
-		}
-		a.Bind(&within)
-	}
+	a.capReplies(&next)
 	if r.Monitor {
 		a.act(0)
 	} else {
-		a.sendCookie()
+		a.answer(verdict.SynCookie, verdict.Pass, func(family reply.Family, sent, failed *ir.Value) *ir.Value {
+			return a.call(cookie.Reply{Family: family}, a.Get(a.network), sent, failed)
+		})
 	}
 	a.Bind(&next)
 }
@@ -77,25 +46,6 @@ func (d dissected) lengthStart(family reply.Family) *ir.Value {
 		return d.Get(d.transport)
 	}
 	return d.Get(d.network)
-}
-
-func (a ruleActor) countOnRoute(v verdict.Verdict) {
-	if offset, counted := a.list.layout.decidedByShared[v]; counted && a.list.rules[0].Shared {
-		a.count(a.inRun(offset))
-	}
-}
-
-// sendCookie counts the packet first, because nothing may follow a call that rewrites it.
-func (a ruleActor) sendCookie() {
-	counter := a.ownCounter()
-	a.countOnRoute(verdict.SynCookie)
-	decision := func(v verdict.Verdict) *ir.Value {
-		return a.Plus(a.WithConst(ir.Shl, counter, verdict.CounterShift), uint32(verdict.Decide(v, 0)))
-	}
-	a.countDeciding(decision(verdict.SynCookie))
-	a.byFamily(func(family reply.Family) {
-		a.Return(a.call(cookie.Reply{Family: family}, a.Get(a.network), decision(verdict.SynCookie), decision(verdict.Pass)))
-	})
 }
 
 // needUnsolicited asks the sockets once for each packet, however many rules want to know.

@@ -55,6 +55,10 @@ func ruleVerdict(r *policy.Rule) verdict.Verdict {
 		return verdict.WouldSynCookie
 	case r.Action == policy.SynCookie:
 		return verdict.SynCookie
+	case r.Monitor && r.Action == policy.Challenge:
+		return verdict.WouldChallenge
+	case r.Action == policy.Challenge:
+		return verdict.Challenge
 	case r.Monitor:
 		return verdict.WouldDrop
 	default:
@@ -62,7 +66,7 @@ func ruleVerdict(r *policy.Rule) verdict.Verdict {
 	}
 }
 
-// excessVerdict is for the SYNs over a syncookie rule's limit.
+// excessVerdict is for the packets over the limit on a rule's replies.
 func excessVerdict(r *policy.Rule) verdict.Verdict {
 	if r.Monitor {
 		return verdict.WouldDrop
@@ -72,13 +76,14 @@ func excessVerdict(r *policy.Rule) verdict.Verdict {
 
 // ruleVerdicts has one for each of a rule's counters.
 func ruleVerdicts(r *policy.Rule) []verdict.Verdict {
-	if r.Action == policy.SynCookie && r.Limit != nil {
-		return []verdict.Verdict{ruleVerdict(r), excessVerdict(r)}
+	verdicts := []verdict.Verdict{ruleVerdict(r)}
+	if (r.Action == policy.SynCookie || r.Action == policy.Challenge) && r.Limit != nil {
+		verdicts = append(verdicts, excessVerdict(r))
 	}
-	if ruleVerdict(r) == verdict.Expect {
-		return []verdict.Verdict{verdict.Expect, verdict.Trust}
+	if !r.Monitor && (r.Echo != nil || r.Method.Proves()) {
+		verdicts = append(verdicts, verdict.Trust)
 	}
-	return []verdict.Verdict{ruleVerdict(r)}
+	return verdicts
 }
 
 func finalVerdict(action policy.Action) verdict.Verdict {

@@ -8,26 +8,30 @@ import (
 	"github.com/baleen-xdp/baleen/internal/service/limit"
 )
 
-func keepsState(r *policy.Rule) bool { return r.Limit != nil || r.Ban != nil }
+func keepsState(r *policy.Rule) bool { return r.Limit != nil || r.Ban != nil || r.Above != nil }
 
 // newLimits files each limit and ban under its rule's counter, and so once for each route unless the rule is shared.
 func newLimits(p *policy.Policy, c *counters) *limit.Rules {
 	limits := &limit.Rules{}
-	file := func(counter uint32, l *policy.Limit, b *policy.Ban) {
-		limits.Add(counter, c.labels[counter], bucketSpec(l), banSpec(b))
+	file := func(counter uint32, r *policy.Rule) {
+		if r.Above != nil {
+			meter := bucketSpec(r.Above)
+			meter.Burst *= 2 // for limit.Swamped
+			limits.Add(counter, c.labels[counter], meter, nil)
+		}
+		if r.Limit != nil || r.Ban != nil {
+			limits.Add(counter+limitOffset(r), c.labels[counter], bucketSpec(r.Limit), banSpec(r.Ban))
+		}
 	}
 	for i, r := range p.Rules {
 		if keepsState(r) {
-			file(c.topLevel.rules[i], r.Limit, r.Ban)
+			file(c.topLevel.rules[i], r)
 		}
 	}
 	perRoute := map[*policy.Profile][]int{} // the rules that every further route files again
 	for n, route := range p.Routes {
 		rules, layout := route.Profile.Rules, c.profiles[route.Profile]
-		fileOnRoute := func(i int) {
-			l, b := route.Settings(i)
-			file(c.routes[n]+layout.rules[i], l, b)
-		}
+		fileOnRoute := func(i int) { file(c.routes[n]+layout.rules[i], route.Rule(i)) }
 		own, known := perRoute[route.Profile]
 		if known {
 			for _, i := range own {
@@ -39,7 +43,7 @@ func newLimits(p *policy.Policy, c *counters) *limit.Rules {
 			switch {
 			case !keepsState(r):
 			case r.Shared:
-				file(layout.rules[i], r.Limit, r.Ban)
+				file(layout.rules[i], r)
 			default:
 				fileOnRoute(i)
 				own = append(own, i)
@@ -48,6 +52,14 @@ func newLimits(p *policy.Policy, c *counters) *limit.Rules {
 		perRoute[route.Profile] = own
 	}
 	return limits
+}
+
+// limitOffset files the limit of a challenge under the rule's second counter, since its `above` has the first.
+func limitOffset(r *policy.Rule) uint32 {
+	if r.Action == policy.Challenge {
+		return 1
+	}
+	return 0
 }
 
 var bucketKinds = map[policy.Per]limit.Per{
@@ -158,5 +170,9 @@ func (a ruleActor) askAbout(at dialect.End, op limit.Op, apart limit.Family) *ir
 }
 
 func (a ruleActor) ask(op limit.Op, family, address *ir.Value) *ir.Value {
-	return a.call(limit.Service{Op: op, Rules: a.limits}, a.ownCounter(), family, address, a.WireLength())
+	counter := a.ownCounter()
+	if op != limit.Swamped {
+		counter = a.Plus(counter, limitOffset(a.list.rules[0]))
+	}
+	return a.call(limit.Service{Op: op, Rules: a.limits}, counter, family, address, a.WireLength())
 }

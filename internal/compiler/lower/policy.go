@@ -46,7 +46,7 @@ type pipeline struct {
 
 	trust *trustPlan // nil if the policy has no use for one
 
-	sharesRules bool
+	sharesRules, takesResets bool
 	// outbound is set if policy is a mirror image, and answers if the original sends replies.
 	outbound, answers bool
 
@@ -54,6 +54,8 @@ type pipeline struct {
 	ending   ir.Var // the item that ends the present stage
 	scratch  ir.Var
 	decision ir.Var
+	// answerSize is that of a datagram that holds a cookie of RakNet, and else 0.
+	answerSize ir.Var
 }
 
 // Policy returns a function that counts an Ethernet frame and returns its verdict.Decision, and the labels of its counters.
@@ -96,7 +98,8 @@ func lowerPolicy(ctx context.Context, whole *policy.Policy, as form) (*ir.Func, 
 		dissected: dissected{Code: c, headers: declareHeaders(c), names: names},
 		ctx:       ctx, policy: p, counters: counters, limits: newLimits(p, counters),
 		topLevel: newRuleList(p.Rules, counters.topLevel, names.data, budget), routes: newRouteList(p, counters.routes, names.data, budget),
-		run: zero(), ending: zero(), scratch: zero(), decision: zero(),
+		run: zero(), ending: zero(), scratch: zero(), decision: zero(), answerSize: zero(),
+		takesResets: p.Challenges(policy.ByTCP),
 	}
 	stages.outerTagApart, stages.sharesRules = as.outerTagApart, anyShared(stages.routes.profiles)
 	stages.outbound, stages.answers = as.outbound, as.outbound && whole.Replies()
@@ -164,6 +167,7 @@ func (p pipeline) judge(decided *ir.Label) {
 	}
 	var defaultDrop ir.Label
 	entries := make([]ir.Label, len(p.profiles))
+	p.takeReset()
 	p.takeEchoes(p.policy.Outbound, p.topLevel.layout)
 	p.runRules(p.topLevel, decided)
 	p.runStage(p.routes.stage, routeActor{p, entries})
@@ -188,6 +192,7 @@ func (p pipeline) judge(decided *ir.Label) {
 	if p.policy.Monitor {
 		p.spare()
 	}
+	p.removeCookie()
 	p.Return(p.Get(p.decision))
 }
 

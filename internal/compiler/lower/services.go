@@ -7,6 +7,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service"
+	"github.com/baleen-xdp/baleen/internal/service/challenge"
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
 	"github.com/baleen-xdp/baleen/internal/service/known"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
@@ -19,6 +20,9 @@ func actionServices(r *policy.Rule) (services []service.Service) {
 	}
 	if r.Action == policy.Trust {
 		services = append(services, known.Service{Op: known.Trust})
+	}
+	if r.Action == policy.Challenge {
+		services = append(services, challenge.Reply{}, challenge.Service{Op: challenge.Repeats})
 	}
 	if r.Limit != nil {
 		services = append(services, limit.Service{Op: limit.Exceeds})
@@ -43,6 +47,8 @@ func (a ruleActor) ruleInTurn() {
 		a.cookieRule()
 	case policy.Trust:
 		a.trustRule()
+	case policy.Challenge:
+		a.challengeRule()
 	default:
 		a.limitedRule()
 	}

@@ -2,7 +2,6 @@ package lower
 
 import (
 	"slices"
-	"time"
 
 	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
@@ -21,39 +20,39 @@ type trustPlan struct {
 
 // newTrustPlan returns nil for a policy that has no use for one.
 func newTrustPlan(p *policy.Policy, c *counters, routes []int, data *ir.Data) (*trustPlan, error) {
-	trusts := func(r *policy.Rule) bool { return r.Action == policy.Trust }
+	trusts := func(r *policy.Rule) bool { return r.For > 0 }
 	inProfile := func(profile *policy.Profile) bool { return slices.ContainsFunc(profile.Rules, trusts) }
 	if !p.TestsKnown() && !p.HasOutbound() && !slices.ContainsFunc(p.Rules, trusts) && !slices.ContainsFunc(p.Profiles, inProfile) {
 		return nil, nil
 	}
 	ticks := make([]uint32, len(c.labels))
-	file := func(rules []*policy.Rule, layout runLayout, run uint32, length func(rule int) time.Duration) {
+	file := func(rule func(index int) *policy.Rule, layout runLayout, run uint32) {
 		for i, counter := range slices.Concat(layout.rules, layout.outbound) {
-			if r := rules[i]; trusts(r) {
+			if r := rule(i); trusts(r) {
 				if !r.Shared {
 					counter += run
 				}
-				ticks[counter+uint32(len(ruleVerdicts(r)))-1] = uint32(known.TicksIn(length(i)))
+				ticks[counter+uint32(len(ruleVerdicts(r)))-1] = uint32(known.TicksIn(r.For))
 			}
 		}
 	}
 	top := slices.Concat(p.Rules, p.Outbound)
-	file(top, c.topLevel, 0, func(i int) time.Duration { return top[i].For })
-	owners := map[known.Scope]*policy.Route{}
+	file(func(i int) *policy.Rule { return top[i] }, c.topLevel, 0)
+	owners, scopes := map[known.Scope]*policy.Route{}, make([]uint32, len(p.Routes))
 	for n, route := range p.Routes {
 		if profile := route.Profile; len(profile.Outbound) > 0 || inProfile(profile) {
-			file(slices.Concat(profile.Rules, profile.Outbound), c.profiles[profile], c.routes[n], route.TrustFor)
+			file(route.Rule, c.profiles[profile], c.routes[n])
 		}
 		scope := known.ScopeOf(route.Name.Text)
 		if other := owners[scope]; other != nil {
 			return nil, route.Name.Diagnose(source.Faultf(route.Name.Span(), "this name has the same hash as that of the route %q", source.Abbreviate(other.Name.Text)).
 				WithHint("rename one of the two, or they would share their known sources"))
 		}
-		owners[scope] = route
+		owners[scope], scopes[n] = route, uint32(scope)
 	}
 	plan := &trustPlan{}
 	for _, n := range routes {
-		plan.scopes = append(plan.scopes, uint32(known.ScopeOf(p.Routes[n].Name.Text)))
+		plan.scopes = append(plan.scopes, scopes[n])
 	}
 	plan.scopeTable, plan.ticksTable = addTable(data, append(plan.scopes, 0)), addTable(data, ticks)
 	return plan, nil
@@ -132,6 +131,7 @@ func (p pipeline) takeEchoes(outbound []*policy.Rule, layout runLayout) {
 			continue
 		}
 		var next ir.Label
+		p.expressions().Need(r.Echo.Match.Expr, &next)
 		back := p.expressions().Number(r.Echo.Back, &next)
 		high, low := p.peer(dialect.Src, &next)
 		p.NeedTrue(p.call(known.Service{Op: known.Echoed}, high, low, p.echoName(r), back), &next)

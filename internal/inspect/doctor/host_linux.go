@@ -42,7 +42,8 @@ func kernel(pinDir string) (found Findings) {
 
 // sysctls finds what the host takes from SYN cookies and `unsolicited`.
 func (e examination) sysctls(interfaces []netdev.Device) (found Findings, err error) {
-	query := host.Query{UsesSockets: e.needs.Replies || e.needs.Sockets, AnswersSYNs: e.needs.Replies, AsksSockets: e.needs.Sockets}
+	cookies := e.needs.Replies && (e.Policy == nil || e.Policy.AnswersSYNs())
+	query := host.Query{UsesSockets: cookies || e.needs.Sockets, AnswersSYNs: cookies, AsksSockets: e.needs.Sockets}
 	if !query.UsesSockets {
 		return nil, nil
 	}
@@ -56,13 +57,13 @@ func (e examination) sysctls(interfaces []netdev.Device) (found Findings, err er
 	for _, w := range facts.Warnings {
 		found.add(e.ifNeeded, "cookies", "", "%s", w)
 	}
-	if e.needs.Replies && found == nil {
+	if cookies && found == nil {
 		found.add(OK, "sysctl", "", "the sysctls let SYN cookies keep every TCP option")
 	}
 	if facts.Forwarding != "" && e.needs.Sockets {
 		found.add(e.ifNeeded, "forwarding", "", "this host forwards packets (%s), and `unsolicited` would match those: `apply` needs --allow-forwarding for it", facts.Forwarding)
 	}
-	if facts.Forwarding != "" && e.needs.Replies {
+	if facts.Forwarding != "" && cookies {
 		found.add(Note, "forwarding", "", "this host forwards packets (%s): keep `syncookie` off ports that are translated to a container", facts.Forwarding)
 	}
 	return found, err

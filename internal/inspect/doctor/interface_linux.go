@@ -160,7 +160,7 @@ func (e examination) driver(found *Findings, d netdev.Device) (refuses bool) {
 func (e examination) demands(found *Findings, iface netdev.Device, plan attachpoint.Plan) {
 	if e.Policy == nil {
 		if demanding := e.plan(iface, true); demanding.Obstacle != nil && (plan.Obstacle == nil || *plan.Obstacle != *demanding.Obstacle) {
-			found.addObstacle(Note, fmt.Sprintf("a policy with SYN cookies or `unsolicited` can get %s, because ", demanding.Hook()), *demanding.Obstacle)
+			found.addObstacle(Note, fmt.Sprintf("a policy with SYN cookies, challenges or `unsolicited` can get %s, because ", demanding.Hook()), *demanding.Obstacle)
 		}
 	}
 	for _, trouble := range plan.Troubles {

@@ -26,7 +26,7 @@ func (c chooser) troubles(points []Point) (found []Obstacle) {
 }
 
 func (c chooser) hiddenTags(p Point) (found []Obstacle) {
-	const harm = "so a SYN cookie from XDP would leave without its tag"
+	const harm = "so a SYN cookie or challenge from XDP would leave without its tag"
 	switch {
 	case p.Hook == TC || !c.CarriesVLANs(c.Interface):
 		return nil
@@ -91,7 +91,7 @@ func (c chooser) deafPeers(p Point) (found []Obstacle) {
 		if d.Kind == netdev.Veth && !c.PeerTakesXDP(d) {
 			found = append(found, Obstacle{
 				Cause:  DeafPeer,
-				Reason: fmt.Sprintf("%s is a veth, which loses the SYN cookies of native XDP unless its peer has GRO or an XDP program", d.Name),
+				Reason: fmt.Sprintf("%s is a veth, which loses the SYN cookies and challenges of native XDP unless its peer has GRO or an XDP program", d.Name),
 				Also:   fmt.Sprintf("turn gro on for the peer, and give --hook %s", Native),
 			})
 		}

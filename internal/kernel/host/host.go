@@ -69,7 +69,7 @@ type Facts struct {
 	Digest string
 
 	// Cookies, their Sysctls, and the Warnings of what they cannot do here are whole only for Query.AnswersSYNs.
-	// For Query.AsksSockets they have what `unsolicited` needs.
+	// For Query.AsksSockets they have what `unsolicited` needs. Cookies always has the broadcasts, which challenges need.
 	Sysctls  cookie.Sysctls
 	Cookies  cookie.Host
 	Warnings warning.List

@@ -31,6 +31,9 @@ func (s *Surveyor) Survey(q Query) (facts Facts, err error) {
 	if facts.Subnets, err = ownSubnets(); err != nil {
 		return facts, err
 	}
+	if !q.AnswersSYNs { // or else the routes have told
+		facts.Cookies.Broadcasts = broadcastsOf(facts.Subnets)
+	}
 	facts.Peers = map[netip.Addr]netip.Addr{}
 	for _, peer := range q.Peers {
 		if own, arrives := routeTo(peer, q.Interfaces); arrives {
@@ -98,6 +101,16 @@ func ownSubnets() ([]netip.Prefix, error) {
 		}
 	}
 	return subnets, nil
+}
+
+func broadcastsOf(subnets []netip.Prefix) (broadcasts []netip.Prefix) {
+	const longestWithBroadcast = 30
+	for _, subnet := range subnets {
+		if last := netipx.PrefixLastIP(subnet); last.Is4() && subnet.Bits() <= longestWithBroadcast {
+			broadcasts = append(broadcasts, netip.PrefixFrom(last, last.BitLen()))
+		}
+	}
+	return firstAddresses(broadcasts)
 }
 
 // routeTo returns the host's address towards a peer, and whether the peer's packets may arrive, as they are, on one of the interfaces.

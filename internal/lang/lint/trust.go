@@ -8,7 +8,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
-func givesTrust(r *policy.Rule) bool { return r.Action == policy.Trust && !r.Monitor }
+func givesTrust(r *policy.Rule) bool { return r.For > 0 && !r.Monitor }
 
 // untrustingKnown warns of `known` where no rule could have trusted anyone.
 func (a *analysis) untrustingKnown() (warnings []*source.Diagnostic) {
@@ -53,7 +53,7 @@ func (a *analysis) forgeableTrust() (warnings []*source.Diagnostic) {
 	}
 	check := func(rules, outbound []*policy.Rule) {
 		for _, rule := range rules {
-			if !givesTrust(rule) || needsKnown(rule.Match.Expr) {
+			if !givesTrust(rule) || rule.Action == policy.Challenge || needsKnown(rule.Match.Expr) {
 				continue
 			}
 			if result, _ := a.reach(and(a.wholeMatch(rule.Match.Expr), a.hasIPHeader, a.match(proven).not()), a.top.before(0)); result == yes {

@@ -1,7 +1,7 @@
 package policy
 
 // Monitoring returns a copy of the policy that passes every packet, and counts what it would have done.
-// A rule that would answer a SYN lets it go on, since only the answer tells whether that would have worked.
+// A rule that would answer or challenge a packet lets it go on, since only the answer tells whether that would have worked.
 func (p *Policy) Monitoring() *Policy {
 	m := *p
 	m.Monitor, m.Rules, m.Profiles, m.Routes = true, monitoring(p.Rules), nil, nil
@@ -23,7 +23,7 @@ func monitoring(rules []*Rule) []*Rule {
 	copies := make([]*Rule, len(rules))
 	for i, r := range rules {
 		copies[i] = new(*r)
-		copies[i].Monitor = r.Monitor || r.Action == SynCookie
+		copies[i].Monitor = r.Monitor || r.Action == SynCookie || r.Action == Challenge
 	}
 	return copies
 }

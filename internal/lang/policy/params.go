@@ -3,7 +3,6 @@ package policy
 import (
 	"cmp"
 	"strings"
-	"time"
 
 	"github.com/baleen-xdp/baleen/internal/source"
 )
@@ -14,19 +13,16 @@ import (
 // A Param is a value that a route gives, as it is written.
 type Param struct{ Name, Value string }
 
-// settings are what a route's parameters make of one rule.
-type settings struct {
-	limit    *Limit
-	ban      *Ban
-	trustFor time.Duration
-}
-
-// Settings returns the limit and the ban that a rule of the profile has on this route, given its index. Either may be nil.
-func (r *Route) Settings(rule int) (*Limit, *Ban) {
-	if s, differs := r.settings[rule]; differs {
-		return s.limit, s.ban
+// Rule returns a rule of the profile as this route's parameters make it. The index counts the outbound rules after the others.
+func (r *Route) Rule(index int) *Rule {
+	switch rules := r.Profile.Rules; {
+	case r.changed[index] != nil:
+		return r.changed[index]
+	case index < len(rules):
+		return rules[index]
+	default:
+		return r.Profile.Outbound[index-len(rules)]
 	}
-	return r.Profile.Rules[rule].Limit, r.Profile.Rules[rule].Ban
 }
 
 // maxMentions bounds the rules that are read again for routes. It is as many as a policy can have counters.
@@ -138,8 +134,8 @@ func (l *loader) giveParams(routes []*Route, params []pair) {
 		l.scope = scopes[i]
 		for _, param := range route.Params {
 			for _, rule := range l.scope.users[param.Name] {
-				if _, done := route.settings[rule]; !done && !l.shouldStop() {
-					route.settings[rule] = l.settings(route.Profile.rule(rule), l.scope.fields[rule], l.scope.given[param.Name].value.text)
+				if route.changed[rule] == nil && !l.shouldStop() {
+					route.changed[rule] = l.readAgain(route.Rule(rule), l.scope.fields[rule], l.scope.given[param.Name].value.text)
 				}
 			}
 		}
@@ -150,7 +146,7 @@ func (l *loader) giveParams(routes []*Route, params []pair) {
 func (l *loader) routeScope(route *Route, p pair) paramScope {
 	inOrder, given := l.params(p)
 	t := cmp.Or(l.templates[route.Profile], &template{}) // an empty profile has none
-	route.settings = map[int]settings{}
+	route.changed = map[int]*Rule{}
 	for _, param := range inOrder {
 		name := param.key.text
 		if _, declared := t.defaults[name.Text]; !declared {
@@ -162,25 +158,26 @@ func (l *loader) routeScope(route *Route, p pair) paramScope {
 	return paramScope{t, given}
 }
 
-func (l *loader) settings(rule *Rule, f fields, cause source.Snippet) (s settings) {
+func (l *loader) readAgain(rule *Rule, f fields, cause source.Snippet) *Rule {
+	s := new(*rule)
 	if rule.Shared {
 		l.fail(faultAt(cause, "set the value in the profile's `params`, or take `shared` off the rule",
 			"all routes share the rule %q, so one route cannot change it", rule.Name.Text))
 		return s
 	}
-	if rule.Action == Trust {
-		s.trustFor = l.trustLength(f["for"])
+	if s.Above = l.above(f["above"]); rule.For > 0 {
+		s.For = l.trustLength(f["for"])
 	}
 	if rule.Ban != nil {
-		s.ban = l.ban(f["ban"])
-		s.ban.Prefixes = rule.Ban.Prefixes
+		s.Ban = l.ban(f["ban"])
+		s.Ban.Prefixes = rule.Ban.Prefixes
 	}
-	if rule.Limit == nil {
+	if f["limit"].value == nil {
 		return s
 	}
-	s.limit = l.limit(f["limit"])
+	s.Limit = l.limit(f["limit"])
 	keys, _ := l.fields(f["limit"].value, &limitSchema)
-	if burst := keys["burst"].value; burst != nil && s.limit.Tokens > 0 && s.limit.Bytes != rule.Limit.Bytes &&
+	if burst := keys["burst"].value; burst != nil && s.Limit.Tokens > 0 && s.Limit.Bytes != rule.Limit.Bytes &&
 		l.scope.given[strings.TrimPrefix(burst.text.Trim().Text, "$")].value == nil {
 		rate, _ := l.substitute(keys["rate"])
 		l.fail(faultAt(rate.value.text, "keep to the profile's unit, or make the burst a parameter and give that too",

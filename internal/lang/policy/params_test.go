@@ -33,9 +33,9 @@ func TestRoutesGiveParameters(t *testing.T) {
 		depth  uint64
 		term   time.Duration
 	}{{5, 7, time.Minute}, {100, 7, time.Minute}, {100, 7, 2 * time.Hour}, {1e6, 3000, time.Minute}} {
-		fixed, _ := p.Routes[i].Settings(0)
-		budget, _ := p.Routes[i].Settings(1)
-		each, ban := p.Routes[i].Settings(2)
+		fixed := p.Routes[i].Rule(0).Limit
+		budget := p.Routes[i].Rule(1).Limit
+		each, ban := p.Routes[i].Rule(2).Limit, p.Routes[i].Rule(2).Ban
 		if fixed.Tokens != 3 || budget.Tokens != want.tokens || budget.Burst != uint64(want.tokens) ||
 			each.Tokens != want.tokens || each.Burst != want.depth || ban.For != want.term || ban.Prefixes.IPv4 != 24 {
 			t.Errorf("route %d has %+v, %+v, %+v and %+v", i, fixed, budget, each, ban)

@@ -89,6 +89,7 @@ const (
 	Count
 	SynCookie
 	Trust
+	Challenge
 )
 
 // A Match is an expression and its text, to which the expression's spans refer.
@@ -106,12 +107,15 @@ type Rule struct {
 	Monitor bool
 	// Shared keeps one counter, and the same buckets and bans, for all the routes that lead to the rule's profile.
 	Shared bool
-	// Limit and Ban may be nil. In a profile, they have the defaults of its parameters: see Route.Settings.
+	// Limit and Ban may be nil. In a profile, they have the defaults of its parameters: see Route.Rule.
 	Limit *Limit
 	Ban   *Ban
-	// For is how long a rule trusts. Echo is nil but for some outbound rules that do.
+	// For is how long a rule trusts, and 0 if it never does. Echo is nil but for some outbound rules that do.
 	For  time.Duration
 	Echo *Echo
+	// Method is empty unless the rule challenges. Above is nil if it always does.
+	Method Method
+	Above  *Limit
 }
 
 // Decides reports whether a packet that matches goes no further.
@@ -124,9 +128,9 @@ type Route struct {
 	Name    source.Snippet
 	Match   Match
 	Profile *Profile
-	// Params are those that the route gives. Settings has their effect.
-	Params   []Param
-	settings map[int]settings // by the index of a rule
+	// Params are those that the route gives. Rule has their effect.
+	Params  []Param
+	changed map[int]*Rule // by the index of a rule
 }
 
 // A Profile is the rules for the packets of one or more routes.

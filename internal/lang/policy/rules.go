@@ -13,7 +13,7 @@ import (
 var (
 	ruleSchema = schema{
 		what:    "a rule",
-		keys:    []string{"name", "match", "action", "monitor", "shared", "limit", "ban", "for", "echo"},
+		keys:    []string{"name", "match", "action", "monitor", "shared", "limit", "ban", "for", "echo", "challenge", "above"},
 		example: "{name: ssh, match: tcp dst port 22, action: pass}",
 	}
 	routeSchema = schema{
@@ -69,19 +69,20 @@ func (l *loader) rules(p pair, outbound bool) []*Rule {
 		if action, given := f["action"]; given {
 			rule.Action = l.action(action)
 		} else if good {
-			l.fail(faultAt(item.text, "add `action: pass`, `drop`, `count`, `syncookie` or `trust`", "this rule has no action"))
+			l.fail(faultAt(item.text, "add `action: pass`, `drop`, `count`, `syncookie`, `trust` or `challenge`", "this rule has no action"))
 		}
 		rule.Monitor, rule.Shared = l.flag(f["monitor"]), l.flag(f["shared"])
 		l.scope.beginRule(f)
 		l.trust(rule, f, outbound)
 		l.limitAndBan(rule, f)
+		l.challenge(rule, f)
 		rules = append(rules, rule)
 	}
 	return rules
 }
 
 func (l *loader) action(p pair) Action {
-	return []Action{Pass, Drop, Count, SynCookie, Trust}[l.keyword(p, "pass", "drop", "count", "syncookie", "trust")]
+	return []Action{Pass, Drop, Count, SynCookie, Trust, Challenge}[l.keyword(p, "pass", "drop", "count", "syncookie", "trust", "challenge")]
 }
 
 func (l *loader) defaultVerdict(p pair) Default {
@@ -166,7 +167,9 @@ func (l *loader) profileNamed(p pair) *Profile {
 		return nil
 	}
 	profile, defined := l.profiles[name.Text]
-	if !defined {
+	if !defined && strings.HasPrefix(name.Text, standardPrefix) {
+		return l.standardProfile(name)
+	} else if !defined {
 		l.fail(undefined(name, name.Text, "profile", "profiles", l.profiles))
 		return nil
 	}

@@ -16,9 +16,9 @@ func (p *Policy) AnswersSYNs() bool {
 	return p.anyRule(func(r *Rule) bool { return r.Action == SynCookie })
 }
 
-// Replies is AnswersSYNs without the rules that only monitor.
+// Replies reports whether any rule sends a packet: a SYN cookie or a challenge.
 func (p *Policy) Replies() bool {
-	return p.anyRule(func(r *Rule) bool { return r.Action == SynCookie && !r.Monitor })
+	return p.anyRule(func(r *Rule) bool { return (r.Action == SynCookie || r.Method.Replies()) && !r.Monitor })
 }
 
 // AsksSockets reports whether any match has `unsolicited`.

@@ -10,7 +10,11 @@ import (
 )
 
 // An Echo makes an outbound rule trust a peer only once that has sent a number back.
-type Echo struct{ Sent, Back expr.Arith }
+type Echo struct {
+	Sent, Back expr.Arith
+	// Match picks the packets that may bring it back.
+	Match Match
+}
 
 // The times for which a source is trusted.
 const (
@@ -18,35 +22,42 @@ const (
 	LongestTrust = 365 * duration.Day
 )
 
-var echoSchema = schema{what: "an echo", keys: []string{"sent", "back"}, example: "{sent: 'tcp[4:4] + 1', back: 'tcp[8:4]'}"}
+var echoSchema = schema{what: "an echo", keys: []string{"sent", "back", "match"}, example: "{sent: 'tcp[4:4] + 1', back: 'tcp[8:4]'}"}
 
 // trust reads the keys of a rule that trusts, and refuses those that an outbound rule cannot have.
 func (l *loader) trust(rule *Rule, f fields, outbound bool) {
-	refuse := func(hint, format string, keys ...string) {
-		for _, key := range keys {
-			if p, given := f[key]; given {
-				l.fail(faultAt(p.key.text, hint, format, key))
-			}
-		}
-	}
 	if outbound {
 		l.checkOutbound(rule, f["action"])
-		refuse("remove it", "an outbound rule cannot have `%s`", "limit", "ban", "shared")
+		l.refuse(f, "remove it", "an outbound rule cannot have `%s`", "limit", "ban", "shared")
 	} else {
-		refuse("move the rule to `outbound`, where it sees what the server sends", "only an outbound rule can have `%s`", "echo")
+		l.refuse(f, "move the rule to `outbound`, where it sees what the server sends", "only an outbound rule can have `%s`", "echo")
 	}
 	if rule.Action != Trust {
-		refuse("write `action: trust`", "only a rule that trusts can have `%s`", "for", "echo")
+		if rule.Action != Challenge {
+			l.refuse(f, "write `action: trust`", "only a rule that trusts can have `%s`", "for", "echo")
+		}
 		return
 	}
-	refuse("put a rule with this limit and `action: drop` before it", "a rule that trusts cannot have `%s`", "limit")
+	l.refuse(f, "put a rule with this limit and `action: drop` before it", "a rule that trusts cannot have `%s`", "limit")
 	rule.For = l.trustLength(f["for"])
 	if echo, given := f["echo"]; given {
 		keys, good := l.fields(echo.value, &echoSchema)
-		if len(keys) == len(echoSchema.keys) {
-			rule.Echo = &Echo{l.echoNumber(keys["sent"]), l.echoNumber(keys["back"])}
+		if keys["sent"].value != nil && keys["back"].value != nil {
+			rule.Echo = &Echo{l.echoNumber(keys["sent"]), l.echoNumber(keys["back"]), l.match(keys["match"])}
+			if rule.Echo.Match.asksSockets() {
+				l.fail(faultAt(rule.Echo.Match.Text, "remove it: the number itself is the proof", "an echo cannot test `unsolicited`"))
+			}
 		} else if good {
 			l.fail(faultAt(echo.key.text, "for example: "+echoSchema.example, "an echo needs both `sent` and `back`"))
+		}
+	}
+}
+
+// refuse fails for each of the keys that is given. The format takes that key.
+func (l *loader) refuse(f fields, hint, format string, keys ...string) {
+	for _, key := range keys {
+		if p, given := f[key]; given {
+			l.fail(faultAt(p.key.text, hint, format, key))
 		}
 	}
 }
@@ -89,24 +100,10 @@ func (l *loader) echoNumber(p pair) expr.Arith {
 	return value
 }
 
-// rule counts the outbound rules after the others.
-func (p *Profile) rule(index int) *Rule {
-	if index < len(p.Rules) {
-		return p.Rules[index]
-	}
-	return p.Outbound[index-len(p.Rules)]
+// TestsKnown reports whether any match has `known`, or any rule challenges, which spares known sources.
+func (p *Policy) TestsKnown() bool {
+	return p.anyMatch(has[*expr.Known]) || p.anyRule(func(r *Rule) bool { return r.Action == Challenge })
 }
-
-// TrustFor returns the For that a rule of the profile has on this route. The index counts the outbound rules after the others.
-func (r *Route) TrustFor(rule int) time.Duration {
-	if s, differs := r.settings[rule]; differs {
-		return s.trustFor
-	}
-	return r.Profile.rule(rule).For
-}
-
-// TestsKnown reports whether any match has `known`.
-func (p *Policy) TestsKnown() bool { return p.anyMatch(has[*expr.Known]) }
 
 // HasOutbound reports whether any packet can meet an outbound rule.
 func (p *Policy) HasOutbound() bool {

@@ -35,6 +35,10 @@ func readsFrame(value expr.Arith) bool {
 }
 
 func (p *Policy) anyMatch(holds func(Match) bool) bool {
+	inEchoes := func(outbound []*Rule) bool {
+		return slices.ContainsFunc(outbound, func(r *Rule) bool { return r.Echo != nil && holds(r.Echo.Match) })
+	}
 	return slices.ContainsFunc(p.Routes, func(route *Route) bool { return holds(route.Match) }) ||
-		p.anyRule(func(r *Rule) bool { return holds(r.Match) })
+		p.anyRule(func(r *Rule) bool { return holds(r.Match) }) ||
+		inEchoes(p.Outbound) || slices.ContainsFunc(p.Profiles, func(profile *Profile) bool { return inEchoes(profile.Outbound) })
 }

@@ -77,7 +77,5 @@ const (
 	BadCookie
 )
 
-var tcp = reply.Transport{Protocol: packet.ProtoTCP, ChecksumAt: packet.TCPChecksumAt}
-
 // kernelOptions are the TCP options that only the kernel can answer.
 var kernelOptions = []uint8{packet.TCPOptionMD5, packet.TCPOptionAO, packet.TCPOptionMPTCP}

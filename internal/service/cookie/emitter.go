@@ -20,17 +20,16 @@ const (
 	// Offer's findings, a word each, which start as 0.
 	findingsAt    = tcpAt + 64
 	cursorAt      = findingsAt      // in the TCP header, while its options are read
-	offloadedAt   = findingsAt + 4  // set if the sender left the checksum to its card
-	hasStampAt    = findingsAt + 8  // set if the SYN has a timestamp, and cleared again if the reply may have none
-	stampAt       = findingsAt + 12 // as in the packet
-	sackAt        = findingsAt + 16 // set if permitted
-	clientScaleAt = findingsAt + 20 // 1 more than the client's window scale
-	ecnAt         = findingsAt + 24 // set if agreed
-	ownScaleAt    = findingsAt + 28
-	cookieAt      = findingsAt + 32
-	mssAt         = findingsAt + 36
-	ownWindowAt   = findingsAt + 40
-	scratchSize   = findingsAt + 48
+	hasStampAt    = findingsAt + 4  // set if the SYN has a timestamp, and cleared again if the reply may have none
+	stampAt       = findingsAt + 8  // as in the packet
+	sackAt        = findingsAt + 12 // set if permitted
+	clientScaleAt = findingsAt + 16 // 1 more than the client's window scale
+	ecnAt         = findingsAt + 20 // set if agreed
+	ownScaleAt    = findingsAt + 24
+	cookieAt      = findingsAt + 28
+	mssAt         = findingsAt + 32
+	ownWindowAt   = findingsAt + 36
+	scratchSize   = findingsAt + 40
 )
 
 // The registers that keep their jobs through a function.
@@ -45,7 +44,7 @@ const (
 type emitter struct{ *reply.Emitter }
 
 func newEmitter(t *service.Target, name string, family reply.Family, args int) emitter {
-	return emitter{&reply.Emitter{Emitter: t.Begin(name, args), Family: family, Transport: tcp}}
+	return emitter{&reply.Emitter{Emitter: t.Begin(name, args), Family: family, Transport: reply.TCP}}
 }
 
 // get, put and set work on a word of the scratch.

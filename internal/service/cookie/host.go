@@ -33,6 +33,8 @@ func CostliestHost() *Host {
 	for _, address := range []netip.Addr{netip.MustParseAddr("10.0.0.0"), netip.MustParseAddr("2001:db8::")} {
 		for range reply.MaxAddresses {
 			address = address.Next().Next() // with a gap, so that no two make one range
+			h.Broadcasts = append(h.Broadcasts, netip.PrefixFrom(address, address.BitLen()))
+			address = address.Next().Next()
 			h.Own = append(h.Own, netip.PrefixFrom(address, address.BitLen()))
 			h.MSSLimits = append(h.MSSLimits, reply.Range{IPRange: netipx.IPRangeFrom(address, address), Value: 1})
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/service"
+	"github.com/baleen-xdp/baleen/internal/service/reply"
 )
 
 // Model implements service.Service.
@@ -13,7 +14,7 @@ func (o Offer) Model(_ *service.State, args []uint32, frame []byte) uint32 {
 	if size < packet.TCPSize || size > packet.TCPMaxSize {
 		return 0
 	}
-	header, ok := tcp.Request(o.Family, frame, network, size)
+	header, ok := reply.TCP.Request(o.Family, frame, network, size)
 	if !ok || !answerable(header[packet.TCPSize:]) {
 		return 0
 	}

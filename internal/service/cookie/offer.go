@@ -23,7 +23,7 @@ func (o Offer) Generate(t *service.Target) *bpfasm.Func {
 	e.NeedPeer(addresses, e.No)
 	e.NeedLocal(addresses, e.No) // a wildcard listener is found for any address, a broadcast or a forwarded one too
 	e.NeedIPChecksum(e.No)
-	e.NeedChecksum(packet.TCPMaxSize, reply.Word(offloadedAt), e.No)
+	e.NeedChecksum(packet.TCPMaxSize, e.No)
 	e.readOptions()
 	if host := service.Fact[Host](t); host == nil {
 		e.Emit(set(mssAt, testRunMSS), set(ownWindowAt, maxWindow), set(hasStampAt, 0))

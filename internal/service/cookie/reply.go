@@ -33,7 +33,7 @@ func (r Reply) Generate(t *service.Target) *bpfasm.Func {
 	e.SwapEnds()
 	e.WriteIP()
 	e.writeTCP()
-	e.WriteChecksum(maxReplySize, reply.Word(offloadedAt))
+	e.WriteChecksum(maxReplySize)
 	e.Send(failed)
 	e.Emit(e.Args[1].Load(asm.R0, asm.RFP), asm.Return())
 	e.Bind(failed)

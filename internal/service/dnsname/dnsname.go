@@ -1,6 +1,6 @@
 // Package dnsname reads the question of a DNS message, and looks its name up in lists.
 //
-// Both services take the offsets at which the question starts and the message ends. They answer 0 if the question is
+// The services take the offsets at which the question starts and the message ends. They answer 0 if the question is
 // cut short or compressed, or if its name is too long.
 package dnsname
 
@@ -16,6 +16,9 @@ const (
 	QuestionCountAt = 4
 	HeaderSize      = 12
 )
+
+// LongestQuestion is the most that Size answers.
+const LongestQuestion = maxName + tailSize
 
 const (
 	maxName   = 255 // on the wire, with the root's zero
@@ -44,6 +47,27 @@ func (Type) Model(_ *service.State, args []uint32, packet []byte) uint32 {
 		return 0
 	}
 	return uint32(binary.BigEndian.Uint16(question[int(starts[labels])+1:])) + 1
+}
+
+// Size answers with the number of bytes in the question.
+type Size struct{}
+
+func (Size) String() string { return "dns question" }
+
+// Effects implements service.Service.
+func (Size) Effects() ir.Effects { return ir.Pure }
+
+// Maps implements service.Service.
+func (Size) Maps() []*service.Map { return nil }
+
+// Model implements service.Service.
+func (Size) Model(_ *service.State, args []uint32, packet []byte) uint32 {
+	var starts [maxLabels + 1]uint8
+	question, labels := split(args, packet, &starts)
+	if question == nil {
+		return 0
+	}
+	return uint32(starts[labels]) + 1 + tailSize
 }
 
 // Listed also takes the number of a list of its Table, and answers 1 if that list covers the question's name.

@@ -22,6 +22,14 @@ func (Type) Generate(t *service.Target) *bpfasm.Func {
 	return e.Finish()
 }
 
+// Generate implements service.Service.
+func (Size) Generate(t *service.Target) *bpfasm.Func {
+	e := t.Begin("dns_question", 2)
+	copyName(t, e)
+	e.Emit(asm.Add.Imm(asm.R0, tailSize), asm.Return())
+	return e.Finish()
+}
+
 // Generate implements service.Service. Each inner loop is a function of its own, which the verifier checks only once.
 func (s Listed) Generate(t *service.Target) *bpfasm.Func {
 	// at is where the labels that are in the hash start.

@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"math"
-	"math/rand/v2"
 	"net/netip"
 	"time"
 
@@ -23,7 +22,7 @@ import (
 var (
 	SourcesMap = &service.Map{Spec: service.Array("baleen_known", slotsEnd+sets*setSlots/8), Lifetime: service.PerNamespace, Pin: "known", Version: 1}
 	EchoesMap  = &service.Map{Spec: service.Array("baleen_echoes", 1<<echoBits), Lifetime: service.PerNamespace, Pin: "echoes", Version: 1}
-	KeyMap     = &service.Map{Spec: service.Array("baleen_knownkey", keyWords), Init: initKey, Lifetime: service.PerNamespace, Pin: "hash-key", Version: 1}
+	KeyMap     = &service.Map{Spec: service.Array("baleen_knownkey", keyWords), Init: service.RandomWords(keyWords), Lifetime: service.PerNamespace, Pin: "hash-key", Version: 1}
 )
 
 // An Op is what a service does. Each takes the two halves of a Peer, and then two more numbers.
@@ -175,13 +174,6 @@ const (
 	// scrambler is 2^64 over the golden ratio.
 	scrambler = 0x9e3779b97f4a7c15
 )
-
-func initKey(words []uint64, secret service.Secret) {
-	source := rand.NewChaCha8(secret)
-	for i := range words {
-		words[i] = source.Uint64()
-	}
-}
 
 // hash is multilinear under the secret key, so a sender cannot pick addresses that collide. Its top bits are the best.
 func (k key) hash(peer Peer, third, fourth uint32) uint64 {

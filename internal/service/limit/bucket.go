@@ -66,13 +66,15 @@ func (p *bucketParams) cost(tokens uint64) uint64 {
 	return tokens*p.interval + (high<<32 | low>>32)
 }
 
-func (s Store) exceeds(p *bucketParams, k key, length uint32, nanoseconds uint64) bool {
+// charge returns what the bucket lacks, in ticks, with this packet's tokens gone. Past its capacity they are not taken.
+// A new bucket counts as full.
+func (s Store) charge(p *bucketParams, k key, length uint32, nanoseconds uint64) uint64 {
 	tokens := uint64(1)
 	if p.bytes != 0 {
 		tokens = uint64(length)
 	}
 	if tokens > p.burst {
-		return true
+		return math.MaxUint64
 	}
 	cost, now := p.cost(tokens), nanoseconds<<tickShift
 	hash := s.hash(p.id+nanoseconds>>eraShift, k.masked(&p.masks))
@@ -86,21 +88,20 @@ func (s Store) exceeds(p *bucketParams, k key, length uint32, nanoseconds uint64
 		} else {
 			s.claim(p.region.locate(hash), hash, now, now+cost)
 		}
-		return false
+		return 0
 	}
 	deficit := uint64(max(s.left(at, now), 0))
 	if deficit == 0 {
 		*s.tag(at) &^= maxHits
 	}
 	s.hit(at)
-	if deficit+cost > p.capacity {
-		return true
+	if deficit += cost; deficit <= p.capacity {
+		*s.time(at) = now + deficit
 	}
-	*s.time(at) = now + deficit + cost
-	return false
+	return deficit
 }
 
-func (e emitter) exceeds() {
+func (e emitter) exceeds(byHalf bool) {
 	const tokens = regHash
 	e.Emit(asm.Mov.Reg32(tokens, asm.R5), rowField(&anyRow.bucket.bytes).Load(asm.R0, regRow))
 	e.Unless(asm.JNE.Imm(asm.R0, 0, ""), func() { e.Emit(asm.Mov.Imm(tokens, 1)) })
@@ -137,7 +138,7 @@ func (e emitter) exceeds() {
 	e.Bind(elsewhere)
 	e.findInMain(mainBuckets, absent)
 	e.Bind(found)
-	e.charge()
+	e.charge(byHalf)
 
 	e.Bind(absent)
 	e.Emit(
@@ -158,7 +159,7 @@ func (e emitter) exceeds() {
 }
 
 // charge takes the tokens from the bucket in regSlot, and answers. It takes the hits in R0 and the cost in R5.
-func (e emitter) charge() {
+func (e emitter) charge(byHalf bool) {
 	const cost, observed, deficit, capacity = asm.R5, asm.R2, asm.R3, asm.R4
 	e.Emit(
 		slotTime.Load(observed, regSlot),
@@ -177,6 +178,12 @@ func (e emitter) charge() {
 		rowField(&anyRow.bucket.capacity).Load(capacity, regRow),
 		asm.Add.Reg(deficit, cost),
 		asm.JGT.Reg(deficit, capacity, e.Yes()),
+	)
+	if byHalf {
+		e.Emit(asm.Mov.Reg(asm.R0, capacity), asm.RSh.Imm(asm.R0, 1))
+		e.Unless(asm.JLE.Reg(deficit, asm.R0, ""), func() { e.Emit(slotTime.Atomic(asm.AddAtomic, regSlot, cost), asm.Ja.Label(e.Yes())) })
+	}
+	e.Emit(
 		asm.Add.Reg(deficit, regNow),
 		asm.Mov.Reg(asm.R0, observed),
 		slotTime.Atomic(asm.CmpXchg, regSlot, deficit),

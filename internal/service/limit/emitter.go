@@ -51,8 +51,8 @@ func (s Service) Generate(t *service.Target) *bpfasm.Func {
 		asm.Add.Reg(regRow, asm.R0),
 	)
 	switch s.Op {
-	case Exceeds:
-		e.exceeds()
+	case Exceeds, Swamped:
+		e.exceeds(s.Op == Swamped)
 	case Banned:
 		e.banned()
 	case Impose:

@@ -13,10 +13,10 @@ import (
 // The maps, each of which holds a Store. A program has only those that it needs.
 var (
 	BucketsMap = &service.Map{
-		Spec: service.Array("baleen_buckets", bucketsSize), Init: initStore, Lifetime: service.PerNamespace, Pin: "buckets", Version: 1,
+		Spec: service.Array("baleen_buckets", bucketsSize), Init: service.RandomWords(secretWords), Lifetime: service.PerNamespace, Pin: "buckets", Version: 1,
 	}
 	BansMap = &service.Map{
-		Spec: service.Array("baleen_bans", bansSize), Init: initStore, Lifetime: service.PerNamespace, Pin: "bans", Version: 1,
+		Spec: service.Array("baleen_bans", bansSize), Init: service.RandomWords(secretWords), Lifetime: service.PerNamespace, Pin: "bans", Version: 1,
 	}
 )
 
@@ -28,6 +28,8 @@ const (
 	Exceeds Op = iota // takes the packet's tokens and answers 0, or answers 1 if the bucket has too few
 	Banned            // answers 1 if the address is banned, else 0
 	Impose            // bans the address, and answers 0
+	// Swamped is Exceeds, but answers 1 as soon as the bucket is half empty. A flood keeps it empty, so none of its packets gets a 0.
+	Swamped
 )
 
 // A Family is the kind of an address.
@@ -49,7 +51,7 @@ type Service struct {
 	Rules *Rules
 }
 
-func (s Service) String() string { return [...]string{"exceeds", "banned", "impose"}[s.Op] }
+func (s Service) String() string { return [...]string{"exceeds", "banned", "impose", "swamped"}[s.Op] }
 
 // Effects is the same for Banned as for the others: its hits decide which bans stay in a full store.
 func (Service) Effects() ir.Effects { return ir.WritesState }
@@ -58,7 +60,7 @@ func (Service) Effects() ir.Effects { return ir.WritesState }
 func (s Service) Maps() []*service.Map { return []*service.Map{s.store()} }
 
 func (s Service) store() *service.Map {
-	if s.Op == Exceeds {
+	if s.Op == Exceeds || s.Op == Swamped {
 		return BucketsMap
 	}
 	return BansMap
@@ -73,8 +75,9 @@ func (s Service) Model(state *service.State, args []uint32, frame []byte) uint32
 	store, rule, k := Store(state.Words(s.store())), &s.Rules.rows[s.Rules.rowOf[counter]], readKey(family, address, frame)
 	var yes bool
 	switch s.Op {
-	case Exceeds:
-		yes = store.exceeds(&rule.bucket, k, length, state.Now)
+	case Exceeds, Swamped:
+		deficit := store.charge(&rule.bucket, k, length, state.Now)
+		yes = deficit > rule.bucket.capacity || s.Op == Swamped && deficit > rule.bucket.capacity/2
 	case Banned:
 		yes = store.banned(&rule.ban, k, state.Now)
 	case Impose:

@@ -1,12 +1,9 @@
 package limit
 
 import (
-	"math/rand/v2"
-
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
-	"github.com/baleen-xdp/baleen/internal/service"
 )
 
 // A Store is the memory of all buckets or of all bans. It is a set-associative hash table, after a header with its secret.
@@ -37,14 +34,6 @@ var (
 	slotTag  = bpfasm.Field{At: 0, Size: asm.DWord}
 	slotTime = slotTag.Plus(setSlots * wordSize)
 )
-
-// initStore derives the words that key the store's hash.
-func initStore(words []uint64, secret service.Secret) {
-	source := rand.NewChaCha8(secret)
-	for i := range secretWords {
-		words[i] = source.Uint64()
-	}
-}
 
 // A region is a run of sets whose number is a power of two.
 type region struct{ first, mask uint32 }

@@ -22,36 +22,54 @@ func (e *Emitter) NeedIPChecksum(declined string) {
 
 // NeedChecksum goes on if the request's segment is intact. It sums maxSize bytes, so the scratch must be zero past the segment.
 //
-// It also accepts the sum of the pseudo-header alone, which a sender on a virtual link leaves for a card to finish.
-// At TC it then sets offloaded, a field of the scratch that must have been cleared, for WriteChecksum.
-func (e *Emitter) NeedChecksum(maxSize int16, offloaded bpfasm.Field, declined string) {
+// It also accepts the sum of the pseudo-header alone, which a sender on a virtual link leaves for a card to finish,
+// and the 0 with which UDP goes without a checksum.
+func (e *Emitter) NeedChecksum(maxSize int16, declined string) {
 	const pseudo, total, given = asm.R1, asm.R2, asm.R3
+	done := e.NewLabel()
 	e.pseudoSum(pseudo)
 	e.Emit(asm.Mov.Reg(total, pseudo))
 	e.addWords(total, SegmentAt, SegmentAt+maxSize)
 	e.fold(total)
 	e.Emit(e.checksum().Load(given, RegScratch))
-	done, partial := e.NewLabel(), e.NewLabel()
-	e.Emit(asm.JEq.Reg(given, pseudo, partial), asm.JEq.Imm(total, validSum, done), asm.Ja.Label(declined))
-	e.Bind(partial)
-	if e.AtTC() { // here the two kinds need different replies, so a request that could be either gets none
-		e.Emit(asm.JEq.Imm(total, validSum, declined), offloaded.Set(RegScratch, 1))
+	if e.Transport == UDP && e.Family == IPv4 {
+		e.Emit(asm.JEq.Imm(given, 0, done))
 	}
+	e.Emit(asm.JEq.Reg(given, pseudo, done), asm.JNE.Imm(total, validSum, declined))
 	e.Bind(done)
 }
 
-// WriteChecksum completes the reply's segment, whose checksum must be zero so far.
+// WriteChecksum completes the reply's segment, whose checksum must be zero so far. It must be the last step before Send or Overwrite.
 // It sums maxSize bytes, so the scratch must be zero past the segment.
-func (e *Emitter) WriteChecksum(maxSize int16, offloaded bpfasm.Field) {
+//
+// At TC, the socket buffer may say that a card is to finish the checksum, and only a helper can tell. So this writes what
+// a card needs, and leaves in Spare what finishChecksum adds otherwise.
+func (e *Emitter) WriteChecksum(maxSize int16) {
 	const total = asm.R1
-	done := e.NewLabel()
 	e.pseudoSum(total)
-	if e.AtTC() { // the socket buffer still says that a card is to finish the checksum
-		e.Emit(offloaded.Load(asm.R0, RegScratch))
-		e.Unless(asm.JEq.Imm(asm.R0, 0, ""), func() { e.Emit(e.checksum().Store(RegScratch, total), asm.Ja.Label(done)) })
+	if e.AtTC() {
+		e.Emit(e.checksum().Store(RegScratch, total))
+		e.addWords(total, SegmentAt, SegmentAt+maxSize)
+		e.fold(total)
+		e.Emit(e.Spare.Store(asm.RFP, total))
+		return
 	}
 	e.storeChecksum(total, SegmentAt, SegmentAt+maxSize, e.checksum())
-	e.Bind(done)
+	if e.Transport == UDP {
+		e.Unless(asm.JNE.Imm(total, 0, ""), func() { e.Emit(e.checksum().Set(RegScratch, -1)) })
+	}
+}
+
+// finishChecksum cannot fail, since the segment has just been written.
+func (e *Emitter) finishChecksum() {
+	var flags int32
+	if e.Transport == UDP {
+		flags = 1 << 5 // BPF_F_MARK_MANGLED_0
+	}
+	e.Emit(
+		asm.Mov.Reg(asm.R1, RegContext), e.loadNetworkOffset(asm.R2), asm.Add.Imm32(asm.R2, int32(e.HeaderSize()+e.ChecksumAt)),
+		asm.Mov.Imm(asm.R3, 0), e.Spare.Load(asm.R4, asm.RFP), asm.Mov.Imm(asm.R5, flags), asm.FnL4CsumReplace.Call(),
+	)
 }
 
 func (e *Emitter) checksum() bpfasm.Field {

@@ -63,17 +63,33 @@ func finish(builder *netipx.IPSetBuilder) *netipx.IPSet {
 // groupBit, in the first byte of a MAC address, marks multicast and broadcast.
 const groupBit = 1
 
-// NeedPeer goes on if the request came to one of the host's MAC addresses, from a single other machine that a reply can reach.
-func (e *Emitter) NeedPeer(host *Host, declined string) {
+// needReturnPath goes on if neither MAC address is a group's, and the frame still has its tags.
+func (e *Emitter) needReturnPath(host *Host, declined string) {
 	for _, at := range []int16{packet.EtherDestinationAt, packet.EtherSourceAt} {
 		e.Emit(asm.LoadMem(asm.R0, RegScratch, at, asm.Byte), asm.JSet.Imm(asm.R0, groupBit, declined))
 	}
+	if host != nil && host.HidesTags && !e.AtTC() {
+		e.Emit(e.loadNetworkOffset(asm.R0), asm.JEq.Imm32(asm.R0, packet.EtherSize, declined))
+	}
+}
+
+// NeedUnicast goes on if the request is between two single machines, of which the host need not be one.
+func (e *Emitter) NeedUnicast(host *Host, declined string) {
+	e.needReturnPath(host, declined)
+	groups := neverPeers()
+	if host != nil {
+		groups = (&Host{Broadcasts: host.Broadcasts}).notPeers()
+	}
+	e.testAddress(e.SourceAt(), groups, asm.JNE, declined)
+	e.testAddress(e.destinationAt(), groups, asm.JNE, declined)
+}
+
+// NeedPeer goes on if the request came to one of the host's MAC addresses, from a single other machine that a reply can reach.
+func (e *Emitter) NeedPeer(host *Host, declined string) {
+	e.needReturnPath(host, declined)
 	if host == nil {
 		e.testAddress(e.SourceAt(), neverPeers(), asm.JNE, declined)
 		return
-	}
-	if host.HidesTags && !e.AtTC() {
-		e.Emit(e.loadNetworkOffset(asm.R0), asm.JEq.Imm32(asm.R0, packet.EtherSize, declined))
 	}
 	e.Emit(
 		asm.Mov.Imm(asm.R1, 0),

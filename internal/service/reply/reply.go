@@ -53,6 +53,12 @@ type Transport struct {
 	ChecksumAt int16
 }
 
+// The transports.
+var (
+	TCP = Transport{packet.ProtoTCP, packet.TCPChecksumAt}
+	UDP = Transport{packet.ProtoUDP, packet.UDPChecksumAt}
+)
+
 // The scratch starts with the frame's two MAC addresses. Either family's IP header ends at SegmentAt.
 // What follows the segment is the service's own.
 const (

@@ -75,7 +75,7 @@ func TestKernelSearchesTheRangesOfTheLargestHost(t *testing.T) {
 // echo answers a UDP datagram of up to 64 bytes with its first five bytes of payload.
 func echo(b *bpfasm.Builder, family Family, udp Transport) *bpfasm.Func {
 	const maxSize, replySize = 64, packet.UDPSize + 5
-	scratch, offloaded := NewScratch("scratch", SegmentAt+maxSize+8), Word(SegmentAt+maxSize)
+	scratch := NewScratch("scratch", SegmentAt+maxSize+8)
 	b.AddMap(&scratch.Spec)
 	e := &Emitter{Emitter: b.Function("echo", bpfasm.Context, bpfasm.Scalar, bpfasm.Scalar), Family: family, Transport: udp}
 	e.Enter(scratch, 2, e.No)
@@ -85,7 +85,7 @@ func echo(b *bpfasm.Builder, family Family, udp Transport) *bpfasm.Func {
 	e.NeedPeer(nil, e.No)
 	e.NeedLocal(nil, e.No)
 	e.NeedIPChecksum(e.No)
-	e.NeedChecksum(maxSize, offloaded, e.No)
+	e.NeedChecksum(maxSize, e.No)
 
 	e.Emit(asm.Mov.Imm(RegSize, replySize))
 	e.Resize(e.No)
@@ -95,14 +95,14 @@ func echo(b *bpfasm.Builder, family Family, udp Transport) *bpfasm.Func {
 	for at := int16(replySize); at < 16; at++ {
 		e.Emit(asm.StoreImm(RegScratch, SegmentAt+at, 0, asm.Byte))
 	}
-	e.WriteChecksum(16, offloaded)
+	e.WriteChecksum(16)
 	e.Send(e.No)
 	e.Return(1)
 	return e.Finish()
 }
 
 func TestKernelRepliesOverUDP(t *testing.T) {
-	udp := Transport{Protocol: packet.ProtoUDP, ChecksumAt: packet.UDPChecksumAt}
+	udp := UDP
 	const network, payload = packet.EtherSize + packet.VLANSize, "hello, with an odd length"
 	const size = packet.UDPSize + uint32(len(payload))
 	for _, family := range []Family{IPv4, IPv6} {

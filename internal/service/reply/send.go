@@ -108,21 +108,28 @@ func (e *Emitter) WriteIP() {
 //
 // The IP packet is written first. Only that can fail, for want of memory, and then nothing has been written.
 func (e *Emitter) Send(failed string) {
-	e.Emit(e.loadNetworkOffset(asm.R2), asm.Mov.Imm(asm.R5, 0))
-	e.Point(asm.R4, RegSize, e.HeaderSize())
-	if !e.AtTC() {
-		e.transfer(asm.FnXdpStoreBytes, e.IPAt(), failed)
-		if e.Builder.Hook == bpfasm.XDPFrags {
-			e.transferMACs(asm.FnXdpStoreBytes, failed)
-			return
-		}
+	e.Overwrite(failed)
+	switch {
+	case e.AtTC(): // one direct write would have the kernel unshare the buffer of every packet, before the program starts
+		e.transferMACs(asm.FnSkbStoreBytes, failed)
+		e.markOwn()
+		e.Emit(bpfasm.SKBIfindex.Load(asm.R1, RegContext), asm.Mov.Imm(asm.R2, 0), asm.FnRedirect.Call())
+	case e.Builder.Hook == bpfasm.XDPFrags:
+		e.transferMACs(asm.FnXdpStoreBytes, failed)
+	default:
 		e.pointAtMACs(failed)
 		e.copyMACs(asm.R1, RegScratch)
-		return
 	}
-	// One direct write would have the kernel unshare the buffer of every packet, before the program starts.
-	e.transfer(asm.FnSkbStoreBytes, e.IPAt(), failed)
-	e.transferMACs(asm.FnSkbStoreBytes, failed)
-	e.markOwn()
-	e.Emit(bpfasm.SKBIfindex.Load(asm.R1, RegContext), asm.Mov.Imm(asm.R2, 0), asm.FnRedirect.Call())
+}
+
+// Overwrite copies the IP packet in the scratch over the one that came.
+func (e *Emitter) Overwrite(failed string) {
+	e.Emit(e.loadNetworkOffset(asm.R2), asm.Mov.Imm(asm.R5, 0))
+	e.Point(asm.R4, RegSize, e.HeaderSize())
+	if e.AtTC() {
+		e.transfer(asm.FnSkbStoreBytes, e.IPAt(), failed)
+		e.finishChecksum()
+	} else {
+		e.transfer(asm.FnXdpStoreBytes, e.IPAt(), failed)
+	}
 }

@@ -36,11 +36,12 @@ type PartKind string
 
 // The kinds.
 const (
-	InRules    PartKind = "rules" // with the dissector, the classifiers and the counters
-	InSets     PartKind = "sets"
-	InPatterns PartKind = "patterns"
-	InLimits   PartKind = "limits"  // with bans
-	InSockets  PartKind = "sockets" // with SYN cookies
+	InRules      PartKind = "rules" // with the dissector, the classifiers and the counters
+	InSets       PartKind = "sets"
+	InPatterns   PartKind = "patterns"
+	InLimits     PartKind = "limits"  // with bans
+	InSockets    PartKind = "sockets" // with SYN cookies
+	InChallenges PartKind = "challenges"
 	// Idle is the kind of a service that is taken not to be called.
 	Idle PartKind = ""
 )
