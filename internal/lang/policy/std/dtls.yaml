@@ -1,7 +1,7 @@
 # DTLS 1.0 to 1.3 (UDP).
 #
-# A client is known once it returns the server's cookie, or the server sends it application data.
-# A blind forger must guess 32 bits, unless the server uses 1.3 with no cookie and sends data before the handshake has ended.
+# A client is known once it returns the server's cookie, or the server ends a handshake with it, or sends it data.
+# A blind forger must guess 32 bits if the server asks for a cookie. If not, it may get by with a ClientHello that claims to be the second.
 params:
   newcomers: 5000/s
   strays: 50000/s
@@ -11,6 +11,11 @@ outbound:
   # The last is the short header of 1.3, in the first epoch of application data.
   - name: data
     match: udp and (payload[0] = 23 or payload[0] = 25 or payload[0] & 0xe3 = 0x23)
+    action: trust
+    for: $trust
+  # ChangeCipherSpec, an encrypted record, a session ticket, or a ServerHello that follows a cookie, as in 1.3.
+  - name: handshake
+    match: udp and (payload[0] = 20 or (payload[0] = 22 and (payload[3:2] > 0 or payload[13] = 4 or (payload[13] = 2 and payload[17:2] > 0))))
     action: trust
     for: $trust
   # A cookie may begin with the time, so this takes its last four bytes. In a ClientHello it follows the session id.

@@ -2,14 +2,15 @@
 #
 # A client is known once it uses the server's connection id, or the server sends it a large packet after the handshake.
 # A blind forger must guess 32 bits, unless the server takes its id from the client's first packet, as Google's QUICHE can.
+# The server's ids must have four bytes or more. Otherwise a flood of junk shuts newcomers out.
 params:
   newcomers: 5000/s
   strays: 50000/s
   each: 500000/s
   trust: 10m
 outbound:
-  # For connections that are older than the policy, or have moved. A stateless reset is no longer than this.
-  - {name: data, match: 'udp and payload[0] < 0x80 and payload len > 1200', action: trust, for: $trust}
+  # For connections that are older than the policy, or have moved. A stateless reset is nearly always shorter.
+  - {name: data, match: 'udp and payload[0] < 0x80 and payload len >= 1200', action: trust, for: $trust}
   # The last four bytes of the id, since the first may name the server. Version 0 only repeats the client's id.
   - name: connection-id
     match: udp and payload[0] >= 0x80 and payload[1:4] != 0 and payload[6 + payload[5]] >= 4

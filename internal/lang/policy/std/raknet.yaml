@@ -1,8 +1,8 @@
 # RakNet, as in Minecraft Bedrock (UDP).
 #
 # A client is known once it returns a cookie, or the server acknowledges one of its datagrams.
-# A server with no cookie of its own does that for a blind forger too, who needs two packets from one address and port:
-# a second request to connect, within `newcomers`, and then a datagram, within `strays`.
+# A server with no cookie of its own does that for a blind forger too, who must get two packets from one address and port
+# past `newcomers`: a second request to connect, and a first datagram.
 params:
   newcomers: 1000/s
   strays: 5000/s
@@ -20,11 +20,12 @@ rules:
   - {name: raknet, action: challenge, challenge: raknet, above: $newcomers, for: $trust}
   - {name: each, match: known, limit: {rate: $each, per: src}, action: drop}
   - {name: known, match: known, action: pass}
-  # Both requests to connect, and pings, by the end of their magic bytes.
+  # Both requests to connect and pings, by the end of their magic bytes; and a connection's first datagram.
   - name: retry
     match: &opening >-
       udp and (((payload[0:4] = 0x0500ffff or payload[0:4] = 0x0700ffff) and payload[13:4] = 0x12345678)
-      or (payload[0] >= 1 and payload[0] <= 2 and payload[21:4] = 0x12345678))
+      or (payload[0] >= 1 and payload[0] <= 2 and payload[21:4] = 0x12345678)
+      or (payload[0:4] & 0xe000ffff = 0x80000000 and ((payload[4] = 0x40 and payload[10] = 9) or (payload[4] = 0x60 and payload[14] = 9))))
     action: challenge
     challenge: retry
     above: $newcomers

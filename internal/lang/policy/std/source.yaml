@@ -13,6 +13,11 @@ outbound:
     match: udp and payload[0:4] & 0xffffff != 0xffffff and payload[0] & 0xf8 != 0x20
     action: trust
     for: $trust
+  # Source and GoldSrc, and then GameNetworkingSockets, accept a client that has returned their challenge.
+  - name: accepted
+    match: udp and ((payload[0:4] = 0xffffffff and payload[4] = 0x42) or payload[0:2] = 0x230d)
+    action: trust
+    for: $trust
   - name: query
     match: udp and payload len = 9 and payload[0:4] = 0xffffffff and payload[4] = 0x41
     action: trust
