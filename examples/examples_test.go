@@ -81,31 +81,59 @@ func TestVerdictsInKernel(t *testing.T) {
 
 func TestOnOldKernel(t *testing.T) { testbed.OnOldKernel(t, "TestVerdictsInKernel", ".") }
 
-// gameFlood makes a capture of three players' sessions in the midst of a flood.
+var players = []netip.Addr{netip.MustParseAddr("192.0.2.10"), netip.MustParseAddr("192.0.2.77"), netip.MustParseAddr("192.0.2.201")}
+
+// gameFlood makes a capture of three players and their server. A flood of junk and of forged copies begins after their first moves.
 func gameFlood(t *testing.T) []byte {
+	const port, moves, copiesOfEach = 27015, 20, 30
 	var file bytes.Buffer
 	writer := pcapgo.NewWriter(&file)
 	if err := writer.WriteFileHeader(65535, layers.LinkTypeEthernet); err != nil {
 		t.Fatal(err)
 	}
 	now := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
-	write := func(m message, from netip.Addr) {
-		frame := m.frame(testbed.Layers{Src: from})
-		now = now.Add(time.Millisecond)
+	write := func(frame []byte) {
+		now = now.Add(100 * time.Microsecond)
 		if err := writer.WritePacket(gopacket.CaptureInfo{Timestamp: now, CaptureLength: len(frame), Length: len(frame)}, frame); err != nil {
 			t.Fatal(err)
 		}
 	}
 	random := rand.NewPCG(1, 1)
-	for _, m := range slices.Concat(hostTraffic[:4], gameSessions) {
-		for _, player := range []string{"192.0.2.10", "192.0.2.77", "2001:db8:cafe::7"} {
-			write(m, netip.MustParseAddr(player))
-			for range 4 {
-				write(gameFloods[random.Uint64()%uint64(len(gameFloods))], netip.AddrFrom4([4]byte{198, 51, 100, byte(random.Uint64())}))
+	for turn := range byte(moves) {
+		move := []byte{turn, 0, 0, 0, turn, 0, 0, 0, 0x20, 0x9c}
+		floods := [][]byte{move, []byte(outOfBand + "TSource Engine Query\x00"), []byte("junk")}
+		for _, player := range players {
+			write(testbed.Layers{Src: player}.UDP(port, move))
+			write(testbed.Layers{Src: testbed.Server4, Dst: player, SrcPort: port}.UDP(testbed.ClientPort, move))
+			for range copiesOfEach * int(min(turn, 1)) {
+				n := random.Uint64()
+				write(testbed.Layers{Src: netip.AddrFrom4([4]byte{198, 18, byte(n), byte(n >> 8)})}.UDP(port, floods[n>>16%3]))
 			}
 		}
 	}
 	return file.Bytes()
+}
+
+func TestPlayersGetThroughTheFlood(t *testing.T) {
+	program := must(compiler.Policy(t.Context(), must(policy.Load(t.Context(), "game-server.yaml", policy.Options{}))))
+	judge, reader := program.NewJudge(), must(pcapgo.NewReader(bytes.NewReader(gameFlood(t))))
+	forged, leaked := 0, 0
+	for frame, info, err := reader.ReadPacketData(); err == nil; frame, info, err = reader.ReadPacketData() {
+		judge.SetTime(uint64(info.Timestamp.UnixNano()))
+		source := netip.AddrFrom4([4]byte(frame[26:]))
+		if source == testbed.Server4 {
+			judge.Observe(frame)
+		} else if passed := program.Labels[judge.Judge(frame).Counter()].Verdict == verdict.Pass; slices.Contains(players, source) {
+			if !passed {
+				t.Errorf("a packet of %s does not pass", source)
+			}
+		} else if forged++; passed {
+			leaked++
+		}
+	}
+	if leaked > 220 || forged < 1700 { // each budget has a burst of 100
+		t.Errorf("%d of %d forged packets pass", leaked, forged)
+	}
 }
 
 func TestCaptureIsCurrent(t *testing.T) {

@@ -74,41 +74,31 @@ var hostTraffic = []message{
 }
 
 var gameSessions = []message{
-	{"A2S_INFO", udp(high, 27015, outOfBand+"TSource Engine Query\x00"), "source/client"},
-	{"A2S_INFO with a challenge", udp(high, 27015, outOfBand+"TSource Engine Query\x00\x0a\x08\x5e\xea"), "source/client"},
-	{"A2S_PLAYER", udp(high, 27015, outOfBand+"U\xff\xff\xff\xff"), "source/client"},
-	{"A2S_RULES", udp(high, 27015, outOfBand+"V\x0a\x08\x5e\xea"), "source/client"},
-	{"Source challenge", udp(high, 27015, outOfBand+"q\x11\x22\x33\x440000000000\x00"), "source/client"},
-	{"Source connect", udp(high, 27015, outOfBand+"k\x18\x00\x00\x00\x03\x00\x00\x00"+zeros(200)), "source/client"},
-	{"Source game", udp(high, 27015, "\x0a\x10\x00\x00\x0d\x10\x00\x00\x20\x9c\x41\x00"+zeros(40)), "source/client"},
-	{"Source split", udp(high, 27015, "\xfe\xff\xff\xff\x01\x00\x00\x00\x02\x00\xe0\x04"+zeros(100)), "source/client"},
+	{"A2S_INFO", udp(high, 27015, outOfBand+"TSource Engine Query\x00"), "std/source/opening"},
+	{"A2S_INFO with a challenge", udp(high, 27015, outOfBand+"TSource Engine Query\x00\x0a\x08\x5e\xea"), "std/source/opening"},
+	{"A2S_PLAYER", udp(high, 27015, outOfBand+"U\xff\xff\xff\xff"), "std/source/opening"},
+	{"A2S_RULES", udp(high, 27015, outOfBand+"V\x0a\x08\x5e\xea"), "std/source/opening"},
+	{"Source challenge", udp(high, 27015, outOfBand+"q\x11\x22\x33\x440000000000\x00"), "std/source/opening"},
+	{"Source connect", udp(high, 27015, outOfBand+"k\x18\x00\x00\x00\x03\x00\x00\x00"+zeros(200)), "std/source/opening"},
+	{"Source game", udp(high, 27015, "\x0a\x10\x00\x00\x0d\x10\x00\x00\x20\x9c\x41\x00"+zeros(40)), "std/source/default"},
+	{"Source split", udp(high, 27015, "\xfe\xff\xff\xff\x01\x00\x00\x00\x02\x00\xe0\x04"+zeros(100)), "std/source/default"},
 
-	{"RakNet ping", udp(high, 19132, "\x01\x00\x00\x00\x00\x00\x0a\x0b\x0c"+raknetMagic+zeros(8)), "raknet/client"},
-	{"RakNet open 1", udp(high, 19132, "\x05"+raknetMagic+"\x0b"+zeros(1154)), "raknet/client"},
-	{"RakNet open 2", udp(high, 19133, "\x07"+raknetMagic+"\x04\x34\xff\x8e\xfd\x4a\xbc\x04\xb0"+zeros(8)), "raknet/client"},
-	{"RakNet data", udp(high, 19132, "\x84\x00\x00\x00\x40\x00\x90\x00\x00\x00\x09"+zeros(17)), "raknet/client"},
-	{"RakNet ACK", udp(high, 19132, "\xc0\x00\x01\x01\x0a\x00\x00"), "raknet/client"},
-	{"RakNet NAK", udp(high, 19132, "\xa0\x00\x01\x01\x0b\x00\x00"), "raknet/client"},
+	{"RakNet ping", udp(high, 19132, "\x01\x00\x00\x00\x00\x00\x0a\x0b\x0c"+raknetMagic+zeros(8)), "std/raknet/opening"},
+	{"RakNet open 1", udp(high, 19132, "\x05"+raknetMagic+"\x0b"+zeros(1154)), "std/raknet/opening"},
+	{"RakNet open 2", udp(high, 19133, "\x07"+raknetMagic+"\x04\x34\xff\x8e\xfd\x4a\xbc\x04\xb0"+zeros(8)), "std/raknet/opening"},
+	{"RakNet data", udp(high, 19132, "\x84\x00\x00\x00\x40\x00\x90\x00\x00\x00\x09"+zeros(17)), "std/raknet/opening"},
+	{"RakNet ACK", udp(high, 19132, "\xc0\x00\x01\x01\x0a\x00\x00"), "std/raknet/default"},
+	{"RakNet NAK", udp(high, 19132, "\xa0\x00\x01\x01\x0b\x00\x00"), "std/raknet/default"},
 
-	{"getinfo", udp(high, 27960, outOfBand+"getinfo xxx"), "quake3/client"},
-	{"getstatus", udp(high, 27960, outOfBand+"getstatus"), "quake3/client"},
-	{"getchallenge", udp(high, 27960, outOfBand+"getchallenge 1234 Quake3Arena\n"), "quake3/client"},
-	{"connect", udp(high, 27960, outOfBand+"connect \x01\x0b\x44\x74\x30\x8e\x05"), "quake3/client"},
-	{"Quake 3 game", udp(high, 27960, "\x2a\x01\x00\x00\x39\x30"+zeros(24)), "quake3/client"},
-	{"Quake 3 long message", udp(high, 27960, "\x2b\x01\x00\x80\x39\x30\x00\x00\x14\x05"+zeros(100)), "quake3/client"},
+	{"getinfo", udp(high, 27960, outOfBand+"getinfo xxx"), "std/quake3/opening"},
+	{"getstatus", udp(high, 27960, outOfBand+"getstatus"), "std/quake3/opening"},
+	{"getchallenge", udp(high, 27960, outOfBand+"getchallenge 1234 Quake3Arena\n"), "std/quake3/opening"},
+	{"connect", udp(high, 27960, outOfBand+"connect \x01\x0b\x44\x74\x30\x8e\x05"), "std/quake3/opening"},
+	{"Quake 3 game", udp(high, 27960, "\x2a\x01\x00\x00\x39\x30"+zeros(24)), "std/quake3/default"},
+	{"Quake 3 long message", udp(high, 27960, "\x2b\x01\x00\x80\x39\x30\x00\x00\x14\x05"+zeros(100)), "std/quake3/default"},
 }
 
-var gameFloods = []message{
-	{"junk", udp(high, 27015, strings.Repeat("X", 64)), "source/default"},
-	{"empty", udp(high, 27015, ""), "source/default"},
-	{"reflected A2S answer", udp(27016, 27015, outOfBand+"I\x11a server\x00de_dust\x00"), "source/default"},
-	{"RakNet ping with no magic", udp(high, 19132, "\x01"+zeros(32)), "raknet/default"},
-	{"reflected RakNet pong", udp(19132, 19132, "\x1c"+zeros(16)+raknetMagic+"\x00\x04MCPE"), "raknet/default"},
-	{"reflected Quake 3 status", udp(27961, 27960, outOfBand+"statusResponse\n\\sv_hostname\\x"), "quake3/default"},
-	{"reflected DNS", udp(53, 27960, dnsAnswer), "reflected"},
-	{"reflected SSDP", udp(1900, 27015, ssdpAnswer), "reflected"},
-	{"fragment", laterFragment, "fragments"},
-}
+var gameFloods = []message{{"fragment", laterFragment, "fragments"}}
 
 var reflectionBystanders = []message{
 	{"a client that NAT put on port 11211", udp(11211, 27015, outOfBand+"TSource Engine Query\x00"), "reflection/default"},
@@ -126,13 +116,13 @@ var reflectionFloods = []message{
 }
 
 var webSessions = []message{
-	{"SYN", tcp(high, 80, testbed.SYN, ""), "http/default"},
-	{"SYN with ECN", tcp(high, 443, testbed.SYN|0xc0, ""), "https/default"},
-	{"request", tcp(high, 80, testbed.ACK|testbed.PSH, "GET / HTTP/1.1\r\nHost: a\r\nRange: bytes=0-1, 5-9\r\n\r\n"), "http/default"},
-	{"close", tcp(high, 443, testbed.ACK|testbed.FIN, ""), "https/default"},
-	{"reset", tcp(high, 443, testbed.RST, ""), "https/default"},
-	{"QUIC Initial", udp(high, 443, "\xc3\x00\x00\x00\x01"+zeros(1195)), "quic/default"},
-	{"QUIC with a greased bit", udp(high, 443, "\x1f"+zeros(28)), "quic/default"},
+	{"SYN", tcp(high, 80, testbed.SYN, ""), "std/tcp/opening"},
+	{"SYN with ECN", tcp(high, 443, testbed.SYN|0xc0, ""), "std/tcp/opening"},
+	{"request", tcp(high, 80, testbed.ACK|testbed.PSH, "GET / HTTP/1.1\r\nHost: a\r\nRange: bytes=0-1, 5-9\r\n\r\n"), "std/tcp/default"},
+	{"close", tcp(high, 443, testbed.ACK|testbed.FIN, ""), "std/tcp/default"},
+	{"reset", tcp(high, 443, testbed.RST, ""), "std/tcp/default"},
+	{"QUIC Initial", udp(high, 443, "\xc3\x00\x00\x00\x01"+zeros(1195)), "std/quic/opening"},
+	{"QUIC with a greased bit", udp(high, 443, "\x1f"+zeros(28)), "std/quic/default"},
 }
 
 var webFloods = []message{
@@ -140,10 +130,8 @@ var webFloods = []message{
 	{"no flags", tcp(high, 443, 0, ""), "bad-flags"},
 	{"closed port", tcp(high, 3306, testbed.SYN, ""), "replies/default"},
 	{"pingback", tcp(high, 80, testbed.ACK,
-		"GET / HTTP/1.0\r\nUser-Agent: WordPress/4.0; http://a.example; verifying pingback from 192.0.2.1\r\n\r\n"), "http/floods"},
-	{"ranges", tcp(high, 80, testbed.ACK, "GET / HTTP/1.1\r\nRange: bytes="+strings.Repeat("0-5,", 100)), "http/floods"},
-	{"DNS to the QUIC port", udp(53, 443, dnsAnswer), "quic/reflected"},
-	{"tiny datagram", udp(high, 443, "x"), "quic/short"},
+		"GET / HTTP/1.0\r\nUser-Agent: WordPress/4.0; http://a.example; verifying pingback from 192.0.2.1\r\n\r\n"), "http-floods"},
+	{"ranges", tcp(high, 80, testbed.ACK, "GET / HTTP/1.1\r\nRange: bytes="+strings.Repeat("0-5,", 100)), "http-floods"},
 	{"NTP monlist", udp(123, high, ntpMonlist), "replies/default"},
 	{"fragment", laterFragment, "fragments"},
 }

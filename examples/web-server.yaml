@@ -24,29 +24,14 @@ rules:
 
   - {name: ssh, match: tcp dst port 22, action: pass}
   - {name: icmp, match: icmp or icmp6, action: pass}
+  - {name: http-floods, match: tcp dst port 80 and payload ~ @http-floods, action: drop}
 
 routes:
-  - {name: http, match: tcp dst port 80, profile: http}
-  - {name: https, match: tcp dst port 443, profile: https}
-  - {name: http3, match: udp dst port 443, profile: quic}
+  - {name: web, match: tcp dst port (80 or 443), profile: std/tcp}
+  - {name: http3, match: udp dst port 443, profile: std/quic}
   - {name: other, match: tcp or udp, profile: replies}
 
 profiles:
-  http:
-    rules:
-      - {name: floods, match: payload ~ @http-floods, action: drop}
-    default: pass
-
-  https:
-    default: pass
-
-  quic:
-    rules:
-      - {name: reflected, match: src port (19 or 53 or 123 or 389 or 1900 or 11211), action: drop}
-      # No valid packet is shorter.
-      - {name: short, match: payload len < 21, action: drop}
-    default: pass
-
   # Answers to what the host itself asks. A new connection starts with a bare SYN, which is not among them.
   replies:
     rules:

@@ -130,7 +130,7 @@ func (j *captureJob) capture(words []string) error {
 		return usagef("a capture is not for a terminal: give -w FILE, or pipe it to `tcpdump -nr -`")
 	}
 	if len(words) > 0 {
-		program, err := j.compileExpression(words)
+		program, err := j.compileSampleTest(words)
 		if err != nil {
 			return err
 		}
@@ -158,9 +158,9 @@ func (j *captureJob) capture(words []string) error {
 	return errors.Join(j.stream(request, file), file.Close())
 }
 
-func (j *captureJob) compileExpression(words []string) (tcpdump.Program, error) {
+func (a *app) compileSampleTest(words []string) (tcpdump.Program, error) {
 	var source filterSource
-	if err := source.read(j.app, words); err != nil {
+	if err := source.read(a, words); err != nil {
 		return tcpdump.Program{}, err
 	}
 	filter, err := source.forLink(capture.Ethernet)
@@ -168,7 +168,7 @@ func (j *captureJob) compileExpression(words []string) (tcpdump.Program, error) 
 		return tcpdump.Program{}, err
 	}
 	program, err := filter.CompileWithoutTables()
-	j.warnOfFallback(program.Fallback)
+	a.warnOfFallback(program.Fallback)
 	return program, source.blame(err)
 }
 

@@ -72,7 +72,7 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(a.serveCommand(), a.reloadCommand(), a.confirmCommand(), a.watchdogCommand())
 	root.AddCommand(a.doctorCommand(), a.scanCommand())
 	root.AddCommand(a.setCommand(), a.fleetCommand())
-	root.AddCommand(a.captureCommand(), a.topCommand())
+	root.AddCommand(a.captureCommand(), a.topCommand(), a.whyCommand())
 	root.AddCommand(a.learnCommand(), a.explainCommand(), a.diffCommand())
 	root.AddCommand(a.profileCommand(), a.dbCommand())
 	root.AddCommand(a.filterCommand(), a.compileCommand())

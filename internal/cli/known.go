@@ -149,3 +149,20 @@ func (a *app) printKnown(sources []control.KnownSource, asJSON bool) error {
 	a.printf("%s", list)
 	return nil
 }
+
+// knownUse is the table of known sources in status and top.
+type knownUse struct {
+	Entries  int `json:"entries"`
+	Capacity int `json:"capacity"`
+}
+
+// knownUse is nil if no policy has used the table.
+func (a *app) knownUse() (*knownUse, error) {
+	fill, err := a.filters().KnownFill(a.ctx)
+	if fill.Capacity == 0 {
+		return nil, err
+	}
+	return &knownUse{fill.Entries, fill.Capacity}, err
+}
+
+func (u knownUse) String() string { return counted(u.Entries, "known source") }

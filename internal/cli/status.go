@@ -29,6 +29,10 @@ func (a *app) status(asJSON bool) error {
 	if a.printWarnings(status.Warnings); err != nil {
 		return err
 	}
+	known, err := a.knownUse()
+	if err != nil {
+		return err
+	}
 	counters := newReport(status.Reading)
 	cookies := newCookieRow(status)
 	if asJSON {
@@ -36,7 +40,8 @@ func (a *app) status(asJSON bool) error {
 			report
 			Interfaces []live.Attachment `json:"interfaces"`
 			Cookies    *cookieRow        `json:"cookies,omitempty"`
-		}{counters, append([]live.Attachment{}, status.Attachments...), cookies})
+			Known      *knownUse         `json:"known,omitempty"`
+		}{counters, append([]live.Attachment{}, status.Attachments...), cookies, known})
 	}
 	if len(status.Attachments) == 0 {
 		a.printf("no filter is attached\n")
@@ -68,6 +73,9 @@ func (a *app) status(asJSON bool) error {
 	a.printf("\n%s\n", counters)
 	if cookies != nil {
 		a.printf("%s\n", cookies)
+	}
+	if known != nil {
+		a.printf("%s, and room for %d\n", known, known.Capacity)
 	}
 	waits, _ := a.controller().Waits() // the counters are worth having without them
 	for _, wait := range waits {

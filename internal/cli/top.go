@@ -109,7 +109,11 @@ func (j *topJob) update() error {
 		interfaces = append(interfaces, fmt.Sprintf("%s (%s)", attachment.Interface, attachment.Hook))
 	}
 	j.title = "baleen on " + strings.Join(interfaces, ", ")
-	return nil
+	known, err := j.knownUse()
+	if known != nil {
+		j.title += ", with " + known.String()
+	}
+	return err
 }
 
 func (j *topJob) show(ctx context.Context) error {

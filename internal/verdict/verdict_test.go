@@ -36,6 +36,7 @@ func TestOutcomes(t *testing.T) {
 		Pass: {Passed, Passed}, Drop: {Dropped, Dropped}, SynCookie: {Answered, Answered}, Count: {Undecided, Undecided},
 		WouldPass: {Undecided, Passed}, WouldDrop: {Undecided, Dropped}, WouldSynCookie: {Undecided, Answered},
 		Trust: {Undecided, Undecided}, WouldTrust: {Undecided, Undecided}, Expect: {Undecided, Undecided},
+		Challenge: {Answered, Answered}, WouldChallenge: {Undecided, Answered},
 	}
 	for _, v := range All {
 		if got := [2]Outcome{v.Outcome(), v.Enforced().Outcome()}; got != want[v] {

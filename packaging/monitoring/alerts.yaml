@@ -45,11 +45,11 @@ groups:
           summary: The node cannot follow etcd. It filters on, but no push reaches it.
 
       - alert: BaleenFlood
-        expr: sum without (route, profile, rule, verdict) (rate(baleen_packets_total{verdict="drop"}[2m])) > 10000
+        expr: sum without (route, profile, rule, verdict) (rate(baleen_packets_total{verdict=~"drop|challenge"}[2m])) > 10000
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $value | humanize }} packets a second are dropped.'
+          summary: '{{ $value | humanize }} packets a second are dropped or challenged.'
 
       - alert: BaleenRouteShut
         # A route that passed traffic in the last hour now drops all of it: an outage, or a rule that is too wide.

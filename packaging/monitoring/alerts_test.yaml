@@ -63,7 +63,7 @@ tests:
         eval_time: 9m
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: '12k packets a second are dropped.'}
+            exp_annotations: {summary: '12k packets a second are dropped or challenged.'}
 
   - interval: 1m
     input_series:

@@ -162,7 +162,7 @@ type routeActor struct {
 func (a routeActor) act(i int) {
 	a.Set(a.run, a.Const(a.counters.routes[i]))
 	if a.trust != nil {
-		a.Set(a.scope, a.Const(a.trust.scopes[i]))
+		a.enterScope(a.Const(a.trust.scopes[i]))
 	}
 	a.Jump(&a.entries[a.routes.profileOf[i]])
 }
@@ -170,7 +170,7 @@ func (a routeActor) act(i int) {
 func (a routeActor) actOn(route *ir.Value, _ bool) {
 	a.Set(a.run, a.Value(ir.Table, a.routes.runTable, route))
 	if a.trust != nil {
-		a.Set(a.scope, a.Value(ir.Table, a.trust.scopeTable, route))
+		a.enterScope(a.Value(ir.Table, a.trust.scopeTable, route))
 	}
 	a.choose(a.Value(ir.Table, a.routes.profileTable, route), 0, len(a.entries), func(i int) { a.Jump(&a.entries[i]) })
 }

@@ -58,9 +58,9 @@ type headers struct {
 	payload                          ir.Var
 	payloadEnd                       ir.Var
 	socketMatch                      ir.Var // a cookie.SocketMatch, once a rule has asked
-	// scope is the known.Scope of the route, and trusts the answer of the last call that trusted.
-	scope, trusts ir.Var
-	dnsType       ir.Var // the answer of dnsname.Type, likewise
+	// scope is the known.Scope of the route, trusts the answer of the last call that trusted, and standing what needKnown has found.
+	scope, trusts, standing ir.Var
+	dnsType                 ir.Var // the answer of dnsname.Type, likewise
 
 	// outerTagApart is set if frames come without their outer tag, which the offsets then leave out.
 	outerTagApart bool
@@ -73,7 +73,7 @@ func declareHeaders(c dialect.Code) *headers {
 		found: zero(), etherType: zero(), network: c.NewVar(c.Const(packet.EtherSize)), networkEnd: zero(),
 		address: [2]ir.Var{zero(), zero()}, extensions: zero(), protocol: c.NewVar(c.Const(noProtocol)),
 		transport: zero(), port: [2]ir.Var{c.NewVar(c.Const(noPort)), c.NewVar(c.Const(noPort))}, payload: zero(), payloadEnd: zero(),
-		socketMatch: zero(), scope: zero(), trusts: zero(), dnsType: c.NewVar(c.Const(typeNotAsked)),
+		socketMatch: zero(), scope: zero(), trusts: zero(), standing: zero(), dnsType: c.NewVar(c.Const(typeNotAsked)),
 	}
 }
 

@@ -76,8 +76,31 @@ func (d dissected) peer(at dialect.End, none *ir.Label) (high, low *ir.Value) {
 	return high, low
 }
 
-// needKnown asks for the route's own trust first, since that is what a profile gives.
+// The values of standing.
+const (
+	notLookedUp = iota
+	aStranger
+	aKnownSource
+)
+
+// needKnown looks the source up only once, until it is trusted or takes a route.
 func (d dissected) needKnown(no *ir.Label) {
+	var lookedUp ir.Label
+	d.NeedEqual(d.Get(d.standing), notLookedUp, &lookedUp)
+	d.Set(d.standing, d.Const(aStranger))
+	d.lookUpSource(&lookedUp)
+	d.Set(d.standing, d.Const(aKnownSource))
+	d.Bind(&lookedUp)
+	d.NeedEqual(d.Get(d.standing), aKnownSource, no)
+}
+
+func (p pipeline) enterScope(scope *ir.Value) {
+	p.Set(p.scope, scope)
+	p.Set(p.standing, p.Const(notLookedUp))
+}
+
+// lookUpSource asks for the route's own trust first, since that is what a profile gives.
+func (d dissected) lookUpSource(no *ir.Label) {
 	high, low := d.peer(dialect.Src, no)
 	in := func(scope *ir.Value) func(*ir.Label) {
 		return func(no *ir.Label) {
@@ -121,6 +144,7 @@ func (p pipeline) trustPeer(high, low, counter *ir.Value, never *ir.Label) {
 	p.NeedAtMost(counter, p.Const(uint32(len(p.counters.labels)-1)), never) // for the verifier
 	answer := p.call(known.Service{Op: known.Trust}, high, low, p.Get(p.scope), p.Value(ir.Table, p.trust.ticksTable, counter))
 	p.Set(p.trusts, answer)
+	p.Set(p.standing, p.Const(notLookedUp))
 }
 
 // takeEchoes trusts the source of a packet that brings back what one of these outbound rules has seen sent.

@@ -169,7 +169,7 @@ func (s scrape) cookies(status dataplane.Status) {
 
 func (s scrape) tables(usage dataplane.Usage) {
 	s.add(tableBytes, float64(usage.TableBytes))
-	for name, fill := range map[string]dataplane.Fill{"buckets": usage.Buckets, "bans": usage.Bans, "added": usage.Added} {
+	for name, fill := range map[string]dataplane.Fill{"buckets": usage.Buckets, "bans": usage.Bans, "added": usage.Added, "known": usage.Known} {
 		if fill.Capacity > 0 {
 			s.add(tableEntries, float64(fill.Entries), name)
 			s.add(tableCapacity, float64(fill.Capacity), name)

@@ -152,6 +152,7 @@ type counters struct {
 		Packets, Bytes                int
 	}
 	Cookies    *struct{ Sent, Accepted, Refused int }
+	Known      *struct{ Entries, Capacity int }
 	Interfaces []struct {
 		Name, Hook, Policy string
 		Applied            time.Time

@@ -188,6 +188,12 @@ func (e *Explanation) outcome(s step) string {
 		return s.did
 	case s.did == "" && s.rule.Action == policy.SynCookie:
 		return "matches, but is no SYN that gets a cookie"
+	case s.did == "" && s.rule.Action == policy.Challenge && s.rule.Above != nil:
+		return "matches, but is known, has met the challenge, cannot be challenged so, or came below the rate of `above`"
+	case s.did == "" && s.rule.Action == policy.Challenge:
+		return "matches, but is known, has met the challenge, or cannot be challenged so"
+	case s.did == string(verdict.Trust) && s.rule.Action == policy.Challenge:
+		return "trust, as it answers the challenge"
 	case s.did == "" && s.rule.Action == policy.Trust:
 		return "matches, but has no source to trust"
 	case s.did == "":

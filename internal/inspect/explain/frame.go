@@ -7,7 +7,10 @@ import (
 	"net"
 	"strings"
 
+	"golang.org/x/net/dns/dnsmessage"
+
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
+	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/packet"
 )
 
@@ -18,6 +21,17 @@ var be = binary.BigEndian
 
 func (p *page) field(name, format string, args ...any) {
 	p.add(1, "%-9s%s", name, fmt.Sprintf(format, args...))
+}
+
+// question shows what the tests of DNS see, in a policy that has any.
+func (p *page) question(payload []byte) {
+	var parser dnsmessage.Parser
+	if _, err := parser.Start(payload); err != nil || !p.policy.TestsDNS() {
+		return
+	}
+	if q, err := parser.Question(); err == nil {
+		p.field("DNS", "%s, type %s", p.clip(escape.Quoted(q.Name.String())), strings.TrimPrefix(q.Type.String(), "Type"))
+	}
 }
 
 func (p *page) headers() {
@@ -44,6 +58,7 @@ func (p *page) headers() {
 	p.transport()
 	if payload := found.Payload(); payload != nil {
 		p.field("Payload", "%d bytes", len(payload))
+		p.question(payload)
 	} else {
 		p.field("Payload", "none")
 	}

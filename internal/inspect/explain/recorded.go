@@ -60,12 +60,13 @@ func (e *Explanation) agreement() string {
 
 // causes lists what a replay cannot know, as far as the packet's way through this policy depends on it.
 func (e *Explanation) causes() (causes []string) {
-	var limits, sockets, trust bool
+	var limits, sockets, trust, challenges bool
 	var sets []string
 	for _, st := range e.stages {
 		for _, s := range st.steps {
 			if s.rule != nil {
 				limits = limits || s.rule.Limit != nil || s.rule.Ban != nil
+				challenges = challenges || s.rule.Action == policy.Challenge
 				sockets = sockets || s.rule.Action == policy.SynCookie
 			}
 			expr.Walk(s.match.Expr, func(term expr.Expr) {
@@ -90,6 +91,9 @@ func (e *Explanation) causes() (causes []string) {
 	}
 	if trust {
 		causes = append(causes, "a replay knows only the sources that the capture's own packets make known")
+	}
+	if challenges {
+		causes = append(causes, "a replay has secrets of its own, so no client answers its challenges")
 	}
 	if sockets {
 		causes = append(causes, "`syncookie` and `unsolicited` asked the host's sockets, and a replay has none")

@@ -37,6 +37,14 @@ func (f Filters) Status(ctx context.Context) (Status, error) { return f.dataplan
 // Usage measures their tables.
 func (f Filters) Usage(ctx context.Context) (dataplane.Usage, error) { return f.dataplane.Usage(ctx) }
 
+// ErrNoKnown says that no policy has used known sources.
+var ErrNoKnown = dataplane.ErrNoKnown
+
+// KnownFill measures the table of known sources.
+func (f Filters) KnownFill(ctx context.Context) (dataplane.Fill, error) {
+	return f.dataplane.KnownFill(ctx)
+}
+
 // Bans lists the bans in force, by address, route and rule.
 func (f Filters) Bans(ctx context.Context) ([]control.Ban, error) {
 	bans, err := f.dataplane.Bans(ctx)

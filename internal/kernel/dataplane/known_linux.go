@@ -28,6 +28,26 @@ func (d Dataplane) WithKnown(ctx context.Context, f func(Known) error) error {
 	})
 }
 
+// KnownFill counts the known sources, once for each route that trusts them. It is zero if the namespace keeps none.
+func (d Dataplane) KnownFill(ctx context.Context) (fill Fill, err error) {
+	err = d.withPins(ctx, pindir.Reading, func(p *pins) (err error) {
+		fill, err = p.knownFill()
+		return err
+	})
+	return fill, err
+}
+
+func (p *pins) knownFill() (fill Fill, err error) {
+	err = p.withClockedMemory(known.SourcesMap, func(words []uint64, now uint64) error {
+		fill.Capacity = known.Slots
+		for range (known.Table{Words: words}).Entries(known.TickAt(now)) {
+			fill.Entries++
+		}
+		return nil
+	})
+	return fill, err
+}
+
 func (p *pins) routesByScope() (map[known.Scope]string, error) {
 	routes, last := map[known.Scope]string{known.Everywhere: ""}, ""
 	return routes, p.eachLiveAbout(func(a about) {

@@ -57,6 +57,9 @@ func (Dataplane) LiftBans(context.Context, func(Ban) bool) (int, error) { return
 // WithKnown needs Linux.
 func (Dataplane) WithKnown(context.Context, func(Known) error) error { return errNotLinux }
 
+// KnownFill needs Linux.
+func (Dataplane) KnownFill(context.Context) (Fill, error) { return Fill{}, errNotLinux }
+
 // SyncAdded needs Linux.
 func (Dataplane) SyncAdded(context.Context) error { return errNotLinux }
 

@@ -4,8 +4,8 @@ package dataplane
 type Usage struct {
 	// TableBytes is the size of what the policies in force were compiled to: their sets, classifiers and automata.
 	TableBytes uint64
-	// Buckets and Bans are zero until a policy needs them.
-	Buckets, Bans Fill
+	// Buckets, Bans and Known are zero until a policy needs them.
+	Buckets, Bans, Known Fill
 	// Added is the entries that were added to sets while they ran.
 	Added Fill
 }

@@ -39,6 +39,9 @@ func (d Dataplane) Usage(ctx context.Context) (usage Usage, err error) {
 		if err != nil {
 			return err
 		}
+		if usage.Known, err = p.knownFill(); err != nil {
+			return err
+		}
 		usage.Bans, err = p.fill(limit.BansMap, limit.BanSlots, limit.Store.ActiveBans)
 		return err
 	})

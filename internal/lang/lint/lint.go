@@ -28,7 +28,7 @@ const (
 func Policy(p *policy.Policy) []*source.Diagnostic {
 	a := analyze(p)
 	var warnings []*source.Diagnostic
-	for _, check := range []func() []*source.Diagnostic{a.deadSteps, a.shortLengths, a.sshCutOff, a.slippingFragments, a.forgeableBans, a.cookiesOnPPPoE, a.untrustingKnown, a.forgeableTrust} {
+	for _, check := range []func() []*source.Diagnostic{a.deadSteps, a.shortLengths, a.sshCutOff, a.slippingFragments, a.forgeableBans, a.cookiesOnPPPoE, a.untrustingKnown, a.forgeableTrust, a.sameMirrors} {
 		a.beginCheck()
 		warnings = append(warnings, check()...)
 	}

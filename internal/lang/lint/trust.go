@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
@@ -82,4 +83,27 @@ func needsKnown(e expr.Expr) bool {
 	}
 	_, is := e.(*expr.Known)
 	return is
+}
+
+// sameMirrors warns of a route whose outbound rules see nothing, because only tests with no mirror image tell it from an earlier one.
+func (a *analysis) sameMirrors() (warnings []*source.Diagnostic) {
+	inexact := map[string]*policy.Route{} // by mirror image
+	for _, route := range a.policy.Routes {
+		if len(route.Profile.Outbound) == 0 || len(warnings) == maxWarnings {
+			continue
+		}
+		image, exact := expr.Mirror(route.Match.Expr)
+		text := ""
+		if image != nil && (!exact || len(inexact) > 0) {
+			text = expr.Format(image)
+		}
+		if earlier := cmp.Or(inexact[text], inexact[""]); earlier != nil {
+			warnings = append(warnings, warn(route.Name, "tell the routes apart by addresses, ports or protocols, or give trust at the top level",
+				"the outbound rules of the route %q see no packet, since the route %q takes all that leave: its other tests have no mirror image",
+				source.Abbreviate(route.Name.Text), source.Abbreviate(earlier.Name.Text)))
+		} else if !exact {
+			inexact[text] = route
+		}
+	}
+	return warnings
 }

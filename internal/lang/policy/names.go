@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/namelist"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
@@ -68,4 +69,9 @@ func (l *loader) addName(names *Names, entry source.Snippet) {
 		names.List = append(names.List, name)
 		l.budget.names++
 	}
+}
+
+// TestsDNS reports whether any match has `dns name` or `dns type`.
+func (p *Policy) TestsDNS() bool {
+	return p.anyMatch(has[*expr.DNSName]) || p.anyMatch(has[*expr.DNSType])
 }

@@ -14,17 +14,25 @@ import (
 func TestMistakesInTrust(t *testing.T) {
 	const in, out = "version: 1\nrules: [{name: a, ", "version: 1\noutbound: [{name: a, "
 	for text, want := range map[string]string{
-		out + "action: ‸drop}]":                                             "never drops",
-		out + "action: count, ‸limit: {rate: 1/s}}]":                        "an outbound rule cannot have `limit`",
-		out + "action: count, match: udp and not ‸known}]":                  "only packets that come in",
-		out + "action: trust, ‸echo: {sent: 'tcp[4:4]'}}]":                  "both `sent` and `back`",
-		out + "action: trust, echo: {sent: ‸1 + 2, back: 'tcp[8:4]'}}]":     "always the same",
-		out + "action: trust, echo: {sent: 'tcp[4:4] ‸= 1', back: len}}]":   "no condition",
-		in + "action: trust, ‸echo: {sent: 'tcp[4:4]', back: 'tcp[8:4]'}}]": "only an outbound rule",
-		in + "action: pass, ‸for: 1m}]":                                     "only a rule that trusts",
-		in + "action: trust, ‸limit: {rate: 1/s}}]":                         "cannot have `limit`",
-		in + "action: trust, for: ‸0}]":                                     "cannot last",
-		in + "action: trust, for: ‸366d}]":                                  "at most 365 days",
+		out + "action: ‸drop}]":                                                    "never drops",
+		out + "action: count, ‸limit: {rate: 1/s}}]":                               "an outbound rule cannot have `limit`",
+		out + "action: count, match: udp and not ‸known}]":                         "only packets that come in",
+		out + "action: trust, ‸echo: {sent: 'tcp[4:4]'}}]":                         "both `sent` and `back`",
+		out + "action: trust, echo: {sent: ‸1 + 2, back: 'tcp[8:4]'}}]":            "always the same",
+		out + "action: trust, echo: {sent: 'tcp[4:4] ‸= 1', back: len}}]":          "no condition",
+		in + "action: trust, ‸echo: {sent: 'tcp[4:4]', back: 'tcp[8:4]'}}]":        "only an outbound rule",
+		in + "action: pass, ‸for: 1m}]":                                            "only a rule that trusts",
+		in + "action: trust, ‸limit: {rate: 1/s}}]":                                "cannot have `limit`",
+		in + "action: trust, for: ‸0}]":                                            "cannot last",
+		in + "action: trust, for: ‸366d}]":                                         "at most 365 days",
+		in + "action: ‸challenge}]":                                                "does not say how",
+		in + "action: challenge, challenge: ‸udp}]":                                "udp",
+		in + "action: drop, ‸above: 1/s}]":                                         "only a rule that challenges",
+		in + "action: challenge, challenge: dns, above: ‸fast}]":                   "is not a rate",
+		in + "action: challenge, challenge: dns, ‸for: 1m}]":                       "makes no source known",
+		in + "action: challenge, challenge: retry, ‸limit: {rate: 1/s}}]":          "sends nothing",
+		out + "action: ‸challenge, challenge: dns}]":                               "never drops",
+		out + "action: trust, echo: {sent: len, back: len, match: ‸unsolicited}}]": "cannot test `unsolicited`",
 	} {
 		_, err := parse(t, strings.Replace(text, caret, "", 1))
 		if got, ok := errors.AsType[*source.Diagnostic](err); ok {

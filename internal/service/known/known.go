@@ -85,7 +85,7 @@ func (s Service) Model(state *service.State, args []uint32, _ []byte) uint32 {
 // Generate implements service.Service.
 func (s Service) Generate(t *service.Target) *bpfasm.Func {
 	e := emitter{Emitter: t.Begin(s.String(), 4), target: t}
-	e.tags, e.tag = [2]bpfasm.Field{e.Slot(), e.Slot()}, e.Slot()
+	e.tag = e.Slot()
 	for _, arg := range []asm.Register{asm.R2, asm.R3, asm.R4, asm.R5} {
 		e.Emit(asm.Mov.Reg32(arg, arg))
 	}
@@ -96,9 +96,8 @@ func (s Service) Generate(t *service.Target) *bpfasm.Func {
 type emitter struct {
 	*bpfasm.Emitter
 	target *service.Target
-	// On the stack: pointers to the tags of both sets, and the tag that is sought, in each of four bytes.
-	tags [2]bpfasm.Field
-	tag  bpfasm.Field
+	// tag is on the stack, and has the tag that is sought in each of four bytes.
+	tag bpfasm.Field
 }
 
 // A Peer is the top half of an IPv6 address, or else IPv4Half and an IPv4 address.

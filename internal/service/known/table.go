@@ -13,25 +13,32 @@ import (
 
 // A Table holds the trusted sources. Its methods are safe while filters use the same memory.
 //
-// A hash picks two sets, each a cache line of four slots, and a new source takes a slot in the emptier. A slot is a Peer, and
-// a word with its Scope above the Tick at which its trust ends. After that the slot is free. No source ever displaces another.
+// A hash picks three sets, each a cache line of four slots. A new source takes a slot in the first, or if that is full, in the
+// emptier of the others. The first sets are all in the table's first 4 MiB, so that most tables stay within the cache and the TLB.
+// A slot is a Peer, and a word with its Scope above the Tick at which its trust ends. After that the slot is free.
+// No source ever displaces another.
 //
 // After the slots comes a tag for each: a byte of its source's hash. Those fit in the cache, and turn away most forged sources.
 type Table struct{ Key, Words []uint64 }
 
 const (
-	setBits   = 19
-	sets      = 1 << setBits
+	nearBits  = 16
+	farBits   = 19
+	sets      = 1<<nearBits + 1<<farBits
+	choices   = 3
 	setSlots  = 4
 	slotWords = 2
 	setWords  = setSlots * slotWords
 	slotsEnd  = sets * setWords
-	tagShift  = 64 - 2*setBits - 8
+	tagShift  = 64 - nearBits - 8
 	eachByte  = 0x01010101
 
 	// claimed is the scope of a slot while its peer is being written.
 	claimed Scope = math.MaxUint32
 )
+
+// Slots is the most entries that a Table can hold.
+const Slots = sets * setSlots
 
 // TableOf returns the table of a model.
 func TableOf(state *service.State) Table { return Table{state.Words(KeyMap), state.Words(SourcesMap)} }
@@ -44,30 +51,41 @@ func slotPeer(slot int16) bpfasm.Field {
 func slotState(slot int16) bpfasm.Field { return slotPeer(slot).Plus(8) }
 
 // The registers that outlast a helper.
-const regPeer, regScope, regFirst, regSecond = asm.R6, asm.R7, asm.R8, asm.R9
+const regPeer, regScope, regHash, regSet = asm.R6, asm.R7, asm.R8, asm.R9
 
-// locate returns the first word of each of the two sets, and the tag.
-func (t Table) locate(peer Peer, scope Scope) ([2]int, byte) {
+// picks says of each choice which bits of a hash give its set, counted from which first set.
+var picks = [choices]struct{ shift, bits, first int32 }{
+	{64 - nearBits, nearBits, 0}, {tagShift - farBits, farBits, 1 << nearBits}, {tagShift - 2*farBits, farBits, 1 << nearBits},
+}
+
+// locate returns the first word of each set, and the tag.
+func (t Table) locate(peer Peer, scope Scope) (all [choices]int, tag byte) {
 	hash := key(t.Key).hash(peer, uint32(scope), 0)
-	return [2]int{int(hash>>(64-setBits)) * setWords, int(hash>>(64-2*setBits)%sets) * setWords}, byte(hash >> tagShift)
+	for i, pick := range picks {
+		all[i] = (int(pick.first) + int(hash>>pick.shift%(1<<pick.bits))) * setWords
+	}
+	return all, byte(hash >> tagShift)
 }
 
 func (t Table) tag(slot int) *byte { return &bpfasm.BytesOf(t.Words[slotsEnd:])[slot/slotWords] }
 
-// locate takes the peer's halves and the scope in R2 to R4, and fills the four registers.
+// locate takes the peer's halves and the scope in R2 to R4, and fills the first three registers.
 func (e emitter) locate() {
 	e.Emit(asm.Mov.Imm(asm.R5, 0))
-	e.hash(asm.R6)
-	for i, set := range []asm.Register{regFirst, regSecond} {
-		e.Emit(
-			asm.Mov.Reg(asm.R0, asm.R6), asm.RSh.Imm(asm.R0, 64-int32(i+1)*setBits), asm.And.Imm(asm.R0, sets-1),
-			asm.Mul.Imm(asm.R0, setSlots), SourcesMap.Address(asm.R1, 8*slotsEnd), asm.Add.Reg(asm.R1, asm.R0), e.tags[i].Store(asm.RFP, asm.R1),
-			asm.Mul.Imm(asm.R0, 8*slotWords), SourcesMap.Address(set, 0), asm.Add.Reg(set, asm.R0),
-		)
-	}
+	e.hash(regHash)
 	e.Emit(
-		asm.RSh.Imm(asm.R6, tagShift), asm.And.Imm(asm.R6, 0xff), asm.Mul.Imm(asm.R6, eachByte), e.tag.Store(asm.RFP, asm.R6),
+		asm.Mov.Reg(asm.R0, regHash), asm.RSh.Imm(asm.R0, tagShift), asm.And.Imm(asm.R0, 0xff), asm.Mul.Imm(asm.R0, eachByte), e.tag.Store(asm.RFP, asm.R0),
 		asm.Mov.Reg(regPeer, asm.R2), asm.LSh.Imm(regPeer, 32), asm.Or.Reg(regPeer, asm.R3), asm.Mov.Reg(regScope, asm.R4),
+	)
+}
+
+// pointAtSet fills regSet, and points R2 at the set's tags. It changes R0.
+func (e emitter) pointAtSet(choice int) {
+	pick := picks[choice]
+	e.Emit(
+		asm.Mov.Reg(asm.R0, regHash), asm.RSh.Imm(asm.R0, pick.shift), asm.And.Imm(asm.R0, 1<<pick.bits-1),
+		asm.Mul.Imm(asm.R0, setSlots), SourcesMap.Address(asm.R2, 8*slotsEnd+pick.first*setSlots), asm.Add.Reg(asm.R2, asm.R0),
+		asm.Mul.Imm(asm.R0, 8*slotWords), SourcesMap.Address(regSet, 8*pick.first*setWords), asm.Add.Reg(regSet, asm.R0),
 	)
 }
 
@@ -79,8 +97,8 @@ func (t Table) read(slot int) (Peer, uint64) {
 
 // find returns the slot of a source, whether or not its trust has ended.
 func (t Table) find(peer Peer, scope Scope) (slot int, state uint64, found bool) {
-	both, tag := t.locate(peer, scope)
-	for _, set := range both {
+	all, tag := t.locate(peer, scope)
+	for _, set := range all {
 		for slot := set; slot < set+setWords; slot += slotWords {
 			if *t.tag(slot) != tag {
 				continue
@@ -95,17 +113,18 @@ func (t Table) find(peer Peer, scope Scope) (slot int, state uint64, found bool)
 
 // find jumps with the slot in R1 and its state in R0, or goes on.
 func (e emitter) find(found string) {
-	for i, set := range []asm.Register{regFirst, regSecond} {
+	for choice := range choices {
 		next := e.NewLabel()
+		e.pointAtSet(choice)
 		e.Emit( // taking 1 from each byte sets the top bit of one that was 0
-			e.tags[i].Load(asm.R0, asm.RFP), asm.LoadMem(asm.R0, asm.R0, 0, asm.Word), e.tag.Load(asm.R2, asm.RFP), asm.Xor.Reg32(asm.R0, asm.R2),
+			asm.LoadMem(asm.R0, asm.R2, 0, asm.Word), e.tag.Load(asm.R2, asm.RFP), asm.Xor.Reg32(asm.R0, asm.R2),
 			asm.Mov.Reg32(asm.R2, asm.R0), asm.Sub.Imm32(asm.R2, eachByte), asm.Xor.Imm32(asm.R0, -1), asm.And.Reg32(asm.R0, asm.R2),
 			asm.RSh.Imm32(asm.R0, 7), asm.And.Imm32(asm.R0, eachByte), asm.JEq.Imm(asm.R0, 0, next),
 		)
 		for slot := range int16(setSlots) {
-			e.Emit(slotState(slot).Load(asm.R0, set), slotPeer(slot).Load(asm.R2, set))
+			e.Emit(slotState(slot).Load(asm.R0, regSet), slotPeer(slot).Load(asm.R2, regSet))
 			e.Unless(asm.JNE.Reg(asm.R2, regPeer, ""), func() {
-				e.Point(asm.R1, set, slotPeer(slot).At)
+				e.Point(asm.R1, regSet, slotPeer(slot).At)
 				e.Emit(asm.Mov.Reg(asm.R2, asm.R0), asm.RSh.Imm(asm.R2, 32), asm.JEq.Reg(asm.R2, regScope, found))
 			})
 		}
@@ -141,18 +160,20 @@ func (t Table) Trust(peer Peer, scope Scope, now, until Tick) bool {
 	if slot, state, found := t.find(peer, scope); found {
 		return Tick(state) >= until || atomic.CompareAndSwapUint64(&t.Words[slot+1], state, stateOf(scope, until))
 	}
-	both, tag := t.locate(peer, scope)
-	lead := 0 // of the first set, in slots that are taken
-	for i, set := range both {
+	all, tag := t.locate(peer, scope)
+	taken := func(set int) (count int) {
 		for slot := set; slot < set+setWords; slot += slotWords {
 			if _, state := t.read(slot); Tick(state) > now {
-				lead += 1 - 2*i
+				count++
 			}
 		}
+		return count
 	}
-	set := both[0]
-	if lead > 0 {
-		set = both[1]
+	set := all[0]
+	if taken(set) == setSlots {
+		if set = all[1]; taken(set) > taken(all[2]) {
+			set = all[2]
+		}
 	}
 	for slot := set; slot < set+setWords; slot += slotWords {
 		if _, state := t.read(slot); Tick(state) <= now {
@@ -178,22 +199,28 @@ func (e emitter) trust() {
 		asm.Mov.Reg(wanted, regScope), asm.LSh.Imm(wanted, 32), asm.Or.Reg(wanted, until),
 	)
 	e.find(found)
+	const tag = regScope
+	trySet := func(choice int) {
+		e.pointAtSet(choice)
+		e.Emit(asm.Mov.Reg(tag, asm.R2))
+		for slot := range int16(setSlots) {
+			e.Point(asm.R1, regSet, slotPeer(slot).At)
+			e.Emit(slotState(0).Load(asm.R0, asm.R1), asm.JLE.Reg32(asm.R0, now, free), asm.Add.Imm(tag, 1))
+		}
+	}
+	trySet(0)
 	e.Emit(asm.Mov.Imm(lead, 0))
-	for slot := range int16(setSlots) {
-		for i, set := range []asm.Register{regFirst, regSecond} {
+	for i, op := range []asm.ALUOp{asm.Add, asm.Sub} {
+		e.pointAtSet(1 + i)
+		for slot := range int16(setSlots) {
 			e.Emit( // R0 is 1 if the slot is taken
-				slotState(slot).Load(asm.R2, set), asm.Mov.Reg32(asm.R2, asm.R2), asm.Mov.Reg(asm.R0, now), asm.Sub.Reg(asm.R0, asm.R2), asm.RSh.Imm(asm.R0, 63),
-				[]asm.ALUOp{asm.Add, asm.Sub}[i].Reg(lead, asm.R0),
+				slotState(slot).Load(asm.R2, regSet), asm.Mov.Reg32(asm.R2, asm.R2), asm.Mov.Reg(asm.R0, now), asm.Sub.Reg(asm.R0, asm.R2), asm.RSh.Imm(asm.R0, 63),
+				op.Reg(lead, asm.R0),
 			)
 		}
 	}
-	const tag = regScope
-	e.Emit(e.tags[0].Load(tag, asm.RFP))
-	e.Unless(asm.JSLE.Imm(lead, 0, ""), func() { e.Emit(asm.Mov.Reg(regFirst, regSecond), e.tags[1].Load(tag, asm.RFP)) })
-	for slot := range int16(setSlots) {
-		e.Point(asm.R1, regFirst, slotPeer(slot).At)
-		e.Emit(slotState(0).Load(asm.R0, asm.R1), asm.JLE.Reg32(asm.R0, now, free), asm.Add.Imm(tag, 1))
-	}
+	e.Unless(asm.JSGT.Imm(lead, 0, ""), func() { trySet(1) })
+	trySet(2)
 	e.Return(0)
 
 	e.Bind(free)

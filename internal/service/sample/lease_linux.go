@@ -83,9 +83,9 @@ func (l *lease) unmap() {
 func newTerms(r Request) terms {
 	t := terms{cost: uint64(time.Second) / uint64(r.Rate), snapshot: uint32(r.Snapshot)}
 	t.step = max(t.cost, uint64(burstTime)/(maxHalvings+1))
-	for bit, v := range verdict.All {
+	for _, v := range verdict.All {
 		if r.allows(v) {
-			t.verdicts |= 1 << bit
+			t.verdicts |= verdictBit(v)
 		}
 	}
 	if len(r.Verdicts)+len(r.Rules) > 0 {

@@ -112,8 +112,14 @@ const (
 	goesOnShift = 8
 )
 
+// verdictBit leaves room above each eight verdicts for their bits after goesOnShift.
+func verdictBit(v verdict.Verdict) uint32 {
+	i := slices.Index(verdict.All, v)
+	return 1 << (i + i/goesOnShift*goesOnShift)
+}
+
 func newRow(l verdict.Label) row {
-	r := row{labelID(l), nameID(l.Route), nameID(l.Rule), nameID(l.Decider()), 1 << slices.Index(verdict.All, l.Verdict)}
+	r := row{labelID(l), nameID(l.Route), nameID(l.Rule), nameID(l.Decider()), verdictBit(l.Verdict)}
 	if l.Shared() {
 		r.bits |= sharedBit
 	}

@@ -1,16 +1,19 @@
 package rules
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/baleen-xdp/baleen/internal/dev/bench/stream"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
 
 // BenchmarkKnown gives the cost of a packet from one of 100,000 players, and of a forged one, beside that of a limit for each source.
-// The feeder can call only XDP, so an inbound rule stands in for the renewal that an outbound one makes.
 func BenchmarkKnown(b *testing.B) {
 	const players, packets, rounds = 100_000, 1 << 19, 7
+	const login = "{name: login, match: 'ether[0] = 6', action: trust, for: 1h}"
 	rng := testbed.Rand(b)
 	sources := from(anywhere(rng, everyIP4, players))
 	frames := make([][]byte, packets)
@@ -19,22 +22,30 @@ func BenchmarkKnown(b *testing.B) {
 	}
 	logins := make([][]byte, players)
 	for i, frame := range sources {
-		logins[i] = append([]byte(nil), frame...)
+		logins[i] = slices.Clone(frame)
 		logins[i][0] = 6 // of the destination's MAC address
 	}
 	playing, forged := stream.New(b, frames), stream.New(b, from(anywhere(rng, everyIP4, packets)))
-	guarded := load(b, "rules: [{name: login, match: 'ether[0] = 6', action: trust, for: 1h}, {name: r, match: udp and not known, action: drop}]", nil)
-	stream.New(b, logins).Timer(guarded).Run(players)
-	if drops(b, guarded, frames[0]) {
-		b.Fatal("a player is not known")
+	withPlayers := func(text string) stream.Program {
+		program := load(b, text, nil)
+		if stream.New(b, logins).Timer(program).Run(players); drops(b, program, frames[0]) {
+			b.Fatal("a player is not known")
+		}
+		return program
 	}
-	costs := stream.Race(rounds, packets, playing.Empty(), playing.Timer(guarded),
-		playing.Timer(load(b, "rules: [{name: r, match: udp, action: drop, limit: {rate: 1000/s, per: src}}]", nil)),
-		forged.Timer(guarded), playing.Timer(load(b, "rules: [{name: r, match: udp, action: trust}]", nil)))
+	bare := withPlayers("rules: [" + login + ", {name: r, match: udp and not known, action: drop}]")
+	// The standard profile, with one more rule that gives trust on the route.
+	text := strings.Replace(policy.StandardProfiles()["std/source"], "\nrules:\n", "\nrules:\n  - "+login+"\n", 1)
+	profile := withPlayers("routes: [{match: udp, profile: p, params: {strays: 1/h}}]\nprofiles:\n  p:" + strings.ReplaceAll("\n"+text, "\n", "\n    "))
+	costs := stream.Race(rounds, packets, playing.Empty(),
+		playing.Timer(load(b, "rules: [{name: r, match: udp, action: drop, limit: {rate: 5000/s, per: src}}]", nil)),
+		playing.Timer(bare), playing.Timer(profile), forged.Timer(bare), forged.Timer(profile))
 	cost := func(i int) float64 { return costs[i].Minus(costs[0]).Nanoseconds }
-	costs[1].Minus(costs[0]).Report(b)
-	b.ReportMetric(cost(2), "limit-ns/op")
-	b.ReportMetric(cost(1)/cost(2), "ratio")
-	b.ReportMetric(cost(3), "forged-ns/op")
-	b.ReportMetric(cost(4), "renewal-ns/op")
+	costs[2].Minus(costs[0]).Report(b)
+	b.ReportMetric(cost(1), "limit-ns/op")
+	b.ReportMetric(cost(2)/cost(1), "ratio")
+	b.ReportMetric(cost(3), "profile-ns/op")
+	b.ReportMetric(cost(3)/cost(1), "profile-ratio")
+	b.ReportMetric(cost(4), "forged-ns/op")
+	b.ReportMetric(cost(5), "forged-profile-ns/op")
 }

@@ -30,6 +30,12 @@ func must(tb testing.TB, err error) {
 
 // compile takes a policy without its version. It may use the set @blocked, if that has prefixes.
 func compile(tb testing.TB, text string, blocked []netip.Prefix) *ebpf.CollectionSpec {
+	spec, err := programOf(tb, text, blocked).XDP(tb.Context(), compiler.Live)
+	must(tb, err)
+	return spec
+}
+
+func programOf(tb testing.TB, text string, blocked []netip.Prefix) *compiler.Program {
 	testbed.NeedRoot(tb)
 	var list []byte
 	for _, net := range blocked {
@@ -43,9 +49,7 @@ func compile(tb testing.TB, text string, blocked []netip.Prefix) *ebpf.Collectio
 	must(tb, err)
 	program, err := compiler.Policy(tb.Context(), parsed)
 	must(tb, err)
-	spec, err := program.XDP(tb.Context(), compiler.Live)
-	must(tb, err)
-	return spec
+	return program
 }
 
 func load(tb testing.TB, text string, blocked []netip.Prefix) stream.Program {
