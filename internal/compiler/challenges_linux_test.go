@@ -3,6 +3,9 @@ package compiler_test
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -213,4 +216,26 @@ func TestKernelChallenges(t *testing.T) {
 			c.now += time.Duration(c.rng.Int64N(int64(5 * 24 * time.Hour)))
 		}
 	}
+}
+
+func TestKernelLoadsEveryStandardProfile(t *testing.T) {
+	testbed.NeedRoot(t)
+	c, text := &challenger{T: t}, "version: 1\nroutes:\n"
+	for i, name := range slices.Sorted(maps.Keys(policy.StandardProfiles())) {
+		text += fmt.Sprintf("  - {match: dst port %d, profile: %s}\n", 1+i, name)
+	}
+	parsed, err := policy.Parse(t.Context(), "policy.yaml", []byte(text), policy.Options{})
+	c.ok(err)
+	program, err := compiler.Policy(t.Context(), parsed)
+	c.ok(err)
+	load := func(spec *ebpf.CollectionSpec, err error) {
+		c.ok(errors.Join(err, program.Fallback))
+		collection, err := ebpf.NewCollection(spec)
+		c.ok(err)
+		collection.Close()
+	}
+	for _, hook := range []bpfasm.Hook{bpfasm.XDP, bpfasm.XDPFrags, bpfasm.TC} {
+		load(program.EBPF(t.Context(), hook, compiler.Live))
+	}
+	load(program.OutboundEBPF(t.Context(), compiler.Live))
 }

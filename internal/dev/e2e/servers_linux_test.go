@@ -209,7 +209,7 @@ func (a *arena) quic() connect {
 				a.ok(err)
 				_, err = out.Write(make([]byte, size))
 				a.ok(err)
-				out.CloseWrite()
+				a.ok(out.CloseWrite())
 				in, err := ends[1].AcceptStream(ctx)
 				a.ok(err)
 				in.SetReadContext(ctx)

@@ -15,7 +15,7 @@ import (
 
 // The maps. A change to the meaning of their bytes, or to the hash, needs a new version.
 var (
-	KeysMap     = &service.Map{Spec: service.Array("baleen_secrets", 2*ringKeys), Init: service.RandomWords(2 * ringKeys), Lifetime: service.PerNamespace, Pin: "challenge-keys", Version: 1}
+	KeysMap     = &service.Map{Spec: service.Array("baleen_secrets", keyWords), Init: service.RandomWords(keyWords), Lifetime: service.PerNamespace, Pin: "challenge-keys", Version: 1}
 	AdmittedMap = &service.Map{Spec: service.Array("baleen_admitted", ways<<admittedBits), Lifetime: service.PerNamespace, Pin: "admitted", Version: 1}
 	SeenMap     = &service.Map{Spec: service.Array("baleen_retries", 1<<seenBits), Lifetime: service.PerNamespace, Pin: "retries", Version: 1}
 )

@@ -18,9 +18,9 @@ const (
 	epochShift = 34 // of nanoseconds: 17 s
 	ringBits   = 8
 	ringKeys   = 1 << ringBits
-	// A salt is a byte that says what a hash is for, above the epoch.
-	purposeShift = 24
-	epochMask    = 1<<purposeShift - 1
+	// A salt is the Kind above the epoch.
+	kindShift = 24
+	epochMask = 1<<kindShift - 1
 )
 
 // A flow is the addresses and ports of a packet, with the state of a model.
@@ -43,8 +43,13 @@ func newEmitter(t *service.Target, family reply.Family, name string, args int) e
 	return emitter{e, t, family, e.Keep(asm.R1), e.Keep(asm.R2), e.Keep(asm.R3)}
 }
 
-func (e emitter) flowArguments() {
-	e.Emit(e.context.Load(asm.R1, asm.RFP), e.network.Load(asm.R2, asm.RFP), e.ports.Load(asm.R3, asm.RFP))
+// copyAddresses takes the context in R1 and the offset of the IP header in R2, and returns their place on the stack.
+func copyAddresses(e *bpfasm.Emitter, family reply.Family) int16 {
+	size := 2 * family.AddressSize()
+	at := e.Reserve(size)
+	e.Emit(asm.Add.Imm32(asm.R2, int32(family.HeaderSize()-size)))
+	e.CopyToStack(at, asm.R2, int32(size), e.No)
+	return at
 }
 
 // hash takes the key from the salt's low bits. Its other bits end the message.
@@ -61,15 +66,14 @@ func hashFunction(t *service.Target, family reply.Family) *bpfasm.Func {
 	type shared struct{ reply.Family }
 	return t.SharedFunction(shared{family}, func() *bpfasm.Func {
 		e, size := sipHasher{t.Begin("flow_hash", 3)}, 2*family.AddressSize()
-		last, addresses := e.Slot(), e.Reserve(size)
+		last := e.Slot()
 		e.Emit(
 			asm.Mov.Reg32(asm.R0, asm.R4), asm.RSh.Imm(asm.R0, ringBits), asm.Or.Imm(asm.R0, int32(size+7)<<24), // the length ends the last word
 			asm.LSh.Imm(asm.R0, 32), asm.Mov.Reg32(asm.R3, asm.R3), asm.Or.Reg(asm.R0, asm.R3), last.Store(asm.RFP, asm.R0),
 			asm.And.Imm(asm.R4, ringKeys-1), asm.LSh.Imm(asm.R4, 4), KeysMap.Address(asm.R0, 0), asm.Add.Reg(asm.R4, asm.R0),
 		)
 		e.begin(asm.R4)
-		e.Emit(asm.Add.Imm32(asm.R2, int32(family.HeaderSize()-size)))
-		e.CopyToStack(addresses, asm.R2, int32(size), e.No)
+		addresses := copyAddresses(e.Emitter, family)
 		for at := addresses; at < addresses+size; at += 8 {
 			e.Emit(asm.LoadMem(asm.R1, asm.RFP, at, asm.DWord), asm.HostTo(asm.LE, asm.R1, asm.DWord))
 			e.add(asm.R1)
@@ -83,14 +87,14 @@ func hashFunction(t *service.Target, family reply.Family) *bpfasm.Func {
 }
 
 func (f flow) cookie(kind Kind, epoch uint32) uint32 {
-	return uint32(f.hash(uint32(kind)<<purposeShift|epoch&epochMask))&^1 | epoch&1
+	return uint32(f.hash(uint32(kind)<<kindShift|epoch&epochMask))&^1 | epoch&1
 }
 
 // cookie leaves it in R0. It takes the arguments of hashFunction, with the Kind in place of the salt, and the epoch in a register
 // that calls preserve.
 func cookie(t *service.Target, e *bpfasm.Emitter, family reply.Family, epoch asm.Register) {
 	e.Emit(
-		asm.And.Imm(epoch, epochMask), asm.LSh.Imm32(asm.R4, purposeShift), asm.Or.Reg(asm.R4, epoch), hashFunction(t, family).Call(),
+		asm.And.Imm(epoch, epochMask), asm.LSh.Imm32(asm.R4, kindShift), asm.Or.Reg(asm.R4, epoch), hashFunction(t, family).Call(),
 		asm.And.Imm(epoch, 1), asm.And.Imm32(asm.R0, ^1), asm.Or.Reg32(asm.R0, epoch),
 	)
 }
@@ -112,7 +116,7 @@ func (e emitter) needCookie() {
 	const epoch = asm.R8
 	readEpoch(e.target, e.Emitter, epoch)
 	e.Emit(asm.Mov.Reg(asm.R0, epoch), asm.Xor.Reg(asm.R0, regGiven), asm.And.Imm(asm.R0, 1), asm.Sub.Reg32(epoch, asm.R0), asm.Mov.Reg(asm.R4, regKind))
-	e.flowArguments()
+	e.Emit(e.context.Load(asm.R1, asm.RFP), e.network.Load(asm.R2, asm.RFP), e.ports.Load(asm.R3, asm.RFP))
 	cookie(e.target, e.Emitter, e.family, epoch)
 	e.Emit(asm.JNE.Reg32(asm.R0, regGiven, e.No))
 }

@@ -1,11 +1,13 @@
 package challenge
 
 import (
+	"encoding/binary"
 	"math"
 	"time"
 
 	"github.com/cilium/ebpf/asm"
 
+	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/service"
 )
 
@@ -17,8 +19,14 @@ const (
 	seenBits     = 20
 	admittedBits = 18
 	ways         = 4
-	// forTables tells the hashes of the tables from cookies. Their key does not rotate, since no sender sees them.
-	forTables = 0x40
+)
+
+// No sender sees the hash of the tables, so it is only multilinear, under a key that does not rotate. That key follows the ring
+// in KeysMap: a multiplier for each 32 bits of the ports and the addresses, and then an addend for each Kind.
+const (
+	multipliersAt = 2 * ringKeys
+	addendsAt     = multipliersAt + 1 + 2*packet.IPv6AddressSize/4
+	keyWords      = addendsAt + int(Retry) + 1
 )
 
 // The times, in milliseconds.
@@ -42,12 +50,28 @@ type place struct {
 const regEntry, regHash, regSet = asm.R6, asm.R7, asm.R8
 
 func (f flow) locate(kind Kind) place {
-	return place{f.State, f.hash(uint32(forTables|kind) << purposeShift), uint32(f.Now / uint64(time.Millisecond))}
+	key := f.Words(KeysMap)
+	sum := key[addendsAt+int(kind)] + key[multipliersAt]*uint64(f.ports)
+	for i := range len(f.addresses) / 4 {
+		sum += key[multipliersAt+1+i] * uint64(binary.NativeEndian.Uint32(f.addresses[4*i:]))
+	}
+	return place{f.State, service.Scramble(sum), uint32(f.Now / uint64(time.Millisecond))}
 }
 
 func (e emitter) locate(kind Kind) {
-	e.flowArguments()
-	e.Emit(asm.Mov.Imm(asm.R4, int32(forTables|kind)<<purposeShift), hashFunction(e.target, e.family).Call(), asm.Mov.Reg(regHash, asm.R0))
+	const key, word = asm.R1, asm.R2
+	e.Emit(e.context.Load(asm.R1, asm.RFP), e.network.Load(asm.R2, asm.RFP))
+	addresses := copyAddresses(e.Emitter, e.family)
+	e.Emit(KeysMap.Address(key, 0), asm.LoadMem(regHash, key, 8*(addendsAt+int16(kind)), asm.DWord))
+	for i := range 1 + e.family.AddressSize()/2 {
+		if i == 0 {
+			e.Emit(e.ports.Load(word, asm.RFP), asm.Mov.Reg32(word, word))
+		} else {
+			e.Emit(asm.LoadMem(word, asm.RFP, addresses+4*(i-1), asm.Word))
+		}
+		e.Emit(asm.LoadMem(asm.R0, key, 8*(multipliersAt+i), asm.DWord), asm.Mul.Reg(asm.R0, word), asm.Add.Reg(regHash, asm.R0))
+	}
+	service.EmitScramble(e.Emitter, regHash)
 	e.target.ReadCoarseClock(e.Emitter, regEntry)
 	e.Emit(
 		asm.Div.Imm(regEntry, int32(time.Millisecond)), asm.Mov.Reg32(regEntry, regEntry),

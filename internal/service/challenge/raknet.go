@@ -21,7 +21,8 @@ const (
 
 	RakNetReplySize = 32
 	// The second request with a cookie has the server's address, of either family.
-	RakNetShortestAnswer, RakNetLongestAnswer = 39, 61
+	RakNetShortestAnswer = 39
+	RakNetLongestAnswer  = 61
 )
 
 // rakNetReply has 0 for the server's GUID, which the server itself gives in the second reply.

@@ -168,16 +168,12 @@ func (e emitter) readTick(dst asm.Register) {
 // A key has a multiplier for each of four numbers, and an addend.
 type key []uint64
 
-const (
-	keyWords = 5
-	// scrambler is 2^64 over the golden ratio.
-	scrambler = 0x9e3779b97f4a7c15
-)
+const keyWords = 5
 
-// hash is multilinear under the secret key, so a sender cannot pick addresses that collide. Its top bits are the best.
+// hash is multilinear under the secret key, so a sender cannot pick addresses that collide.
 func (k key) hash(peer Peer, third, fourth uint32) uint64 {
 	sum := k[4] + k[0]*uint64(peer>>32) + k[1]*uint64(uint32(peer)) + k[2]*uint64(third) + k[3]*uint64(fourth)
-	return (sum ^ sum>>32) * scrambler
+	return service.Scramble(sum)
 }
 
 // hash takes the numbers in R2 to R5, and keeps them.
@@ -186,8 +182,5 @@ func (e emitter) hash(dst asm.Register) {
 	for i := range asm.Register(4) {
 		e.Emit(asm.LoadMem(asm.R0, asm.R1, 8*int16(i), asm.DWord), asm.Mul.Reg(asm.R0, asm.R2+i), asm.Add.Reg(dst, asm.R0))
 	}
-	e.Emit(
-		asm.Mov.Reg(asm.R0, dst), asm.RSh.Imm(asm.R0, 32), asm.Xor.Reg(dst, asm.R0),
-		asm.LoadImm(asm.R0, scrambler-1<<64, asm.DWord), asm.Mul.Reg(dst, asm.R0),
-	)
+	service.EmitScramble(e.Emitter, dst)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cilium/ebpf/asm"
 
+	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -83,7 +84,7 @@ func (s Store) charge(p *bucketParams, k key, length uint32, nanoseconds uint64)
 		at, found = s.findInMain(mainBuckets, hash)
 	}
 	if !found {
-		if draw := (hash + now) * scrambler >> drawShift; draw < uint64(p.mainDraws) {
+		if draw := (hash + now) * service.Scrambler >> drawShift; draw < uint64(p.mainDraws) {
 			s.claimInMain(mainBuckets, hash, now, now+cost)
 		} else {
 			s.claim(p.region.locate(hash), hash, now, now+cost)

@@ -7,6 +7,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
+	"github.com/baleen-xdp/baleen/internal/service"
 )
 
 const (
@@ -96,11 +97,8 @@ const (
 	secretWords
 )
 
-// scrambler is 2^64 over the golden ratio.
-const scrambler = 0x9e3779b97f4a7c15
-
 func loadScrambler(dst asm.Register) asm.Instruction {
-	return asm.LoadImm(dst, scrambler-1<<64, asm.DWord)
+	return asm.LoadImm(dst, service.Scrambler-1<<64, asm.DWord)
 }
 
 // hash is a multilinear hash under the store's secret, so whatever two keys a sender picks, they almost never
@@ -110,7 +108,7 @@ func (s Store) hash(id uint64, k key) uint64 {
 	for i, word := range k.address {
 		sum += s[i] * uint64(word)
 	}
-	sum = (sum ^ sum>>32) * scrambler
+	sum = service.Scramble(sum)
 	return (sum ^ sum>>32) &^ maxHits
 }
 

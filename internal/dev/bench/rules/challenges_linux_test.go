@@ -37,6 +37,7 @@ func BenchmarkChallenges(b *testing.B) {
 						frames = append(frames, ends.UDP(53, []byte(c.payload)))
 					}
 				}
+				frames[0] = append(frames[0], 0) // so that the feeder gives each frame its length again, after a shorter reply
 				// Each turn has a new program, since the frames of a second turn would be repeats.
 				s, least := stream.New(b, frames), 1e9
 				for range 5 {
