@@ -200,6 +200,7 @@ func cookiesBehindHiddenTags(l lab) {
 		l.run(1, "apply", policy, "-i", iface, "--hook", "xdp").says("`ethtool -K eth1 rxvlan off`")
 		l.run(0, "apply", policy, "-i", iface).says("`ethtool -K eth1 rxvlan off`")
 		l.wantCookie()
+		l.wantChallenge(iface)
 		l.run(0, "detach", "-i", iface)
 	}
 	l.Server.Run("ethtool -K eth1 rxvlan off")
@@ -223,6 +224,7 @@ func vlanOnACard(l lab) {
 	l.addVLAN(l.Client, eth0, eth0)
 	l.wantFiltering(true)
 	l.wantCookie()
+	l.wantChallenge("tagged")
 	l.run(0, "apply", l.policy("name: short, match: udp and len = 45, action: drop"), "-i", "tagged").says("still have the tag").prints("tagged: replaced (xdp-generic)\n")
 	l.wantFiltering(true)
 }

@@ -28,6 +28,19 @@ func (l lab) next(socket io.Reader) string {
 	return string(buffer[:size])
 }
 
+// wantChallenge applies a policy under which a TCP connection must meet a challenge, and must then make its source known.
+func (l lab) wantChallenge(iface string) {
+	l.Helper()
+	l.run(0, "apply", "-i", iface, l.write("handshakes.yaml", handshakes+"  - {name: prove, match: tcp, action: challenge, challenge: tcp}\n"))
+	listener := l.listenTCP(80)
+	defer func() { l.ok(listener.Close()) }()
+	l.dial("tcp", testbed.Server4, 80)
+	l.accept(listener)
+	if l.run(0, "known", "test", testbed.Client4.String()); l.run(0, "status", "--json").counters().packets("prove") == 0 {
+		l.Errorf("the filter on %s sent no challenge", iface)
+	}
+}
+
 // The kernels on both sides check the checksums, unless the client has left its own to the card.
 func TestLiveChallengesOnEveryHook(t *testing.T) {
 	const magic, rest = "\x00\xff\xff\x00\xfe\xfe\xfe\xfe\xfd\xfd\xfd\xfd\x12\x34\x56\x78", "address,MTU,GUID."

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -134,4 +135,35 @@ func TestExplainKnowsWhoIsKnown(t *testing.T) {
 			t.Errorf("packet %d:\n%s", number, text)
 		}
 	}
+}
+
+func TestServeRestoresProfilesAndNamesAndTheirHook(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	names := l.write("hosted.txt", "example.org\n")
+	l.run(0, "apply", "-i", eth0, l.write("dns.yaml", `version: 1
+names: {hosted: {file: hosted.txt}}
+rules: [{name: others, match: udp dst port 53 and not dns name @hosted, action: drop}]
+routes: [{name: dns, match: dst port 53, profile: std/dns, params: {strays: 1/h}}]
+`))
+	l.ok(os.Remove(names))
+	l.reboot()
+	l.serve()
+	query := func(name string) []byte {
+		return udpTo(53, "\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00\x07"+name+"\x03org\x00\x00\x01\x00\x01")
+	}
+	stray := testbed.Layers{}.TCP(53, testbed.ACK, nil)
+	if l.drops(eth0, query("example"), 1) || !l.drops(eth0, query("another"), 1) || l.drops(eth0, stray, 1) || !l.drops(eth0, stray, 1) {
+		t.Errorf("the restored filter has counted %+v", l.status().Rules)
+	}
+
+	hooks, _ := filepath.Glob(filepath.Join(l.pinDir, "format-1/net-*/egress-*")) // the pattern is valid
+	if len(hooks) != 1 {
+		t.Fatalf("the hooks are %v", hooks)
+	}
+	l.ok(os.Remove(hooks[0]))
+	l.eventually("the hook is back", func() bool {
+		_, err := os.Stat(hooks[0])
+		return err == nil
+	})
 }

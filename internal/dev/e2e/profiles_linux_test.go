@@ -67,7 +67,7 @@ func junk(t testing.TB, like []message) (all []message) {
 	return all
 }
 
-func TestLiveProfilesKeepRealClients(t *testing.T) {
+func TestProfilesKeepRealClients(t *testing.T) {
 	t.Parallel()
 	for _, c := range realServers {
 		t.Run(c.name, func(t *testing.T) {
@@ -105,7 +105,7 @@ func TestLiveProfilesKeepRealClients(t *testing.T) {
 	}
 }
 
-func TestLiveThousandClientsBehindOneAddress(t *testing.T) {
+func TestThousandClientsBehindOneAddress(t *testing.T) {
 	t.Parallel()
 	a := newArena(t)
 	connect, nat := a.tcpEcho(), a.lan.Join()
@@ -118,7 +118,7 @@ func TestLiveThousandClientsBehindOneAddress(t *testing.T) {
 }
 
 // A veth hands a frame to the filter before the sender goes on, so a packet that is missing was dropped there.
-func TestLivePlayersLoseNothingToTheirCopies(t *testing.T) {
+func TestPlayersLoseNothingToTheirCopies(t *testing.T) {
 	t.Parallel()
 	const players, moves, copiesOfEach = 5, 40, 100
 	a := newArena(t)

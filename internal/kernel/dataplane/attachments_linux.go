@@ -16,25 +16,29 @@ func (d Dataplane) Attachments(ctx context.Context) (attachments []Attachment, e
 	err = d.withPins(ctx, pindir.Reading, func(p *pins) error {
 		s, err := p.look()
 		if err == nil {
-			attachments, err = s.attachments()
+			attachments, err = p.attachments(s)
 		}
 		return err
 	})
 	return attachments, err
 }
 
-func (s scene) attachments() (attachments []Attachment, err error) {
+func (p *pins) attachments(s scene) (attachments []Attachment, err error) {
 	for _, at := range s.posts {
 		if at.lost != nil {
 			return nil, at.lost
 		}
 	}
+	outbound := p.wantedOutbound(s)
 	for _, iface := range s.Devices {
 		if serving := s.serving(iface); len(serving) > 0 {
 			// If a kill left some devices behind, the policy on those is the one that the record has.
 			a := serving[len(serving)-1].attachment(iface)
 			a.Hook, a.Devices = running(serving).Hook(), devicesOf(serving)
 			a.Faults = s.misfits(iface, serving)
+			if outbound[iface.Index] != "" && !p.outboundIsHooked(iface.Index) {
+				a.Faults = append(a.Faults, fmt.Sprintf("the outbound rules of %s are not attached", iface.Name))
+			}
 			a.Misfit = a.Faults != nil
 			attachments = append(attachments, a)
 		}

@@ -96,6 +96,16 @@ func (p *pins) followWithOutbound(attaching bool) error {
 	return err
 }
 
+// outboundIsHooked asks the kernel, since `tc` or `bpftool` may have removed the hook.
+func (p *pins) outboundIsHooked(ifindex int) bool {
+	if !haveTCX() {
+		filter, err := outboundFilter(ifindex)
+		return filter != nil || err != nil
+	}
+	present := pinnedLink{path: p.egressPin(ifindex)}
+	return present.use(present.describe) == nil && present.ifindex == ifindex
+}
+
 func (p *pins) hookOutbound(ifindex int, programPin string) error {
 	program, err := ebpf.LoadPinnedProgram(programPin, nil)
 	if err != nil {
@@ -106,7 +116,7 @@ func (p *pins) hookOutbound(ifindex int, programPin string) error {
 		return p.hookOutboundOnClsact(ifindex, program)
 	}
 	present := pinnedLink{path: p.egressPin(ifindex)}
-	if present.use(present.describe) == nil && present.ifindex == ifindex {
+	if p.outboundIsHooked(ifindex) {
 		return present.use(func(open link.Link) error { return open.Update(program) })
 	}
 	open, err := link.AttachTCX(link.TCXOptions{Program: program, Interface: ifindex, Attach: ebpf.AttachTCXEgress, Anchor: link.Head()})

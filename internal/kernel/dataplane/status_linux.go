@@ -32,7 +32,7 @@ func (d Dataplane) Status(ctx context.Context) (Status, error) {
 			return err
 		}
 		status.Warnings = d.warnings(p, s)
-		status.Attachments, err = s.attachments()
+		status.Attachments, err = p.attachments(s)
 		return err
 	})
 	return status, err
@@ -51,11 +51,6 @@ func (d Dataplane) warnings(p *pins, s scene) (warnings warning.List) {
 			if advice := fallbacks[iface.Index].advice(s, iface, serving[0].about.Needs, serving[0].about.Next != nil); advice != "" {
 				warnings.Addf(warning.Host, "%s", advice)
 			}
-		}
-	}
-	for ifindex := range p.wantedOutbound(s) {
-		if iface, found := s.ByIndex(ifindex); found && !exists(p.egressPin(ifindex)) {
-			warnings.Addf(warning.Filter, "the outbound rules of %s are not attached: apply its policy again", iface.Name)
 		}
 	}
 	for _, at := range s.posts {
