@@ -6,6 +6,7 @@ params:
   newcomers: 20000/s
   strays: 5000/s
   each: 100000/s
+  replies: 1000000/s
   trust: 30m
 outbound:
   # Data goes only to a peer that has completed a handshake.
@@ -18,8 +19,8 @@ outbound:
 rules:
   - {name: each, match: known, limit: {rate: $each, per: src}, action: drop}
   - {name: known, match: known, action: pass}
-  - {name: dns, action: challenge, challenge: dns, above: $newcomers}
-  - {name: tcp, action: challenge, challenge: tcp, above: $newcomers}
+  - {name: dns, action: challenge, challenge: dns, above: $newcomers, limit: {rate: $replies}}
+  - {name: tcp, action: challenge, challenge: tcp, above: $newcomers, limit: {rate: $replies}}
   # A query or a SYN that is past those challenges. This one is for NOTIFY, UPDATE, and what could not be answered.
   - name: retry
     match: &opening >-

@@ -7,6 +7,7 @@ params:
   newcomers: 1000/s
   strays: 5000/s
   each: 5000/s
+  replies: 1000000/s
   trust: 5m
 outbound:
   - {name: connected, match: 'udp and payload[0] & 0xc0 = 0xc0', action: trust, for: $trust}
@@ -17,7 +18,7 @@ outbound:
     echo: {sent: 'payload[26:4]', back: 'payload[17:4]', match: 'payload[0:4] = 0x0700ffff'}
 rules:
   # This comes first, since it also takes its cookie out of a known client's request.
-  - {name: raknet, action: challenge, challenge: raknet, above: $newcomers, for: $trust}
+  - {name: raknet, action: challenge, challenge: raknet, above: $newcomers, limit: {rate: $replies}, for: $trust}
   - {name: each, match: known, limit: {rate: $each, per: src}, action: drop}
   - {name: known, match: known, action: pass}
   # Both requests to connect and pings, by the end of their magic bytes; and a connection's first datagram.

@@ -6,6 +6,7 @@ params:
   newcomers: 1000/s
   strays: 5000/s
   each: 5000/s
+  replies: 1000000/s
   trust: 5m
 outbound:
   # The server's other answers begin with three bytes of 0xff, or in GameNetworkingSockets with 32 to 39.
@@ -37,7 +38,7 @@ outbound:
 rules:
   - {name: each, match: known, limit: {rate: $each, per: src}, action: drop}
   - {name: known, match: known, action: pass}
-  - {name: a2s, action: challenge, challenge: a2s, above: $newcomers, for: $trust}
+  - {name: a2s, action: challenge, challenge: a2s, above: $newcomers, limit: {rate: $replies}, for: $trust}
   # A2S_INFO; PLAYER, RULES and their challenge; Source's two steps to connect; GoldSrc's two; and those of GameNetworkingSockets.
   - name: retry
     match: &opening >-

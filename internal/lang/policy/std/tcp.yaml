@@ -6,6 +6,7 @@ params:
   newcomers: 5000/s
   strays: 50000/s
   each: 1000000/s
+  replies: 1000000/s
   trust: 30m
 outbound:
   # Data goes only to a peer that has completed a handshake.
@@ -27,7 +28,7 @@ rules:
   - {name: each, match: known, limit: {rate: $each, per: src}, action: drop}
   - {name: renew, match: known, action: trust, for: $trust}
   - {name: known, match: known, action: pass}
-  - {name: tcp, action: challenge, challenge: tcp, above: $newcomers}
+  - {name: tcp, action: challenge, challenge: tcp, above: $newcomers, limit: {rate: $replies}}
   # A SYN that is past the first challenge. This one is for those that could not be answered.
   - name: retry
     match: &opening 'tcp[tcpflags] & (tcp-syn|tcp-ack|tcp-rst|tcp-fin) = tcp-syn'
