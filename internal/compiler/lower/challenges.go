@@ -93,6 +93,9 @@ func (p pipeline) takeReset() {
 
 // removeCookie comes after all rules, because nothing may follow a call that rewrites the packet.
 func (p pipeline) removeCookie() {
+	if !p.removesCookies {
+		return
+	}
 	var none ir.Label
 	p.inTurn = true
 	p.NeedTrue(p.Get(p.answerSize), &none)

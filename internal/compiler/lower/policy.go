@@ -46,7 +46,7 @@ type pipeline struct {
 
 	trust *trustPlan // nil if the policy has no use for one
 
-	sharesRules, takesResets bool
+	sharesRules, takesResets, removesCookies bool
 	// outbound is set if policy is a mirror image, and answers if the original sends replies.
 	outbound, answers bool
 
@@ -99,7 +99,7 @@ func lowerPolicy(ctx context.Context, whole *policy.Policy, as form) (*ir.Func, 
 		ctx:       ctx, policy: p, counters: counters, limits: newLimits(p, counters),
 		topLevel: newRuleList(p.Rules, counters.topLevel, names.data, budget), routes: newRouteList(p, counters.routes, names.data, budget),
 		run: zero(), ending: zero(), scratch: zero(), decision: zero(), answerSize: zero(),
-		takesResets: p.Challenges(policy.ByTCP),
+		takesResets: p.Challenges(policy.ByTCP), removesCookies: p.Challenges(policy.ByRakNet),
 	}
 	stages.outerTagApart, stages.sharesRules = as.outerTagApart, anyShared(stages.routes.profiles)
 	stages.outbound, stages.answers = as.outbound, as.outbound && whole.Replies()
