@@ -38,6 +38,7 @@ patterns: {floods: [%s]}
 rules:
   - {name: abusers, match: src net @abusers, action: drop}
   - {name: syn, match: tcp dst port 443, action: syncookie}
+  - {name: prove, match: tcp dst port 8443, action: challenge, challenge: tcp}
   - {name: slow, match: udp dst port 53, action: drop, limit: {rate: 1/h, burst: 1, per: src}, ban: {for: 1h}}
 routes: [{name: arena, match: udp dst port 27015, profile: game}]
 profiles:

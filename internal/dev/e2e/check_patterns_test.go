@@ -10,7 +10,7 @@ func TestCheckNamesEnginesAndCostlyPatterns(t *testing.T) {
 	s := newShell(t)
 	policy := "version: 1\npatterns:\n  bad:\n    - /^hello/\n    - /a plain literal/\n    - /[a-m].{70}[n-z]/\n"
 	for i := range 9 {
-		policy += fmt.Sprintf("    - /begin%d.*end$/\n", i) // the $ rules out a chain
+		policy += fmt.Sprintf("    - /begin%d.{70,}end/\n", i) // so long a gap rules out a chain
 	}
 	policy += "rules:\n  - {name: bad, match: payload ~ @bad, action: drop}\ndefault: pass\n"
 	s.stdin = strings.NewReader(policy)

@@ -83,7 +83,7 @@ func TestChoices(t *testing.T) {
 		{"bond", Request{Hook: Auto, Needs: cookies}, "bond:tc because hidden-tags"},
 		{"bond", Request{Hook: Auto, Needs: cookies, Restoring: true, Running: on("bond", Native)}, "bond:xdp despite hidden-tags"},
 		{"bond", Request{Hook: Auto, Needs: cookies, HandsOn: true}, "a:xdp strip:xdp despite hidden-tags"},
-		{"bond", Request{Hook: Native, Needs: cookies}, "strip, which receives for bond, strips VLAN tags, so a SYN cookie from XDP would leave without its tag: " +
+		{"bond", Request{Hook: Native, Needs: cookies}, "strip, which receives for bond, strips VLAN tags, so a SYN cookie or challenge from XDP would leave without its tag: " +
 			"run `ethtool -K strip rxvlan off`; --hook tc works as it is"},
 		{"a", Request{Hook: Auto, Needs: cookies}, "a:xdp"},
 		{"strip", Request{Hook: Auto, Needs: cookies}, "strip:tc because hidden-tags"},
