@@ -147,7 +147,13 @@ func (j *learnJob) addTo(p *policy.Policy, result *learn.Result) error {
 	case added == nil:
 		j.printf("%s: no rule to add\n", escape.Line(j.into))
 	default:
-		j.printf("%s: added %s, to monitor only\n", escape.Line(j.into), strings.Join(added, ", "))
+		var names []string
+		for _, rule := range added {
+			names = append(names, rule.Name)
+			// A policy in flow style gets no comments.
+			j.say("%s: %s", rule.Name, strings.Join(rule.Notes, " "))
+		}
+		j.printf("%s: added %s, to monitor only\n", escape.Line(j.into), strings.Join(names, ", "))
 	}
 	return err
 }

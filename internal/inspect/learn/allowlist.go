@@ -21,8 +21,6 @@ const (
 	maxHarm = 0.001
 	// minRefused is the share of random payloads that an allowlist must keep out to be worth having.
 	minRefused = 0.9
-	// With fewer senders than this, a session id cannot be told from a constant.
-	enoughSenders = 5
 )
 
 // An Allowlist is the messages that one UDP service gets.
@@ -30,7 +28,11 @@ type Allowlist struct {
 	service  service
 	Patterns []Pattern
 	Notes    []string
-	matcher  *regex.Matcher
+	// Monitor is set if there is too little evidence to enforce it.
+	Monitor bool
+	matcher *regex.Matcher
+	// refused is some random payloads that are not on it.
+	refused []*packet
 }
 
 // A Pattern is a kind of message.
@@ -38,22 +40,32 @@ type Pattern struct{ Regex, Note string }
 
 // Allowlists returns an allowlist for each UDP service of normal traffic, or else a limit.
 func Allowlists(normal *Sample) (*Result, error) {
-	train, held := normal.split()
+	view, err := cutOf(normal.all())
+	if err != nil {
+		return nil, err
+	}
+	train, held := splitByClient(view.apply(normal.all()))
 	result := newResult(normal.unwrap, train, held)
 	for _, s := range udpServices(train) {
 		ofService := func(p *packet) bool { return p.service == s && p.payload != nil }
+		if anyIsCut(filter(train, ofService)) {
+			result.Notes = append(result.Notes, fmt.Sprintf("No allowlist for %s: the capture has only the first %d bytes of its packets. Capture whole ones.", s.match(), view))
+			continue
+		}
 		list, err := learnAllowlist(s, filter(train, ofService), filter(held, ofService))
 		if err != nil {
 			return nil, err
 		}
 		if list == nil {
 			why := fmt.Sprintf("No allowlist for %s: nothing in its payloads is steady enough to keep random ones out.", s.match())
-			result.Rules = append(result.Rules, proposeLimit(s, &normal.meter, nil, why))
+			limit := proposeLimit(s, &normal.meter, nil, why)
+			limit.caught = filter(held, ofService)
+			result.Rules = append(result.Rules, limit)
 		} else {
 			result.Allowlists = append(result.Allowlists, list)
 		}
 	}
-	if len(result.Allowlists)+len(result.Rules) == 0 {
+	if len(result.Allowlists)+len(result.Rules)+len(result.Notes) == 0 {
 		result.Notes = append(result.Notes, fmt.Sprintf("No UDP service has %d packets to learn from.", minPackets))
 	}
 	if len(result.Allowlists) > 0 && !slices.ContainsFunc(slices.Concat(train, held), func(p *packet) bool { return p.Fragment() }) {
@@ -120,10 +132,6 @@ func learnAllowlist(s service, train, held []*packet) (*Allowlist, error) {
 		if noise := noiseLike(train); share(len(filter(noise, list.refuses)), len(noise)) < minRefused {
 			return nil, nil
 		}
-		if sources := countSources(train); sources < enoughSenders {
-			list.Notes = append(list.Notes, fmt.Sprintf(
-				"Risk: all came from %s, so a byte that is steady here may be a session id. Capture more clients.", counted(sources, "source")))
-		}
 		return list, nil
 	}
 	return nil, nil
@@ -147,7 +155,7 @@ func noiseLike(packets []*packet) (noise []*packet) {
 	for i := 0; i < count && len(packets) > 0; i++ {
 		p := *packets[i*len(packets)/count]
 		p.Frame = slices.Clone(p.Frame)
-		p.payload = p.Payload()
+		p.payload = p.visible(p.Payload())
 		_, _ = rng.Read(p.payload) // never fails
 		noise = append(noise, &p)
 	}

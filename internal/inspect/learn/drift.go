@@ -1,6 +1,9 @@
 package learn
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+)
 
 // studiedBytes is how many bytes at the start of a payload are studied one by one.
 const studiedBytes = 64
@@ -41,7 +44,8 @@ func (h *history) chance() float64 {
 	return 1 - same/float64(max(h.pairs*h.pairs, 1))
 }
 
-func (h *history) steady() bool { return h.changes == 0 && h.chance() <= 0 }
+// steady reports whether the byte has one value, but for the odd message of another kind.
+func (h *history) steady() bool { return 5*slices.Max(h.values[:]) >= 4*h.pairs }
 
 // climbs reports whether the byte mostly steps upward, or changes far less often than a shuffle of its values would.
 func (h *history) climbs() bool {

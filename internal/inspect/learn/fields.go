@@ -83,7 +83,7 @@ func (l layer) number(t tier, at, size, mask int, risk string) *field {
 		text += fmt.Sprintf(" & %#x", mask)
 	}
 	return &field{tier: t, offset: -1, risk: risk, spell: compared(text, mask), read: func(p *packet) int {
-		switch bytes := l.bytes(p); {
+		switch bytes := p.visible(l.bytes(p)); {
 		case len(bytes) < at+size:
 			return missing
 		case size == 2:
@@ -112,7 +112,7 @@ var (
 		if p.payload == nil {
 			return missing
 		}
-		return len(p.payload)
+		return len(p.Payload())
 	}}
 )
 
@@ -142,8 +142,6 @@ func headerFields() []*field {
 		ip.number(forgeable, wire.IPv4FragmentAt, 1, 0xc0, "the IP flags"),
 		ip.number(forgeable, 0, 1, 0x0f, "IP options"),
 		tcp.number(forgeable, wire.TCPWindowAt, 2, 0xffff, "the TCP window"),
-		tcp.number(forgeable, wire.TCPSequenceAt, 2, 0xffff, "the sequence number"),
-		tcp.number(forgeable, wire.TCPAckAt, 2, 0xffff, "the acknowledgement number"),
 		tcp.number(forgeable, wire.TCPUrgentAt, 2, 0xffff, "the urgent pointer"),
 		tcp.number(forgeable, wire.TCPSize, 2, 0xffff, "TCP options"),
 		tcp.number(forgeable, wire.TCPSize+2, 2, 0xffff, "TCP options"),

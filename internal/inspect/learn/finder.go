@@ -1,6 +1,7 @@
 package learn
 
 import (
+	"math"
 	"slices"
 
 	wire "github.com/baleen-xdp/baleen/internal/packet"
@@ -41,14 +42,19 @@ func (f *floodFinder) addRules(result *Result, attack []*packet, lastTier tier) 
 		left = filter(left, func(p *packet) bool { return !p.Malformed() })
 		result.Notes = append(result.Notes, percent(len(malformed), len(attack))+" of the attack capture is malformed, and needs no rule to be dropped.")
 	}
+	add := func(rule *Rule, covers func(*packet) bool) {
+		rule.caught, left = filter(left, covers), filter(left, func(p *packet) bool { return !covers(p) })
+		rule.expected, result.Rules = share(len(rule.caught), len(attack)), append(result.Rules, rule)
+	}
+	if rule, covers := f.subdomainRule(left, 1); rule != nil {
+		add(rule, covers)
+	}
 	for len(result.Rules) < maxRules {
 		c, found, err := f.next(left, lastTier)
 		if err != nil || !found {
 			return err
 		}
-		rule, before := c.rule(len(result.Rules)+1), len(left)
-		left = filter(left, func(p *packet) bool { return !c.covers(p) })
-		rule.expected, result.Rules = share(before-len(left), len(attack)), append(result.Rules, rule)
+		add(c.rule(len(result.Rules)+1), c.covers)
 	}
 	return nil
 }
@@ -58,8 +64,12 @@ func (f *floodFinder) baseline(s service) (*baseline, error) {
 		return f.baselines[s], nil
 	}
 	packets := filter(f.normal, func(p *packet) bool { return p.service == s && p.payload != nil })
-	base := &baseline{drifts: findDrifts(packets), wrongLength: wrongLengthTest(packets)}
+	base := &baseline{drifts: findDrifts(packets)}
 	f.baselines[s] = base
+	if anyIsCut(packets) {
+		return base, nil
+	}
+	base.wrongLength = wrongLengthTest(packets)
 	var err error
 	if s.protocol == wire.ProtoUDP {
 		base.allowlist, err = learnAllowlist(s, packets, nil)
@@ -80,14 +90,21 @@ func (f *floodFinder) prepare(attack []*packet) error {
 	for _, g := range f.grams {
 		f.tests = append(f.tests, literalTests(attack, g)...)
 	}
-	f.tests = slices.Concat(f.tests, []*test{endingTest(attack)}, templateTests(attack), motifTests(attack, f.normal),
-		[]*test{alphabetTest(attack), poolTest(attack, f.grams[usualGrams], f.grams[longGrams])})
+	// The other tests may look at a payload's end.
+	isWhole := !anyIsCut(attack) && !anyIsCut(f.all.normal)
+	if isWhole {
+		f.tests = slices.Concat(f.tests, []*test{endingTest(attack)}, templateTests(attack), motifTests(attack, f.normal),
+			[]*test{alphabetTest(attack), poolTest(attack, f.grams[usualGrams], f.grams[longGrams])})
+	}
 	f.tests = slices.DeleteFunc(f.tests, func(t *test) bool { return t == nil || dependsOnDrift(t, attack, &base.drifts) })
-	f.tests = slices.Concat(f.tests, runTests(attack, f.runs), fillTests(attack), sourceTests(attack))
-	if base.wrongLength != nil {
+	if isWhole {
+		f.tests = slices.Concat(f.tests, runTests(attack, f.runs), fillTests(attack))
+	}
+	f.tests = append(f.tests, sourceTests(attack)...)
+	if isWhole && base.wrongLength != nil {
 		f.tests = append(f.tests, &test{text: base.wrongLength.text, tier: shape, holds: base.wrongLength.holds})
 	}
-	if list := base.allowlist; list != nil {
+	if list := base.allowlist; isWhole && list != nil {
 		f.tests = append(f.tests, &test{text: list.refusal(), tier: shape,
 			holds: func(p *packet) bool { return p.service == target && p.payload != nil && list.refuses(p) }})
 	}
@@ -144,7 +161,7 @@ func (f *floodFinder) next(left []*packet, lastTier tier) (best candidate, found
 		best = f.tighten(f.simplify(f.narrowToService(best)))
 		// A rule that covers few packets may catch only part of a flood that a later tier catches whole.
 		isPartial := limit < lastTier && 4*len(best.attack) < len(f.all.attack) && len(f.best(limit+1).attack) > 4*len(best.attack)
-		found = !isPartial && len(best.normal) <= f.allowedHarm() && f.isFlood(best, filter(left, best.covers))
+		found = !isPartial && len(best.normal) <= f.allowedHarm() && f.isFlood(best, filter(left, best.covers)) && !f.isGapBetweenClients(best)
 	}
 	return best, found, nil
 }
@@ -155,6 +172,20 @@ func (f *floodFinder) narrowToService(c candidate) candidate {
 		c.attack = filter(c.attack, func(p *packet) bool { return p.service == target })
 	}
 	return c
+}
+
+// isGapBetweenClients reports whether a rule's forgeable tests may only have found values that the few normal sources
+// happen to lack. A source keeps its TTL and the like, so each is one observation, however many packets it sent.
+func (f *floodFinder) isGapBetweenClients(c candidate) bool {
+	others := slices.DeleteFunc(slices.Clone(c.tests), func(t *test) bool { return t.tier == forgeable })
+	if len(others) == len(c.tests) {
+		return false
+	}
+	target, _ := mostCommon(c.attack, func(p *packet) service { return p.service })
+	alike := f.apply(others, []*test{protocolField.test(target.protocol, target.protocol), portField.test(target.port, target.port)})
+	covered := share(countSources(filter(alike.attack, c.covers)), countSources(alike.attack))
+	// If the flood's values were spread as those of real clients are, each source would miss the rule with the chance 1 - covered.
+	return covered < 0.9 && -math.Log1p(-covered)*float64(countSources(alike.normal)) < natsPerTest*float64(len(c.tests)-len(others))
 }
 
 // isFlood tells a flood from a client or a protocol that merely was not there during the normal capture.

@@ -1,6 +1,7 @@
 package learn
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,10 +18,20 @@ const (
 // Floods returns rules that drop the floods of one sample and spare the traffic of another.
 // With no normal sample it compares with random payloads, and its rules only monitor.
 func Floods(normal, attack *Sample) (*Result, error) {
-	attackTrain, attackHeld := attack.split()
+	attackPackets, normalPackets := attack.all(), []*packet(nil)
+	if normal != nil {
+		normalPackets = normal.all()
+	}
+	attackCut, attackErr := cutOf(attackPackets)
+	normalCut, normalErr := cutOf(normalPackets)
+	if err := cmp.Or(attackErr, normalErr); err != nil {
+		return nil, err
+	}
+	view := shorter(attackCut, normalCut)
+	attackTrain, attackHeld := splitByTime(view.apply(attackPackets))
 	normalTrain, normalHeld, lastTier := noiseLike(attackTrain), []*packet(nil), content
 	if normal != nil {
-		normalTrain, normalHeld = normal.split()
+		normalTrain, normalHeld = splitByClient(view.apply(normalPackets))
 		lastTier = tiers - 1
 	}
 	finder := newFloodFinder(normalTrain, len(attackTrain))
@@ -31,7 +42,7 @@ func Floods(normal, attack *Sample) (*Result, error) {
 		err := finder.addRules(result, attackTrain, lastTier)
 		var harmed []*packet
 		if err == nil {
-			missed, harmed, err = result.scoreRules(attackHeld, normalHeld, normal != nil)
+			missed, harmed, err = result.scoreRules(attackHeld, normalTrain, normalHeld)
 		}
 		if err != nil {
 			return nil, err
@@ -42,6 +53,9 @@ func Floods(normal, attack *Sample) (*Result, error) {
 		}
 		finder.mustSpare = append(finder.mustSpare, harmed...)
 		normalHeld = filter(normalHeld, func(p *packet) bool { return !slices.Contains(harmed, p) })
+	}
+	if view != 0 {
+		result.Notes = append(result.Notes, view.note())
 	}
 	if normal == nil {
 		result.Notes = append(result.Notes, "With no normal capture, these rules only describe what is common in this one, real clients included. So they only monitor.")
@@ -62,6 +76,8 @@ func (c candidate) rule(number int) *Rule {
 	}
 	var risks []string
 	for _, t := range c.tests {
+		r.basis = max(r.basis, t.tier)
+		r.floats = r.floats || t.field == nil && t.row == nil && t.tier != forgeable
 		if t.risk != "" && !slices.Contains(risks, t.risk) {
 			risks = append(risks, t.risk)
 		}
@@ -70,17 +86,4 @@ func (c candidate) rule(number int) *Rule {
 		r.Notes = append(r.Notes, "Risk: the payload is not enough, so it leans on "+strings.Join(risks, " and ")+", which a sender can change.")
 	}
 	return r
-}
-
-// proposeForRest offers a limit if no rule was found, or if what the rules miss still comes far faster than normal traffic.
-func (r *Result) proposeForRest(missed []*packet, missedShare float64, normal, attack *Sample) {
-	if len(missed) == 0 || len(r.Rules) > 0 && missedShare*attack.meter.rate() <= headroom*normal.meter.rate() {
-		return
-	}
-	why := "Nothing in the packets separates the attack from normal traffic."
-	if len(r.Rules) > 0 {
-		why = "Nothing in the packets separates the rest of the attack from normal traffic."
-	}
-	target, _ := mostCommon(missed, func(p *packet) service { return p.service })
-	r.Rules = append(r.Rules, proposeLimit(target, &normal.meter, &attack.meter, why))
 }

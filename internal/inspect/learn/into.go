@@ -4,21 +4,22 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/natefinch/atomic"
-	"go.yaml.in/yaml/v4"
 
+	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/source"
 )
 
-// AddToFile adds what was learned to the file of the policy p, as Into does, and returns the names of the new rules.
+// AddToFile adds what was learned to the file of the policy p, as Into does, and returns the new rules.
 // It replaces the file in one step, and only with a valid policy.
-func (r *Result) AddToFile(ctx context.Context, path string, p *policy.Policy, options policy.Options) (added []string, err error) {
+func (r *Result) AddToFile(ctx context.Context, path string, p *policy.Policy, options policy.Options) (added []*Rule, err error) {
 	old, err := source.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -27,7 +28,7 @@ func (r *Result) AddToFile(ctx context.Context, path string, p *policy.Policy, o
 	if err != nil {
 		return nil, err
 	}
-	text, added, err := r.Into(p, file.Text)
+	text, added, err := r.Into(ctx, p, file.Text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -47,93 +48,84 @@ func (r *Result) AddToFile(ctx context.Context, path string, p *policy.Policy, o
 	return added, atomic.WriteFile(target, strings.NewReader(text))
 }
 
-// Into adds what was learned to the end of a policy's top-level rules, to monitor only. It takes the policy and its
-// text, with lines ending in LF, and returns the new text and the new rules' names. It skips a rule that is there already.
-func (r *Result) Into(p *policy.Policy, text string) (merged string, added []string, err error) {
-	var rules []*Rule
+// Into adds what was learned to a policy's top-level rules, to monitor only. It takes the policy and its text, with
+// lines ending in LF, and returns the new text and the new rules. It skips a rule that is there already.
+func (r *Result) Into(ctx context.Context, p *policy.Policy, text string) (merged string, added []*Rule, err error) {
+	program, err := compiler.Policy(ctx, p)
+	if err != nil {
+		return "", nil, err
+	}
+	var places []int
 	for _, rule := range r.asRules() {
-		tree, _, err := expr.Parse(rule.Match, expr.Options{Policy: true})
-		if err != nil {
-			return "", nil, err
+		var additions []addition
+		for _, list := range rule.lists {
+			name, isThere := list.nameIn(p)
+			if !isThere {
+				additions = append(additions, addition{section: "names", lines: nameList{name, list.entries}.lines})
+			}
+			rule.Match = strings.Replace(rule.Match, "@"+list.name, "@"+name, 1)
 		}
-		if slices.ContainsFunc(p.Rules, func(old *policy.Rule) bool {
-			return old.Match.Expr != nil && old.Action == policy.Drop && expr.Format(old.Match.Expr) == expr.Format(tree)
-		}) {
+		if isThere, err := rule.isIn(p); err != nil {
+			return "", nil, err
+		} else if isThere {
 			continue
 		}
 		for stem, n := rule.Name, 2; slices.ContainsFunc(p.Rules, func(old *policy.Rule) bool { return old.Name.Text == rule.Name }); n++ {
 			rule.Name = fmt.Sprint(stem, ".", n)
 		}
-		rules, added = append(rules, rule), append(added, rule.Name)
+		place := rule.placeIn(p, program)
+		index := place
+		for _, earlier := range places {
+			if earlier <= place {
+				index++
+			}
+		}
+		for _, a := range append(additions, addition{"rules", index, rule.lines}) {
+			if text, err = splice(text, a); err != nil {
+				return "", nil, err
+			}
+		}
+		places, added = append(places, place), append(added, rule)
 	}
-	if rules == nil {
-		return text, nil, nil
-	}
-	merged, err = insertRules(text, rules)
-	return merged, added, err
+	return text, added, nil
 }
 
-func listOf(rules []*Rule, indent int) (text string) {
-	for _, rule := range rules {
-		text += rule.lines(strings.Repeat(" ", indent))
-	}
-	return text
+// nameIn returns a name for the list that depends on its entries, and whether the policy has that list already.
+func (l nameList) nameIn(p *policy.Policy) (name string, isThere bool) {
+	kind, _, _ := strings.Cut(l.name, "-")
+	name = fmt.Sprintf("%s-%08x", kind, crc32.ChecksumIEEE([]byte(strings.Join(l.entries, " "))))
+	return name, p.Names[name] != nil
 }
 
-// insertRules changes no line of a policy in YAML's block style. One in flow style is written anew, with its comments.
-func insertRules(text string, rules []*Rule) (string, error) {
-	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
-		return "", err
+func (r *Rule) isIn(p *policy.Policy) (bool, error) {
+	tree, _, err := expr.Parse(r.Match, expr.Options{Policy: true})
+	if err != nil {
+		return false, err
 	}
-	root := document.Content[0]
-	lines := strings.SplitAfter(strings.TrimRight(text, "\n")+"\n", "\n")
-	at := 0
-	for at < len(root.Content) && !strings.EqualFold(root.Content[at].Value, "rules") {
-		at += 2
-	}
-	end := len(lines)
-	if at+2 < len(root.Content) {
-		end = root.Content[at+2].Line - 1
-	}
-	// Blank lines and comments at the margin belong to what follows.
-	for end > 0 && (strings.TrimSpace(lines[end-1]) == "" || lines[end-1][0] == '#' || strings.HasPrefix(lines[end-1], "...")) {
-		end--
-	}
-	insert := func(added string) (string, error) { return strings.Join(slices.Insert(lines, end, added), ""), nil }
-	switch margin := root.Column - 1; {
-	case root.Style&yaml.FlowStyle != 0:
-	case at == len(root.Content):
-		return insert("\n" + strings.Repeat(" ", margin) + "rules:\n" + listOf(rules, margin+2))
-	case root.Content[at+1].Kind == yaml.SequenceNode && root.Content[at+1].Style&yaml.FlowStyle == 0 && root.Content[at+1].Anchor == "":
-		return insert(listOf(rules, root.Content[at+1].Column-1))
-	}
-	return rewrite(&document, at, rules)
+	action, _ := r.action()
+	return slices.ContainsFunc(p.Rules, func(old *policy.Rule) bool {
+		return old.Match.Expr != nil && old.Action == action && expr.Format(old.Match.Expr) == expr.Format(tree)
+	}), nil
 }
 
-// rewrite adds rules to the tree, and writes all of it.
-func rewrite(document *yaml.Node, at int, rules []*Rule) (string, error) {
-	var added yaml.Node
-	if err := yaml.Unmarshal([]byte("rules:\n"+listOf(rules, 2)), &added); err != nil {
-		return "", err
+// placeIn returns the index of the first rule that would hide this one, or else the end. A rule that takes only the
+// odd packet of the flood, as one for the administrators' networks does, keeps its precedence.
+func (r *Rule) placeIn(p *policy.Policy, program *compiler.Program) int {
+	const sampled, mayHide = 2000, 0.01
+	packets, judge, decided := subsample(r.caught, sampled), program.NewJudge(), map[string]int{}
+	for _, caught := range packets {
+		if label := program.Labels[judge.Judge(caught.Frame).Counter()]; label.Route == "" {
+			decided[label.Rule]++
+		}
 	}
-	root, entry := document.Content[0], added.Content[0].Content
-	root.Style &^= yaml.FlowStyle
-	root.FootComment, root.LineComment = strings.TrimSpace(root.FootComment+"\n"+root.LineComment), ""
-	if at == len(root.Content) {
-		root.Content = append(root.Content, entry...)
-	} else if old := root.Content[at+1]; old.Anchor != "" || old.Kind == yaml.AliasNode {
-		return "", fmt.Errorf("line %d: the rules are shared through an anchor, so adding to them would change other places too", old.Line)
-	} else {
-		entry[1].Content = slices.Concat(old.Content, entry[1].Content)
-		root.Content[at].LineComment, root.Content[at+1] = strings.TrimSpace(root.Content[at].LineComment+" "+old.LineComment), entry[1]
+	hidden := 0
+	for i, old := range p.Rules {
+		if old.Action != policy.Drop || !old.Decides() {
+			hidden += decided[old.Name.Text]
+		}
+		if share(hidden, len(packets)) > mayHide {
+			return i
+		}
 	}
-	var out strings.Builder
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	if err := encoder.Encode(document); err != nil {
-		return "", err
-	}
-	err := encoder.Close()
-	return out.String(), err
+	return len(p.Rules)
 }

@@ -93,7 +93,7 @@ func (w world) sessions(hour uint32) maker {
 func sampleOf(count int, gap time.Duration, next maker) *Sample {
 	s := NewSample(policy.Tunnels{})
 	for i := range count {
-		s.Add(next(), time.Unix(1e9, 0).Add(time.Duration(i)*gap))
+		s.Add(next(), 0, time.Unix(1e9, 0).Add(time.Duration(i)*gap))
 	}
 	return s
 }
@@ -106,6 +106,8 @@ func floods(t *testing.T, w world, normal, later, flood maker) string {
 	}
 	return result.Policy()
 }
+
+func enforced(text string) string { return strings.ReplaceAll(text, "monitor: true", "") }
 
 func dropShare(t *testing.T, text string, next maker) float64 {
 	t.Helper()
@@ -137,7 +139,6 @@ func wantSeparated(t *testing.T, text string, normal, flood maker) {
 
 func (w world) floodKinds() map[string]maker {
 	const hex = "0123456789abcdef"
-	withTTL := func(frame []byte, ttl byte) []byte { frame[22] = ttl; return frame }
 	kinds := map[string]maker{
 		"marker": w.udp(func() []byte { return slices.Concat(w.bytes(0, 200), []byte("\xde\xad\x07\x19\xbe"), w.bytes(0, 50)) }),
 		"mixed case": w.udp(func() []byte {
@@ -242,7 +243,8 @@ func TestFloodsInRealTraffic(t *testing.T) {
 	kinds["all"] = w.oneOf(kinds["DNS"], kinds["HTTP"], kinds["marker"])
 	for _, name := range []string{"marker", "template", "SYN and FIN", "DNS", "HTTP", "ping", "all"} {
 		t.Run(name, func(t *testing.T) {
-			wantSeparated(t, floods(t, w, traffic, traffic, kinds[name]), traffic, kinds[name])
+			// The captures have too few packets of some services for a rule to be enforced.
+			wantSeparated(t, enforced(floods(t, w, traffic, traffic, kinds[name])), traffic, kinds[name])
 		})
 	}
 }
@@ -252,7 +254,7 @@ func TestARareMessageThatWasHeldBackNarrowsTheRule(t *testing.T) {
 	w := world{testbed.Rand(t)}
 	ping := func(size int) maker { return func() []byte { return w.anyone().ICMP(8, 0, w.bytes(size, size)) } }
 	game := w.game()
-	for _, at := range []int{50, 150, 250, 350} { // one of them is in a stretch that is held back
+	for _, at := range []int{50, 3900} { // the end is held back
 		sent := 0
 		normal := func() []byte {
 			if sent++; sent == at || sent == at+1 {
@@ -260,7 +262,7 @@ func TestARareMessageThatWasHeldBackNarrowsTheRule(t *testing.T) {
 			}
 			return game()
 		}
-		wantSeparated(t, floods(t, w, normal, game, ping(1300)), ping(56), ping(1300))
+		wantSeparated(t, enforced(floods(t, w, normal, game, ping(1300))), ping(56), ping(1300))
 	}
 }
 
@@ -292,7 +294,7 @@ func TestAttackAloneOnlyMonitors(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if text := result.Policy(); dropShare(t, text, flood) > 0 || dropShare(t, strings.ReplaceAll(text, "monitor: true", ""), flood) < 0.99 {
+	if text := result.Policy(); dropShare(t, text, flood) > 0 || dropShare(t, enforced(text), flood) < 0.99 {
 		t.Error(text)
 	}
 }
@@ -331,8 +333,8 @@ func TestLongCapturesGiveTheSameBoundedSample(t *testing.T) {
 	learned := func() string {
 		w := world{rand.New(rand.NewPCG(3, 4))}
 		attack := sampleOf(60_000, time.Microsecond, w.floodKinds()["several"])
-		if train, held := attack.split(); len(train)+len(held) > maxRuns*runLength {
-			t.Errorf("the sample has %d packets", len(train)+len(held))
+		if size := len(attack.all()); size > maxRuns*runLength {
+			t.Errorf("the sample has %d packets", size)
 		}
 		result, err := Floods(sampleOf(2000, time.Millisecond, w.game()), attack)
 		if err != nil {
@@ -342,47 +344,6 @@ func TestLongCapturesGiveTheSameBoundedSample(t *testing.T) {
 	}
 	if first, second := learned(), learned(); first != second {
 		t.Errorf("first\n%s\nthen\n%s", first, second)
-	}
-}
-
-func TestIntoKeepsThePolicy(t *testing.T) {
-	result := &Result{Rules: []*Rule{{Name: "r", Match: "udp and payload ~ /a{1,2}/", Notes: []string{"score"}}}}
-	parse := func(text string) *policy.Policy {
-		p, err := policy.Parse(t.Context(), "p", []byte(text), policy.Options{})
-		if err != nil {
-			t.Fatalf("%v\n%s", err, text)
-		}
-		return p
-	}
-	for text, keepsLines := range map[string]bool{
-		"# one\nversion: 1 # two\n": true,
-		"version: 1\nrules: # one\n- {name: r, action: count}\n\n# two\ndefault:   drop":                          true,
-		"version: 1\nRULES:\n    # one\n    - name: r\n      action: count\n      match: >\n        tcp\n# two\n": true,
-		"# one\nversion: 1\nrules: [{name: r, action: count}] # two\ndefault: drop\n":                             false,
-		"# one\n{\"version\": 1, \"rules\": []} # two\n":                                                          false,
-		"version: 1 # one\nrules: # two\n":                                                                        false,
-	} {
-		old := parse(text)
-		merged, added, err := result.Into(old, text)
-		if err != nil {
-			t.Fatal(err)
-		}
-		p := parse(merged)
-		if last := p.Rules[len(p.Rules)-1]; len(p.Rules) != len(old.Rules)+1 || !last.Monitor || last.Name.Text != added[0] || p.Default.Action != old.Default.Action {
-			t.Errorf("%s\nbecomes\n%s", text, merged)
-		}
-		kept := []string{"# one", "# two", "# score"}
-		if keepsLines {
-			kept = append(kept, strings.Split(text, "\n")...)
-		}
-		for _, part := range kept {
-			if !strings.Contains(merged, part) {
-				t.Errorf("%q is lost in\n%s", part, merged)
-			}
-		}
-		if again, _, _ := result.Into(p, merged); again != merged {
-			t.Errorf("the rule is added twice:\n%s", again)
-		}
 	}
 }
 

@@ -22,8 +22,17 @@ type Result struct {
 // A Rule drops what matches or, with a limit, what exceeds that.
 type Rule struct {
 	Name, Match, Limit string
-	Monitor            bool
-	Notes              []string
+	// Cookies is set if it answers SYNs with cookies instead.
+	Cookies bool
+	Monitor bool
+	Notes   []string
+	lists   []nameList
+	// basis is the weakest tier of its tests.
+	basis tier
+	// floats is set if it looks for bytes at any offset.
+	floats bool
+	// caught is some of the packets at which it aims.
+	caught []*packet
 	// expected is the share of the attack capture that the search saw it catch.
 	expected float64
 }
@@ -39,9 +48,26 @@ func comment(notes []string, indent string) (text string) {
 	return text
 }
 
+func (r *Rule) action() (action policy.Action, word string) {
+	if r.Cookies {
+		return policy.SynCookie, "syncookie"
+	}
+	return policy.Drop, "drop"
+}
+
+// lines writes the list as an entry of a YAML mapping.
+func (l nameList) lines(indent string) string {
+	text := indent + l.name + ":\n"
+	for _, entry := range l.entries {
+		text += indent + "  - '" + entry + "'\n"
+	}
+	return text
+}
+
 // lines writes the rule as an item of a YAML list.
 func (r *Rule) lines(indent string) string {
-	text := fmt.Sprintf("%s%s- name: %s\n%[2]s  match: '%[4]s'\n%[2]s  action: drop\n", comment(r.Notes, indent), indent, r.Name, r.Match)
+	_, action := r.action()
+	text := fmt.Sprintf("%s%s- name: %s\n%[2]s  match: '%[4]s'\n%[2]s  action: %[5]s\n", comment(r.Notes, indent), indent, r.Name, r.Match, action)
 	if r.Limit != "" {
 		text += indent + "  limit: " + r.Limit + "\n"
 	}
@@ -57,6 +83,13 @@ func (r *Result) Policy() string {
 	out.WriteString(comment(r.Notes, "") + "version: 1\n")
 	if r.JudgeMalformed {
 		out.WriteString("malformed: continue # the normal capture has such packets\n")
+	}
+	heading := "\nnames:\n"
+	for _, rule := range r.Rules {
+		for _, list := range rule.lists {
+			out.WriteString(heading + list.lines("  "))
+			heading = ""
+		}
 	}
 	section := func(key string, write func(list *Allowlist, name string)) {
 		for i, list := range r.Allowlists {
@@ -82,7 +115,12 @@ func (r *Result) Policy() string {
 		fmt.Fprintf(&out, "  - {name: %s, match: %s, profile: %[1]s}\n", name, list.service.match())
 	})
 	section("profiles", func(list *Allowlist, name string) {
-		fmt.Fprintf(&out, "  %s:\n    rules:\n%s      - {name: known, match: payload ~ @%[1]s, action: pass}\n    default: drop\n", name, comment(list.Notes, "      "))
+		fmt.Fprintf(&out, "  %s:\n    rules:\n%s      - {name: known, match: payload ~ @%[1]s, action: pass}\n", name, comment(list.Notes, "      "))
+		if list.Monitor {
+			out.WriteString("      - {name: unknown, action: drop, monitor: true}\n    default: pass\n")
+		} else {
+			out.WriteString("    default: drop\n")
+		}
 	})
 	return out.String() + "\ndefault: pass\n"
 }
@@ -96,7 +134,7 @@ func (r *Result) asRules() (rules []*Rule) {
 	}
 	for _, list := range r.Allowlists {
 		rules = append(rules, &Rule{
-			Name: "unknown-" + list.service.name(), Match: list.service.match() + " and " + list.refusal(), Monitor: true, Notes: list.Notes,
+			Name: "unknown-" + list.service.name(), Match: list.service.match() + " and " + list.refusal(), Monitor: true, Notes: list.Notes, caught: list.refused,
 		})
 	}
 	return rules

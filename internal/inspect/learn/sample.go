@@ -22,17 +22,18 @@ const (
 	maxRuns   = 2048
 	// maxFrame leaves out longer frames, which are merged segments, and so bounds a sample's memory.
 	maxFrame = 9216
-	// A sample is cut into stretches of time, and one in heldBackEvery is held back for scoring.
-	heldBackEvery = 4
-	stretches     = 40
 )
 
 // A packet is a sampled frame.
 type packet struct {
 	headers.Packet
-	payload []byte
+	payload []byte // as far as it was captured
 	service service
 	sender  netip.AddrPort
+	at      time.Time
+	cut     cut
+	// stranger is set if all that its source sent to its service is held back.
+	stranger bool
 }
 
 // A service is where a packet goes: a protocol, and a port if that has ports.
@@ -83,14 +84,14 @@ func (s *Sample) Packets() int { return s.seen }
 func (s *Sample) AddCapture(in *intake.Intake, file io.Reader) error {
 	return in.Read(file, func(p *intake.Packet) error {
 		if p.Skip == "" {
-			s.Add(p.Frame.Data, p.Captured.Time)
+			s.Add(p.Frame.Data, p.Frame.Missing, p.Captured.Time)
 		}
 		return nil
 	})
 }
 
-// Add offers the capture's next Ethernet frame, which it does not keep.
-func (s *Sample) Add(frame []byte, at time.Time) {
+// Add offers the capture's next Ethernet frame, which it does not keep. Its last bytes may be padding for missing ones.
+func (s *Sample) Add(frame []byte, missing int, at time.Time) {
 	if s.seen%runLength == 0 {
 		s.startRun(s.seen / runLength)
 	}
@@ -99,7 +100,9 @@ func (s *Sample) Add(frame []byte, at time.Time) {
 	s.meter.add(&p, at)
 	if s.filling != nil && len(frame) <= maxFrame {
 		p.Frame = slices.Clone(frame)
-		p.payload = p.Payload()
+		if p.at = at; missing > 0 {
+			p.cut = cut(max(len(frame)-missing, 1))
+		}
 		s.filling.packets = append(s.filling.packets, p)
 	}
 }
@@ -118,27 +121,6 @@ func (s *Sample) startRun(number int) {
 	}
 	s.filling = &s.runs[slot]
 	*s.filling = run{number, make([]packet, 0, runLength)}
-}
-
-// split returns the packets to learn from and those to hold back, each in the capture's order. It holds back whole
-// stretches, the last among them, so that a rule which depends on the time of day fails its score.
-func (s *Sample) split() (train, held []*packet) {
-	s.filling = nil
-	slices.SortFunc(s.runs, func(a, b run) int { return a.number - b.number })
-	var all []*packet
-	for _, r := range s.runs {
-		for i := range r.packets {
-			all = append(all, &r.packets[i])
-		}
-	}
-	for i, p := range all {
-		if i*stretches/len(all)%heldBackEvery == heldBackEvery-1 {
-			held = append(held, p)
-		} else {
-			train = append(train, p)
-		}
-	}
-	return train, held
 }
 
 func filter(packets []*packet, wanted func(*packet) bool) (kept []*packet) {

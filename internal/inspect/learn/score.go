@@ -26,49 +26,91 @@ func (r *Result) compile() (func(*packet) bool, error) {
 }
 
 // scoreRules notes what each rule does on its own, and removes those that do harm. It returns the attack's packets that
-// the remaining rules miss, and the normal packets that the removed ones dropped.
-func (r *Result) scoreRules(attack, normal []*packet, harmIsKnown bool) (missed, harmedPackets []*packet, err error) {
+// the remaining rules miss, and the normal packets that the removed ones dropped. With no normal packets, the harm is unknown.
+func (r *Result) scoreRules(attack, searched, normal []*packet) (missed, harmedPackets []*packet, err error) {
 	var kept []*Rule
 	for _, rule := range r.Rules {
 		drops, err := (&Result{Rules: []*Rule{rule}, JudgeMalformed: true, Unwrap: r.Unwrap}).compile()
 		if err != nil {
 			return nil, nil, err
 		}
-		caught, harmed := len(filter(attack, drops)), len(filter(normal, drops))
+		caught, harmed := len(filter(attack, drops)), filter(normal, drops)
+		// Harm counts against the service's own packets, or a busy neighbour would hide it.
+		target, _ := mostCommon(rule.caught, func(p *packet) service { return p.service })
+		ofTarget := func(p *packet) bool { return p.service == target }
+		own, ownHarmed := filter(normal, ofTarget), len(filter(harmed, ofTarget))
 		switch {
-		case share(harmed, len(normal)) > maxHarm:
-			r.Notes = append(r.Notes, fmt.Sprintf("Left out, as it harms %s of normal packets: %s", percent(harmed, len(normal)), rule.Match))
-			harmedPackets = append(harmedPackets, filter(normal, drops)...)
+		case share(len(harmed), len(normal)) > maxHarm || share(ownHarmed, len(own)) > maxHarm:
+			r.Notes = append(r.Notes, fmt.Sprintf("Left out, as it harms %d of %d normal packets held back: %s", len(harmed), len(normal), rule.Match))
+			harmedPackets = append(harmedPackets, harmed...)
 		case share(caught, len(attack)) < rule.expected/3:
 			r.Notes = append(r.Notes, "Left out, as it catches far fewer of the packets held back than of those that it was made from: "+rule.Match)
 		default:
-			rule.Notes = slices.Insert(rule.Notes, 0, score(caught, len(attack), harmed, len(normal), harmIsKnown))
-			kept = append(kept, rule)
+			notes := []string{score(caught, len(attack), len(harmed), len(normal))}
+			if len(normal) > 0 {
+				notes = append(notes, weigh(rule, target, normal, len(own) > 0 || slices.ContainsFunc(searched, ofTarget))...)
+			}
+			rule.Notes, kept = append(notes, rule.Notes...), append(kept, rule)
 		}
 	}
+	// What only monitors still counts as found.
+	enforced := &Result{JudgeMalformed: r.JudgeMalformed, Unwrap: r.Unwrap}
+	for _, rule := range kept {
+		enforced.Rules = append(enforced.Rules, &Rule{Name: rule.Name, Match: rule.Match, lists: rule.lists})
+		rule.Monitor = rule.Monitor || len(normal) == 0
+	}
 	r.Rules = kept
-	drops, err := r.compile()
+	drops, err := enforced.compile()
 	if err != nil {
 		return nil, nil, err
 	}
 	missed = filter(attack, func(p *packet) bool { return !drops(p) })
 	if len(r.Rules) > 1 {
-		r.Notes = append(r.Notes, "Together: "+score(len(attack)-len(missed), len(attack), len(filter(normal, drops)), len(normal), harmIsKnown))
-	}
-	// A handful of normal packets proves little.
-	const leastNormal = 50
-	if few := harmIsKnown && len(normal) < leastNormal; few && len(r.Rules) > 0 {
-		r.Notes = append(r.Notes, "The normal capture is too short to show what these rules would harm. So they only monitor.")
-	}
-	for _, rule := range r.Rules {
-		rule.Monitor = len(normal) < leastNormal
+		r.Notes = append(r.Notes, "Together: "+score(len(attack)-len(missed), len(attack), len(filter(normal, drops)), len(normal)))
 	}
 	return missed, harmedPackets, nil
 }
 
-func score(caught, attack, harmed, normal int, harmIsKnown bool) string {
+// leastPackets is the fewest normal packets that show anything of a rule's harm.
+const leastPackets = 50
+
+// leastStrangers is how many sources that the search never saw a rule must spare, by its weakest test.
+// Clients differ most in the fields that are easiest to forge.
+var leastStrangers = [tiers]int{content: 0, shape: 2, forgeable: 25}
+
+// weigh says how much evidence a rule's score has, and makes the rule only monitor if that is thin.
+func weigh(rule *Rule, target service, held []*packet, isInUse bool) []string {
+	where, e, strangers := "all services", evidenceOf(held), 0
+	isThin := e.packets < leastPackets
+	if isInUse {
+		where, e = target.match(), evidenceOf(filter(held, func(p *packet) bool { return p.service == target }))
+		strangers = leastStrangers[rule.basis]
+		isThin = isThin || rule.basis > content && (e.packets < leastPackets || e.strangers < strangers)
+	}
+	notes := []string{fmt.Sprintf("Evidence for %s: %s.", where, e)}
+	switch {
+	case isThin:
+		notes = append(notes, tooThin(strangers))
+	case rule.floats && anyIsCut(held):
+		notes = append(notes, "It only monitors, as real packets may have these bytes past the cut.")
+	default:
+		return notes
+	}
+	rule.Monitor = true
+	return notes
+}
+
+func tooThin(strangers int) string {
+	needed := counted(leastPackets, "packet")
+	if strangers > 0 {
+		needed += " and " + counted(strangers, "such source")
+	}
+	return "It only monitors, as that is too little: it takes " + needed + ". Capture normal traffic for longer."
+}
+
+func score(caught, attack, harmed, normal int) string {
 	text := fmt.Sprintf("Caught %s of the attack capture (%d of %d held back); ", percent(caught, attack), caught, attack)
-	if !harmIsKnown {
+	if normal == 0 {
 		return text + "the harm is unknown."
 	}
 	return text + harm(harmed, normal)
@@ -88,10 +130,11 @@ func (r *Result) scoreAllowlists(held []*packet) error {
 		noise := noiseLike(own)
 		note := fmt.Sprintf("Caught %s of random payloads of the same lengths; on packets held back, %s",
 			percent(len(filter(noise, drops)), len(noise)), harm(len(filter(own, drops)), len(own)))
-		if len(own) == 0 {
-			note = "Risk: not scored, as the service was busy too briefly for any of its packets to be held back."
+		e, strangers := evidenceOf(own), leastStrangers[shape]
+		list.Notes, list.refused = []string{note, fmt.Sprintf("Evidence: %s.", e)}, filter(noise, drops)
+		if list.Monitor = e.packets < leastPackets || e.strangers < strangers; list.Monitor {
+			list.Notes = append(list.Notes, tooThin(strangers))
 		}
-		list.Notes = slices.Insert(list.Notes, 0, note)
 	}
 	return nil
 }

@@ -9,6 +9,8 @@ const (
 	maxTests = 5
 	// minCovered is the fewest packets that a rule must cover. Among the many tests tried, some fit fewer by chance.
 	minCovered = 25
+	// natsPerTest is the logarithm of the number of tests that could be tried, about a million.
+	natsPerTest = 14
 )
 
 // A candidate is a conjunction of tests, and the packets of each capture that pass them all.
@@ -58,7 +60,6 @@ func (s *search) best(limit tier) (best candidate) {
 // isSignificant reports whether a rule is statistically significant. The p-value is the chance that all its packets would be
 // from the attack if both captures were alike. It is corrected for the number of rules of this length that could be tried.
 func (s *search) isSignificant(c candidate) bool {
-	const natsPerTest = 14 // about a million tests
 	attack, normal := float64(len(s.all.attack)), float64(len(s.all.normal))
 	return float64(len(c.attack))*math.Log((attack+normal)/attack) >= natsPerTest*float64(len(c.tests)+1)
 }
