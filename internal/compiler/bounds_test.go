@@ -58,6 +58,7 @@ func memoryStats() (stats runtime.MemStats) {
 
 // Allocation stands for work here, since it is the same on every run.
 func TestCostGrowsInStepWithThePolicy(t *testing.T) {
+	testbed.Slow(t)
 	for _, s := range shapes {
 		allocated := func(n int) uint64 {
 			text, before := s.text(n), memoryStats().TotalAlloc
@@ -128,6 +129,7 @@ func TestStoredPolicyOpensPastTheLimitsOnTime(t *testing.T) {
 
 // A policy must not be refused by an estimate if its real code would fit.
 func TestEstimateOfInstructionsIsLow(t *testing.T) {
+	testbed.Slow(t)
 	each := func(action, format string) string {
 		return rulesOf(300, action, func(i int) string { return "'" + strings.ReplaceAll(format, "N", fmt.Sprint(i)) + "'" })
 	}

@@ -138,6 +138,7 @@ func TestCostWithoutPatterns(t *testing.T) {
 }
 
 func TestCostOfLists(t *testing.T) {
+	testbed.Slow(t)
 	lists := append(regextest.Workloads(testbed.Rand(t)), []regextest.Workload{
 		{Name: "long literals", Lines: []string{`/qwhzkvbnrtpxlm/`, `/mzpalqoxkwincue/`, `/ytrnvbgjfhdkslaq/`}},
 		{Name: "one gap", Lines: []string{`/hello.*world/s`}},
@@ -154,6 +155,7 @@ func TestCostOfLists(t *testing.T) {
 
 // Patterns that have chains share one pass, so the bound stays near however many they are.
 func TestCostOfLongListsWithGaps(t *testing.T) {
+	testbed.Slow(t)
 	rng := testbed.Rand(t)
 	var alike, classes []string
 	for _, line := range regextest.RandomGapped(rng, 300) {

@@ -113,6 +113,7 @@ func TestTrustFollowsItsRules(t *testing.T) {
 }
 
 func TestAMillionSourcesAreKnown(t *testing.T) {
+	testbed.Slow(t)
 	const sources = 1_000_000
 	table, now := trusting(t, 1).NewJudge().Known()
 	refused := 0

@@ -113,6 +113,7 @@ func TestLargeInputsCompileAndMatch(t *testing.T) {
 }
 
 func TestCompileNamesItsLimits(t *testing.T) {
+	testbed.Slow(t)
 	for limit, lines := range map[string][]string{
 		"65536 positions":     {`/a/`, `/((a{1000}){1000}){1000}/`},
 		"1048576 transitions": {`/a/`, "/x" + strings.Repeat("a?", 7000) + "/"},

@@ -21,7 +21,11 @@ const (
 func TestOnOldKernel(t *testing.T) { testbed.OnOldKernel(t, "^TestLive|^TestKernelEngine") }
 
 func onEveryHook(t *testing.T, test func(l lab, hook string)) {
-	for _, hook := range []string{"xdp", "xdp-generic", "tc"} {
+	hooks := []string{"xdp", "tc", "xdp-generic"}
+	if testbed.InVM() {
+		hooks = hooks[:2] // generic XDP runs the same program, and TestLiveChangeBetweenXDPAndTC covers its hook
+	}
+	for _, hook := range hooks {
 		t.Run(hook, func(t *testing.T) { test(newLab(t), hook) })
 	}
 }

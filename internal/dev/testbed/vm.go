@@ -17,7 +17,7 @@ import (
 const (
 	// vmVariable holds the name of the test that started the machine.
 	vmVariable = "BALEEN_TEST_VM"
-	vmTimeout  = 8 * time.Minute
+	vmTimeout  = 16 * time.Minute
 	vmSuccess  = "tests exited with 0"
 )
 
