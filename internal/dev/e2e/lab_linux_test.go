@@ -100,7 +100,8 @@ func (l lab) drops(iface string, frame []byte, times int) bool {
 // pins counts what is pinned.
 func (l lab) pins() (count int) {
 	l.ok(filepath.WalkDir(filepath.Dir(l.pinDir), func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && filepath.Ext(entry.Name()) != ".debug" {
+		// The ip of another test may put its symbolic links in whichever bpffs it finds first.
+		if err == nil && entry.Type().IsRegular() && filepath.Ext(entry.Name()) != ".debug" {
 			count++
 		}
 		return err
