@@ -40,26 +40,28 @@ type Pattern struct{ Regex, Note string }
 
 // Allowlists returns an allowlist for each UDP service of normal traffic, or else a limit.
 func Allowlists(normal *Sample) (*Result, error) {
-	view, err := cutOf(normal.all())
+	packets := normal.all()
+	view, err := cutOf(packets)
 	if err != nil {
 		return nil, err
 	}
-	train, held := splitByClient(view.apply(normal.all()))
+	train, held := splitByClient(view.apply(packets))
 	result := newResult(normal.unwrap, train, held)
 	for _, s := range udpServices(train) {
 		ofService := func(p *packet) bool { return p.service == s && p.payload != nil }
-		if anyIsCut(filter(train, ofService)) {
+		ownTrain, ownHeld := filter(train, ofService), filter(held, ofService)
+		if anyIsCut(ownTrain) {
 			result.Notes = append(result.Notes, fmt.Sprintf("No allowlist for %s: the capture has only the first %d bytes of its packets. Capture whole ones.", s.match(), view))
 			continue
 		}
-		list, err := learnAllowlist(s, filter(train, ofService), filter(held, ofService))
+		list, err := learnAllowlist(s, ownTrain, ownHeld)
 		if err != nil {
 			return nil, err
 		}
 		if list == nil {
 			why := fmt.Sprintf("No allowlist for %s: nothing in its payloads is steady enough to keep random ones out.", s.match())
 			limit := proposeLimit(s, &normal.meter, nil, why)
-			limit.caught = filter(held, ofService)
+			limit.caught = ownHeld
 			result.Rules = append(result.Rules, limit)
 		} else {
 			result.Allowlists = append(result.Allowlists, list)

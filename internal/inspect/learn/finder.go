@@ -79,7 +79,7 @@ func (f *floodFinder) baseline(s service) (*baseline, error) {
 
 // prepare sets up the search, with the tests that suit these packets.
 func (f *floodFinder) prepare(attack []*packet) error {
-	target, _ := mostCommon(attack, func(p *packet) service { return p.service })
+	target := mainService(attack)
 	base, err := f.baseline(target)
 	if err != nil {
 		return err
@@ -169,7 +169,7 @@ func (f *floodFinder) next(left []*packet, lastTier tier) (best candidate, found
 // narrowToService keeps a rule to the one service that nearly all its packets are for. The others fit it by chance.
 func (f *floodFinder) narrowToService(c candidate) candidate {
 	if target, count := mostCommon(c.attack, func(p *packet) service { return p.service }); share(count, len(c.attack)) > 0.9 {
-		c.attack = filter(c.attack, func(p *packet) bool { return p.service == target })
+		c.attack = filter(c.attack, target.gets)
 	}
 	return c
 }
@@ -181,7 +181,7 @@ func (f *floodFinder) isGapBetweenClients(c candidate) bool {
 	if len(others) == len(c.tests) {
 		return false
 	}
-	target, _ := mostCommon(c.attack, func(p *packet) service { return p.service })
+	target := mainService(c.attack)
 	alike := f.apply(others, []*test{protocolField.test(target.protocol, target.protocol), portField.test(target.port, target.port)})
 	covered := share(countSources(filter(alike.attack, c.covers)), countSources(alike.attack))
 	// If the flood's values were spread as those of real clients are, each source would miss the rule with the chance 1 - covered.

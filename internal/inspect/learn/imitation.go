@@ -16,8 +16,8 @@ func (r *Result) proposeForRest(missed []*packet, missedShare float64, normal, a
 		what = "the rest of the attack"
 	}
 	why := "Nothing in the packets separates " + what + " from normal traffic: it imitates real clients."
-	target, _ := mostCommon(missed, func(p *packet) service { return p.service })
-	missed = filter(missed, func(p *packet) bool { return p.service == target })
+	target := mainService(missed)
+	missed = filter(missed, target.gets)
 	mostly := func(is func(*packet) bool) bool { return 2*len(filter(missed, is)) > len(missed) }
 
 	limit := proposeLimit(target, &normal.meter, &attack.meter, why)

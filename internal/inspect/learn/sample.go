@@ -42,6 +42,14 @@ type service struct {
 	port     int // -1 if there is none
 }
 
+func (s service) gets(p *packet) bool { return p.service == s }
+
+// mainService returns the service that gets the most of the packets.
+func mainService(packets []*packet) service {
+	s, _ := mostCommon(packets, func(p *packet) service { return p.service })
+	return s
+}
+
 func newPacket(found headers.Packet) packet {
 	p := packet{Packet: found, payload: found.Payload(), service: service{-1, -1}}
 	if protocol, isIP := found.Protocol(); isIP {

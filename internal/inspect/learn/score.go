@@ -36,9 +36,8 @@ func (r *Result) scoreRules(attack, searched, normal []*packet) (missed, harmedP
 		}
 		caught, harmed := len(filter(attack, drops)), filter(normal, drops)
 		// Harm counts against the service's own packets, or a busy neighbour would hide it.
-		target, _ := mostCommon(rule.caught, func(p *packet) service { return p.service })
-		ofTarget := func(p *packet) bool { return p.service == target }
-		own, ownHarmed := filter(normal, ofTarget), len(filter(harmed, ofTarget))
+		target := mainService(rule.caught)
+		own, ownHarmed := filter(normal, target.gets), len(filter(harmed, target.gets))
 		switch {
 		case share(len(harmed), len(normal)) > maxHarm || share(ownHarmed, len(own)) > maxHarm:
 			r.Notes = append(r.Notes, fmt.Sprintf("Left out, as it harms %d of %d normal packets held back: %s", len(harmed), len(normal), rule.Match))
@@ -48,7 +47,7 @@ func (r *Result) scoreRules(attack, searched, normal []*packet) (missed, harmedP
 		default:
 			notes := []string{score(caught, len(attack), len(harmed), len(normal))}
 			if len(normal) > 0 {
-				notes = append(notes, weigh(rule, target, normal, len(own) > 0 || slices.ContainsFunc(searched, ofTarget))...)
+				notes = append(notes, weigh(rule, target, normal, len(own) > 0 || slices.ContainsFunc(searched, target.gets))...)
 			}
 			rule.Notes, kept = append(notes, rule.Notes...), append(kept, rule)
 		}
@@ -83,7 +82,7 @@ func weigh(rule *Rule, target service, held []*packet, isInUse bool) []string {
 	where, e, strangers := "all services", evidenceOf(held), 0
 	isThin := e.packets < leastPackets
 	if isInUse {
-		where, e = target.match(), evidenceOf(filter(held, func(p *packet) bool { return p.service == target }))
+		where, e = target.match(), evidenceOf(filter(held, target.gets))
 		strangers = leastStrangers[rule.basis]
 		isThin = isThin || rule.basis > content && (e.packets < leastPackets || e.strangers < strangers)
 	}
@@ -126,7 +125,7 @@ func (r *Result) scoreAllowlists(held []*packet) error {
 		return err
 	}
 	for _, list := range r.Allowlists {
-		own := filter(held, func(p *packet) bool { return p.service == list.service })
+		own := filter(held, list.service.gets)
 		noise := noiseLike(own)
 		note := fmt.Sprintf("Caught %s of random payloads of the same lengths; on packets held back, %s",
 			percent(len(filter(noise, drops)), len(noise)), harm(len(filter(own, drops)), len(own)))

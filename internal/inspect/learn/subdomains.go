@@ -1,7 +1,6 @@
 package learn
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -80,11 +79,10 @@ func floodedZones(attack []*packet, usual map[string]bool) map[string]bool {
 // subdomainRule returns a rule against a flood of random subdomains and a test for the packets that it covers, or nil.
 func (f *floodFinder) subdomainRule(attack []*packet, number int) (*Rule, func(*packet) bool) {
 	queries := filter(attack, func(p *packet) bool { return askedName(p) != "" })
-	target, _ := mostCommon(queries, func(p *packet) service { return p.service })
-	ofTarget := func(p *packet) bool { return p.service == target }
-	normal := filter(slices.Concat(f.normal, f.mustSpare), ofTarget)
+	target := mainService(queries)
+	normal := filter(slices.Concat(f.normal, f.mustSpare), target.gets)
 	usual := askedNames(normal)
-	zones := floodedZones(filter(queries, ofTarget), usual)
+	zones := floodedZones(filter(queries, target.gets), usual)
 
 	// A zone whose real names seldom repeat, as those of a blocklist or a CDN, cannot be listed.
 	asked, inZone, once := map[string]int{}, map[string]int{}, map[string]int{}
@@ -103,7 +101,7 @@ func (f *floodFinder) subdomainRule(attack []*packet, number int) (*Rule, func(*
 
 	covers := func(p *packet) bool {
 		name := askedName(p)
-		return ofTarget(p) && !usual[name] && zoneOf(name, zones) != ""
+		return target.gets(p) && !usual[name] && zoneOf(name, zones) != ""
 	}
 	if !f.isFlood(candidate{}, filter(queries, covers)) {
 		return nil, nil
@@ -114,7 +112,7 @@ func (f *floodFinder) subdomainRule(attack []*packet, number int) (*Rule, func(*
 			flooded.entries = append(flooded.entries, "*."+zone)
 		}
 	}
-	for _, name := range slices.SortedFunc(maps.Keys(usual), cmp.Compare) {
+	for _, name := range slices.Sorted(maps.Keys(usual)) {
 		if zoneOf(name, zones) != "" && isListable(name) {
 			seen.entries = append(seen.entries, name)
 		}
