@@ -1,13 +1,11 @@
 package policy_test
 
 import (
-	"errors"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
-	"github.com/baleen-xdp/baleen/internal/source"
 )
 
 func TestLimits(t *testing.T) {
@@ -57,12 +55,7 @@ func TestMistakesInLimits(t *testing.T) {
 		rule + "ban: {for: ‸999999d}":                       "at most",
 		rule + "ban: {for: 1m, scope: ‸all}":                "match or source",
 	} {
-		_, err := parse(t, strings.Replace(text, caret, "", 1))
-		if got, ok := errors.AsType[*source.Diagnostic](err); ok {
-			checkPlace(t, text, want, got)
-		} else {
-			t.Errorf("%q: got %v", text, err)
-		}
+		checkFault(t, text, want)
 	}
 }
 

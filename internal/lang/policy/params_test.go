@@ -1,13 +1,10 @@
 package policy_test
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/baleen-xdp/baleen/internal/source"
 )
 
 const game = `version: 1
@@ -72,12 +69,7 @@ func TestMistakesInParameters(t *testing.T) {
 		rule + "limit: {rate: ‸$r}":                                            "only a profile",
 		"version: 1\nprofiles: {a: }\nroutes: [{profile: a, params: {‸b: 1}}]": `no parameter of a is named "b"`,
 	} {
-		_, err := parse(t, strings.Replace(text, caret, "", 1))
-		if got, ok := errors.AsType[*source.Diagnostic](err); ok {
-			checkPlace(t, text, want, got)
-		} else {
-			t.Errorf("%q: got %v", text, err)
-		}
+		checkFault(t, text, want)
 	}
 }
 

@@ -412,3 +412,14 @@ func BenchmarkHundredThousandRules(b *testing.B) {
 		}
 	})
 }
+
+// checkFault wants the text to be refused, at its caret.
+func checkFault(t *testing.T, text, want string) {
+	t.Helper()
+	_, err := parse(t, strings.Replace(text, caret, "", 1))
+	if got, ok := errors.AsType[*source.Diagnostic](err); ok {
+		checkPlace(t, text, want, got)
+	} else {
+		t.Errorf("%q: got %v", text, err)
+	}
+}

@@ -1,14 +1,11 @@
 package policy_test
 
 import (
-	"errors"
 	"net/netip"
-	"strings"
 	"testing"
 
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
-	"github.com/baleen-xdp/baleen/internal/source"
 )
 
 func TestMistakesInTrust(t *testing.T) {
@@ -34,12 +31,7 @@ func TestMistakesInTrust(t *testing.T) {
 		out + "action: ‸challenge, challenge: dns}]":                               "never drops",
 		out + "action: trust, echo: {sent: len, back: len, match: ‸unsolicited}}]": "cannot test `unsolicited`",
 	} {
-		_, err := parse(t, strings.Replace(text, caret, "", 1))
-		if got, ok := errors.AsType[*source.Diagnostic](err); ok {
-			checkPlace(t, text, want, got)
-		} else {
-			t.Errorf("%q: got %v", text, err)
-		}
+		checkFault(t, text, want)
 	}
 }
 
