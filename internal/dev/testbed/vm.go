@@ -78,6 +78,18 @@ func (m machine) enter(t *testing.T) (inside bool) {
 	return false
 }
 
+// clock makes an instruction take 2 ns, so that a busy host cannot upset a test's timing. The machine skips the time
+// for which it would be idle, unless it may be waiting for QEMU's model of a device.
+func (m machine) clock() string {
+	if len(m.devices) > 0 {
+		return "shift=1"
+	}
+	return "shift=1,sleep=off"
+}
+
+// passedTest matches the lines that would hide a failure among them.
+var passedTest = regexp.MustCompile(`(?m)^ *(=== (RUN|PAUSE|CONT)|--- PASS:) .*\n`)
+
 // run boots the machine, runs the tests that match pattern, and returns what the console showed.
 func (m machine) run(t *testing.T, pattern string) string {
 	t.Helper()
@@ -88,16 +100,21 @@ func (m machine) run(t *testing.T, pattern string) string {
 
 	ctx, cancel := context.WithTimeout(t.Context(), vmTimeout)
 	defer cancel()
-	// The plainest processor is emulated fastest.
+	// The plainest processor is emulated fastest. Only one of two is online: QEMU 7.2 can miss that one has changed
+	// the code that another runs, and the kernel then hangs.
 	output, err := exec.CommandContext(ctx, qemu, append([]string{
-		"-accel", "tcg", "-cpu", "qemu64", "-smp", "2", "-m", "2G",
+		"-accel", "tcg", "-icount", m.clock(), "-cpu", "qemu64", "-smp", "1,maxcpus=2", "-m", "2G",
 		"-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot",
 		"-kernel", filepath.Join(kernelDir, "vmlinuz"), "-initrd", initrd,
 		"-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests init_on_alloc=0 " + m.parameters,
 	}, m.devices...)...).CombinedOutput()
 	console := strings.NewReplacer("\r", "", "\x1b", "").Replace(string(output))
 	// Indented, the inner results cannot be mistaken for this process's own.
-	t.Log("on Linux 6.1:\n| " + strings.ReplaceAll(console, "\n", "\n| "))
+	shown := console
+	if !strings.Contains(console, vmSuccess) {
+		shown = passedTest.ReplaceAllString(console, "")
+	}
+	t.Log("on Linux 6.1:\n| " + strings.ReplaceAll(shown, "\n", "\n| "))
 	switch {
 	case err != nil:
 		t.Fatalf("QEMU: %v", err)
