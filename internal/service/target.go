@@ -34,6 +34,9 @@ func NewTarget(labels []verdict.Label, secret Secret, facts ...any) *Target {
 // a clock that its caller sets, and no host.
 func NewTestRunTarget(labels []verdict.Label) *Target { return &Target{Labels: labels, testRun: true} }
 
+// IsTestRun reports whether the target is from NewTestRunTarget.
+func (t *Target) IsTestRun() bool { return t.testRun }
+
 // Fact returns what is known of the host under the type T. It returns nil in a test run, where a service
 // must not use sockets or anything else that its model lacks.
 func Fact[T any](t *Target) *T {

@@ -73,7 +73,7 @@ func (m *Machine) helper(helper asm.BuiltinFunc, r *[16]uint64) uint64 {
 	case asm.FnXdpAdjustTail:
 		growth := int(int32(r[asm.R2]))
 		m.regions[packetRegion] = append(packet, make([]byte, max(growth, 0))...)[:len(packet)+growth]
-	case asm.FnKtimeGetNs, asm.FnKtimeGetBootNs, asm.FnKtimeGetCoarseNs:
+	case asm.FnKtimeGetNs, asm.FnKtimeGetBootNs, asm.FnKtimeGetCoarseNs, asm.FnJiffies64:
 		m.now += tick
 		return m.now
 	case asm.FnSkcLookupTcp:

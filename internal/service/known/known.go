@@ -22,7 +22,7 @@ import (
 var (
 	SourcesMap = &service.Map{Spec: service.Array("baleen_known", slotsEnd+sets*setSlots/8), Lifetime: service.PerNamespace, Pin: "known", Version: 1}
 	EchoesMap  = &service.Map{Spec: service.Array("baleen_echoes", 1<<echoBits), Lifetime: service.PerNamespace, Pin: "echoes", Version: 1}
-	KeyMap     = &service.Map{Spec: service.Array("baleen_knownkey", keyWords), Init: service.RandomWords(keyWords), Lifetime: service.PerNamespace, Pin: "hash-key", Version: 1}
+	KeyMap     = &service.Map{Spec: service.Array("baleen_knownkey", keyWords+1), Init: service.RandomWords(keyWords), Lifetime: service.PerNamespace, Pin: "hash-key", Version: 1}
 )
 
 // An Op is what a service does. Each takes the two halves of a Peer, and then two more numbers.
@@ -159,10 +159,26 @@ func TicksIn(length time.Duration) Tick { return Tick((length-1)>>tickShift) + 2
 // Duration is the length of so many ticks.
 func (t Tick) Duration() time.Duration { return time.Duration(t) << tickShift }
 
-// readTick may change R0 to R5.
+// lastTick follows the key. It has the Tick that was read last, above the low half of the kernel's jiffies at that time.
+var lastTick = bpfasm.Field{At: 8 * keyWords, Size: asm.DWord}
+
+// readTick calls for the clock only once in a jiffy, since reading the jiffies takes no call. It may change R0 to R5.
 func (e emitter) readTick(dst asm.Register) {
-	e.target.ReadCoarseClock(e.Emitter, dst)
-	e.Emit(asm.RSh.Imm(dst, tickShift))
+	if e.target.IsTestRun() {
+		e.target.ReadClock(e.Emitter, dst)
+		e.Emit(asm.RSh.Imm(dst, tickShift))
+		return
+	}
+	e.Emit(asm.FnJiffies64.Call(), KeyMap.Address(asm.R1, 0), lastTick.Load(asm.R2, asm.R1))
+	e.Unless(asm.JEq.Reg32(asm.R0, asm.R2, ""), func() {
+		jiffies := e.Keep(asm.R0)
+		e.target.ReadCoarseClock(e.Emitter, asm.R2)
+		e.Emit(
+			asm.RSh.Imm(asm.R2, tickShift), asm.LSh.Imm(asm.R2, 32), jiffies.Load(asm.R0, asm.RFP), asm.Mov.Reg32(asm.R0, asm.R0), asm.Or.Reg(asm.R2, asm.R0),
+			KeyMap.Address(asm.R1, 0), lastTick.Store(asm.R1, asm.R2),
+		)
+	})
+	e.Emit(asm.RSh.Imm(asm.R2, 32), asm.Mov.Reg(dst, asm.R2))
 }
 
 // A key has a multiplier for each of four numbers, and an addend.

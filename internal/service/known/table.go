@@ -121,15 +121,34 @@ func (e emitter) find(found string) {
 			asm.Mov.Reg32(asm.R2, asm.R0), asm.Sub.Imm32(asm.R2, eachByte), asm.Xor.Imm32(asm.R0, -1), asm.And.Reg32(asm.R0, asm.R2),
 			asm.RSh.Imm32(asm.R0, 7), asm.And.Imm32(asm.R0, eachByte), asm.JEq.Imm(asm.R0, 0, next),
 		)
+		if choice == 0 {
+			e.pointAtTagged()
+			e.trySlot(found)
+		}
 		for slot := range int16(setSlots) {
-			e.Emit(slotState(slot).Load(asm.R0, regSet), slotPeer(slot).Load(asm.R2, regSet))
-			e.Unless(asm.JNE.Reg(asm.R2, regPeer, ""), func() {
-				e.Point(asm.R1, regSet, slotPeer(slot).At)
-				e.Emit(asm.Mov.Reg(asm.R2, asm.R0), asm.RSh.Imm(asm.R2, 32), asm.JEq.Reg(asm.R2, regScope, found))
-			})
+			e.Point(asm.R1, regSet, slotPeer(slot).At)
+			e.trySlot(found)
 		}
 		e.Bind(next)
 	}
+}
+
+// pointAtTagged takes a 1 in each byte of R0 whose tag fits, and points R1 at that slot if there is just one. It has no branch
+// that the processor could mispredict, so the rules that follow run while the set is on its way from memory.
+func (e emitter) pointAtTagged() {
+	const offsets = 0x00_10_20_30 // multiplying brings one of them to the top byte
+	e.Emit(
+		slotPeer(0).Load(asm.R2, regSet), // so that the fetch need not wait for the tags
+		asm.Mul.Imm32(asm.R0, offsets), asm.RSh.Imm32(asm.R0, 24), asm.And.Imm(asm.R0, 8*slotWords*(setSlots-1)),
+		asm.Mov.Reg(asm.R1, regSet), asm.Add.Reg(asm.R1, asm.R0),
+	)
+}
+
+func (e emitter) trySlot(found string) {
+	e.Emit(slotState(0).Load(asm.R0, asm.R1), slotPeer(0).Load(asm.R2, asm.R1))
+	e.Unless(asm.JNE.Reg(asm.R2, regPeer, ""), func() {
+		e.Emit(asm.Mov.Reg(asm.R2, asm.R0), asm.RSh.Imm(asm.R2, 32), asm.JEq.Reg(asm.R2, regScope, found))
+	})
 }
 
 func (t Table) until(peer Peer, scope Scope) Tick {
