@@ -12,13 +12,13 @@ const module = "github.com/baleen-xdp/baleen/"
 
 // groups are those of docs/architecture.md, lowest first. Each name is a folder of internal.
 var groups = [][]string{
-	{"capture", "duration", "escape", "memory", "packet", "retry", "source", "topk", "verdict", "warning"},
+	{"added", "capture", "duration", "escape", "memory", "packet", "retry", "source", "topk", "verdict", "warning"},
 	{"regex"},
 	{"bpfasm", "ir", "lang"},
 	{"service"},
 	{"compiler"},
 	{"kernel"},
-	{"control", "inspect"},
+	{"control", "guard", "inspect"},
 	{"cli"},
 	{"dev"},
 }

@@ -21,6 +21,12 @@ const (
 // Linear reports whether direct access reaches all of every packet.
 func (h Hook) Linear() bool { return h == XDP }
 
+// Pass is the action with which a program lets a packet go on. At TC, it goes on to any other filter.
+func (h Hook) Pass() int32 { return [...]int32{XDP: 2, XDPFrags: 2, TC: -1}[h] }
+
+// Drop is the action with which a program drops a packet.
+func (h Hook) Drop() int32 { return [...]int32{XDP: 1, XDPFrags: 1, TC: 2}[h] }
+
 type hookFacts struct {
 	program       ebpf.ProgramType
 	attach        ebpf.AttachType

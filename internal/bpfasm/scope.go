@@ -6,7 +6,6 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
-	"github.com/cilium/ebpf/btf"
 
 	"github.com/baleen-xdp/baleen/internal/packet"
 )
@@ -51,7 +50,6 @@ func Narrow(spec *ebpf.CollectionSpec, hook Hook, scope Scope) {
 		head, copyAt          = asm.R7, -24
 		tagsAt, tagSize       = 2 * packet.MACSize, packet.VLANSize
 		vlanID                = 0xffff_0000 | packet.VLANIDMask
-		xdpPass, tcNext       = 2, -1
 	)
 	size := int32(tagsAt + tagSize*scope.Tags())
 	test := asm.Instructions{
@@ -79,15 +77,6 @@ func Narrow(spec *ebpf.CollectionSpec, hook Hook, scope Scope) {
 	if scope.Addressee != NotToMAC {
 		test = append(test, asm.Ja.Label(judge))
 	}
-	goOn := int32(xdpPass)
-	if hook == TC {
-		goOn = tcNext
-	}
-	test = append(test, asm.Mov.Imm(asm.R0, goOn).WithSymbol(leave), asm.Return(), asm.Mov.Reg(asm.R1, asm.R6).WithSymbol(judge))
-
-	program := spec.Programs[ProgramName]
-	code := slices.Clone(program.Instructions)
-	test[0] = btf.WithFuncMetadata(test[0].WithSymbol(code[0].Symbol()), btf.FuncMetadata(&code[0]))
-	code[0] = btf.WithFuncMetadata(code[0].WithSymbol(""), nil)
-	program.Instructions = slices.Concat(test, code)
+	test = append(test, asm.Mov.Imm(asm.R0, hook.Pass()).WithSymbol(leave), asm.Return(), asm.Mov.Reg(asm.R1, asm.R6).WithSymbol(judge))
+	Prepend(spec, test, "")
 }

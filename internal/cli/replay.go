@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baleen-xdp/baleen/internal/escape"
+	"github.com/baleen-xdp/baleen/internal/guard"
+	"github.com/baleen-xdp/baleen/internal/guard/attack"
 	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
@@ -94,10 +96,8 @@ func (j *replayJob) run(args []string) error {
 		return err
 	}
 	defer j.replay.Close()
-	if j.verdicts {
-		for _, label := range program.Labels {
-			j.lineEnds = append(j.lineEnds, fmt.Sprintf("\t%s\t%s\n", label.Verdict, escape.Line(label.Decider())))
-		}
+	if err := j.replay.StartGuard(p, program); err != nil {
+		return err
 	}
 
 	var faults []error
@@ -165,6 +165,9 @@ func (j *replayJob) visit(judged replay.Judged) error {
 		return j.visitSkipped(judged.Packet)
 	}
 	if j.verdicts {
+		for _, label := range j.replay.Labels()[len(j.lineEnds):] {
+			j.lineEnds = append(j.lineEnds, fmt.Sprintf("\t%s\t%s\n", label.Verdict, escape.Line(label.Decider())))
+		}
 		line := append(strconv.AppendInt(j.out.AvailableBuffer(), judged.Number, 10), j.lineEnds[judged.Counter]...)
 		if _, err := j.out.Write(line); err != nil {
 			return err
@@ -196,6 +199,9 @@ func (j *replayJob) notes() []string {
 	if n := j.replay.Interpreted(); n > 0 {
 		notes = append(notes, counted(n, "frame")+" too short or too long for a test run in the kernel, and judged in user space")
 	}
+	if j.replay.GuardIsWarmingUp() {
+		notes = append(notes, fmt.Sprintf("the guard did nothing, since it first watches normal traffic for %s", guard.WarmUp))
+	}
 	return notes
 }
 
@@ -205,6 +211,8 @@ type replayReport struct {
 	// Estimated is the traffic that a sampled capture stands for. It is nil for any other.
 	Estimated *verdict.Totals `json:"estimated,omitempty"`
 	intake.Skipped
+	// Attacks is nil unless the policy has a guard.
+	Attacks []attack.Attack `json:"attacks,omitzero"`
 }
 
 func (r replayReport) String() string {
@@ -212,7 +220,11 @@ func (r replayReport) String() string {
 	if r.Estimated != nil {
 		text += estimateLine(r.Estimated.Packets(), r.outcomes(*r.Estimated))
 	}
-	return text + skippedLine(r.Skipped)
+	text += skippedLine(r.Skipped)
+	for _, a := range r.Attacks {
+		text += "\n\n" + describeAttack(a)
+	}
+	return text
 }
 
 func (j *replayJob) printCounters() error {
@@ -223,7 +235,7 @@ func (j *replayJob) printCounters() error {
 	if err != nil {
 		return err
 	}
-	counters := replayReport{report: newReport(reading), Skipped: j.intake.Skipped()}
+	counters := replayReport{report: newReport(reading), Skipped: j.intake.Skipped(), Attacks: j.replay.Attacks()}
 	if j.intake.Sampled() {
 		counters.Estimated = new(j.replay.Traffic())
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -175,7 +174,7 @@ func newAddedRow(entry overlay.Entry) addedRow {
 	if entry.Expires.IsZero() {
 		return addedRow{Entry: entry}
 	}
-	return addedRow{entry, max(1, int64(math.Ceil(time.Until(entry.Expires).Seconds())))}
+	return addedRow{entry, secondsUntil(entry.Expires)}
 }
 
 func (r addedRow) left() string {

@@ -19,6 +19,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/memory"
 	"github.com/baleen-xdp/baleen/internal/regex"
 	"github.com/baleen-xdp/baleen/internal/service"
+	"github.com/baleen-xdp/baleen/internal/service/ahead"
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
@@ -84,18 +85,18 @@ func (p *Program) Databases() []*regex.Database { return p.code.Func().Databases
 type Judge struct {
 	machine  jit.Machine
 	outbound *jit.Machine // nil if the policy has no such rules
-	state    service.State
+	state    *service.State
 	maps     []*service.Map
 }
 
 // NewJudge returns a judge whose counters are 0. It runs native code where the system allows that.
-func (p *Program) NewJudge() *Judge { return p.newJudge(jit.Compile) }
+func (p *Program) NewJudge() *Judge { return p.newJudge(jit.Compile, new(service.State)) }
 
 // NewInterpretingJudge returns a judge that is slower, and is the reference for the other engines.
-func (p *Program) NewInterpretingJudge() *Judge { return p.newJudge(jit.Interpret) }
+func (p *Program) NewInterpretingJudge() *Judge { return p.newJudge(jit.Interpret, new(service.State)) }
 
-func (p *Program) newJudge(engine func(verify.Safe) jit.Program) *Judge {
-	j := &Judge{maps: p.Maps()}
+func (p *Program) newJudge(engine func(verify.Safe) jit.Program, state *service.State) *Judge {
+	j := &Judge{maps: p.Maps(), state: state}
 	j.machine = engine(p.code).NewMachine(j.state.Serve)
 	if p.outbound != nil {
 		j.outbound = new(engine(*p.outbound).NewMachine(j.state.Serve))
@@ -143,8 +144,12 @@ func (p *Program) EBPF(ctx context.Context, hook bpfasm.Hook, mode Mode) (*ebpf.
 	cpus, _ := ebpf.PossibleCPU() // a system that cannot tell loads no program
 	target := p.target(mode, service.NewSecret())
 	spec, err := generate(code, hook, mode, target, cpus)
-	if err == nil {
-		target.Hold(spec, p.outboundMaps())
+	if err != nil {
+		return nil, err
+	}
+	target.Hold(spec, p.outboundMaps())
+	if rules := p.policy.Ahead; rules != nil && mode == Live {
+		err = ahead.HandBack(spec, hook, rules.Credits)
 	}
 	return spec, err
 }

@@ -67,7 +67,7 @@ func (j *Judge) Observe(frame []byte) {
 
 // Known returns the sources that the judge trusts, and the time on their clock.
 func (j *Judge) Known() (known.Table, known.Tick) {
-	return known.TableOf(&j.state), known.TickAt(j.state.Now)
+	return known.TableOf(j.state), known.TickAt(j.state.Now)
 }
 
 // HasOutbound reports whether the policy has rules for the packets that leave.

@@ -47,8 +47,9 @@ type Controller struct {
 func Open(places Places) *Controller {
 	filters := dataplane.Dataplane{PinDir: places.PinDir}
 	folder := state.Open(places.StateDir, filters.Notes())
-	filters.Added = folder.Added()
-	return New(places, folder, linux{filters, new(host.Surveyor)})
+	surveyor := new(host.Surveyor)
+	filters.Added, filters.Rules, filters.CompileRules = folder.Added(), folder.Rules(), ruleCompiler(surveyor)
+	return New(places, folder, linux{filters, surveyor})
 }
 
 // New returns a controller of any kernel.

@@ -17,7 +17,8 @@ const (
 	BadPolicy  ErrorKind = "bad-policy"
 	TooLarge   ErrorKind = "too-large" // for eBPF, or to be read
 	UnknownSet ErrorKind = "unknown-set"
-	Failure    ErrorKind = "failure" // anything else
+	BadRule    ErrorKind = "bad-rule" // an added one that is past a limit
+	Failure    ErrorKind = "failure"  // anything else
 )
 
 // An Error is the form in which any error of this package can be sent to another process.

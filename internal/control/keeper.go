@@ -123,6 +123,8 @@ type Health struct {
 	Revision bundle.Revision
 	Canary   bool
 	Mode     fleet.Mode
+	// Guarded is empty unless a running policy has a guard. It changes with each load of one.
+	Guarded string
 }
 
 // Start takes over from the last daemon. Run a Rollback before it, and Keep after it.
@@ -145,6 +147,7 @@ func (k *Keeper) Start(ctx context.Context) (report Report, err error) {
 		if err := t.kernel.SyncAdded(ctx); err != nil {
 			t.warnings.Addf(warning.Filter, "the entries of `baleen set add` are not restored: %v", err)
 		}
+		t.syncRules(ctx)
 		return nil
 	})
 	return report, err
@@ -187,6 +190,9 @@ func (k *Keeper) keep(ctx context.Context) (health Health, report Report) {
 	err := report.transact(ctx, k.c, func(current *transaction) error {
 		t, served, wasUnsaved = current, k.served(current), current.record.Unsaved
 		t.tidy = true
+		if rules, _ := t.kernel.AddedRules(ctx); slices.ContainsFunc(rules, hasLapsed) { // until they go, they cost each packet time
+			_, _ = t.kernel.ChangeRules(ctx, dataplane.RuleChange{}) // the next round tries again
+		}
 		return t.runningErr
 	})
 	adopted := k.adopted.Load()
@@ -200,6 +206,11 @@ func (k *Keeper) keep(ctx context.Context) (health Health, report Report) {
 	}
 	health.Pending, health.Mode = anyPending(t.record), modeOf(t.record, served, adopted.canary)
 	health.Problems = k.keepAll(ctx, t, &report)
+	for _, name := range slices.Sorted(maps.Keys(t.running)) {
+		if at := t.running[name]; at.Guarded {
+			health.Guarded += at.Applied.String()
+		}
+	}
 	for _, name := range served {
 		if entry := t.record.Interfaces[name]; entry.InForce == nil && entry.Confirmed == nil && t.running[name].Hook == "" {
 			health.Problems = append(health.Problems, name+": it has no policy yet")

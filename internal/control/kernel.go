@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/kernel/host"
 	"github.com/baleen-xdp/baleen/internal/warning"
@@ -23,6 +24,12 @@ type Kernel interface {
 	Detach(ctx context.Context, interfaces []int) (removed []int, _ warning.List, _ error)
 	RemoveLeftovers(context.Context) (warning.List, error)
 	SyncAdded(context.Context) error
+	Sites(context.Context) ([]dataplane.Site, error)
+	ChangeRules(context.Context, dataplane.RuleChange) (warning.List, error)
+	RenewRules(context.Context, added.Rules) error
+	AddedRules(context.Context) ([]CountedRule, error)
+	RuleLists(context.Context) (added.Lists, error)
+	Watch(context.Context) (dataplane.Watcher, error)
 	WithKnown(ctx context.Context, f func(dataplane.Known) error) error
 	LiftBans(ctx context.Context, chosen func(Ban) bool) (int, error)
 
@@ -56,8 +63,8 @@ func (k linux) Load(ctx context.Context, filter dataplane.Filter, where dataplan
 	return loaded, nil
 }
 
-// Impatient leaves the added entries as they are in the kernel, since reading their file could hang.
+// Impatient leaves the added entries and rules as they are in the kernel, since reading their files could hang.
 func (k linux) Impatient(patience time.Duration) Kernel {
-	k.Patience, k.Added = patience, ""
+	k.Patience, k.Added, k.Rules = patience, "", ""
 	return k
 }

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/kernel/host"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
@@ -56,8 +57,24 @@ func (l lifelines) check(program *compiler.Program, facts host.Facts, advice str
 	return warnings
 }
 
+// cutBy names the first that a program would cut off, or returns "".
+func (l lifelines) cutBy(program *compiler.Program, facts host.Facts) string {
+	judge := judgeOf(program)
+	if _, arrives := facts.Peers[l.ssh.Remote.Addr()]; arrives && l.ssh.CutBy(judge) != "" {
+		return "the SSH connection that you are using, from " + l.ssh.Remote.String()
+	}
+	for _, member := range l.etcd {
+		if own, arrives := facts.Peers[member.Addr()]; arrives && toEtcd(member, own).CutBy(judge) != "" {
+			return "etcd at " + member.String()
+		}
+	}
+	return ""
+}
+
+// judgeOf takes a policy, or one added rule in the first slot.
 func judgeOf(program *compiler.Program) lint.Judge {
 	judge := program.NewJudge()
+	judge.SetDeadline(0, added.LongestTTL)
 	return func(frame []byte) verdict.Label { return program.Labels[judge.Judge(frame).Counter()] }
 }
 

@@ -117,6 +117,8 @@ func (c *Controller) load(ctx context.Context, code *compiled, change Change, id
 	}
 	warnings.Add(fallbackWarning(code.program)...)
 	filter.ID, filter.Policy, filter.Monitor = id, change.Bundle.Name, change.Options.Monitor
+	filter.Ground = code.policy.Ground()
+	filter.Ground.Monitor = change.Options.Monitor
 	filter.Tune = change.Options.Tune && code.policy.AnswersSYNs()
 	loaded, err := c.kernel.Load(ctx, filter, where)
 	if err != nil {
@@ -138,7 +140,7 @@ func (change Change) placement(p *policy.Policy, interfaces []int) dataplane.Pla
 
 // NeedsOf says what a policy asks of its place.
 func NeedsOf(p *policy.Policy) attachpoint.Needs {
-	return attachpoint.Needs{Replies: p.Replies(), Sockets: p.DecidesBySockets(), Tags: p.TestsVLAN(), Layout: p.ReadsFrameLayout()}
+	return attachpoint.Needs{Replies: p.Replies(), MayReply: p.Guard != nil, Sockets: p.DecidesBySockets(), Tags: p.TestsVLAN(), Layout: p.ReadsFrameLayout()}
 }
 
 func (code *compiled) filter(ctx context.Context, needed dataplane.Requirements, facts host.Facts) (dataplane.Filter, error) {

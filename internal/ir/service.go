@@ -6,6 +6,9 @@ const MaxCallArgs = 4
 // Flags is the number of words that Flag can read. One that is 0 saves a Call to a service that has nothing to do.
 const Flags = 64
 
+// AheadFlag is one more word, which is up while added rules run ahead of the program.
+const AheadFlag = Flags
+
 // A Service is something that a function asks of its surroundings, such as a token bucket or a socket.
 // The IR knows only its name and its effects. Package service has the rest.
 type Service interface {

@@ -84,5 +84,8 @@ func (m *Map) newWords(secret Secret) []uint64 {
 // Several processes and the kernel write it at once, so each must write only its own flags, through a mapping.
 var FlagsMap = &Map{Spec: Array(bpfasm.FlagsMap, 4*ir.Flags/wordSize), Lifetime: PerNamespace, Pin: "flags", Version: 1}
 
+// AheadFlagMap holds ir.AheadFlag, for which FlagsMap has no room.
+var AheadFlagMap = &Map{Spec: Array("baleen_yields", 1), Lifetime: PerProgram}
+
 // ClockMap holds the time of a test run, in nanoseconds. See Target.ReadClock.
 var ClockMap = &Map{Spec: Array("baleen_clock", 1), Lifetime: PerProgram}

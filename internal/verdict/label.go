@@ -31,7 +31,8 @@ type Kind uint8
 const (
 	// OfRule is the packets to which a rule gave a verdict.
 	OfRule Kind = iota
-	// OfSharedRules is the packets that shared rules decided on one route. It keeps the route's totals whole.
+	// OfSharedRules is the packets that shared rules decided on one route, or that added rules dropped on their way to it.
+	// It keeps the route's totals whole.
 	OfSharedRules
 	// OfBadCookies is the ACKs that were dropped with no valid SYN cookie.
 	OfBadCookies

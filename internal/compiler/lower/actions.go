@@ -106,6 +106,7 @@ func (a ruleActor) act(i int) {
 		a.decide(v, counter, a.decided)
 	} else {
 		a.countOnTheWay(counter)
+		a.markIfMonitored(v)
 	}
 }
 

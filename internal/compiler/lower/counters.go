@@ -33,7 +33,7 @@ type runLayout struct {
 	rules, outbound []uint32
 	// fallback counts the default verdict. If that is a drop, the next counter is for essential packets.
 	fallback uint32
-	// decidedByShared counts for the route what shared rules decide.
+	// decidedByShared counts for the route what shared rules decide. Its drops include those of added rules.
 	decidedByShared map[verdict.Verdict]uint32
 	// labels are those of a profile's first run.
 	labels []verdict.Label
@@ -95,6 +95,9 @@ func finalVerdict(action policy.Action) verdict.Verdict {
 
 // newCounters lists the labels in the order in which a packet meets their rules.
 func newCounters(p *policy.Policy) (*counters, error) {
+	if p.Ahead != nil {
+		return addedCounters(p), nil
+	}
 	c := &counters{profiles: map[*policy.Profile]runLayout{}}
 	if !p.JudgeMalformed {
 		c.malformed = c.add(verdict.Label{Rule: verdict.MalformedRule, Verdict: verdict.Drop})
@@ -105,7 +108,7 @@ func newCounters(p *policy.Policy) (*counters, error) {
 	c.topLevel.outbound = c.addOutbound(verdict.Label{}, p.Outbound, 0)
 	for _, route := range p.Routes {
 		c.addRoute(route)
-		if len(c.labels) > maxCounters {
+		if len(c.labels)-len(c.routes) > maxCounters { // each route's counter for added rules comes on top
 			return nil, route.Name.Diagnose(source.Faultf(route.Name.Span(), "the policy needs more than %d counters", maxCounters).
 				WithHint("each route counts each rule of its profile; `shared: true` gives a rule one counter for all routes"))
 		}
@@ -197,6 +200,9 @@ func (c *counters) addRoute(route *policy.Route) {
 		}
 	}
 	layout.fallback = c.addDefault(where, profile.Default) - start
+	if _, counted := layout.decidedByShared[verdict.Drop]; !counted {
+		layout.decidedByShared[verdict.Drop] = c.add(verdict.SharedRulesLabel(where.Route, where.Profile, verdict.Drop)) - start
+	}
 	layout.outbound = c.addOutbound(where, profile.Outbound, start)
 	layout.labels = slices.Clone(c.labels[start:])
 	c.routes, c.profiles[profile] = append(c.routes, start), layout

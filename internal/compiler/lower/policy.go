@@ -10,6 +10,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
+	"github.com/baleen-xdp/baleen/internal/service/watch"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
@@ -44,11 +45,14 @@ type pipeline struct {
 	routes   *routeList
 	profiles []*ruleList // as routes.profiles
 
-	trust *trustPlan // nil if the policy has no use for one
+	trust   *trustPlan      // nil if the policy has no use for one
+	watched *watch.Counters // nil if it has no guard
 
 	sharesRules, takesResets, removesCookies bool
 	// outbound is set if policy is a mirror image, and answers if the original sends replies.
 	outbound, answers bool
+	// marks is set while a rule of the guard is written.
+	marks bool
 
 	run      ir.Var // the start of the chosen route's counters
 	ending   ir.Var // the item that ends the present stage
@@ -94,14 +98,21 @@ func lowerPolicy(ctx context.Context, whole *policy.Policy, as form) (*ir.Func, 
 	c := dialect.Code{Builder: ir.NewBuilder(names.data)}
 	c.Stop = budget.stops
 	zero := func() ir.Var { return c.NewVar(c.Const(0)) }
+	staged := p.Rules
+	if p.Ahead != nil { // each runs in its turn
+		staged = nil
+	}
 	stages := pipeline{
 		dissected: dissected{Code: c, headers: declareHeaders(c), names: names},
 		ctx:       ctx, policy: p, counters: counters, limits: newLimits(p, counters),
-		topLevel: newRuleList(p.Rules, counters.topLevel, names.data, budget), routes: newRouteList(p, counters.routes, names.data, budget),
+		topLevel: newRuleList(staged, counters.topLevel, names.data, budget), routes: newRouteList(p, counters.routes, names.data, budget),
 		run: zero(), ending: zero(), scratch: zero(), decision: zero(), answerSize: zero(),
 		takesResets: p.Challenges(policy.ByTCP), removesCookies: p.Challenges(policy.ByRakNet),
 	}
 	stages.outerTagApart, stages.sharesRules = as.outerTagApart, anyShared(stages.routes.profiles)
+	if !as.outbound {
+		stages.watched = newWatched(p, counters)
+	}
 	stages.outbound, stages.answers = as.outbound, as.outbound && whole.Replies()
 	if stages.trust, err = newTrustPlan(whole, all, routes, names.data); err != nil {
 		return nil, nil, err
@@ -124,7 +135,7 @@ func lowerPolicy(ctx context.Context, whole *policy.Policy, as form) (*ir.Func, 
 
 func (p pipeline) write(d dissector) {
 	var unusual, dissected, malformed, decided ir.Label
-	copyRules := p.nodes() <= maxCopiedNodes
+	copyRules := p.nodes() <= maxCopiedNodes && p.policy.Ahead == nil // added rules must load quickly
 	undissected := p.Vars()
 	d.bad = &unusual
 	d.plainFrames(func() {
@@ -142,7 +153,11 @@ func (p pipeline) write(d dissector) {
 	if !p.policy.JudgeMalformed {
 		p.Jump(&dissected)
 		p.Bind(&malformed)
-		p.decide(verdict.Drop, p.Const(p.counters.malformed), &decided)
+		if p.policy.Ahead != nil { // the policy behind drops it
+			p.Return(p.onward())
+		} else {
+			p.decide(verdict.Drop, p.Const(p.counters.malformed), &decided)
+		}
 	} else {
 		p.Bind(&malformed)
 	}
@@ -165,15 +180,27 @@ func (p pipeline) judge(decided *ir.Label) {
 		p.observe()
 		return
 	}
-	var defaultDrop ir.Label
+	if p.policy.Ahead != nil {
+		p.judgeAdded(decided)
+		return
+	}
+	var routing, defaultDrop ir.Label
 	entries := make([]ir.Label, len(p.profiles))
+	dropAgain := func() { p.Return(p.Const(uint32(verdict.Decide(verdict.Drop, 0)))) }
+	p.ifDroppedAhead(func() { p.Jump(&routing) })
 	p.takeReset()
 	p.takeEchoes(p.policy.Outbound, p.topLevel.layout)
 	p.runRules(p.topLevel, decided)
+	p.Bind(&routing)
 	p.runStage(p.routes.stage, routeActor{p, entries})
+	p.ifDroppedAhead(dropAgain)
 	p.fallBack(p.policy.Default, p.topLevel.layout, &defaultDrop, decided)
 	for i, rules := range p.profiles {
 		p.Bind(&entries[i])
+		p.ifDroppedAhead(func() {
+			p.count(p.inRun(rules.layout.decidedByShared[verdict.Drop]))
+			dropAgain()
+		})
 		p.takeEchoes(p.routes.profiles[i].Outbound, rules.layout)
 		p.runRules(rules, decided)
 		p.fallBack(p.routes.profiles[i].Default, rules.layout, &defaultDrop, decided)
@@ -189,6 +216,9 @@ func (p pipeline) judge(decided *ir.Label) {
 	p.Bind(decided)
 	p.countBadCookie()
 	p.countDeciding(p.Get(p.decision))
+	if p.watched != nil {
+		p.call(watch.Service{Counters: p.watched}, p.Get(p.decision))
+	}
 	if p.policy.Monitor {
 		p.spare()
 	}

@@ -60,6 +60,7 @@ func (a ruleActor) capReplies(next *ir.Label) {
 		a.decide(v, counter, a.decided)
 	} else {
 		a.countOnTheWay(counter)
+		a.markIfMonitored(v)
 		a.Jump(next)
 	}
 	a.Bind(&within)

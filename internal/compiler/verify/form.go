@@ -145,7 +145,7 @@ func (c formChecker) operationFault(v *ir.Value) string {
 	case ir.Add, ir.Sub, ir.Mul, ir.Div, ir.Mod, ir.And, ir.Or, ir.Xor, ir.Shl, ir.Shr:
 		operands = 2
 	case ir.Flag:
-		exists = v.Imm < ir.Flags
+		exists = v.Imm <= ir.AheadFlag
 	case ir.Table:
 		exists = len(element(c.f.Tables, v.Imm)) > 0
 	case ir.InSet32, ir.InSet128:

@@ -1,7 +1,7 @@
 // Package daemon decides when to change filters, and leaves how to package control.
 //
 // Each source of changes has its own goroutine, so that none waits for another: upkeep, deadlines, reloads,
-// the watching of files, a fleet, and each request on the socket. They meet only in the controller's transactions.
+// the watching of files, a fleet, the guard, and each request on the socket. They meet only in the controller's transactions.
 package daemon
 
 import (
@@ -17,6 +17,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
+	"github.com/baleen-xdp/baleen/internal/guard/attack"
 	"github.com/baleen-xdp/baleen/internal/retry"
 )
 
@@ -41,6 +42,9 @@ type Config struct {
 	Reload <-chan os.Signal
 	// ReadLimit is the time that each file or host name of a policy may take. It has a default.
 	ReadLimit time.Duration
+
+	// Notify, if not nil, is told when an attack starts, changes or ends. It must not wait.
+	Notify func(attack.Event)
 
 	// Listen is the address of the metrics and the health check, or empty for none.
 	Listen string
@@ -123,6 +127,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	running.Go(func() { d.watchDeadlines(ctx, rollback, pause) })
 	d.keep(ctx)
 	running.Go(func() { d.keepUp(ctx, interfaceChanges) })
+	running.Go(func() { d.standGuard(ctx) })
 	reloads := newReloader(d)
 	if err := reloads.atStart(ctx); err != nil && ctx.Err() == nil {
 		return err

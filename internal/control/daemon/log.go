@@ -10,6 +10,8 @@ type Stats struct {
 	control.Health
 	Reloads, FailedReloads uint64
 	LastReloadFailed       bool
+	// Guard is nil unless a policy in force has one.
+	Guard *GuardStats
 }
 
 // Stats may be called from any goroutine.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
@@ -105,6 +106,22 @@ func (k kernel) RemoveLeftovers(context.Context) (warning.List, error) {
 }
 
 func (k kernel) SyncAdded(context.Context) error { return k.step("SyncAdded") }
+
+// Sites has none, so no guard runs on the model.
+func (k kernel) Sites(context.Context) ([]dataplane.Site, error) { return nil, nil }
+
+func (k kernel) ChangeRules(context.Context, dataplane.RuleChange) (warning.List, error) {
+	return nil, k.step("ChangeRules")
+}
+
+func (k kernel) RenewRules(context.Context, added.Rules) error { return k.step("RenewRules") }
+
+// AddedRules is no step, since the upkeep only goes by it to save time.
+func (k kernel) AddedRules(context.Context) ([]control.CountedRule, error) { return nil, nil }
+
+func (k kernel) RuleLists(context.Context) (added.Lists, error) { return added.Lists{}, nil }
+
+func (k kernel) Watch(context.Context) (dataplane.Watcher, error) { return nil, dataplane.ErrNoFilter }
 
 func (k kernel) LiftBans(context.Context, func(control.Ban) bool) (int, error) {
 	return 0, k.step("LiftBans")

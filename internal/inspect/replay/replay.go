@@ -3,6 +3,7 @@ package replay
 
 import (
 	"io"
+	"time"
 
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/inspect/intake"
@@ -18,6 +19,7 @@ type Replay struct {
 	observes bool
 	packets  int64
 	traffic  verdict.Totals
+	guard    *guarding // nil unless one was started
 }
 
 // A Judged is a packet and the rule that decided it. A packet that was skipped has no rule and no verdict.
@@ -67,15 +69,26 @@ func (r *Replay) Judge(packet *intake.Packet) (Judged, error) {
 	if packet.Skip != "" {
 		return Judged{Packet: packet}, nil
 	}
-	decision, err := r.judges.judge(packet.Frame.Data, r.clock.advance(packet.Captured.Time))
+	counter, err := r.decide(packet, r.clock.advance(packet.Captured.Time))
 	if err != nil {
 		return Judged{}, err
 	}
-	judged := Judged{packet, decision.Counter(), r.labels[decision.Counter()].Verdict}
+	judged := Judged{packet, counter, r.labels[counter].Verdict}
 	r.packets++
 	r.traffic.Add(judged.Verdict, packet.Traffic())
 	return judged, nil
 }
+
+func (r *Replay) decide(packet *intake.Packet, now uint64) (counter int, err error) {
+	if r.guard != nil {
+		return r.guard.judge(packet, time.Duration(min(now, 1<<62)))
+	}
+	decision, err := r.judges.judge(packet.Frame.Data, now)
+	return decision.Counter(), err
+}
+
+// Labels are the policy's, and then those of the guard's rules so far.
+func (r *Replay) Labels() []verdict.Label { return r.labels }
 
 // Known returns the sources that are trusted, and the time on their clock.
 func (r *Replay) Known() (known.Table, known.Tick) { return r.judges.user.Known() }
@@ -95,6 +108,9 @@ func (r *Replay) Interpreted() int64 { return r.judges.interpreted }
 // Counters returns the counts so far.
 func (r *Replay) Counters() (verdict.Reading, error) {
 	tallies, err := r.judges.tallies()
+	if r.guard != nil && err == nil {
+		tallies = r.guard.addTo(tallies)
+	}
 	return verdict.Reading{Labels: r.labels, Tallies: tallies}, err
 }
 

@@ -28,6 +28,8 @@ type Needs struct {
 	// Replies is set if it answers packets, and Sockets if its verdicts depend on the host's sockets.
 	Replies bool `json:"replies,omitempty"`
 	Sockets bool `json:"sockets,omitempty"`
+	// MayReply is set if it would answer packets where that works. It has no bearing on the choice.
+	MayReply bool `json:"may_reply,omitempty"`
 	// Tags is set if it tests VLAN tags. Layout is set if a tag more or less could change a verdict in any way.
 	Tags   bool `json:"tags,omitempty"`
 	Layout bool `json:"layout,omitempty"`
@@ -94,6 +96,8 @@ type Plan struct {
 	Obstacle *Obstacle
 	// Troubles are what does not work in this place.
 	Troubles []Obstacle
+	// CanReply answers Needs.MayReply.
+	CanReply bool
 }
 
 // Lowered reports whether the plan has a point below the interface.

@@ -74,7 +74,12 @@ func (c chooser) onInterface(hook Hook) Plan {
 }
 
 func (c chooser) planOf(points []Point) Plan {
-	return Plan{Points: points, Troubles: c.troubles(points)}
+	plan := Plan{Points: points, Troubles: c.troubles(points)}
+	if c.Needs.MayReply {
+		c.Needs = Needs{Replies: true}
+		plan.CanReply = len(c.troubles(points)) == 0
+	}
+	return plan
 }
 
 // instead is the plan that puts the filter on the interface itself, because of an obstacle.

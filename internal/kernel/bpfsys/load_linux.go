@@ -16,6 +16,9 @@ import (
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
 )
 
+// ErrNoTailCalls is the refusal of a program that has both functions and tail calls.
+var ErrNoTailCalls = errors.New("this kernel lets one filter jump to another only with its eBPF JIT: set net.core.bpf_jit_enable=1")
+
 // Load hands a program to the kernel, and puts a refusal in the operator's terms.
 // The program uses the existing maps in place of new ones of the same names.
 func Load(spec *ebpf.CollectionSpec, existing map[string]*ebpf.Map) (*ebpf.Collection, error) {
@@ -44,6 +47,8 @@ func Load(spec *ebpf.CollectionSpec, existing map[string]*ebpf.Map) (*ebpf.Colle
 		return nil, errors.New("this kernel has no eBPF: use one built with CONFIG_BPF_SYSCALL")
 	case errors.Is(err, unix.ENOMEM):
 		return nil, errors.New("the kernel has too little memory for the filter: free some, or use smaller sets and patterns")
+	case refused && strings.Contains(complaint(refusal.Log), "tail_calls are not allowed in non-JITed programs"):
+		return nil, ErrNoTailCalls
 	case refused:
 		return nil, fmt.Errorf("the kernel's verifier refused the filter (%s): try fewer rules or patterns, and report this with the policy",
 			complaint(refusal.Log))

@@ -60,7 +60,7 @@ func (at post) attachment(iface netdev.Device) Attachment {
 	a := at.about
 	return Attachment{
 		Interface: iface.Name, Index: iface.Index, Hook: at.hook, Policy: a.Policy, Applied: a.Applied, Monitor: a.Monitor, Next: a.Next.path(),
-		ID: a.ID, UsesCookies: a.Cookies, HostDigest: a.HostDigest, Sets: a.Sets,
+		ID: a.ID, UsesCookies: a.Cookies, HostDigest: a.HostDigest, Sets: a.Sets, Guarded: a.Needs.MayReply,
 	}
 }
 

@@ -11,11 +11,14 @@
 //	    NAME, NAME-vN        a lasting map of a service, in version 1 or N, from the first policy that needs it
 //	    cookies              the sysctls before --tune, and where the kernel's counts of cookies stood
 //	    devices              why interfaces did not get native XDP, and the offloads that generic XDP turned off
+//	    added-rules, -lists  the added rules with their slots, and the lists of the guard's
 //	    egress-INDEX         the link that runs an interface's outbound rules, or a note of the clsact filter that does
 //	    gen-ID/              a generation: what one apply loaded, by the ID of its program
 //	      program, counters, matches, about; no program if a clsact filter holds it
 //	      outbound           the program of the outbound rules
 //	      next               the array that holds the next program
+//	      site, ahead        what added rules are compiled for, and which of them it runs
+//	      baleen_*           the maps that it shares with them
 //	  notes-COOKIE/          what a namespace's state folder could not store
 //	  scratch*               whatever is half made or half removed
 //
@@ -30,8 +33,10 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/kernel/attachpoint"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/service/known"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
@@ -45,6 +50,9 @@ type Dataplane struct {
 	PinDir string
 	// Added holds the entries that were added to sets.
 	Added overlay.File
+	// Rules holds the added rules, and CompileRules is needed to put them in force.
+	Rules        added.File
+	CompileRules RuleCompiler
 	// Patience, unless 0, is how long an operation waits for the lock of the pins before it goes on without.
 	// It is for taking back a policy, which must not depend on a process that hangs.
 	Patience time.Duration
@@ -77,6 +85,8 @@ type Filter struct {
 	BanRules []limit.BanRule
 	// Sets names the sets of the policy.
 	Sets []string
+	// Ground is for the added rules that may come.
+	Ground policy.Ground
 	// Policy says where the policy came from.
 	Policy string
 	// ID is the caller's name for this apply. Monitor is set if the policy drops nothing.
@@ -172,6 +182,7 @@ type Attachment struct {
 	UsesCookies bool     `json:"-"`
 	HostDigest  string   `json:"-"`
 	Sets        []string `json:"-"`
+	Guarded     bool     `json:"-"`
 }
 
 // A Ban is a source that a rule drops for a time.
@@ -197,6 +208,8 @@ type Status struct {
 	Attachments []Attachment
 	verdict.Reading
 	Matches []Match
+	// Added are the added rules that are in force. The Reading has their counters too.
+	Added []CountedRule
 	// Cookies is nil unless a policy has used them.
 	Cookies *CookieCounts
 	// Warnings name the filters whose pins are elsewhere.

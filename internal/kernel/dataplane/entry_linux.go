@@ -18,13 +18,6 @@ import (
 // program, and a bond never frees the old one.
 type entry string
 
-// A shape is what two XDP programs must agree on for one to jump to the other.
-type shape struct {
-	Frags bool `json:"frags"`
-	// Untyped is set for a program that is loaded with no expected attach type.
-	Untyped bool `json:"untyped"`
-}
-
 // entryAbout is the pinned description of an entry.
 type entryAbout struct {
 	shape

@@ -86,10 +86,14 @@ func (g generation) tallies() ([]verdict.Tally, error) {
 	return bpfsys.ReadTallies(counters)
 }
 
+func (p *pins) generationFor(program *ebpf.Program) generation {
+	return generation(filepath.Join(p.home, generationName(idOf(program))))
+}
+
 // addGeneration pins a loaded filter, which no link runs yet.
 func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, where Placement, v variant, next *successor) error {
 	program := loaded.Programs[bpfasm.ProgramName]
-	return p.publish(filepath.Join(p.home, generationName(idOf(program))), func(scratch string) (err error) {
+	return p.publish(string(p.generationFor(program)), func(scratch string) (err error) {
 		if err := os.Mkdir(scratch, 0o700); err != nil {
 			return err
 		}
@@ -104,6 +108,7 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, where Place
 			loaded.Maps[bpfasm.CountersMap].Pin(g.pin(countersName)),
 			g.pinMatches(loaded),
 			g.pinOutbound(filter, loaded),
+			g.pinSite(loaded, Site{filter.Ground, v.kind, shape{v.kind == bpfasm.XDPFrags, next.isUntyped()}, v.canReply, filter.HidesTags}),
 			pinJSON(g.pin(aboutName), about{
 				Policy: filter.Policy, Applied: time.Now().UTC(), Labels: filter.Labels, BanRules: filter.BanRules, Sets: filter.Sets, Next: next,
 				Patterns: filter.Patterns, TableBytes: tableBytes(loaded), ID: filter.ID, Monitor: filter.Monitor, Cookies: filter.UsesCookies,
@@ -113,12 +118,9 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, where Place
 	})
 }
 
-// programOf opens a link's program by its pin where it has one, since to open it by its id takes CAP_SYS_ADMIN.
 func (p *pins) programOf(l pinnedLink) (*ebpf.Program, error) {
 	if g, err := p.generationOf(l); err == nil {
-		if program, err := ebpf.LoadPinnedProgram(g.pin(programName), nil); err == nil {
-			return program, nil
-		}
+		return g.program()
 	}
 	return ebpf.NewProgramFromID(l.program)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/kernel/attachpoint"
 	"github.com/baleen-xdp/baleen/internal/kernel/pindir"
+	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
 // Requirements returns what a Filter must have for a placement, whatever the drivers go on to refuse.
@@ -57,6 +58,7 @@ type Loaded struct {
 	filter    Filter
 	where     Placement
 	programs  map[variant]*loadedProgram
+	warnings  warning.List
 }
 
 // A loadedProgram is one variant of a filter.
@@ -70,7 +72,7 @@ type loadedProgram struct {
 
 // Load has the kernel verify a filter, which can take seconds. It holds no lock meanwhile, and pins nothing.
 func (d Dataplane) Load(ctx context.Context, filter Filter, where Placement) (*Loaded, error) {
-	l := &Loaded{d, filter, where, map[variant]*loadedProgram{}}
+	l := &Loaded{dataplane: d, filter: filter, where: where, programs: map[variant]*loadedProgram{}}
 	var all targets
 	err := d.withPins(ctx, pindir.Reading, func(p *pins) (err error) {
 		all, err = p.targets(where)
@@ -147,6 +149,7 @@ func (l *Loaded) pinned(p *pins, t target, v variant) (*ebpf.Program, error) {
 		return nil, fmt.Errorf("pinning the filter: %w", err)
 	}
 	program.pinned = true
+	l.restoreRules(p, p.generationFor(program.collection.Programs[bpfasm.ProgramName]))
 	return program.collection.Programs[bpfasm.ProgramName], nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
+	"github.com/baleen-xdp/baleen/internal/service/ahead"
 )
 
 // A successor is the XDP program that gets the packets that pass. The kernel lets a program call it only if the two
@@ -137,9 +138,16 @@ func (n *successor) kindFor(iface string, kind bpfasm.Hook) (bpfasm.Hook, error)
 
 // load loads a variant of a filter that hands on to the successor, which may be nil.
 func (n *successor) load(spec *ebpf.CollectionSpec, v variant, lasting lastingMaps) (*ebpf.Collection, error) {
-	narrowed := v.Scope != bpfasm.Scope{}
-	if n != nil || narrowed {
-		spec = spec.Copy()
+	loaded, err := n.loadAs(spec, v, lasting, true)
+	if errors.Is(err, bpfsys.ErrNoTailCalls) {
+		return n.loadAs(spec, v, lasting, false)
+	}
+	return loaded, err
+}
+
+func (n *successor) loadAs(spec *ebpf.CollectionSpec, v variant, lasting lastingMaps, yields bool) (*ebpf.Collection, error) {
+	if spec = spec.Copy(); yields {
+		ahead.Yield(spec)
 	}
 	if n != nil {
 		if err := bpfasm.HandOn(spec); err != nil {
@@ -147,7 +155,7 @@ func (n *successor) load(spec *ebpf.CollectionSpec, v variant, lasting lastingMa
 		}
 		n.give(spec.Programs[bpfasm.ProgramName])
 	}
-	if narrowed {
+	if v.Scope != (bpfasm.Scope{}) {
 		bpfasm.Narrow(spec, v.kind, v.Scope)
 	}
 	loaded, err := bpfsys.Load(spec, lasting)

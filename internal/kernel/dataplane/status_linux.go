@@ -3,6 +3,7 @@ package dataplane
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/kernel/netdev"
@@ -21,6 +22,9 @@ func (d Dataplane) Status(ctx context.Context) (Status, error) {
 		}
 		if len(links) > 0 {
 			if err := status.readCounters(p.home, links); err != nil {
+				return err
+			}
+			if err := status.readRules(p); err != nil {
 				return err
 			}
 			if status.Cookies, err = p.cookieCounts(); err != nil {
@@ -64,6 +68,16 @@ func (d Dataplane) warnings(p *pins, s scene) (warnings warning.List) {
 		}
 	}
 	return warnings
+}
+
+// readRules puts their counters first, as a packet meets them.
+func (s *Status) readRules(p *pins) error {
+	rules, counters, err := p.countRules()
+	s.Added = slices.DeleteFunc(rules, func(r CountedRule) bool { return !r.Expires.After(time.Now()) })
+	for i, c := range counters {
+		s.Labels, s.Tallies = slices.Insert(s.Labels, i, c.Label), slices.Insert(s.Tallies, i, c.Tally)
+	}
+	return err
 }
 
 func (s *Status) readCounters(namespace string, links []pinnedLink) error {

@@ -35,11 +35,10 @@ func (l *Loaded) Attach(ctx context.Context) (outcomes []Outcome, warnings warni
 // A switchover moves interfaces to a filter, and remembers the way back.
 type switchover struct {
 	*Loaded
-	pins     *pins
-	devices  deviceRecord
-	warnings warning.List
-	old      []*ebpf.Program
-	undo     []func() error
+	pins    *pins
+	devices deviceRecord
+	old     []*ebpf.Program
+	undo    []func() error
 }
 
 func (s *switchover) run() ([]Outcome, error) {

@@ -29,8 +29,9 @@ type targets []target
 
 // A variant is one of the forms in which a filter is loaded.
 type variant struct {
-	kind bpfasm.Hook
-	next ebpf.ProgramID
+	kind     bpfasm.Hook
+	next     ebpf.ProgramID
+	canReply bool
 	role
 }
 
@@ -137,7 +138,7 @@ func (at post) shape() shape {
 
 // variants returns the forms of the filter for a point. Each is for the case that the driver refuses the one before it.
 func (t target) variants(plan attachpoint.Plan, point attachpoint.Point) (variants []variant, err error) {
-	v := variant{role: role{Scope: point.Scope, Provisional: plan.Obstacle != nil && plan.Obstacle.Cause == attachpoint.NoMembers}}
+	v := variant{canReply: plan.CanReply, role: role{Scope: point.Scope, Provisional: plan.Obstacle != nil && plan.Obstacle.Cause == attachpoint.NoMembers}}
 	if plan.Lowered(t.iface) {
 		v.Owner = t.iface.Index
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
@@ -74,3 +75,23 @@ func (Notes) Write(string, []byte) error { return errNotLinux }
 
 // Keep needs Linux.
 func (Notes) Keep(...string) {}
+
+// ChangeRules needs Linux.
+func (Dataplane) ChangeRules(context.Context, RuleChange) (warning.List, error) {
+	return nil, errNotLinux
+}
+
+// RenewRules needs Linux.
+func (Dataplane) RenewRules(context.Context, added.Rules) error { return errNotLinux }
+
+// AddedRules needs Linux.
+func (Dataplane) AddedRules(context.Context) ([]CountedRule, error) { return nil, errNotLinux }
+
+// RuleLists needs Linux.
+func (Dataplane) RuleLists(context.Context) (added.Lists, error) { return added.Lists{}, errNotLinux }
+
+// Sites needs Linux.
+func (Dataplane) Sites(context.Context) ([]Site, error) { return nil, errNotLinux }
+
+// Watch needs Linux.
+func (Dataplane) Watch(context.Context) (Watcher, error) { return nil, errNotLinux }

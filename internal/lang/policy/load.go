@@ -73,12 +73,27 @@ type loader struct {
 
 var policySchema = schema{
 	what:    "a policy",
-	keys:    []string{"version", "sets", "patterns", "names", "malformed", "unwrap", "rules", "outbound", "routes", "profiles", "default"},
+	keys:    []string{"version", "sets", "patterns", "names", "malformed", "unwrap", "rules", "outbound", "routes", "profiles", "default", "guard"},
 	example: "version: 1",
 }
 
 func load(ctx context.Context, file *source.File, opts Options) (*Policy, error) {
 	return memory.Guard(ctx, func(ctx context.Context) (*Policy, error) { return loadGuarded(ctx, file, opts) })
+}
+
+func emptyPolicy(name string) *Policy {
+	return &Policy{Name: name, Sets: map[string]*Set{}, Patterns: map[string]*Patterns{}, Names: map[string]*Names{}, Regexes: map[string]*Patterns{}}
+}
+
+func newLoader(ctx context.Context, file *source.File, opts Options, p *Policy) *loader {
+	if opts.Progress == nil {
+		opts.Progress = func(string, int64, int64) {}
+	}
+	return &loader{
+		ctx: ctx, file: file, opts: opts, policy: p, profiles: map[string]*Profile{}, used: map[source.Snippet]bool{},
+		templates: map[*Profile]*template{}, matches: map[*node]Match{},
+		budget: budget{files: map[string]*source.File{}, patterns: regex.Totals{Unlimited: opts.Stored}},
+	}
 }
 
 func loadGuarded(ctx context.Context, file *source.File, opts Options) (*Policy, error) {
@@ -92,16 +107,9 @@ func loadGuarded(ctx context.Context, file *source.File, opts Options) (*Policy,
 	if err != nil {
 		return nil, err
 	}
-	if opts.Progress == nil {
-		opts.Progress = func(string, int64, int64) {}
-	}
-	p := &Policy{
-		Name: file.Name, Size: len(file.Text), Stored: opts.Stored,
-		Sets: map[string]*Set{}, Patterns: map[string]*Patterns{}, Names: map[string]*Names{}, Regexes: map[string]*Patterns{},
-	}
-	l := &loader{ctx: ctx, file: file, opts: opts, policy: p, profiles: map[string]*Profile{}, used: map[source.Snippet]bool{}}
-	l.templates = map[*Profile]*template{}
-	l.matches, l.budget = map[*node]Match{}, budget{files: map[string]*source.File{}, patterns: regex.Totals{Unlimited: opts.Stored}}
+	p := emptyPolicy(file.Name)
+	p.Size, p.Stored = len(file.Text), opts.Stored
+	l := newLoader(ctx, file, opts, p)
 	top, good := l.fields(root, &policySchema)
 	if version, given := top["version"]; given {
 		l.checkVersion(version)
@@ -140,7 +148,7 @@ func loadGuarded(ctx context.Context, file *source.File, opts Options) (*Policy,
 	if len(l.errs) == 0 { // or else each route would repeat the mistakes of its profile
 		l.giveParams(p.Routes, params)
 	}
-	p.Default = l.defaultVerdict(top["default"])
+	p.Default, p.Guard = l.defaultVerdict(top["default"]), l.guard(top["guard"])
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

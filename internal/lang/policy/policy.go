@@ -34,6 +34,9 @@ type Policy struct {
 	Routes   []*Route
 	Profiles []*Profile // in the order of the file
 	Default  Default
+	// Guard is nil unless the policy has one, and Ahead unless it comes from Added.
+	Guard *Guard
+	Ahead *Ahead
 	// Monitor is set by Monitoring.
 	Monitor bool
 	// Files are the paths of the list and pattern files that were read.

@@ -172,7 +172,9 @@ func generateOffer(t *service.Target) *bpfasm.Func {
 func (o offerer) choose(labels []verdict.Label) {
 	rows := make([]row, len(labels))
 	for i, label := range labels {
-		rows[i] = newRow(label)
+		if label.Verdict != "" { // added rules leave gaps
+			rows[i] = newRow(label)
+		}
 	}
 	table := o.Builder.AddTable(bpfasm.BytesOf(rows))
 	pointAtRow := func(dst, counter asm.Register) {

@@ -87,8 +87,12 @@ func (f *function) apply(op asm.ALUOp, dst asm.Register, y *ir.Value) {
 }
 
 func (f *function) readFlag(dst asm.Register, index uint32) {
-	f.object.AddMap(service.FlagsMap.Spec.Copy())
-	f.Emit(service.FlagsMap.Address(dst, int32(4*index)), asm.LoadMem(dst, dst, 0, asm.Word))
+	flags := service.FlagsMap
+	if index == ir.AheadFlag {
+		flags, index = service.AheadFlagMap, 0
+	}
+	f.object.AddMap(flags.Spec.Copy())
+	f.Emit(flags.Address(dst, int32(4*index)), asm.LoadMem(dst, dst, 0, asm.Word))
 }
 
 func (f *function) readTable(dst asm.Register, v *ir.Value) {
