@@ -1,4 +1,4 @@
-// Package examples holds no code: it tests the example policies, and makes the example capture.
+// Package examples holds no code: it tests the example policies, and makes the example captures.
 package examples
 
 import (
@@ -23,10 +23,11 @@ import (
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-var update = flag.Bool("update", false, "write the example capture")
+var update = flag.Bool("update", false, "write the example captures")
 
 var examples = map[string]map[verdict.Verdict][]message{
 	"game-server.yaml": {verdict.Pass: slices.Concat(hostTraffic, gameSessions), verdict.Drop: gameFloods},
+	"guard.yaml":       {verdict.Pass: hostTraffic},
 	"reflection.yaml":  {verdict.Pass: slices.Concat(hostTraffic, reflectionBystanders), verdict.Drop: reflectionFloods},
 	"web-server.yaml":  {verdict.Pass: slices.Concat(hostTraffic, webSessions), verdict.Drop: webFloods},
 }
@@ -83,20 +84,28 @@ func TestOnOldKernel(t *testing.T) { testbed.OnOldKernel(t, "TestVerdictsInKerne
 
 var players = []netip.Addr{netip.MustParseAddr("192.0.2.10"), netip.MustParseAddr("192.0.2.77"), netip.MustParseAddr("192.0.2.201")}
 
-// gameFlood makes a capture of three players and their server. A flood of junk and of forged copies begins after their first moves.
-func gameFlood(t *testing.T) []byte {
-	const port, moves, copiesOfEach = 27015, 20, 30
+func newCapture(t *testing.T) (*bytes.Buffer, func(at time.Duration, frame []byte)) {
 	var file bytes.Buffer
 	writer := pcapgo.NewWriter(&file)
 	if err := writer.WriteFileHeader(65535, layers.LinkTypeEthernet); err != nil {
 		t.Fatal(err)
 	}
-	now := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
-	write := func(frame []byte) {
-		now = now.Add(100 * time.Microsecond)
-		if err := writer.WritePacket(gopacket.CaptureInfo{Timestamp: now, CaptureLength: len(frame), Length: len(frame)}, frame); err != nil {
+	noon := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	return &file, func(at time.Duration, frame []byte) {
+		if err := writer.WritePacket(gopacket.CaptureInfo{Timestamp: noon.Add(at), CaptureLength: len(frame), Length: len(frame)}, frame); err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+// gameFlood makes a capture of three players and their server. A flood of junk and of forged copies begins after their first moves.
+func gameFlood(t *testing.T) []byte {
+	const port, moves, copiesOfEach = 27015, 20, 30
+	file, writeAt := newCapture(t)
+	var now time.Duration
+	write := func(frame []byte) {
+		now += 100 * time.Microsecond
+		writeAt(now, frame)
 	}
 	random := rand.NewPCG(1, 1)
 	for turn := range byte(moves) {
@@ -137,14 +146,14 @@ func TestPlayersGetThroughTheFlood(t *testing.T) {
 }
 
 func TestCaptureIsCurrent(t *testing.T) {
-	const file = "game-flood.pcap"
-	want := gameFlood(t)
-	if *update {
-		if err := os.WriteFile(file, want, 0o644); err != nil {
-			t.Fatal(err)
+	for file, want := range map[string][]byte{"game-flood.pcap": gameFlood(t), "surprise.pcap": surprise(t)} {
+		if *update {
+			if err := os.WriteFile(file, want, 0o644); err != nil {
+				t.Fatal(err)
+			}
 		}
-	}
-	if got, err := os.ReadFile(file); err != nil || !bytes.Equal(got, want) {
-		t.Errorf("%s is out of date (%v): run go test ./examples -run TestCaptureIsCurrent -update", file, err)
+		if got, err := os.ReadFile(file); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("%s is out of date (%v): run go test ./examples -run TestCaptureIsCurrent -update", file, err)
+		}
 	}
 }

@@ -83,6 +83,9 @@ func (a *app) apply(path string, change control.Change) (err error) {
 	result, err := prepared.Commit(a.ctx)
 	a.printWarnings(result.Warnings)
 	a.printOutcomes(result.Outcomes, change.Options.Monitor)
+	if err == nil && change.Policy.Guard != nil && !daemon.IsRunning(a.ctx, a.controller()) {
+		a.warnAll([]string{noGuardRuns})
+	}
 	if err == nil && change.ConfirmWithin > 0 {
 		a.printf("run `baleen confirm` within %s, from a new connection, or this is taken back\n", change.ConfirmWithin)
 	}

@@ -60,11 +60,16 @@ func (a *app) printAttacks(attacks []attack.Attack, asJSON bool) error {
 	return nil
 }
 
-func describeAttack(a attack.Attack) string {
-	target, end, stopped := a.Target.String(), "and has not ended", "stopped"
+func headline(a attack.Attack) string {
+	text := fmt.Sprintf("attack %s: %s against %s", a.ID, a.Kind, a.Target)
 	if a.Target.Route != "" {
-		target += ", on the route " + a.Target.Route
+		text += ", on the route " + a.Target.Route
 	}
+	return text
+}
+
+func describeAttack(a attack.Attack) string {
+	end, stopped := "and has not ended", "stopped"
 	if a.End != nil {
 		end = "and ended after " + a.End.Sub(a.Start).Round(time.Second).String()
 	}
@@ -72,7 +77,7 @@ func describeAttack(a attack.Attack) string {
 		stopped = "would have stopped"
 	}
 	lines := []string{
-		fmt.Sprintf("attack %s: %s against %s", a.ID, a.Kind, target),
+		headline(a),
 		fmt.Sprintf("  It began at %s, %s. Its peak was %d packets and %.1f Mbit a second.", a.Start.Local().Format(time.RFC3339), end, a.Peak.Packets, float64(a.Peak.Bits)/1e6),
 	}
 	for _, r := range a.Rules {

@@ -61,11 +61,26 @@ func (a *app) check(path string, allPatterns, asJSON bool) error {
 	}
 	a.printf("%s is valid: %s, %s, %s\n", escape.Line(inputName(path)),
 		counted(rules, "rule"), counted(len(p.Routes), "route"), counted(len(warnings), "warning"))
+	a.printGuard(p.Guard)
 	a.printLists(p.Lists)
 	a.printNames(p)
 	a.printEngines(program.Databases(), allPatterns)
 	a.printCost(cost)
 	return nil
+}
+
+func (a *app) printGuard(g *policy.Guard) {
+	if g == nil {
+		return
+	}
+	above, deed := fmt.Sprintf("%.0f packets", g.Above), "stops floods"
+	if g.InBytes {
+		above = fmt.Sprintf("%.1f Mbit", 8*g.Above/1e6)
+	}
+	if g.Monitor {
+		deed = "only tells of floods"
+	}
+	a.printf("under `baleen serve`, the guard %s from %s a second on, and holds each rule for %s\n", deed, above, g.Hold)
 }
 
 func inputName(path string) string {

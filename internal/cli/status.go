@@ -2,10 +2,12 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/baleen-xdp/baleen/internal/control/daemon"
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/inspect/live"
 )
@@ -77,12 +79,30 @@ func (a *app) status(asJSON bool) error {
 	if known != nil {
 		a.printf("%s, and room for %d\n", known, known.Capacity)
 	}
+	a.printGuardStatus(status.Attachments)
 	waits, _ := a.controller().Waits() // the counters are worth having without them
 	for _, wait := range waits {
 		a.printf("%s: taken back in %s, unless `baleen confirm` follows\n", escape.Line(wait.Interface), wait.Left.Round(time.Second))
 	}
 	return nil
 }
+
+func (a *app) printGuardStatus(attachments []live.Attachment) {
+	if !slices.ContainsFunc(attachments, func(at live.Attachment) bool { return at.Guarded }) {
+		return
+	}
+	if !daemon.IsRunning(a.ctx, a.controller()) {
+		a.printf("%s\n", noGuardRuns)
+	}
+	attacks, _ := a.controller().Folder().Attacks().Read() // `attacks` reports the error
+	for _, at := range attacks {
+		if at.End == nil {
+			a.printf("%s\n", escape.Line(headline(at)))
+		}
+	}
+}
+
+const noGuardRuns = "the policy has a guard, which works only while `baleen serve` runs"
 
 // cookieRow is the counts of cookies in status.
 type cookieRow struct {

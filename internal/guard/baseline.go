@@ -51,10 +51,14 @@ func (b *Baseline) add(latest second, attacked func(*sample) bool) {
 	if b.began.IsZero() {
 		b.began = latest.end.Add(-latest.length)
 	}
-	rates := ratesOf(latest.samples, latest.length)
+	var unusual map[key]bool
+	if b.ready() {
+		unusual = b.levels.judge(ratesOf(latest.samples, latest.length), latest.end)
+	}
 	for _, s := range latest.samples {
-		s.calm = !attacked(s) && (!b.ready() || !slices.ContainsFunc(s.keys[:ofSubnet+1], func(k key) bool { return b.levels.isUnusual(k, rates[k], latest.end) && blames(k, s, b) }))
-		if s.calm {
+		// A service that is in use answers only for its own rate.
+		isSuspect := unusual[s.service()] || (unusual[s.keys[ofHost]] || unusual[s.keys[ofSubnet]]) && !b.levels.isInUse(s.service(), latest.end)
+		if s.calm = !isSuspect && !attacked(s); s.calm {
 			b.regulars.meet(s)
 		}
 	}
@@ -71,11 +75,6 @@ func (b *Baseline) add(latest second, attacked func(*sample) bool) {
 		b.levels.tidy(latest.end)
 		b.regulars.tidy(latest.end)
 	}
-}
-
-// blames reports whether an unusual rate at a key may be a sample's doing. A service that is in use answers only for its own.
-func blames(k key, s *sample, b *Baseline) bool {
-	return k.isService() || !b.levels.isInUse(s.service(), s.At)
 }
 
 func (b *Baseline) learn(old second, attacked func(*sample) bool) {
@@ -96,7 +95,7 @@ func (b *Baseline) learn(old second, attacked func(*sample) bool) {
 	}
 	for _, s := range normal {
 		if s.calm {
-			b.examples.add(s, b.levels.isInUse(s.service(), old.end))
+			b.examples.add(s, s.stranger && b.seconds >= allStrangersSeconds, b.levels.isInUse(s.service(), old.end))
 		}
 	}
 	b.examples.trim()

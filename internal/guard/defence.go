@@ -27,6 +27,8 @@ type defence struct {
 	// busy is set while its rules stop a flood.
 	busy           bool
 	lastBusy, told time.Time
+	// refreshed is when its regulars were listed.
+	refreshed time.Time
 }
 
 // held is what a rule was made for.
@@ -121,10 +123,15 @@ func (g *Guard) addRule(d *defence, f *flood, r remedy, now time.Time) {
 	for list := range maps.Keys(r.lists.Names) {
 		r.Match = strings.ReplaceAll(r.Match, "@"+list, "@"+own(list))
 	}
-	if r.sparesRegulars {
-		if regulars := g.baseline.regulars.of(widen(d.Target, f.target()).Prefix); len(regulars) > 0 {
-			d.lists.Sets[d.regularsName()], r.Match = regulars, r.Match+" and not src net @"+d.regularsName()
+	if regulars := g.baseline.regulars.of(widen(d.Target, f.target()).Prefix, r.sparesBefore); len(regulars) > 0 {
+		list := d.regularsName()
+		if r.sparesBefore.Before(now) {
+			list = own("regulars" + ownSuffix)
+			r.lists.Sets = map[string][]netip.Prefix{list: regulars}
+		} else {
+			d.lists.Sets[list], d.refreshed = regulars, now
 		}
+		r.Match += " and not src net @" + list
 	}
 	if r.sparesKnown && g.config.TestsKnown {
 		r.Match += " and not known"
@@ -138,8 +145,8 @@ func (g *Guard) addRule(d *defence, f *flood, r remedy, now time.Time) {
 		return
 	}
 	h := held{key: f.key, step: r.step, idle: f.floor / 10}
-	if r.step == byCookies { // it answers real clients too
-		h.idle += unusualFactor * f.usual.Strangers
+	if r.step != bySignature { // it meets real clients too, who must not keep it in force
+		h.idle = f.floor/2 + f.usual.Strangers
 	}
 	for list, prefixes := range r.lists.Sets {
 		d.lists.Sets[own(list)], h.lists = prefixes, append(h.lists, own(list))

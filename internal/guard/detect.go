@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/packet"
+	"github.com/baleen-xdp/baleen/internal/service/watch"
 )
 
 // The window is the latest windowSamples, if they are no older than longestWindow. So it is short under a flood.
@@ -16,7 +17,7 @@ const (
 )
 
 // A key is flooded if strangers send so many times its level, or all sources together do, and some floor more.
-const strangersFactor, allFactor = 3, 4
+const strangersFactor, allFactor = 3, 2
 
 // fewestSamples tell a rate, and something of the packets.
 const fewestSamples = 60
@@ -72,12 +73,15 @@ func (g *Guard) detect(now time.Time) (floods []*flood) {
 	}
 	isAbove := g.window.packets()/length.Seconds() > above
 	var left samples
-	if g.baseline.ready() && (isAbove || len(g.defences) > 0) {
+	if g.baseline.ready() && (isAbove && g.mayHoldAFlood(length, now, above/3) || slices.ContainsFunc(g.defences, func(d *defence) bool { return d.busy })) {
 		left = g.withoutTransfers(g.window, length, now)
 	}
 	for width := range widths {
 		claimed := map[key]bool{}
 		for k, some := range groupBy(left, func(s *sample) key { return s.keys[width] }) {
+			if len(some) < fewestSamples {
+				continue
+			}
 			f := &flood{k, some, length, g.baseline.levels.of(k, now), above / 3}
 			if isAbove && f.exceeds(some, f.floor) || g.isStillFlooded(f) && f.exceeds(some, above/100) {
 				floods, claimed[k] = append(floods, f), true
@@ -95,6 +99,16 @@ func (g *Guard) detect(now time.Time) (floods []*flood) {
 		}
 	}
 	return floods
+}
+
+// mayHoldAFlood saves the work of a closer look at peace. Most samples are for a service that is within its level, and so no part of a flood.
+func (g *Guard) mayHoldAFlood(length time.Duration, now time.Time, floor float64) bool {
+	excess := 0.0
+	for k, some := range groupBy(g.window, (*sample).service) {
+		usual := g.baseline.levels.of(k, now)
+		excess += max(some.packets()/length.Seconds()-usual.All, some.where(isStranger).packets()/length.Seconds()-usual.Strangers, 0)
+	}
+	return excess > floor
 }
 
 // isStillFlooded reports whether a key lies under an attack whose rules are at work.
@@ -146,7 +160,12 @@ const (
 )
 
 func (s *suspicion) isDue(f *flood, now time.Time) bool {
-	return now.Sub(s.since) >= lasting && (!now.Before(s.next) || f.rate(f.samples) > 2*s.rate)
+	if now.Sub(s.since) < lasting || now.Before(s.next) && f.rate(f.samples) <= 2*s.rate {
+		return false
+	}
+	// A burst stays in the window for a while after it has ended.
+	latest := f.where(func(s *sample) bool { return now.Sub(s.At) < watch.Tick })
+	return 2*latest.packets()/min(watch.Tick, f.length).Seconds() >= f.rate(f.samples)
 }
 
 func (s *suspicion) putOff(f *flood, now time.Time) {

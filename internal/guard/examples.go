@@ -36,8 +36,8 @@ const (
 	fillingPause, fullPause = 5 * time.Millisecond, time.Second / 2
 )
 
-func (e *examples) add(s *sample, serviceInUse bool) {
-	k := laneKey{s.keys[ofSubnet], s.stranger, uint8(bits.Len(uint(s.Length)))}
+func (e *examples) add(s *sample, ofNewcomer, serviceInUse bool) {
+	k := laneKey{s.keys[ofSubnet], ofNewcomer, uint8(bits.Len(uint(s.Length)))}
 	if serviceInUse {
 		k.Key = s.service()
 	}
@@ -72,10 +72,16 @@ func (e *examples) shorten(l *lane, most int) {
 // trim shortens the longest lanes first. With only one frame left in each, it drops the lanes that have been quiet the longest.
 func (e *examples) trim() {
 	tooMany := func() bool { return e.count > maxExamples || e.bytes > maxExampleBytes }
+	if !tooMany() {
+		return
+	}
+	long := slices.DeleteFunc(slices.Collect(maps.Values(e.lanes)), func(l *lane) bool { return len(l.frames) < 2 })
 	for most := laneLength * 3 / 4; most > 0 && tooMany(); most = most * 3 / 4 {
-		for _, l := range e.lanes {
-			e.shorten(l, most)
-			l.frames = slices.Clone(l.frames) // gives the room back
+		for _, l := range long {
+			if len(l.frames) > most {
+				e.shorten(l, most)
+				l.frames = slices.Clone(l.frames) // gives the room back
+			}
 		}
 	}
 	if !tooMany() {
@@ -114,13 +120,13 @@ func (e *examples) where(wanted func(laneKey) bool) (frames []frame) {
 	return frames
 }
 
-// countByService counts the examples of each service: all of them, and those from strangers.
-func (e *examples) countByService() (all, strangers map[key]int) {
-	all, strangers = map[key]int{}, map[key]int{}
+// countByService counts the examples of each service that are from strangers, or those that are not.
+func (e *examples) countByService(strangers bool) map[key]int {
+	counts := map[key]int{}
 	for k, l := range e.lanes {
-		if all[k.Key] += len(l.frames); k.Strangers {
-			strangers[k.Key] += len(l.frames)
+		if k.Strangers == strangers {
+			counts[k.Key] += len(l.frames)
 		}
 	}
-	return all, strangers
+	return counts
 }

@@ -149,8 +149,9 @@ func (g *Guard) Attacks() (attacks []attack.Attack) {
 	return attacks
 }
 
+// isAttacked is false while rules are only held, so that those who come then can become regulars.
 func (g *Guard) isAttacked(s *sample) bool {
-	return slices.ContainsFunc(g.defences, func(d *defence) bool { return slices.ContainsFunc(d.keys, s.within) })
+	return slices.ContainsFunc(g.defences, func(d *defence) bool { return d.busy && slices.ContainsFunc(d.keys, s.within) })
 }
 
 // mostPlans bounds the time of one step.

@@ -56,6 +56,8 @@ func ratesOf(all samples, length time.Duration) map[key]*measure {
 type level struct {
 	rates
 	at time.Time
+	// unusualSince is zero unless the last second was unusual.
+	unusualSince time.Time
 }
 
 type levels map[key]*level
@@ -86,9 +88,31 @@ func (l levels) isInUse(service key, now time.Time) bool { return l.of(service, 
 // allowance is what a rate may exceed its level by through chance.
 func (m *measure) allowance() float64 { return slack + 3*m.grain }
 
-func (l levels) isUnusual(k key, m *measure, now time.Time) bool {
-	usual := l.of(k, now)
-	return m.All > unusualFactor*usual.All+m.allowance() || m.Strangers > unusualFactor*usual.Strangers+m.allowance()
+// judge returns the keys for which a second was unusual.
+func (l levels) judge(measures map[key]*measure, now time.Time) map[key]bool {
+	unusual := map[key]bool{}
+	for k, m := range measures {
+		usual := l.of(k, now)
+		unusual[k] = m.All > unusualFactor*usual.All+m.allowance() || m.Strangers > unusualFactor*usual.Strangers+m.allowance()
+		switch old := l[k]; {
+		case old == nil:
+		case !unusual[k]:
+			old.unusualSince = time.Time{}
+		case old.unusualSince.IsZero():
+			old.unusualSince = now
+		}
+	}
+	return unusual
+}
+
+// rampStart guesses when a key's rate began to rise, if it has been unusual for a while. What came later may be of the flood.
+func (l levels) rampStart(k key, now time.Time) (_ time.Time, ramps bool) {
+	const shortestRamp, longestLead = 2 * time.Second, 30 * time.Second
+	if l[k] == nil || l[k].unusualSince.IsZero() {
+		return time.Time{}, false
+	}
+	since := l[k].unusualSince
+	return since.Add(-min(now.Sub(since), longestLead)), now.Sub(since) >= shortestRamp
 }
 
 // teach takes how many seconds have been learned before this one.
@@ -108,7 +132,10 @@ func (l levels) teach(k key, m *measure, now time.Time, learned int) {
 	if learned >= allStrangersSeconds {
 		r.Strangers = raise(r.Strangers, m.Strangers, secondsToDoubleStrangers)
 	}
-	l[k] = &level{r, now}
+	if l[k] == nil {
+		l[k] = &level{}
+	}
+	l[k].rates, l[k].at = r, now
 }
 
 func (l levels) tidy(now time.Time) {

@@ -37,9 +37,10 @@ type remedy struct {
 	kind, why string
 	// In the match, each list's name ends in ownSuffix.
 	lists added.Lists
-	// sparesRegulars is set if the match must leave those out, and sparesKnown if it must leave out known sources too.
-	sparesRegulars, sparesKnown bool
-	flowSpec                    *attack.FlowSpec
+	// The match must leave out the regulars that came before sparesBefore, and with sparesKnown the known sources too.
+	sparesBefore time.Time
+	sparesKnown  bool
+	flowSpec     *attack.FlowSpec
 	// caught is the samples at which it aims.
 	caught samples
 }
@@ -127,6 +128,9 @@ const leastRoom = 10
 // room is the rate that is left open to strangers.
 func (p *planner) room() string { return perSecond(max(strangersFactor*p.usual.Strangers, leastRoom)) }
 
+// alarm is the rate of strangers from which they are challenged. So a challenge that is held after its flood costs them nothing.
+func (p *planner) alarm() string { return perSecond(strangersFactor*p.usual.Strangers + p.floor/2) }
+
 func perSecond(rate float64) string { return fmt.Sprintf("%.0f/s", math.Ceil(rate)) }
 
 func (p *planner) describeStrangers(strangers samples) string {
@@ -142,14 +146,14 @@ func (p *planner) answer(methods ...policy.Method) (taken bool) {
 	if !p.config.Challenges || !slices.Contains(methods, method) || 2*len(requests) < len(strangers) || !p.strangersExceed(requests, p.floor) {
 		return false
 	}
-	r := remedy{kind: requestNames[method] + " flood", caught: requests, sparesRegulars: true}
+	r := remedy{kind: requestNames[method] + " flood", caught: requests, sparesBefore: p.now}
 	seen := p.describeStrangers(strangers) + ", and the usual one is a " + requestNames[method]
 	switch {
 	case method == policy.ByTCP && p.config.Cookies && !p.hasTried(byCookies):
 		r.step, r.Terms = byCookies, added.Terms{Match: p.scope(), Action: added.SynCookie}
 		r.why = seen + ". With SYN cookies, real clients connect as before."
 	case !p.hasTried(byChallenge):
-		r.step, r.Terms = byChallenge, added.Terms{Match: p.scope(), Action: added.Challenge, Challenge: string(method), Above: p.room()}
+		r.step, r.Terms = byChallenge, added.Terms{Match: p.scope(), Action: added.Challenge, Challenge: string(method), Above: p.alarm()}
 		r.why = seen + ". Real clients meet the challenge, and forged sources cannot."
 	default:
 		return false
@@ -192,11 +196,11 @@ func (p *planner) putRegularsFirst() {
 	if !isSYNs && p.isCrowd(strangers) || p.answer(policy.ByTCP, policy.ByDNS, policy.ByA2S, policy.ByRakNet) {
 		return
 	}
-	r := remedy{kind: p.kindOf(strangers), caught: strangers, sparesRegulars: true}
+	r := remedy{kind: p.kindOf(strangers), caught: strangers, sparesBefore: p.now}
 	seen := p.describeStrangers(strangers) + ", and no signature tells them from real traffic. "
 	switch hasPorts := strangers.share(func(s *sample) bool { return s.service().Port >= 0 }) > 0.5; {
 	case hasPorts && !p.hasTried(byRetry):
-		r.step, r.Terms = byRetry, added.Terms{Match: p.scope(), Action: added.Challenge, Challenge: string(policy.ByRetry), Above: p.room()}
+		r.step, r.Terms = byRetry, added.Terms{Match: p.scope(), Action: added.Challenge, Challenge: string(policy.ByRetry), Above: p.alarm()}
 		r.why = seen + "Regular and known sources go on. A newcomer gets in when it repeats itself, as the flood's sources do not."
 	case !p.hasTried(byLimit):
 		r.step, r.Terms, r.sparesKnown = byLimit, added.Terms{Match: p.scope(), Action: added.Drop, Limit: p.room()}, true

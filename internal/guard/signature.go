@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/guard/attack"
@@ -27,24 +27,51 @@ const (
 type trial struct {
 	*planner
 	own, others []frame
-	// suspects are the samples that the signatures should cover: the strangers, if those are the flood.
+	// suspects are the samples that the signatures should cover: those of sources that came after trusted, if they are the flood.
 	suspects    samples
-	ofStrangers bool
+	trusted     time.Time
+	ofNewcomers bool
+}
+
+func (p *planner) newTrial() *trial {
+	t := &trial{planner: p, suspects: p.left, trusted: p.now}
+	isOwn := func(k laneKey) bool { return k.Key.Prefix.Overlaps(p.Prefix) }
+	t.own, t.others = p.baseline.examples.where(isOwn), p.baseline.examples.where(func(k laneKey) bool { return !isOwn(k) })
+	// The foot of a slow ramp has passed for normal, and its senders have become regulars.
+	if start, ramps := p.baseline.levels.rampStart(p.key, p.now); ramps {
+		if before := slices.DeleteFunc(slices.Clone(t.own), func(f frame) bool { return f.At.After(start) }); len(before) >= 10*provenExamples {
+			t.own, t.trusted = before, start
+		}
+	}
+	newcomers := p.left.where(func(s *sample) bool { return s.stranger || !p.baseline.regulars.cameBefore(s, t.trusted) })
+	if len(newcomers) >= fewestSamples && 2*p.rate(newcomers) > p.rate(p.left)-p.usual.All {
+		t.suspects, t.ofNewcomers = newcomers, true
+	}
+	return t
+}
+
+func (t *trial) hasExamples(ofStrangers bool) bool {
+	counts := t.baseline.examples.countByService(ofStrangers)
+	return t.suspects.share(func(s *sample) bool { return counts[s.service()] >= provenExamples }) > 0.5
+}
+
+// knowsSessions reports whether the baseline shows what a client sends that stays. One that has only seen queries does not.
+func (t *trial) knowsSessions() bool {
+	const fewestClients, slowestSession = 4, 5
+	return t.hasExamples(false) && t.suspects.share(func(s *sample) bool {
+		usual := t.baseline.levels.of(s.service(), t.now)
+		return usual.Sources >= fewestClients && (usual.Top >= slowestSession || s.request == policy.ByDNS)
+	}) > 0.5
 }
 
 func (p *planner) findSignatures(ctx context.Context) {
-	t := trial{planner: p, suspects: p.left}
-	if strangers := p.left.where(isStranger); p.strangersExceed(p.left, 0) && 2*p.rate(strangers) > p.rate(p.left)-p.usual.All {
-		t.suspects, t.ofStrangers = strangers, true
+	t := p.newTrial()
+	// Regulars may all change what they send, as when a match begins. But resolvers pass on the queries of a flood.
+	if !t.ofNewcomers && t.suspects.share(func(s *sample) bool { return s.request == policy.ByDNS }) < 0.5 {
+		return
 	}
-	isOwn := func(k laneKey) bool { return k.Key.Prefix.Overlaps(p.Prefix) }
-	t.own, t.others = p.baseline.examples.where(isOwn), p.baseline.examples.where(func(k laneKey) bool { return !isOwn(k) })
-	all, strangers := p.baseline.examples.countByService()
-	hasExamples := func(counts map[key]int) bool {
-		return t.suspects.share(func(s *sample) bool { return counts[s.service()] >= provenExamples }) > 0.5
-	}
-	// A service that has only just started has a crowd like no traffic before it.
-	if !hasExamples(all) && p.isCrowd(t.suspects) {
+	// The first crowd of a service is like no traffic before it.
+	if !t.knowsSessions() && p.isCrowd(t.suspects) {
 		return
 	}
 	if t.findReflections(); len(t.suspects) < fewestSamples || len(p.remedies) > 0 && !p.exceeds(p.left, p.floor) || ctx.Err() != nil {
@@ -55,7 +82,7 @@ func (p *planner) findSignatures(ctx context.Context) {
 		return
 	}
 	for _, r := range remedies {
-		if !hasExamples(strangers) && t.ofStrangers {
+		if t.ofNewcomers && !t.hasExamples(true) {
 			t.leaveAWayIn(&r)
 		}
 		p.take(r)
@@ -139,21 +166,20 @@ func (t *trial) learn() (remedies []remedy) {
 	left := t.suspects
 	for _, signature := range signatures {
 		r := remedy{
-			step: bySignature, lists: added.Lists{Names: signature.Names}, sparesRegulars: t.ofStrangers, sparesKnown: t.ofStrangers,
+			step: bySignature, lists: added.Lists{Names: signature.Names}, sparesKnown: t.ofNewcomers,
 			Terms: added.Terms{Match: addressMatch(t.Prefix) + " and " + signature.Match, Action: added.Drop},
 		}
 		matches := t.matcher(r.Match, r.lists)
 		r.caught = left.where(func(s *sample) bool { return matches(s.whole()) })
-		fewest := 1
-		if signature.Forgeable {
-			fewest = manySources
-		} else if !t.ofStrangers {
-			fewest = manyClients
-		}
-		if r.caught.packets() < leastShare*t.suspects.packets() || countSources(r.caught) < fewest || signature.Forgeable && !t.ofStrangers || harms(matches, t.own) {
+		byNames := len(signature.Names) > 0
+		if r.caught.packets() < leastShare*t.suspects.packets() || signature.Forgeable && countSources(r.caught) < manySources ||
+			!t.ofNewcomers && !byNames || harms(matches, t.own) {
 			continue
 		}
-		if r.kind, r.why = t.kindOf(r.caught), t.describe(r.caught); strings.Contains(r.Match, "dns name") {
+		if t.ofNewcomers {
+			r.sparesBefore = t.trusted
+		}
+		if r.kind, r.why = t.kindOf(r.caught), t.describe(r.caught); byNames {
 			r.kind = "random subdomains"
 		} else if r.caught.share(isReflected) > 0.5 {
 			port, _ := commonest(r.caught.where(isReflected), func(s *sample) uint16 { return s.from.Port() })

@@ -30,7 +30,7 @@ type storedLevel struct {
 
 type storedRegular struct {
 	visitor
-	LastSeen time.Time `json:"last_seen"`
+	stay
 }
 
 type storedLane struct {
@@ -47,8 +47,8 @@ func (b *Baseline) Snapshot(now time.Time) *Snapshot {
 	for k := range b.levels {
 		s.Levels = append(s.Levels, storedLevel{k, b.levels.of(k, now)})
 	}
-	for v, last := range b.regulars.lastSeen {
-		s.Regulars = append(s.Regulars, storedRegular{v, last})
+	for v, stay := range b.regulars.stays {
+		s.Regulars = append(s.Regulars, storedRegular{v, stay})
 	}
 	for k, l := range b.examples.lanes {
 		s.Lanes = append(s.Lanes, storedLane{k, slices.Clone(l.frames)})
@@ -70,10 +70,10 @@ func DecodeBaseline(data []byte, now time.Time) (*Baseline, error) {
 	b, pause := NewBaseline(), now.Sub(s.Taken)
 	b.seconds = s.Seconds
 	for _, l := range s.Levels {
-		b.levels[l.Key] = &level{l.rates, now}
+		b.levels[l.Key] = &level{rates: l.rates, at: now}
 	}
 	for _, r := range s.Regulars {
-		b.regulars.lastSeen[r.visitor] = r.LastSeen.Add(pause)
+		b.regulars.stays[r.visitor] = stay{r.First.Add(pause), r.Last.Add(pause)}
 	}
 	for _, stored := range s.Lanes {
 		l := &lane{}

@@ -30,6 +30,7 @@ func (g *Guard) keepUp(now time.Time, length time.Duration, floods []*flood) err
 				kind, g.outdated = attack.Change, true
 			}
 		}
+		g.refreshRegulars(d, now)
 		if len(d.held) == 0 {
 			kind, d.End = attack.End, d.At(now).End
 		}
@@ -51,6 +52,15 @@ func (g *Guard) keepUp(now time.Time, length time.Duration, floods []*flood) err
 		return fmt.Errorf("keeping the guard's rules: %w", err)
 	}
 	return nil
+}
+
+// refreshRegulars keeps a limit on strangers from filling up with those who have come since its flood has ended.
+func (g *Guard) refreshRegulars(d *defence, now time.Time) {
+	const interval = 10 * time.Second
+	limits := slices.ContainsFunc(d.keys, func(k key) bool { return d.holds(k, byLimit) })
+	if limits && !d.busy && d.lists.Sets[d.regularsName()] != nil && now.Sub(d.refreshed) >= interval {
+		d.lists.Sets[d.regularsName()], d.refreshed, g.outdated = g.baseline.regulars.of(d.Target.Prefix, now), now, true
+	}
 }
 
 // count reports whether the enforcer has all the rules. It loses them if the last filter is detached.
@@ -129,6 +139,8 @@ func stepOf(t added.Terms) step {
 		return byChallenge
 	case t.PerSource:
 		return byHeavySenders
+	case t.Limit != "":
+		return byLimit
 	}
 	return bySignature
 }

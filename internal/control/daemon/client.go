@@ -38,16 +38,7 @@ type Prepared interface {
 // Connect finds the Changer. A daemon that hangs, or that is of a release with another protocol, is passed over with a warning.
 // That is safe, since every release takes the same locks, and follows the record.
 func Connect(ctx context.Context, own *control.Controller) (Changer, warning.List, error) {
-	dial := func(ctx context.Context, _, _ string) (conn net.Conn, err error) {
-		err = atSocket(own.Folder(), func(address string) (err error) {
-			conn, err = new(net.Dialer).DialContext(ctx, "unix", address)
-			return err
-		})
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", errNoDaemon, err)
-		}
-		return conn, nil
-	}
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return dialSocket(ctx, own) }
 	c := client{&http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}}
 	greeting, cancel := context.WithTimeout(ctx, helloTime)
 	defer cancel()
@@ -67,6 +58,23 @@ func Connect(ctx context.Context, own *control.Controller) (Changer, warning.Lis
 		return c, nil, err
 	}
 	return direct{own}, warnings, nil
+}
+
+func dialSocket(ctx context.Context, own *control.Controller) (conn net.Conn, err error) {
+	err = atSocket(own.Folder(), func(address string) (err error) {
+		conn, err = new(net.Dialer).DialContext(ctx, "unix", address)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errNoDaemon, err)
+	}
+	return conn, nil
+}
+
+// IsRunning reports whether a daemon listens on the socket.
+func IsRunning(ctx context.Context, own *control.Controller) bool {
+	conn, err := dialSocket(ctx, own)
+	return err == nil && conn.Close() == nil
 }
 
 var errNoDaemon = errors.New("nothing listens on the socket")

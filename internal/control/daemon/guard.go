@@ -119,7 +119,11 @@ func (s *sentry) step(ctx context.Context) error {
 	for _, sample := range samples {
 		s.guard.Observe(sample, now.Add(sample.At-clock))
 	}
+	wasReady := s.guard.Ready()
 	events, err := s.guard.Step(ctx, now)
+	if !wasReady && s.guard.Ready() {
+		s.Log.Info("the guard has learned its baseline, and can act")
+	}
 	if s.tell(events...); now.After(s.nextSave) {
 		s.scribe.saveBaseline(s.baseline.Snapshot(now))
 		s.nextSave = now.Add(saveInterval)

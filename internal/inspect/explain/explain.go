@@ -11,9 +11,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
+	"github.com/baleen-xdp/baleen/internal/guard/attack"
 	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
@@ -25,6 +27,9 @@ import (
 
 // An Explanation is the way of one packet through a policy.
 type Explanation struct {
+	// byGuard is nil unless a rule of the guard decides the packet.
+	byGuard *attack.Rule
+
 	trust   trustBefore
 	policy  *policy.Policy
 	number  int64
@@ -72,28 +77,33 @@ func Packet(p *policy.Policy, program *compiler.Program, in *intake.Intake, file
 		return nil, err
 	}
 	defer r.Close()
+	if err := r.StartGuard(p, program); err != nil {
+		return nil, err
+	}
 	e := &Explanation{policy: p, number: number, acted: map[ruleID]verdict.Verdict{}, traces: map[*policy.Patterns]*trace{}}
-	before := make([]verdict.Tally, len(program.Labels))
+	var before []verdict.Tally
 	err = r.Run(in, file, func(judged replay.Judged) error {
 		if judged.Number < number-1 {
 			return nil
 		}
 		counters, err := r.Counters()
 		if err != nil || judged.Number < number {
-			copy(before, counters.Tallies)
+			before = slices.Clone(counters.Tallies)
 			if p.TestsKnown() {
 				table, _ := r.Known()
 				e.trust.keep(table)
 			}
 			return err
 		}
+		before = append(before, make([]verdict.Tally, len(counters.Tallies)-len(before))...)
 		for i, c := range counters.Rules() {
 			if c.Tally != before[i] {
 				e.acted[ruleID{c.Profile, c.Rule}] = c.Verdict
 			}
 		}
 		e.trust.now = known.TickAt(r.Elapsed())
-		e.meet(judged, program.Labels)
+		e.meet(judged, r.Labels())
+		e.byGuard = ruleOfGuard(r.Attacks(), e.decision)
 		return errReached
 	})
 	switch {
@@ -117,9 +127,20 @@ func (e *Explanation) meet(judged replay.Judged, labels []verdict.Label) {
 	}
 }
 
+func ruleOfGuard(attacks []attack.Attack, decision verdict.Label) *attack.Rule {
+	for _, a := range attacks {
+		for _, rule := range a.Rules {
+			if (added.Rule{Name: rule.Name, Origin: added.Guard}).Label() == decision.Rule {
+				return &rule
+			}
+		}
+	}
+	return nil
+}
+
 // retrace lists the steps up to the one that decided.
 func (e *Explanation) retrace() error {
-	if e.skip != "" || e.decision.Rule == verdict.MalformedRule {
+	if e.skip != "" || e.decision.Rule == verdict.MalformedRule || e.byGuard != nil {
 		return nil
 	}
 	top, decided := e.ruleSteps("", e.policy.Rules)

@@ -45,6 +45,11 @@ func (e *Explanation) Lines(all bool) []string {
 		for _, stage := range e.stages {
 			p.stage(stage)
 		}
+		if rule := e.byGuard; rule != nil {
+			p.add(0, "\nThe guard has added this rule ahead of the policy:")
+			p.add(1, "%s: %s", rule.Deed(), rule.Match)
+			p.add(1, "%s", rule.Why)
+		}
 		p.verdict()
 	}
 	p.recorded()

@@ -17,7 +17,7 @@ func (r *Result) compile() (func(*packet) bool, error) {
 		return nil, fmt.Errorf("a fault in Baleen made an invalid policy: %v", err) //nolint:errorlint // it is not the user's diagnostic
 	}
 	p.Unwrap = r.Unwrap
-	program, err := compiler.Policy(context.Background(), p)
+	program, err := compiler.Unoptimized(context.Background(), p)
 	if err != nil {
 		return nil, err
 	}

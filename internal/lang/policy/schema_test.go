@@ -58,7 +58,7 @@ func TestJSONSchemaHasTheLoadersKeys(t *testing.T) {
 	parts := readJSONSchema(t)
 	loaders := map[string]schema{
 		"policy": policySchema, "rule": ruleSchema, "route": routeSchema, "profile": profileSchema, "limit": limitSchema, "ban": banSchema, "echo": echoSchema,
-		"set": setSchema, "except": exceptSchema, "patterns": patternsSchema, "names": namesSchema,
+		"set": setSchema, "except": exceptSchema, "patterns": patternsSchema, "names": namesSchema, "guard": guardSchema,
 	}
 	for name := range loaders {
 		if _, found := parts[name]; !found {

@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+)
+
+type recordedAttack struct {
+	ID, Evidence string
+	End          *time.Time
+	Target       struct{ Prefix, Route string }
+	Rules        []struct {
+		Action, Match string
+		Packets       int
+	}
+}
+
+func (l lab) attacks(flags ...string) []recordedAttack {
+	l.Helper()
+	var list struct{ Attacks []recordedAttack }
+	l.ok(json.Unmarshal([]byte(l.run(0, append([]string{"attacks", "--json"}, flags...)...).says().stdout), &list))
+	return list.Attacks
+}
+
+// keepSending writes a burst of frames from the client every 10 ms, until stop is called or patience runs out.
+func (l cookieLab) keepSending(burst int, frame func(random *rand.Rand) []byte) (stop func()) {
+	wire, random := l.wire(l.Client, 0), testbed.Rand(l)
+	var stopped atomic.Bool
+	var sender sync.WaitGroup
+	sender.Go(func() {
+		for deadline := time.Now().Add(2 * patience); !stopped.Load() && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+			for range burst {
+				_, _ = unix.Write(wire, frame(random)) // the guard's counts show that they went
+			}
+		}
+	})
+	stop = func() { stopped.Store(true); sender.Wait() }
+	l.Cleanup(stop)
+	return stop
+}
+
+// forged is of the prefix that the client's namespace holds.
+func forged(random *rand.Rand) testbed.Layers {
+	address := floodPrefixes[testbed.Server4].Addr().As4()
+	address[3] += byte(16 + random.IntN(100))
+	return testbed.Layers{Src: netip.AddrFrom4(address), SrcPort: uint16(1024 + random.IntN(60000))}
+}
+
+func move(random *rand.Rand, mark string) []byte {
+	return fmt.Appendf(nil, "move %x%s%x", random.Uint64()>>random.IntN(32), mark, random.Uint64())
+}
+
+// startGuard serves a policy with a guard, and returns once that has a baseline of a game with 12 players.
+func (l cookieLab) startGuard(hook, hold string) (daemon served, args []string) {
+	s := l.shell()
+	s.listenUDP()
+	player := 0
+	l.keepSending(2, func(random *rand.Rand) []byte {
+		address := floodPrefixes[testbed.Server4].Addr().As4()
+		player++
+		address[3] += byte(player % 12)
+		return testbed.Layers{Src: netip.AddrFrom4(address)}.UDP(udpPort, move(random, ""))
+	})
+	policy := s.write("guard.yaml", "version: 1\nguard: {above: 400/s, hold: "+hold+"}\nroutes: [{name: game, match: udp, profile: p}]\nprofiles: {p: {}}\n")
+	args = []string{policy, "-i", eth0, "--hook", hook}
+	daemon = s.serve(args...)
+	daemon.logs("has learned its baseline")
+	return daemon, args
+}
+
+func TestGuardStopsAFloodAndOutlastsItsDaemon(t *testing.T) {
+	t.Parallel()
+	c := newCookieLab(t)
+	l := c.shell()
+	daemon, args := c.startGuard("xdp", "1m")
+	junk := func(random *rand.Rand) []byte { return forged(random).UDP(udpPort, move(random, "\x00KRILL\x1b[2J")) }
+	stop := c.keepSending(40, junk)
+	daemon.logs("an attack has begun")
+	l.eventually("the attack is on record", func() bool { return len(l.attacks("--route", "game")) == 1 })
+	random := testbed.Rand(t)
+	l.eventually("the flood is dropped", func() bool { return l.status().Routes[0].Dropped.Packets > 1000 })
+
+	l.ok(daemon.process.Process.Signal(syscall.SIGTERM))
+	daemon.logs("stopping")
+	l.ok(daemon.process.Wait())
+	if l.drops(eth0, testbed.Layers{}.UDP(udpPort, move(random, "")), 1) || !l.drops(eth0, junk(random), 1) {
+		t.Errorf("with no daemon, the rules %+v do not tell a newcomer from the flood", l.addedRules())
+	}
+	l.run(1, "rule", "del", l.addedRules()[0].Name).says("a rule of the guard")
+	attack := l.attacks("--since", "1m")[0]
+	if text := l.run(0, "attacks").stdout; attack.End != nil || strings.Contains(text, "\x1b") || len(l.attacks("--route", "other")) > 0 {
+		t.Errorf("the record is\n%q", text)
+	}
+	if evidence, err := os.ReadFile(attack.Evidence); err != nil || !strings.Contains(string(evidence), "KRILL") {
+		t.Errorf("the evidence lacks the flood (%v)", err)
+	}
+
+	daemon = l.serve(args...)
+	before := l.attacks()[0].Rules[0].Packets
+	l.eventually("the new daemon has the attack", func() bool { return l.attacks()[0].Rules[0].Packets > before })
+	stop()
+	l.run(0, "apply", l.policy(passAll), "-i", eth0)
+	daemon.logs("the attack has ended")
+	l.eventually("that is on record", func() bool { return l.attacks()[0].End != nil && len(l.addedRules()) == 0 })
+	if attacks := l.attacks(); len(attacks) != 1 || l.drops(eth0, junk(random), 1) {
+		t.Errorf("under a policy with no guard, the attacks are %+v", attacks)
+	}
+}
+
+func TestLiveGuardAnswersSYNsWithCookies(t *testing.T) {
+	t.Parallel()
+	c := newCookieLab(t)
+	l := c.shell()
+	c.sysctl(c.Server, "ipv4/tcp_syncookies=1", "core/somaxconn=64")
+	listener := c.listen(dualStack)
+	l.keep(listener)
+	daemon, _ := c.startGuard("tc", "3s")
+	stop := c.keepSending(15, func(random *rand.Rand) []byte { return forged(random).TCP(cookiePort, testbed.SYN, nil) })
+	daemon.logs(`"action":"syncookie"`)
+	l.eventually("cookies are sent", func() bool { return l.status().Answered.Packets > 100 })
+	client := l.dial("tcp", testbed.Server4, cookiePort)
+	l.send(client, "hello")
+	l.receive(l.accept(listener), "hello")
+	stop()
+	daemon.logs("the attack has ended")
+	l.wantAdded()
+}
