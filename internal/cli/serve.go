@@ -16,6 +16,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/control/daemon"
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
 	"github.com/baleen-xdp/baleen/internal/control/state"
+	"github.com/baleen-xdp/baleen/internal/guard/notify"
 )
 
 const listenOff = "off"
@@ -23,6 +24,7 @@ const listenOff = "off"
 func (a *app) serveCommand() *cobra.Command {
 	var job daemon.Config
 	var logFormat string
+	var programs, urls []string
 	command := &cobra.Command{
 		Use:   "serve [POLICY -i IFACE... | -i IFACE... --etcd URL --node NAME]",
 		Short: "Keep filters in force through reloads and reboots, and serve metrics",
@@ -44,7 +46,11 @@ func (a *app) serveCommand() *cobra.Command {
 		if err := checkConfirmFlag(flags, job.ConfirmWithin); err != nil {
 			return err
 		}
-		return a.serve(job, logFormat)
+		hooks, err := notifyHooks(programs, urls)
+		if err != nil {
+			return err
+		}
+		return a.serve(job, hooks, logFormat)
 	})
 	flags.StringSliceVarP(&job.Interfaces, "interface", "i", nil, "network interface `IFACE`; repeat it, or use commas, for several")
 	addOptionFlags(command, &job.Options)
@@ -52,6 +58,8 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.Var(aTime(&job.ConfirmWithin, 0), "confirm", "with --watch, take a change back unless baleen confirm follows within `TIME`")
 	flags.BoolVar(&job.BeforeNetwork, "before-network", false, "start before the network is up: be ready within 3s, and retry what needs the network")
 	flags.StringVar(&job.Listen, "listen", "127.0.0.1:9464", "serve /metrics and /healthz on `ADDRESS`, or off")
+	flags.StringArrayVar(&programs, "notify-exec", nil, "when an attack starts, changes or ends, run the program at `PATH` with a line of JSON as its input; repeat it for several")
+	flags.StringArrayVar(&urls, "notify-url", nil, "post the same line to `URL`; repeat it for several")
 	flags.Var(oneOf(&logFormat, "text", "json"), "log-format", "the form of the log on standard error")
 	return command
 }
@@ -100,7 +108,25 @@ func takeServeOperands(job *daemon.Config, args []string) (err error) {
 	return err
 }
 
-func (a *app) serve(job daemon.Config, logFormat string) error {
+func notifyHooks(programs, urls []string) (hooks []notify.Hook, err error) {
+	for _, path := range programs {
+		hook, err := notify.Program(path)
+		if err != nil {
+			return nil, usagef("--notify-exec: %w", err)
+		}
+		hooks = append(hooks, hook)
+	}
+	for i, url := range urls {
+		hook, err := notify.URL(url)
+		if err != nil { // it may hold a token, so it is not quoted
+			return nil, usagef("--notify-url number %d: %w", i+1, err)
+		}
+		hooks = append(hooks, hook)
+	}
+	return hooks, nil
+}
+
+func (a *app) serve(job daemon.Config, hooks []notify.Hook, logFormat string) error {
 	ctx, stop := signal.NotifyContext(a.ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	hangups := make(chan os.Signal, 1)
@@ -114,5 +140,8 @@ func (a *app) serve(job daemon.Config, logFormat string) error {
 	if job.Listen == listenOff {
 		job.Listen = ""
 	}
+	notifier := notify.Start(hooks, job.Log)
+	defer notifier.Close()
+	job.Notify = notifier.Notify
 	return daemon.New(a.controller(), job).Run(ctx)
 }
