@@ -27,6 +27,8 @@ type defence struct {
 	// busy is set while its rules stop a flood.
 	busy           bool
 	lastBusy, told time.Time
+	// toldPeak is the peak that hooks have heard of, in bits.
+	toldPeak uint64
 	// refreshed is when its regulars were listed.
 	refreshed time.Time
 }
@@ -45,9 +47,10 @@ type held struct {
 
 const (
 	// An attack has at most mostHeld rules at a time, and its record keeps mostRecorded.
-	mostHeld, mostRecorded = 16, 64
-	evidencePerRule        = 32
-	mostEvidence           = 4 * evidencePerRule
+	mostHeld, mostRecorded   = 16, 64
+	mostKinds, kindSeparator = 3, ", "
+	evidencePerRule          = 32
+	mostEvidence             = 4 * evidencePerRule
 )
 
 func (d *defence) clone() *defence {
@@ -160,6 +163,9 @@ func (g *Guard) addRule(d *defence, f *flood, r remedy, now time.Time) {
 	}
 	d.Rules = append(d.Rules, attack.Rule{Name: name, Terms: r.Terms, Why: r.why, Start: now.UTC(), Expires: now.Add(g.config.Guard.Hold), FlowSpec: r.flowSpec})
 	d.held[name], d.made = h, d.made+1
+	if kinds := strings.Split(d.Kind, kindSeparator); !slices.Contains(kinds, r.kind) && len(kinds) < mostKinds {
+		d.Kind += kindSeparator + r.kind
+	}
 	for _, s := range spread(r.caught, evidencePerRule) {
 		d.evidence = append(d.evidence, capture.Packet{Data: s.Bytes, WireLength: s.Length, Time: s.At, Link: capture.Ethernet})
 	}

@@ -11,8 +11,10 @@ import (
 )
 
 // The window is the latest windowSamples, if they are no older than longestWindow. So it is short under a flood.
+// Until an attack has begun, it goes back past quickWindow only for a third as many, so that a small flood soon shows too.
 const (
 	windowSamples                 = 1200
+	quickWindow                   = 400 * time.Millisecond
 	shortestWindow, longestWindow = 150 * time.Millisecond, 2 * time.Second
 )
 
@@ -46,12 +48,18 @@ func (f *flood) exceeds(some samples, floor float64) bool {
 
 // trimWindow returns its length, or 0 if it is too short to go by.
 func (g *Guard) trimWindow(now time.Time) time.Duration {
-	if start := now.Add(-longestWindow); start.After(g.windowStart) {
-		g.windowStart = start
+	startNoSooner := func(start time.Time) {
+		if start.After(g.windowStart) {
+			g.windowStart = start
+		}
+	}
+	startNoSooner(now.Add(-longestWindow))
+	if first := len(g.window) - windowSamples/3; first > 0 && !g.isBusy() {
+		startNoSooner(now.Add(-max(now.Sub(g.window[first].At), quickWindow)))
 	}
 	isFull := len(g.window) > windowSamples
-	if isFull && g.window[len(g.window)-windowSamples].At.After(g.windowStart) {
-		g.windowStart = g.window[len(g.window)-windowSamples].At
+	if isFull {
+		startNoSooner(g.window[len(g.window)-windowSamples].At)
 	}
 	g.window = slices.DeleteFunc(g.window, func(s *sample) bool { return s.At.Before(g.windowStart) })
 	g.window = slices.Delete(g.window, 0, max(len(g.window)-windowSamples, 0))
@@ -73,7 +81,7 @@ func (g *Guard) detect(now time.Time) (floods []*flood) {
 	}
 	isAbove := g.window.packets()/length.Seconds() > above
 	var left samples
-	if g.baseline.ready() && (isAbove && g.mayHoldAFlood(length, now, above/3) || slices.ContainsFunc(g.defences, func(d *defence) bool { return d.busy })) {
+	if g.baseline.ready() && (isAbove && g.mayHoldAFlood(length, now, above/3) || g.isBusy()) {
 		left = g.withoutTransfers(g.window, length, now)
 	}
 	for width := range widths {
@@ -109,6 +117,10 @@ func (g *Guard) mayHoldAFlood(length time.Duration, now time.Time, floor float64
 		excess += max(some.packets()/length.Seconds()-usual.All, some.where(isStranger).packets()/length.Seconds()-usual.Strangers, 0)
 	}
 	return excess > floor
+}
+
+func (g *Guard) isBusy() bool {
+	return slices.ContainsFunc(g.defences, func(d *defence) bool { return d.busy })
 }
 
 // isStillFlooded reports whether a key lies under an attack whose rules are at work.

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/added"
+	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
 	"github.com/baleen-xdp/baleen/internal/guard/attack"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
@@ -194,7 +195,7 @@ func (g *Guard) mitigate(ctx context.Context, floods []*flood, now time.Time) er
 		if !slices.ContainsFunc(before, func(old *defence) bool { return old.ID == d.ID }) {
 			kind = attack.Start
 		}
-		g.events = append(g.events, attack.Event{Kind: kind, Attack: d.Clone(), Evidence: d.evidence})
+		g.tell(d, kind, d.evidence, now)
 		for _, k := range d.keys {
 			if s := g.suspicions[k]; s != nil {
 				s.lookAgainSoon()
@@ -202,6 +203,12 @@ func (g *Guard) mitigate(ctx context.Context, floods []*flood, now time.Time) er
 		}
 	}
 	return nil
+}
+
+func (g *Guard) tell(d *defence, kind attack.EventKind, evidence []capture.Packet, now time.Time) {
+	if g.events, d.told = append(g.events, attack.Event{Kind: kind, Attack: d.Clone(), Evidence: evidence}), now; kind != attack.Progress {
+		d.toldPeak = d.Peak.Bits
+	}
 }
 
 // rules returns all that have not lapsed, in the order in which a packet should meet them.

@@ -24,6 +24,9 @@ func (g *Guard) keepUp(now time.Time, length time.Duration, floods []*flood) err
 		if err == nil {
 			g.outdated = !d.count(tallies, now, length, g.config.Guard.Hold, floods) || g.outdated
 		}
+		if d.Peak.Bits > d.toldPeak*3/2 {
+			kind = attack.Change
+		}
 		for i := range d.Rules {
 			if r := &d.Rules[i]; !r.Lapsed && !r.Expires.After(now) {
 				d.lapse(r)
@@ -36,7 +39,7 @@ func (g *Guard) keepUp(now time.Time, length time.Duration, floods []*flood) err
 		}
 		// A record that is older than half the hold would soon say that the attack has ended.
 		if kind != attack.Progress || d.busy && now.Sub(d.told) >= min(g.config.Guard.Hold/4, 5*time.Second) || !d.busy && d.told.Before(d.lastBusy) {
-			g.events, d.told = append(g.events, attack.Event{Kind: kind, Attack: d.Clone()}), now
+			g.tell(d, kind, nil, now)
 		}
 	}
 	g.defences = slices.DeleteFunc(g.defences, func(d *defence) bool { return d.End != nil })

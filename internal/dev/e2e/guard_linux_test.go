@@ -55,7 +55,7 @@ func (l cookieLab) keepSending(burst int, frame func(random *rand.Rand) []byte) 
 // forged is of the prefix that the client's namespace holds.
 func forged(random *rand.Rand) testbed.Layers {
 	address := floodPrefixes[testbed.Server4].Addr().As4()
-	address[3] += byte(16 + random.IntN(100))
+	address[1], address[2], address[3] = address[1]+1, byte(random.Uint32()), byte(random.Uint32())
 	return testbed.Layers{Src: netip.AddrFrom4(address), SrcPort: uint16(1024 + random.IntN(60000))}
 }
 
@@ -84,8 +84,8 @@ func (l cookieLab) startGuard(hook, hold string) (daemon served, args []string) 
 func TestGuardStopsAFloodAndOutlastsItsDaemon(t *testing.T) {
 	t.Parallel()
 	c := newCookieLab(t)
-	l := c.shell()
 	daemon, args := c.startGuard("xdp", "1m")
+	l := daemon.lab
 	junk := func(random *rand.Rand) []byte { return forged(random).UDP(udpPort, move(random, "\x00KRILL\x1b[2J")) }
 	stop := c.keepSending(40, junk)
 	daemon.logs("an attack has begun")
@@ -123,11 +123,11 @@ func TestGuardStopsAFloodAndOutlastsItsDaemon(t *testing.T) {
 func TestLiveGuardAnswersSYNsWithCookies(t *testing.T) {
 	t.Parallel()
 	c := newCookieLab(t)
-	l := c.shell()
 	c.sysctl(c.Server, "ipv4/tcp_syncookies=1", "core/somaxconn=64")
 	listener := c.listen(dualStack)
-	l.keep(listener)
 	daemon, _ := c.startGuard("tc", "3s")
+	l := daemon.lab
+	l.keep(listener)
 	stop := c.keepSending(15, func(random *rand.Rand) []byte { return forged(random).TCP(cookiePort, testbed.SYN, nil) })
 	daemon.logs(`"action":"syncookie"`)
 	l.eventually("cookies are sent", func() bool { return l.status().Answered.Packets > 100 })

@@ -139,7 +139,7 @@ func TestABadRuleChangesNothing(t *testing.T) {
 	}
 	l.run(1, "rule", "del", "nameless").says("there is no added rule")
 
-	l.ssh = fmt.Sprint(testbed.Client4, " 50000 ", testbed.Server4, " 22")
+	l.ssh = fmt.Sprintf("%s 50000 %s 22", testbed.Client4, testbed.Server4)
 	l.run(1, "rule", "add", "dns", "tcp").says("SSH connection", "--force")
 	if !l.drops(eth0, dns, 1) {
 		t.Error("the rule is lost")

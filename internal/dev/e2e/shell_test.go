@@ -35,6 +35,8 @@ type shell struct {
 	dir    string
 	pinDir string
 	stdin  io.Reader
+	// ssh is the value of SSH_CONNECTION.
+	ssh string
 	// within runs a command where it belongs.
 	within func(func())
 }
@@ -53,7 +55,7 @@ func (s *shell) env(stdout, stderr io.Writer) cli.Env {
 	return cli.Env{
 		Stdin: s.stdin, Stdout: stdout, Stderr: stderr,
 		Getenv: func(name string) string {
-			return map[string]string{"BALEEN_PIN_DIR": s.pinDir, "BALEEN_STATE_DIR": s.path("state")}[name]
+			return map[string]string{"BALEEN_PIN_DIR": s.pinDir, "BALEEN_STATE_DIR": s.path("state"), "SSH_CONNECTION": s.ssh}[name]
 		},
 		Resolver: func(string) ([]netip.Addr, error) { return nil, errors.New("no such host") },
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// An Attack lasts from its first rule until the last has lapsed.
+// An Attack lasts from when its flood was noticed until its last rule has lapsed.
 type Attack struct {
 	ID    string    `json:"id"`
 	Start time.Time `json:"start"`
@@ -128,7 +128,7 @@ type EventKind string
 // The kinds. Hooks hear of all but Progress.
 const (
 	Start EventKind = "start"
-	// Change is a rule that was added, or has lapsed.
+	// Change is a rule that was added or has lapsed, or a peak that has risen by half.
 	Change EventKind = "change"
 	End    EventKind = "end"
 	// Progress is new counts and deadlines.
