@@ -9,14 +9,21 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/guard/attack"
+	"github.com/baleen-xdp/baleen/internal/retry"
+)
+
+const (
+	attemptTime              = 10 * time.Second
+	firstPause, longestPause = time.Second, 30 * time.Second
+	// An event is tried again until it is this old. An end gets longer, since a hook may have something to undo.
+	retryFor, retryEndFor = 10 * time.Minute, time.Hour
 )
 
 // A courier takes the messages of one queue to one hook.
 type courier struct {
 	hook  Hook
 	queue *queue
-	limits
-	log *slog.Logger
+	log   *slog.Logger
 }
 
 // run returns when ctx ends, or when open has ended and nothing waits.
@@ -46,11 +53,12 @@ func (c courier) run(ctx, open context.Context) {
 
 func (c courier) carry(ctx, open context.Context, m *message) {
 	log := c.log.With("event", m.Event, "attack", m.Attack.ID)
-	patience := c.retryFor
+	patience := retryFor
 	if m.Event == attack.End {
-		patience = c.retryEndFor
+		patience = retryEndFor
 	}
-	for backoff, attempts := c.backoff, 1; ; attempts++ {
+	backoff := retry.Backoff{First: firstPause, Longest: longestPause}
+	for attempts := 1; ; attempts++ {
 		err := c.try(ctx, m, log)
 		if err == nil {
 			log.Info("a hook has been told", "attempts", attempts)
@@ -78,7 +86,7 @@ func (c courier) try(ctx context.Context, m *message, log *slog.Logger) error {
 	if err != nil {
 		return finalError{err}
 	}
-	limited, cancel := context.WithTimeout(ctx, c.attempt)
+	limited, cancel := context.WithTimeout(ctx, attemptTime)
 	defer cancel()
 	switch err := c.hook.deliver(limited, line, log); {
 	case err == nil || limited.Err() == nil:
@@ -86,5 +94,5 @@ func (c courier) try(ctx context.Context, m *message, log *slog.Logger) error {
 	case ctx.Err() != nil:
 		return errors.New("the daemon is stopping")
 	}
-	return fmt.Errorf("it took more than %v", c.attempt)
+	return fmt.Errorf("it took more than %v", attemptTime)
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/guard/attack"
-	"github.com/baleen-xdp/baleen/internal/retry"
 )
 
 // messageVersion changes only when a field is removed or changes its meaning.
@@ -30,20 +29,8 @@ type Hook interface {
 // A finalError is one that another attempt would meet again.
 type finalError struct{ error }
 
-type limits struct {
-	attempt time.Duration
-	backoff retry.Backoff
-	// An event is tried again until it is this old. An end gets longer, since a hook may have something to undo.
-	retryFor, retryEndFor time.Duration
-	stop                  time.Duration
-}
-
-var defaultLimits = limits{
-	attempt:  10 * time.Second,
-	backoff:  retry.Backoff{First: time.Second, Longest: 30 * time.Second},
-	retryFor: 10 * time.Minute, retryEndFor: time.Hour,
-	stop: 5 * time.Second,
-}
+// stopTime is how long the events that wait can hold up the daemon's end.
+const stopTime = 5 * time.Second
 
 type message struct {
 	Version int              `json:"version"`
@@ -64,21 +51,18 @@ func (m *message) line() ([]byte, error) {
 type Notifier struct {
 	host          string
 	queues        []*queue
-	stopTime      time.Duration
 	finish, abort context.CancelFunc
 	running       sync.WaitGroup
 }
 
 // Start returns a notifier that runs until Close.
-func Start(hooks []Hook, log *slog.Logger) *Notifier { return start(hooks, log, defaultLimits) }
-
-func start(hooks []Hook, log *slog.Logger, l limits) *Notifier {
+func Start(hooks []Hook, log *slog.Logger) *Notifier {
 	host, _ := os.Hostname() // an empty one will do
 	ctx, abort := context.WithCancel(context.Background())
 	open, finish := context.WithCancel(ctx)
-	n := &Notifier{host: host, stopTime: l.stop, finish: finish, abort: abort}
+	n := &Notifier{host: host, finish: finish, abort: abort}
 	for _, hook := range hooks {
-		c := courier{hook: hook, queue: newQueue(), limits: l, log: log.With("hook", escape.Line(hook.String()))}
+		c := courier{hook: hook, queue: newQueue(), log: log.With("hook", escape.Line(hook.String()))}
 		n.queues = append(n.queues, c.queue)
 		n.running.Go(func() { c.run(ctx, open) })
 	}
@@ -96,7 +80,7 @@ func (n *Notifier) Notify(e attack.Event) {
 // Close gives the events that wait a few seconds, and then ends the hooks that still run.
 func (n *Notifier) Close() {
 	defer n.abort()
-	defer time.AfterFunc(n.stopTime, n.abort).Stop()
+	defer time.AfterFunc(stopTime, n.abort).Stop()
 	for _, q := range n.queues {
 		q.dropStale()
 	}
