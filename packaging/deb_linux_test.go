@@ -63,6 +63,7 @@ func TestContents(t *testing.T) {
 			t.Errorf("%s: %v, %v", path, info, err)
 		}
 	}
+	run(t, "test", "-x", "usr/share/doc/baleen/examples/hooks/chat", "-a", "-x", "usr/share/doc/baleen/examples/hooks/flowspec-bird")
 	run(t, "usr/bin/baleen", "check", "usr/share/doc/baleen/examples/game-server.yaml")
 	if words := run(t, "usr/bin/baleen", "__complete", "ap"); !strings.Contains(words, "apply\t") {
 		t.Errorf("ap is completed to %q", words)

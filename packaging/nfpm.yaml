@@ -34,6 +34,8 @@ contents:
   - {src: examples/*.yaml, dst: /usr/share/doc/baleen/examples/}
   - {src: examples/*.pcap, dst: /usr/share/doc/baleen/examples/}
   - {src: examples/c, dst: /usr/share/doc/baleen/examples/c, type: tree}
+  - {src: examples/hooks/chat, dst: /usr/share/doc/baleen/examples/hooks/chat, file_info: {mode: 0755}}
+  - {src: examples/hooks/flowspec-bird, dst: /usr/share/doc/baleen/examples/hooks/flowspec-bird, file_info: {mode: 0755}}
   - {src: examples/tutorial, dst: /usr/share/doc/baleen/examples/tutorial, type: tree}
 
 scripts:
