@@ -45,7 +45,7 @@ func (j *replayJob) writePage(args []string, faults []error) error {
 	if j.page == nil {
 		return nil
 	}
-	about := html.About{Policy: inputName(args[0]), Notes: j.notes(), Skipped: j.intake.Skipped()}
+	about := html.About{Policy: inputName(args[0]), Notes: j.notes(), Skipped: j.intake.Skipped(), Attacks: j.replay.Attacks()}
 	for _, path := range args[1:] {
 		about.Captures = append(about.Captures, inputName(path))
 	}

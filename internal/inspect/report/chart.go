@@ -41,7 +41,7 @@ type tick struct {
 
 // chart draws a value of each slot as a rate. The value is multiplied by scale, such as 8 for bytes to bits.
 func (r *Report) chart(title string, scale float64, value func(slot) split) chart {
-	c := chart{Title: title}
+	c := chart{Title: title, X: r.timeTicks()}
 	scale /= r.slotWidth.Seconds()
 	var peak uint64
 	for _, s := range r.slots {
@@ -51,10 +51,6 @@ func (r *Report) chart(title string, scale float64, value func(slot) split) char
 	ticks := math.Ceil(float64(max(peak, 1)) * scale / step)
 	for i := 0.0; i <= ticks; i++ {
 		c.Y = append(c.Y, tick{rounded(plotHeight * (1 - i/ticks)), metric(i * step)})
-	}
-	span := r.slotWidth.Seconds() * float64(len(r.slots))
-	for i, step := 0.0, timeStep(span/maxXTicks); i*step <= span; i++ {
-		c.X = append(c.X, tick{rounded(plotWidth * i * step / span), time.Duration(math.Round(i*step*1e6) * 1e3).String()})
 	}
 
 	width := plotWidth / float64(len(r.slots))
@@ -73,6 +69,17 @@ func (r *Report) chart(title string, scale float64, value func(slot) split) char
 		}
 	}
 	return c
+}
+
+// plotted is the time that the width of a plot stands for.
+func (r *Report) plotted() float64 { return r.slotWidth.Seconds() * float64(len(r.slots)) }
+
+func (r *Report) timeTicks() (ticks []tick) {
+	span := r.plotted()
+	for i, step := 0.0, timeStep(span/maxXTicks); i*step <= span; i++ {
+		ticks = append(ticks, tick{rounded(plotWidth * i * step / span), time.Duration(math.Round(i*step*1e6) * 1e3).String()})
+	}
+	return ticks
 }
 
 // bar draws a count, in percent of the width that the largest gets.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
 	"github.com/baleen-xdp/baleen/internal/escape"
+	"github.com/baleen-xdp/baleen/internal/guard/attack"
 	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/packet"
 	"github.com/baleen-xdp/baleen/internal/topk"
@@ -37,6 +38,8 @@ type About struct {
 	Notes    []string
 	Counters verdict.Reading
 	Skipped  intake.Skipped
+	// Attacks is nil unless the policy has a guard.
+	Attacks []attack.Attack
 }
 
 type page struct {
@@ -47,6 +50,7 @@ type page struct {
 	Traffic               uint64
 	Totals                []total
 	Charts                []chart
+	Timeline              *timeline
 	Rules                 []ruleRow
 	IdleRules, OtherRules uint64
 	Tables                []table
@@ -103,6 +107,9 @@ func (r *Report) Write(w io.Writer, about About) error {
 		p.Charts = []chart{
 			r.chart("Packets a second", 1, func(s slot) split { return s.packets }),
 			r.chart("Bits a second", 8, func(s slot) split { return s.bytes }),
+		}
+		if about.Attacks != nil {
+			p.Timeline = r.timeline(about.Attacks)
 		}
 		p.Tables = []table{
 			topTable("Top sources", r.sources, netip.Addr.String), topTable("Top destinations", r.destinations, netip.Addr.String),

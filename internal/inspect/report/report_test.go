@@ -2,12 +2,15 @@ package report
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/capture"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/guard/attack"
 	"github.com/baleen-xdp/baleen/internal/inspect/intake"
 	"github.com/baleen-xdp/baleen/internal/inspect/replay"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
@@ -39,6 +42,48 @@ func TestAnyCaptureGivesASmallPage(t *testing.T) {
 		for _, want := range []string{"<b>30,000</b> dropped", grouped(bytes) + " bytes", "none stands out", "Packet 16384: udp 10.0.63.255:40000"} {
 			if !strings.Contains(text, want) {
 				t.Errorf("pauses of %v: the page lacks %q", pause, want)
+			}
+		}
+	}
+}
+
+func TestTimeline(t *testing.T) {
+	r := New(&policy.Policy{})
+	for second := range 100 {
+		r.Add(judged(1, testbed.Layers{}.UDP(1, nil), verdict.Pass), uint64(second)*uint64(time.Second))
+	}
+	at := func(seconds time.Duration) time.Time { return r.start.Add(seconds * time.Second) }
+	const hostile = "<script>\u202e"
+	first := attack.Rule{Name: "g1", Terms: added.Terms{Match: "udp", Action: added.Drop}, Why: "It is junk.", Start: at(10), Expires: at(30), Lapsed: true}
+	first.Packets = 1234
+	ended := attack.Attack{
+		Kind: "UDP flood", Target: attack.Target{Prefix: netip.MustParsePrefix("192.0.2.0/24")}, Start: at(10), End: new(at(30)),
+		Peak: attack.Rate{Packets: 9000, Bits: 2.5e6}, Rules: []attack.Rule{first},
+	}
+	lasting := attack.Attack{
+		Kind: hostile, Target: attack.Target{Protocol: hostile, Route: hostile}, Start: at(50), Monitor: true,
+		Rules: []attack.Rule{{Name: hostile, Terms: added.Terms{Match: hostile, Limit: hostile, Action: added.Drop}, Why: hostile, Start: at(60), Expires: at(400)}},
+	}
+	for _, c := range []struct {
+		attacks      []attack.Attack
+		shows, hides []string
+	}{
+		{nil, nil, []string{"Attacks", "shaded"}},
+		{[]attack.Attack{}, []string{"The guard found no attack."}, []string{"shaded"}},
+		{[]attack.Attack{ended, lasting}, []string{
+			`shade" x="90" width="180"`, `shade" x="450" width="450"`, `onset" x1="540"`, `<rect x="540" y="48" width="360"`,
+			"1. UDP flood against 192.0.2.0/24", "From 10s to 30s. Its peak was 9,000 packets and 2.5Mbit", "It is junk.", "1,234 packets",
+			"From 50s until the capture ends", "Would have stopped", `<code>&lt;script&gt;\u202e</code>`,
+		}, []string{"<script", "\u202e", "Zgotmpl"}},
+		{append(slices.Repeat([]attack.Attack{lasting}, maxAttacks), ended), []string{"1. UDP flood", "Not shown: 1 with lower peaks"}, nil},
+	} {
+		var page strings.Builder
+		if err := r.Write(&page, About{Attacks: c.attacks}); err != nil {
+			t.Fatal(err)
+		}
+		for _, text := range slices.Concat(c.shows, c.hides) {
+			if got := strings.Contains(page.String(), text); got != slices.Contains(c.shows, text) {
+				t.Errorf("with %d attacks, whether the page has %q: %v", len(c.attacks), text, got)
 			}
 		}
 	}
