@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -32,7 +33,6 @@ type topJob struct {
 
 	filters  live.Filters
 	board    *top.Board
-	title    string
 	sampling chan struct{} // closed when it is on
 	began    func()
 }
@@ -41,7 +41,7 @@ func (a *app) topCommand() *cobra.Command {
 	j := &topJob{app: a}
 	command := &cobra.Command{
 		Use:   "top",
-		Short: "Watch the rates of rules, and the busiest sources and ports",
+		Short: "Watch attacks, the rates of rules, and the busiest sources and ports",
 		Args:  operands(),
 		RunE:  a.run(func([]string) error { return j.top() }),
 	}
@@ -98,20 +98,28 @@ func (j *topJob) Idle() error {
 	return nil
 }
 
-func (j *topJob) update() error {
+func (j *topJob) read() (top.State, error) {
 	status, err := j.filters.Status(j.ctx)
 	if err != nil {
-		return err
+		return top.State{}, err
 	}
-	j.board.Update(time.Now(), status.Reading)
 	var interfaces []string
 	for _, attachment := range status.Attachments {
 		interfaces = append(interfaces, fmt.Sprintf("%s (%s)", attachment.Interface, attachment.Hook))
 	}
-	j.title = "baleen on " + strings.Join(interfaces, ", ")
+	state := top.State{Time: time.Now(), Title: "baleen on " + strings.Join(interfaces, ", "), Status: status}
+	state.Attacks, state.AttacksError = j.controller().Folder().Attacks().Read()
 	known, err := j.knownUse()
 	if known != nil {
-		j.title += ", with " + known.String()
+		state.Title += ", with " + known.String()
+	}
+	return state, err
+}
+
+func (j *topJob) update() error {
+	state, err := j.read()
+	if err == nil {
+		j.board.Update(state)
 	}
 	return err
 }
@@ -122,8 +130,12 @@ func (j *topJob) show(ctx context.Context) error {
 	}
 	ticker := time.NewTicker(j.interval)
 	defer ticker.Stop()
-	if j.count == 0 && isTerminal(j.Stdout) && j.Getenv("TERM") != "dumb" {
-		return j.showLive(ctx, ticker.C)
+	if display, ok := j.Stdout.(*os.File); ok && j.count == 0 && isTerminal(display) && j.Getenv("TERM") != "dumb" {
+		terminal := top.Terminal{Display: display, Color: j.Getenv("NO_COLOR") == ""}
+		if isTerminal(j.Stdin) {
+			terminal.Keyboard = j.Stdin
+		}
+		return j.board.Show(ctx, terminal, ticker.C, j.read)
 	}
 	for i := range max(j.count, 1) {
 		select {
@@ -137,7 +149,7 @@ func (j *topJob) show(ctx context.Context) error {
 		if i > 0 {
 			j.printf("\n")
 		}
-		j.printf("%s\n", strings.Join(j.board.View(top.Screen{Width: textWidth, Title: j.title}), "\n"))
+		j.printf("%s", j.board.Text(textWidth))
 		if err := j.out.Flush(); errors.Is(err, syscall.EPIPE) {
 			j.out.Reset(j.Stdout)
 			return nil
@@ -146,31 +158,4 @@ func (j *topJob) show(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (j *topJob) showLive(ctx context.Context, ticks <-chan time.Time) error {
-	terminal, err := top.OpenTerminal(j.Stdin, j.Stdout)
-	if err != nil {
-		return err
-	}
-	defer terminal.Close()
-	screen := top.Screen{Color: j.Getenv("NO_COLOR") == "", Hint: "q quits"}
-	for {
-		screen.Title = j.title
-		screen.Width, screen.Height = terminal.Size()
-		if err := terminal.Draw(j.board.View(screen)); err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-terminal.Quit:
-			return nil
-		case <-terminal.Resized:
-		case <-ticks:
-			if err := j.update(); err != nil {
-				return err
-			}
-		}
-	}
 }

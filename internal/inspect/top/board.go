@@ -1,40 +1,72 @@
-// Package top keeps and draws a live view of a filter: rates by rule from its counters, and the busiest sources and
-// ports from a sample.
+// Package top keeps and draws a live view of a filter: its attacks and added rules, rates by rule from its counters,
+// and the busiest sources and ports from a sample.
 package top
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
+	"github.com/baleen-xdp/baleen/internal/guard/attack"
+	"github.com/baleen-xdp/baleen/internal/inspect/live"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service/sample"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-// historyLength is the longest sparkline.
-const historyLength = 120
+const (
+	// historyLength is the longest sparkline.
+	historyLength = 120
+	// lapsedKept is how long the count of a rule that has gone is remembered.
+	lapsedKept = time.Hour
+)
+
+// A State is what is read for each update.
+type State struct {
+	Time  time.Time
+	Title string
+	live.Status
+	// Attacks are oldest first. AttacksError says why some may be missing.
+	Attacks      []attack.Attack
+	AttacksError error
+}
 
 // A Board gathers what the view shows. Take may run beside the other methods.
 type Board struct {
 	selection sample.Selection
 	dissector *headers.Dissector
 
-	mutex   sync.Mutex
-	pending window // the samples since the last update
+	mutex        sync.Mutex
+	pending      window // the samples since the last update
+	sampledRoute string // empty for all
 
-	updated        time.Time
-	counts         map[verdict.Label]verdict.Tally
+	state          State
+	counts         map[verdict.Label]count
 	rules          map[verdict.Label]*series
-	totals         map[verdict.Outcome]*series
+	totals         map[total]*series
 	windows        []window
 	sources, ports []talker
 }
 
+// A count is a counter as it was last seen.
+type count struct {
+	verdict.Tally
+	seen time.Time
+}
+
+// A total is of one route, or of all traffic if that is empty.
+type total struct {
+	route   string
+	outcome verdict.Outcome
+}
+
 // A rate is per second.
 type rate struct{ packets, bytes float64 }
+
+func (r *rate) add(other rate) { r.packets, r.bytes = r.packets+other.packets, r.bytes+other.bytes }
 
 // A series is the rates of a rule or an outcome.
 type series struct {
@@ -52,61 +84,87 @@ func (s *series) push(now rate) {
 func NewBoard(selection sample.Selection) *Board {
 	return &Board{
 		selection: selection, dissector: headers.NewDissector(&policy.Policy{JudgeMalformed: true, Unwrap: policy.Tunnels{PPPoE: true}}),
-		pending: newWindow(), totals: map[verdict.Outcome]*series{},
+		pending: newWindow(time.Time{}), counts: map[verdict.Label]count{},
 	}
 }
 
-// Update takes a reading of the counters. The first gives no rates.
-func (b *Board) Update(now time.Time, counters verdict.Reading) {
-	seconds, before := now.Sub(b.updated).Seconds(), b.counts
-	b.updated, b.counts = now, map[verdict.Label]verdict.Tally{}
-	rules, totals := map[verdict.Label]*series{}, map[verdict.Outcome]rate{}
-	for _, c := range counters.Rules() {
-		var r rate
-		if last := before[c.Label]; before != nil && c.Packets >= last.Packets && c.Bytes >= last.Bytes {
-			r = rate{float64(c.Packets-last.Packets) / seconds, float64(c.Bytes-last.Bytes) / seconds}
+// Update takes a new state. The first gives no rates.
+func (b *Board) Update(state State) {
+	rules, sums := map[verdict.Label]*series{}, map[total]rate{}
+	addTo := func(t total, r rate) {
+		if t.outcome != verdict.Undecided {
+			r.add(sums[t])
+			sums[t] = r
 		}
-		if o := c.Verdict.Outcome(); o != verdict.Undecided {
-			totals[o] = rate{totals[o].packets + r.packets, totals[o].bytes + r.bytes}
-		}
-		if c.Packets == 0 { // of a million rules, most cost nothing
+	}
+	for i, label := range state.Labels {
+		kind, tally := label.Kind(), state.Tallies[i]
+		if kind != verdict.OfRule && kind != verdict.OfSharedRules {
 			continue
 		}
-		b.counts[c.Label] = c.Tally
-		if b.selection.Holds(c.Label) {
-			s := cmp.Or(b.rules[c.Label], &series{Label: c.Label})
-			s.total, rules[c.Label] = c.Packets, s
-			s.push(r)
+		r, outcome := b.measure(label, tally, state.Time), label.Verdict.Outcome()
+		if kind == verdict.OfRule {
+			addTo(total{outcome: outcome}, r)
 		}
-	}
-	b.rules = rules
-	for o, r := range totals {
-		b.totals[o] = cmp.Or(b.totals[o], &series{})
-		b.totals[o].push(r)
-	}
-	for o := range b.totals {
-		if _, possible := totals[o]; !possible {
-			delete(b.totals, o)
+		if tally.Packets == 0 { // of a million rules, most cost nothing
+			continue
 		}
+		if label.Route != "" {
+			addTo(total{label.Route, outcome}, r)
+		}
+		s := cmp.Or(b.rules[label], &series{Label: label})
+		s.total, rules[label] = tally.Packets, s
+		s.push(r)
 	}
-	finished := b.nextWindow()
-	if before != nil {
-		finished.seconds = seconds
+	totals := map[total]*series{}
+	for t, r := range sums {
+		totals[t] = cmp.Or(b.totals[t], &series{})
+		totals[t].push(r)
+	}
+	maps.DeleteFunc(b.counts, func(_ verdict.Label, c count) bool { return state.Time.Sub(c.seen) > lapsedKept })
+	if finished := b.nextWindow(state.Time); !b.state.Time.IsZero() {
 		b.rank(finished)
 	}
+	b.state, b.rules, b.totals = state, rules, totals
 }
 
-// busiest returns the rules that have met a packet, by their present rate.
-func (b *Board) busiest() []*series {
-	var rules []*series
-	for _, s := range b.rules {
-		rules = append(rules, s)
+// measure notes a counter, and returns its rate since the last update.
+// An added rule that has lapsed may come back with its old count, or start again from nothing.
+func (b *Board) measure(label verdict.Label, tally verdict.Tally, now time.Time) rate {
+	if tally.Packets == 0 {
+		delete(b.counts, label)
+		return rate{}
 	}
-	slices.SortFunc(rules, func(x, y *series) int {
-		if order := cmp.Or(cmp.Compare(y.now.packets, x.now.packets), cmp.Compare(y.total, x.total)); order != 0 {
-			return order
+	last, before := b.counts[label], b.state.Time
+	b.counts[label] = count{tally, now}
+	fell := tally.Packets < last.Packets || tally.Bytes < last.Bytes
+	if before.IsZero() || fell && last.seen.Equal(before) {
+		return rate{}
+	}
+	if fell {
+		last = count{}
+	}
+	seconds := now.Sub(before).Seconds()
+	return rate{float64(tally.Packets-last.Packets) / seconds, float64(tally.Bytes-last.Bytes) / seconds}
+}
+
+// listed returns the chosen rules that have met a packet, in order.
+// withShared adds each route's part of the shared and added rules, without which some routes have no row to open.
+func (b *Board) listed(f focus, withShared bool) []*series {
+	var rules []*series
+	for label, s := range b.rules {
+		if b.selection.Holds(label) && (withShared || label.Kind() == verdict.OfRule) &&
+			(f.route == "" || label.Route == f.route) && f.admits(label.Route, s.name(), string(label.Verdict)) {
+			rules = append(rules, s)
 		}
-		return cmp.Or(cmp.Compare(x.Route, y.Route), cmp.Compare(x.Decider(), y.Decider()), cmp.Compare(x.Verdict, y.Verdict))
-	})
+	}
+	slices.SortFunc(rules, f.compare)
 	return rules
+}
+
+func (s *series) name() string {
+	if s.Kind() == verdict.OfSharedRules {
+		return "(shared or added)"
+	}
+	return s.Decider()
 }

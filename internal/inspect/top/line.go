@@ -3,83 +3,68 @@ package top
 import (
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"github.com/baleen-xdp/baleen/internal/escape"
 )
 
-// A style is the parameter of a terminal's SGR sequence.
-type style string
-
-const (
-	plain   style = ""
-	bold    style = "1"
-	faint   style = "2"
-	inverse style = "7"
-	red     style = "31"
-	green   style = "32"
-	yellow  style = "33"
-	cyan    style = "36"
+var (
+	plain   ansi.Style
+	bold    = plain.Bold()
+	faint   = plain.Faint()
+	inverse = plain.Reverse(true)
+	red     = plain.ForegroundColor(ansi.Red)
+	green   = plain.ForegroundColor(ansi.Green)
+	yellow  = plain.ForegroundColor(ansi.Yellow)
+	cyan    = plain.ForegroundColor(ansi.Cyan)
 )
 
 // A span is text that is safe for a terminal.
 type span struct {
 	text  string
-	style style
+	style ansi.Style
 }
 
 type line []span
 
-// fit makes text safe for a terminal, and cuts it if it is too wide.
-func fit(text string, room int) string {
-	text = escape.Masked(text)
-	if escape.Width(text) <= room {
-		return text
-	}
+// cells is the width of text once it is safe.
+func cells(text string) int { return ansi.StringWidthWc(escape.Masked(text)) }
+
+// fit makes text safe for a terminal, cuts it if it is too wide, and returns the spaces that would fill the room.
+func fit(text string, room int) (fitted, padding string) {
 	if room < 1 {
-		return ""
+		return "", ""
 	}
-	return clip(text, room-1) + "…"
+	fitted = ansi.TruncateWc(escape.Masked(text), room, "…")
+	return fitted, strings.Repeat(" ", max(room-cells(fitted), 0))
 }
 
-func clip(text string, room int) string {
-	for at, r := range text {
-		room -= escape.RuneWidth(r)
-		if room < 0 {
-			return text[:at]
-		}
-	}
-	return text
+func left(text string, room int, s ansi.Style) span {
+	text, padding := fit(text, room)
+	return span{text + padding, s}
 }
 
-func padding(text string, room int) string {
-	return strings.Repeat(" ", max(room-escape.Width(text), 0))
+func right(text string, room int, s ansi.Style) span {
+	text, padding := fit(text, room)
+	return span{padding + text, s}
 }
 
-func left(text string, room int, s style) span {
-	text = fit(text, room)
-	return span{text + padding(text, room), s}
-}
-
-func right(text string, room int, s style) span {
-	text = fit(text, room)
-	return span{padding(text, room) + text, s}
-}
+func whole(text string, s ansi.Style) span { return span{escape.Masked(text), s} }
 
 func (l line) width() (n int) {
 	for _, s := range l {
-		n += escape.Width(s.text)
+		n += cells(s.text)
 	}
 	return n
 }
 
-func (l line) render(room int, color bool) string {
+func (l line) render(room int, styled bool) string {
 	var b strings.Builder
 	for _, s := range l {
-		text := clip(s.text, room)
-		room -= escape.Width(s.text)
-		if color && s.style != plain {
-			text = "\x1b[" + string(s.style) + "m" + text + "\x1b[m"
+		if styled && s.style != nil {
+			s.text = s.style.Styled(s.text)
 		}
-		b.WriteString(text)
+		b.WriteString(s.text)
 	}
-	return strings.TrimRight(b.String(), " ")
+	return strings.TrimRight(ansi.TruncateWc(b.String(), room, ""), " ")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/baleen-xdp/baleen/internal/compiler/headers"
 	"github.com/baleen-xdp/baleen/internal/packet"
@@ -35,11 +36,11 @@ type talkerCounts = topk.Table[string, uint64]
 // A window is the samples between two updates.
 type window struct {
 	sources, ports *talkerCounts
-	seconds        float64
+	start, end     time.Time
 }
 
-func newWindow() window {
-	return window{sources: topk.New[string, uint64](maxKeys), ports: topk.New[string, uint64](maxKeys)}
+func newWindow(start time.Time) window {
+	return window{sources: topk.New[string, uint64](maxKeys), ports: topk.New[string, uint64](maxKeys), start: start}
 }
 
 // Take counts a sample.
@@ -51,6 +52,9 @@ func (b *Board) Take(p sample.Packet) {
 	}
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
+	if b.sampledRoute != "" && p.Route != b.sampledRoute {
+		return
+	}
 	*b.pending.sources.Add(sourceName(&dissected), p.Weight) += dropped
 	*b.pending.ports.Add(portName(&dissected), p.Weight) += dropped
 }
@@ -80,19 +84,32 @@ func portName(p *headers.Packet) string {
 }
 
 // nextWindow starts a new window, and returns the one that it ends.
-func (b *Board) nextWindow() (finished window) {
+func (b *Board) nextWindow(now time.Time) (finished window) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	finished, b.pending = b.pending, newWindow()
+	finished, b.pending = b.pending, newWindow(now)
+	finished.end = now
 	return finished
 }
 
+// sampleRoute starts the sources and ports afresh, for one route, or for all if it is empty.
+func (b *Board) sampleRoute(route string, now time.Time) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if route != b.sampledRoute {
+		b.sampledRoute, b.pending, b.windows, b.sources, b.ports = route, newWindow(now), nil, nil, nil
+	}
+}
+
 func (b *Board) rank(newest window) {
+	if !newest.end.After(newest.start) { // a route was opened while the state was read
+		return
+	}
 	b.windows = append(b.windows[max(0, len(b.windows)+1-windowsKept):], newest)
 	var sources, ports []*talkerCounts
 	var seconds float64
 	for _, w := range b.windows {
-		sources, ports, seconds = append(sources, w.sources), append(ports, w.ports), seconds+w.seconds
+		sources, ports, seconds = append(sources, w.sources), append(ports, w.ports), seconds+w.end.Sub(w.start).Seconds()
 	}
 	b.sources, b.ports = rankTalkers(sources, seconds), rankTalkers(ports, seconds)
 }
