@@ -44,6 +44,21 @@ groups:
         annotations:
           summary: The node cannot follow etcd. It filters on, but no push reaches it.
 
+      - alert: BaleenUnderAttack
+        expr: baleen_attacks_active > 0
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ if $labels.target }}{{ $labels.kind }} on {{ $labels.target }}.{{ else }}{{ $value }} more attacks are under way.{{ end }}
+            {{- if eq $labels.mode "monitor" }} The guard only monitors it.{{ end }}
+
+      - alert: BaleenGuardNotWatching
+        expr: baleen_guard_watching == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The policy has a guard, but it would notice no flood. The daemon's log says why.
+
       - alert: BaleenFlood
         expr: sum without (route, profile, rule, verdict) (rate(baleen_packets_total{verdict=~"drop|challenge"}[2m])) > 10000
         for: 1m

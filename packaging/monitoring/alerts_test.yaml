@@ -120,3 +120,32 @@ tests:
         exp_alerts:
           - exp_labels: {group: web, severity: warning}
             exp_annotations: {summary: 'The node cannot follow etcd. It filters on, but no push reaches it.'}
+
+  - interval: 1m
+    input_series:
+      - {series: 'baleen_attacks_active', values: '0x3 7 0x5'}
+      - {series: 'baleen_attacks_active{target="192.0.2.1 udp port 53",kind="random subdomains",route="dns",mode="enforce"}', values: '_ _ 1x2 stale'}
+      - {series: 'baleen_attacks_active{target="192.0.2.0/24",kind="NTP reflection",mode="monitor"}', values: '_x4 1 stale'}
+    alert_rule_test:
+      - {alertname: BaleenUnderAttack, eval_time: 1m}
+      - alertname: BaleenUnderAttack
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {target: 192.0.2.1 udp port 53, kind: random subdomains, route: dns, mode: enforce, severity: warning}
+            exp_annotations: {summary: 'random subdomains on 192.0.2.1 udp port 53.'}
+          - exp_labels: {target: 192.0.2.0/24, kind: NTP reflection, mode: monitor, severity: warning}
+            exp_annotations: {summary: 'NTP reflection on 192.0.2.0/24. The guard only monitors it.'}
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: '7 more attacks are under way.'}
+      - {alertname: BaleenUnderAttack, eval_time: 6m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'baleen_guard_watching', values: '0 1 1 0x9'}
+    alert_rule_test:
+      - {alertname: BaleenGuardNotWatching, eval_time: 6m}
+      - alertname: BaleenGuardNotWatching
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "The policy has a guard, but it would notice no flood. The daemon's log says why."}

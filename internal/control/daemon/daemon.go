@@ -18,6 +18,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
 	"github.com/baleen-xdp/baleen/internal/guard/attack"
+	"github.com/baleen-xdp/baleen/internal/inspect/live"
 	"github.com/baleen-xdp/baleen/internal/retry"
 )
 
@@ -59,6 +60,7 @@ type Daemon struct {
 	controller *control.Controller
 	keeper     *control.Keeper
 	watcher    watcher
+	ledger     *ledger
 	// changed and newDeadline wake the upkeep and the rollback.
 	changed, newDeadline wakeUp
 	// requests are those of `baleen reload`.
@@ -91,6 +93,7 @@ func New(controller *control.Controller, config Config) *Daemon {
 	d := &Daemon{
 		Config: config, controller: controller, keeper: controller.NewKeeper(config.Duty),
 		changed: make(wakeUp, 1), newDeadline: make(wakeUp, 1), requests: make(chan reloadRequest),
+		ledger: newLedger(live.Open(controller).Status),
 	}
 	return d
 }
@@ -127,6 +130,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	running.Go(func() { d.watchDeadlines(ctx, rollback, pause) })
 	d.keep(ctx)
 	running.Go(func() { d.keepUp(ctx, interfaceChanges) })
+	running.Go(func() { d.ledger.open(ctx) })
 	running.Go(func() { d.standGuard(ctx) })
 	reloads := newReloader(d)
 	if err := reloads.atStart(ctx); err != nil && ctx.Err() == nil {

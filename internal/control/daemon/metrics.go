@@ -22,7 +22,7 @@ func (d *Daemon) serveMetrics(ctx context.Context) (stop func(), err error) {
 	}
 	mux := http.NewServeMux()
 	warn := func(format string, args ...any) { d.Log.Warn(fmt.Sprintf(format, args...)) }
-	mux.Handle("GET /metrics", metrics.Handler(live.Open(d.controller), d.processMetrics, warn))
+	mux.Handle("GET /metrics", metrics.Handler(scraped{live.Open(d.controller), d}, d.processMetrics, warn))
 	mux.HandleFunc("GET /healthz", d.healthCheck)
 	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
 	listen := func() error {
@@ -58,11 +58,26 @@ func (d *Daemon) serveMetrics(ctx context.Context) (stop func(), err error) {
 	return stop, nil
 }
 
+// scraped is the filters, with one counter of each verdict for all of the guard's rules.
+type scraped struct {
+	live.Filters
+	daemon *Daemon
+}
+
+func (s scraped) Status(ctx context.Context) (live.Status, error) {
+	return s.daemon.ledger.withGuardAsOne(ctx, s.daemon.keeper.Health().Guarded != "")
+}
+
 func (d *Daemon) processMetrics() metrics.Process {
 	s := d.Stats()
 	p := metrics.Process{
 		Reloads: s.Reloads, FailedReloads: s.FailedReloads, LastReloadFailed: s.LastReloadFailed,
 		Unconfirmed: s.Pending, Healthy: len(s.Problems) == 0,
+	}
+	if s.Guard != nil {
+		p.Guard = &metrics.Guard{Watching: s.Guard.Watching, Started: s.Guard.Started, Active: s.Guard.Active}
+	} else if s.Guarded != "" { // a policy has one, which has not started
+		p.Guard = &metrics.Guard{}
 	}
 	if d.Fleet != nil {
 		health := d.Fleet.Health()

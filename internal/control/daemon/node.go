@@ -6,7 +6,6 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
-	"github.com/baleen-xdp/baleen/internal/inspect/live"
 	"github.com/baleen-xdp/baleen/internal/kernel/host"
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
@@ -64,8 +63,8 @@ func (n node) State() fleet.HostState {
 }
 
 func (n node) Traffic() (fleet.Traffic, error) {
-	status, err := live.Open(n.controller).Status(context.Background())
-	return fleet.TrafficOf(status.Totals()), err
+	totals, err := n.ledger.totals(context.Background())
+	return fleet.TrafficOf(totals), err
 }
 
 func (n node) Contents(context.Context) map[bundle.Digest][]byte { return n.keeper.Contents() }

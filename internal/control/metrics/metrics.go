@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/verdict"
@@ -34,6 +35,8 @@ type Process struct {
 	Healthy     bool
 	// Fleet is nil unless the daemon follows one.
 	Fleet *Fleet
+	// Guard is nil unless a policy in force has one.
+	Guard *Guard
 }
 
 // Fleet is how a node stands with its group.
@@ -83,6 +86,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.add(lastReload, truth(!p.LastReloadFailed))
 	s.add(unconfirmed, truth(p.Unconfirmed))
 	s.add(healthy, truth(p.Healthy))
+	if p.Guard != nil {
+		s.guard(*p.Guard)
+	}
 	if f := p.Fleet; f != nil {
 		s.add(fleetRevision, float64(f.Revision), f.Group)
 		s.add(fleetConnected, truth(f.Connected), f.Group)
@@ -116,6 +122,7 @@ func (s scrape) filters(ctx context.Context, source Source) error {
 	}
 	s.attachments(status.Attachments)
 	s.traffic(status.Reading)
+	s.addedRules(status.Added)
 	s.matches(status.Matches)
 	s.cookies(status)
 	s.tables(usage)
@@ -145,6 +152,16 @@ func (s scrape) traffic(counters verdict.Reading) {
 	for _, c := range counters.ByRoute() {
 		s.add(routePackets, float64(c.Packets), c.Route, c.Profile, string(c.Verdict))
 		s.add(routeBytes, float64(c.Bytes), c.Route, c.Profile, string(c.Verdict))
+	}
+}
+
+func (s scrape) addedRules(rules []dataplane.CountedRule) {
+	counts := map[added.Origin]int{added.Operator: 0, added.Fleet: 0, added.Guard: 0}
+	for _, rule := range rules {
+		counts[rule.Origin]++
+	}
+	for origin, count := range counts {
+		s.add(addedRules, float64(count), string(origin))
 	}
 }
 

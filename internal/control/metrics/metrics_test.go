@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"os/exec"
 	"regexp"
@@ -16,8 +17,10 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/control/metrics"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/guard/attack"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
@@ -28,8 +31,9 @@ const (
 )
 
 type fixed struct {
-	status dataplane.Status
-	err    error
+	status  dataplane.Status
+	err     error
+	process metrics.Process
 }
 
 func (f fixed) Status(context.Context) (dataplane.Status, error) { return f.status, nil }
@@ -44,7 +48,7 @@ func (f *fixed) count(route, rule string, v verdict.Verdict, packets uint64) {
 func (f fixed) scrape() (text, warnings string) {
 	recorder := httptest.NewRecorder()
 	warn := func(format string, args ...any) { warnings += fmt.Sprintf(format, args...) }
-	metrics.Handler(f, func() metrics.Process { return metrics.Process{} }, warn).ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/", nil))
+	metrics.Handler(f, func() metrics.Process { return f.process }, warn).ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/", nil))
 	return recorder.Body.String(), warnings
 }
 
@@ -104,6 +108,27 @@ func TestNoPacketIsCountedTwice(t *testing.T) {
 		`baleen_syncookies_total{outcome="sent"} 25`, `baleen_syncookies_total{outcome="accepted"} 3`, `baleen_syncookies_total{outcome="refused"} 109`)
 	if strings.Contains(text, `rule=""`) || strings.Count(text, "\nbaleen_route_packets_total") != 1 {
 		t.Error(text)
+	}
+}
+
+func TestAttacksHaveABoundedNumberOfSeries(t *testing.T) {
+	f := fixed{process: metrics.Process{Guard: &metrics.Guard{Watching: true, Started: 70}}}
+	f.status.Added = []dataplane.CountedRule{{Rule: added.Rule{Origin: added.Guard}}, {Rule: added.Rule{Origin: added.Guard}}}
+	text, _ := f.scrape()
+	wantLines(t, text, "baleen_guard_watching 1", "baleen_attacks_total 70", `baleen_attacks_active{kind="",mode="",route="",target=""} 0`,
+		`baleen_added_rules{origin="guard"} 2`, `baleen_added_rules{origin="fleet"} 0`)
+
+	for age := range 50 {
+		target := attack.Target{Prefix: netip.MustParsePrefix("192.0.2.1/32"), Protocol: "udp", Port: new(uint16(age / 2)), Route: "a\n"}
+		f.process.Guard.Active = append(f.process.Guard.Active, attack.Attack{Start: time.Unix(int64(-age), 0), Target: target, Kind: "UDP flood", Monitor: age < 42})
+	}
+	text, warnings := f.scrape()
+	promtool(t, text, "check", "metrics")
+	wantLines(t, text, `baleen_attacks_active{kind="",mode="",route="",target=""} 40`,
+		`baleen_attacks_active{kind="UDP flood",mode="enforce",route="\"a\\n\"",target="192.0.2.1 udp port 24"} 2`,
+		`baleen_attacks_active{kind="UDP flood",mode="monitor",route="\"a\\n\"",target="192.0.2.1 udp port 20"} 2`)
+	if got := strings.Count(text, "\nbaleen_attacks_active{"); got != 6 || warnings != "" {
+		t.Errorf("%d series, and the warnings %q", got, warnings)
 	}
 }
 

@@ -37,6 +37,12 @@ var (
 
 	cookies = define(counter, "baleen_syncookies_total", "SYN cookies that were sent, accepted and refused.", "outcome")
 
+	addedRules = define(gauge, "baleen_added_rules", "Rules ahead of the policy, by who added them.", "origin")
+
+	guardWatching  = define(gauge, "baleen_guard_watching", "1 while the guard gets samples, and knows enough to act.")
+	attacksStarted = define(counter, "baleen_attacks_total", "Attacks that have begun since this process did.")
+	attacksActive  = define(gauge, "baleen_attacks_active", "Attacks whose rules have not lapsed. The series with no target counts those that are not named.", "target", "kind", "route", "mode")
+
 	reloads     = define(counter, "baleen_reloads_total", "Attempts of this process to put a policy in force.", "result")
 	lastReload  = define(gauge, "baleen_last_reload_successful", "0 if the last attempt to put a policy in force failed.")
 	unconfirmed = define(gauge, "baleen_unconfirmed", "1 while a policy waits for baleen confirm.")

@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 }
 
 const policyForm = `version: 1
+guard: {}
 sets: {abusers: [10.0.0.0/8]}
 patterns: {floods: [%s]}
 rules:
