@@ -55,7 +55,7 @@ func (f *fleetFlags) complete(getenv func(string) string) error {
 
 func (a *app) fleetCommand() *cobra.Command {
 	command := commandGroup("fleet", "Keep one policy on many servers, through etcd")
-	command.AddCommand(a.pushCommand(), a.rollbackCommand(), a.fleetStatusCommand(), a.historyCommand(), a.fleetSetCommand())
+	command.AddCommand(a.pushCommand(), a.rollbackCommand(), a.fleetStatusCommand(), a.historyCommand(), a.fleetSetCommand(), a.fleetRuleCommand())
 	return command
 }
 

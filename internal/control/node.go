@@ -113,7 +113,8 @@ func (k *Keeper) planAdoption(t *transaction, revision bundle.Revision, canary b
 			continue
 		}
 		anyPresent = true
-		if now == nil || now.Manifest.Revision != revision || t.running[name].ID != now.ID || !sameFlags(now.Options, k.Options) {
+		// A request loads it anew, since a filter of an earlier release cannot take added rules.
+		if why.Requested() || now == nil || now.Manifest.Revision != revision || t.running[name].ID != now.ID || !sameFlags(now.Options, k.Options) {
 			plan.stale = append(plan.stale, name)
 		}
 	}
@@ -250,14 +251,14 @@ func (k *Keeper) NoteEtcd(ctx context.Context, members []netip.AddrPort) (report
 	return report, err
 }
 
-// leaveFleet is for a daemon that has a policy of its own. Nothing else could delete the fleet's entries.
+// leaveFleet is for a daemon that has a policy of its own. Nothing else could delete the fleet's entries and rules.
 func (k *Keeper) leaveFleet(ctx context.Context, report *Report) {
 	_ = report.transact(ctx, k.c, func(t *transaction) error { // the reload meets the same error
 		wasNode := t.record.Fleet != state.Fleet{}
 		t.record.Fleet, t.record.Etcd = state.Fleet{}, nil
 		if wasNode {
 			_, err := t.replaceFleetEntries(ctx, nil)
-			report.add(Event{Kind: LeftFleet, Err: err})
+			report.add(Event{Kind: LeftFleet, Err: errors.Join(err, t.replaceFleetRules(ctx, nil))})
 		}
 		return nil
 	})

@@ -19,7 +19,7 @@ type Event struct {
 	Policy     string
 	Interfaces []string
 	Cause      Cause
-	// Hook is that of Restored, Reason that of Skipped, and Entries the count of TookEntries.
+	// Hook is that of Restored, Reason that of Skipped, and Entries the count of TookEntries or TookRules.
 	Hook    Hook
 	Reason  string
 	Entries int
@@ -42,6 +42,7 @@ const (
 	Recorded                  // the disk has taken a record that it had refused
 	LeftFleet
 	TookEntries // the fleet's entries of sets have changed
+	TookRules   // and so have its rules
 )
 
 // A Cause says why a policy is loaded. Its text is in the log.

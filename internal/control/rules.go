@@ -106,14 +106,9 @@ func (t *transaction) explainNoRule(ctx context.Context, name string) error {
 	return fmt.Errorf("%q is a rule of the guard, which would only add it again: give the guard a `spare` for that traffic, or `mode: monitor`", name)
 }
 
-// SetFleetRules replaces all that the fleet has added. One that a filter cannot take is left out there, with a warning.
-func (c *Controller) SetFleetRules(ctx context.Context, ofFleet added.Rules) (warning.List, error) {
-	return c.transact(ctx, func(t *transaction) error { return t.replaceFleetRules(ctx, ofFleet) })
-}
-
 func (t *transaction) replaceFleetRules(ctx context.Context, ofFleet added.Rules) error {
 	return t.editRules(ctx, nil, func(rules added.Rules) (added.Rules, error) {
-		return rules.Without(func(r added.Rule) bool { return r.Origin == added.Fleet }).With(ofFleet.At(time.Now())...)
+		return rules.Without(isOfFleet).With(ofFleet.At(time.Now())...)
 	})
 }
 

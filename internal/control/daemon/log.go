@@ -76,6 +76,8 @@ func (d *Daemon) logEvent(e control.Event) {
 		d.Log.Info("left the fleet")
 	case control.TookEntries:
 		d.Log.Info("took the fleet's entries", "entries", e.Entries)
+	case control.TookRules:
+		d.Log.Info("took the fleet's rules", "rules", e.Entries)
 	}
 }
 
@@ -89,6 +91,6 @@ func (d *Daemon) logFailure(e control.Event) {
 	case control.TookBack:
 		d.Log.Error("cannot take back a policy", "error", e.Err)
 	case control.LeftFleet:
-		d.Log.Error("cannot remove the fleet's entries", "error", e.Err)
+		d.Log.Error("cannot remove the fleet's entries or rules", "error", e.Err)
 	}
 }

@@ -42,6 +42,7 @@ func (d *Daemon) noteEtcd(ctx context.Context) {
 		if ctx.Err() == nil && (!missed || len(members) > 0) {
 			report, _ := d.keeper.NoteEtcd(ctx, members) // the upkeep reports the same error
 			d.log(report)
+			d.Fleet.RetryRules() // one may cut off an address that was not known
 		}
 		if !missed || !backoff.Wait(ctx) {
 			return
@@ -54,6 +55,7 @@ func (d *Daemon) rejoin(ctx context.Context, why control.Cause) (control.Reloade
 	if d.log(report); err != nil {
 		d.Log.Error("cannot load a stored revision; what is in force stays", "error", err)
 	}
+	d.Fleet.RetryRules() // the filter may be new
 	return control.Reloaded{Report: report}, err
 }
 
@@ -83,6 +85,12 @@ func (n node) SetEntries(ctx context.Context, entries overlay.Entries) error {
 	report, err := n.controller.SetFleetEntries(ctx, entries)
 	n.log(report)
 	return err
+}
+
+func (n node) SetRules(ctx context.Context, rules []fleet.Rule) (leftOut []error, err error) {
+	report, leftOut, err := n.controller.SetFleetRules(ctx, rules)
+	n.log(report)
+	return leftOut, err
 }
 
 // finish returns when State shows the outcome of a change.

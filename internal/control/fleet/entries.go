@@ -18,8 +18,8 @@ import (
 const (
 	// maxEntries leaves half of a node's room to its own entries.
 	maxEntries = overlay.MaxEntries / 2
-	// entryGrace makes an entry's lease outlast its TTL. The lease only tidies up: each node ends the entry by its own clock.
-	entryGrace = time.Minute
+	// leaseGrace makes the lease of an entry or a rule outlast its TTL. The lease only tidies up: each node goes by its own clock.
+	leaseGrace = time.Minute
 	// MaxTTL is well within what a lease can be.
 	MaxTTL = 3650 * duration.Day
 )
@@ -104,7 +104,7 @@ func (g *Group) Add(ctx context.Context, set string, prefixes []netip.Prefix, tt
 		var lease etcd.LeaseID
 		if ttl > 0 {
 			stored.Expires = time.Now().Add(ttl).UTC()
-			if lease, err = g.grant(ctx, ttl+entryGrace); err != nil {
+			if lease, err = g.grant(ctx, ttl+leaseGrace); err != nil {
 				return err
 			}
 		}

@@ -6,6 +6,7 @@
 //	    marks/NUMBER        its phase: released, canary, rejected or rolled back
 //	    canary              the nodes that try a revision, under the lease of the command that watches them
 //	    entries/SET/PREFIX  an entry that was added to a set
+//	    rules/NAME          a rule that was put ahead of the policy
 //	    stamp               written with every change
 //	  chunks/SHA256         a piece of a file, gzipped
 //	  nodes/NAME            a node's status, under its lease; the only key that a node writes
@@ -33,6 +34,7 @@ const (
 	marksPrefix     = planPrefix + "marks/"
 	canaryKey       = planPrefix + "canary"
 	entriesPrefix   = planPrefix + "entries/"
+	rulesPrefix     = planPrefix + "rules/"
 	stampKey        = planPrefix + "stamp"
 	chunksPrefix    = "chunks/"
 	nodesPrefix     = "nodes/"

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,6 +26,8 @@ type Host interface {
 	EndCanary(context.Context) error
 	// SetEntries replaces all that the fleet has added to sets.
 	SetEntries(context.Context, overlay.Entries) error
+	// SetRules replaces all the rules that the fleet has added, and says why it leaves out any.
+	SetRules(context.Context, []Rule) (leftOut []error, err error)
 }
 
 // ErrNotNow is from a Host that cannot take any revision at present.
@@ -38,6 +41,10 @@ type HostState struct {
 	Canary   bool
 	Mode     Mode
 	Problems []string
+}
+
+func (s HostState) equal(other HostState) bool {
+	return s.Revision == other.Revision && s.Mode == other.Mode && slices.Equal(s.Problems, other.Problems)
 }
 
 // A Follower keeps a host on the newest good revision of a group.
@@ -63,6 +70,7 @@ type Follower struct {
 	connection     *Group
 	plan           *plan
 	entriesChanged bool
+	rulesChanged   bool
 	lastContact    time.Time
 	failures       []Failure
 	problems       []string
@@ -91,6 +99,9 @@ func (f *Follower) Health() Health {
 	defer f.lock.Unlock()
 	return Health{f.connection != nil, len(f.failures) > 0}
 }
+
+// RetryRules gives the host the group's rules again, after a change that its State does not show. Any goroutine may call it.
+func (f *Follower) RetryRules() { f.locked(func() { f.rulesChanged = true }) }
 
 func (f *Follower) locked(body func()) {
 	f.lock.Lock()

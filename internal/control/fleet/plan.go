@@ -23,6 +23,8 @@ type plan struct {
 	canary *canary
 	// entries are by path. One that cannot be read is zero.
 	entries map[string]overlay.Entry
+	// rules are by path too. One that cannot be read is nil.
+	rules map[string]*storedRule
 	// stamped is etcd's own revision at the last write of the stamp, and so at the last change to the plan.
 	stamped int64
 }
@@ -34,7 +36,7 @@ func (g *Group) readPlan(ctx context.Context, prefixes ...string) (*plan, int64,
 		gets = append(gets, g.all(prefix))
 	}
 	items, snapshot, err := g.read(ctx, listTime, gets...)
-	p := &plan{group: g.name, revisions: map[int64]Revision{}, entries: map[string]overlay.Entry{}}
+	p := &plan{group: g.name, revisions: map[int64]Revision{}, entries: map[string]overlay.Entry{}, rules: map[string]*storedRule{}}
 	for _, it := range items {
 		p.take(it.path, &it)
 	}
@@ -59,6 +61,10 @@ func (p *plan) take(path string, it *item) {
 		p.canary = nil
 		if it != nil && decode(it.value, &c) == nil {
 			p.canary = &c
+		}
+	case strings.HasPrefix(path, rulesPrefix):
+		if delete(p.rules, path); it != nil {
+			p.rules[path] = decodeRule(*it)
 		}
 	case !strings.HasPrefix(path, entriesPrefix):
 		p.takeRevision(path, it)

@@ -28,9 +28,12 @@ type reconciler struct {
 	// fetched is a revision that the host could not take yet, kept so that it is not fetched again.
 	fetched *bundle.Bundle
 
-	entryProblems                []string
-	entriesRetry, endCanaryRetry retry.Backoff
-	fetchErrors, endCanaryErrors errorLog
+	// rulesTriedOn is the state of the host when it was last given the rules.
+	rulesTriedOn HostState
+
+	entryProblems, ruleProblems              []string
+	entriesRetry, rulesRetry, endCanaryRetry retry.Backoff
+	fetchErrors, endCanaryErrors             errorLog
 }
 
 // An attempt is a revision under one write of its mark. A revision that is released again is a new attempt.
@@ -50,6 +53,7 @@ func newReconciler(f *Follower) *reconciler {
 	return &reconciler{
 		Follower: f, failed: map[attempt]*failedAttempt{},
 		entriesRetry: retry.Backoff{First: firstRetry}, endCanaryRetry: retry.Backoff{First: firstRetry},
+		rulesRetry: retry.Backoff{First: firstRetry, Longest: time.Minute},
 	}
 }
 
@@ -60,19 +64,23 @@ func (c *reconciler) run(ctx context.Context) {
 		var g *Group
 		var lastContact time.Time
 		c.locked(func() { candidates, g, lastContact = c.candidates(), c.connection, c.lastContact })
-		// With no revision, etcd may have lost its data or the group may be mistyped. Neither should remove entries.
+		// With no revision, etcd may have lost its data or the group may be mistyped. Neither should remove entries or rules.
 		if len(candidates) > 0 {
 			c.syncEntries(ctx)
+			c.syncRules(ctx) // they do not wait for a revision to load
 		}
 		c.endStaleCanary(ctx, candidates, lastContact)
 		failures := c.syncRevision(ctx, g, candidates)
+		if len(candidates) > 0 {
+			c.syncRules(ctx)
+		}
 
-		now := c.host.State()
-		changed := now.Revision != last.Revision || now.Mode != last.Mode || !slices.Equal(now.Problems, last.Problems)
+		now, problems := c.host.State(), slices.Concat(c.entryProblems, c.ruleProblems)
+		changed := !now.equal(last)
 		last = now
 		c.locked(func() {
-			changed = changed || !slices.Equal(c.failures, failures) || !slices.Equal(c.problems, c.entryProblems)
-			c.failures, c.problems = failures, c.entryProblems
+			changed = changed || !slices.Equal(c.failures, failures) || !slices.Equal(c.problems, problems)
+			c.failures, c.problems = failures, problems
 		})
 		if changed {
 			signal(c.hostChanged)
@@ -111,10 +119,7 @@ func (c *reconciler) syncEntries(ctx context.Context) {
 	if err == nil {
 		err = c.host.SetEntries(ctx, entries)
 	}
-	c.entryProblems = nil
-	if len(damaged) > 0 {
-		c.entryProblems = append(c.entryProblems, truncate(fmt.Sprintf("ignoring the damaged key %s, of %d in all", damaged[0], len(damaged))))
-	}
+	c.entryProblems = damageProblems(damaged)
 	if err == nil || ctx.Err() != nil {
 		c.entriesRetry.Reset()
 		return
@@ -122,6 +127,49 @@ func (c *reconciler) syncEntries(ctx context.Context) {
 	c.Log.Error("cannot take the fleet's entries", "error", err)
 	c.entryProblems = append(c.entryProblems, truncate("the fleet's entries: "+err.Error()))
 	c.entriesRetry.Failed()
+}
+
+func damageProblems(paths []string) []string {
+	if len(paths) == 0 {
+		return nil
+	}
+	return []string{truncate(fmt.Sprintf("ignoring the damaged key %s, of %d in all", paths[0], len(paths)))}
+}
+
+// syncRules also acts when the host has changed, since what a rule drops depends on the sets of the policy behind it.
+func (c *reconciler) syncRules(ctx context.Context) {
+	state := c.host.State()
+	var copied *plan
+	c.locked(func() {
+		if c.rulesChanged || !state.equal(c.rulesTriedOn) || c.rulesRetry.Failing() && c.rulesRetry.Due() {
+			copied, c.rulesChanged = &plan{rules: maps.Clone(c.plan.rules)}, false
+		}
+	})
+	if copied == nil {
+		return
+	}
+	rules, damaged := copied.liveRules()
+	leftOut, err := c.host.SetRules(ctx, rules)
+	if c.rulesTriedOn = state; ctx.Err() != nil {
+		return
+	}
+	if len(leftOut) > maxFailures {
+		leftOut = append(leftOut[:maxFailures], fmt.Errorf("%d of the fleet's %d rules are not in force", len(leftOut), len(rules)))
+	}
+	if err != nil {
+		leftOut = append(leftOut, fmt.Errorf("the fleet's rules: %w", err))
+	}
+	problems := damageProblems(damaged)
+	for _, why := range leftOut {
+		if problems = append(problems, truncate(why.Error())); !slices.Contains(c.ruleProblems, truncate(why.Error())) {
+			c.Log.Warn("cannot take all of the fleet's rules", "error", why)
+		}
+	}
+	if c.ruleProblems = problems; len(leftOut) == 0 {
+		c.rulesRetry.Reset()
+	} else {
+		c.rulesRetry.Failed()
+	}
 }
 
 // endStaleCanary leaves a canary revision that the plan has withdrawn. It also does so when etcd is lost for a lease's

@@ -63,7 +63,7 @@ func (r *reporter) status() (Status, time.Duration) {
 	state := r.host.State()
 	status := Status{
 		versioned: thisFormat, Instance: r.instance, Reported: time.Now().UTC(), Kernel: r.Kernel, Release: r.Release,
-		Revision: state.Revision, Mode: state.Mode,
+		Revision: state.Revision, Mode: state.Mode, TakesRules: true,
 	}
 	r.locked(func() { status.Failures, status.Problems = r.failures, slices.Clone(r.problems) })
 	for _, problem := range state.Problems {

@@ -159,6 +159,7 @@ type paperHost struct {
 	good, runs *bundle.Bundle
 	rules      []string // of each revision that it has run
 	entries    overlay.Entries
+	ahead      []Rule
 	traffic    Traffic
 	stop       func()
 }
@@ -264,6 +265,21 @@ func (h *paperHost) SetEntries(_ context.Context, entries overlay.Entries) error
 	defer h.lock.Unlock()
 	h.entries = entries
 	return nil
+}
+
+// SetRules leaves out a rule that has the name of the policy's own.
+func (h *paperHost) SetRules(_ context.Context, rules []Rule) (leftOut []error, _ error) {
+	past := " " + h.past()
+	h.lock.Lock()
+	defer h.lock.Unlock()
+	h.ahead = slices.DeleteFunc(rules, func(rule Rule) bool {
+		clashes := strings.HasSuffix(past, " "+rule.Name)
+		if clashes {
+			leftOut = append(leftOut, errors.New(rule.Name+" clashes"))
+		}
+		return clashes
+	})
+	return leftOut, nil
 }
 
 func (h *paperHost) added() overlay.Entries {

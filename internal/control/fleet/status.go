@@ -69,6 +69,8 @@ type Status struct {
 	Mode     Mode            `json:"mode"`
 	Failures []Failure       `json:"failures,omitempty"`
 	Problems []string        `json:"problems,omitempty"`
+	// TakesRules is not set by the releases that ignore a group's rules.
+	TakesRules bool `json:"takes_rules,omitempty"`
 	// PerSecond is since the last report, and Total since the process took the revision.
 	PerSecond Traffic `json:"per_second"`
 	Total     Traffic `json:"total"`

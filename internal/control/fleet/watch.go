@@ -49,7 +49,10 @@ func (f *Follower) follow(ctx context.Context) error {
 		return err
 	}
 	f.Log.Info("following etcd", "group", f.Group, "node", f.Node, "revision", p.current())
-	f.locked(func() { f.connection, f.plan, f.entriesChanged, f.lastContact = g, p, true, time.Now() })
+	f.locked(func() {
+		f.connection, f.plan, f.lastContact = g, p, time.Now()
+		f.entriesChanged, f.rulesChanged = true, true
+	})
 	defer f.locked(func() { f.connection = nil })
 	signal(f.planChanged)
 
@@ -107,6 +110,7 @@ func (f *Follower) takeEvents(g *Group, events []*etcd.Event) {
 		}
 		f.plan.take(path, it)
 		f.entriesChanged = f.entriesChanged || strings.HasPrefix(path, entriesPrefix)
+		f.rulesChanged = f.rulesChanged || strings.HasPrefix(path, rulesPrefix)
 	}
 	f.lastContact = time.Now()
 }

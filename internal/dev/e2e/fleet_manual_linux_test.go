@@ -15,6 +15,8 @@ node="--cert edge-1.pem --key edge-1.key --cacert ca.pem --endpoints $BALEEN_ETC
 $new -subj /CN=operator -keyout stranger.key -out stranger.pem
 until baleen set list | grep 198.51.100.0/24; do sleep 0.1; done
 baleen fleet status --group web --etcd-cert edge-1.pem --etcd-key edge-1.key
+until baleen rule list | grep ntp; do sleep 0.1; done
+baleen fleet rule list --group web --etcd-cert edge-1.pem --etcd-key edge-1.key
 refused 'a node pushes' baleen fleet push policy.yaml --group web --etcd-cert edge-1.pem --etcd-key edge-1.key
 for key in nodes/edge-10 nodes/edge-1/x plan/stamp chunks/x; do refused "a node writes $key" etcdctl $node put /baleen/web/$key x; done
 refused 'another group' baleen fleet status --group dns
