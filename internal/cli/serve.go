@@ -46,11 +46,18 @@ func (a *app) serveCommand() *cobra.Command {
 		if err := checkConfirmFlag(flags, job.ConfirmWithin); err != nil {
 			return err
 		}
-		hooks, err := notifyHooks(programs, urls)
-		if err != nil {
-			return err
+		job.Log = slog.New(slog.NewTextHandler(a.Stderr, nil))
+		if logFormat == "json" {
+			job.Log = slog.New(slog.NewJSONHandler(a.Stderr, nil))
 		}
-		return a.serve(job, hooks, logFormat)
+		hooks, faults := notifyHooks(programs, urls)
+		for _, fault := range faults {
+			if !job.BeforeNetwork {
+				return fault
+			}
+			job.Log.Error("a hook is left out, so that the host does not boot unfiltered", "error", fault)
+		}
+		return a.serve(job, hooks)
 	})
 	flags.StringSliceVarP(&job.Interfaces, "interface", "i", nil, "network interface `IFACE`; repeat it, or use commas, for several")
 	addOptionFlags(command, &job.Options)
@@ -108,35 +115,31 @@ func takeServeOperands(job *daemon.Config, args []string) (err error) {
 	return err
 }
 
-func notifyHooks(programs, urls []string) (hooks []notify.Hook, err error) {
+func notifyHooks(programs, urls []string) (hooks []notify.Hook, faults []error) {
 	for _, path := range programs {
-		hook, err := notify.Program(path)
-		if err != nil {
-			return nil, usagef("--notify-exec: %w", err)
+		if hook, err := notify.Program(path); err == nil {
+			hooks = append(hooks, hook)
+		} else {
+			faults = append(faults, usagef("--notify-exec: %w", err))
 		}
-		hooks = append(hooks, hook)
 	}
 	for i, url := range urls {
-		hook, err := notify.URL(url)
-		if err != nil { // it may hold a token, so it is not quoted
-			return nil, usagef("--notify-url number %d: %w", i+1, err)
+		if hook, err := notify.URL(url); err == nil {
+			hooks = append(hooks, hook)
+		} else { // it may hold a token, so it is not quoted
+			faults = append(faults, usagef("--notify-url number %d: %w", i+1, err))
 		}
-		hooks = append(hooks, hook)
 	}
-	return hooks, nil
+	return hooks, faults
 }
 
-func (a *app) serve(job daemon.Config, hooks []notify.Hook, logFormat string) error {
+func (a *app) serve(job daemon.Config, hooks []notify.Hook) error {
 	ctx, stop := signal.NotifyContext(a.ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 	job.Reload, job.Resolver, job.SSH = hangups, a.Resolver, control.SSHConnection(a.Getenv)
-	job.Log = slog.New(slog.NewTextHandler(a.Stderr, nil))
-	if logFormat == "json" {
-		job.Log = slog.New(slog.NewJSONHandler(a.Stderr, nil))
-	}
 	if job.Listen == listenOff {
 		job.Listen = ""
 	}

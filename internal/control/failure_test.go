@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/dev/fakehost"
 )
@@ -143,6 +144,21 @@ func TestRemovingTheStateFolderForgetsAnUnrecordedChange(t *testing.T) {
 	r.ok(os.RemoveAll(r.Controller().StateDir))
 	if record, err := r.Controller().Folder().Read(); err != nil || len(record.Interfaces) > 0 {
 		t.Errorf("the record is %v (%v)", record, err)
+	}
+}
+
+func TestRuleThatFailsIsNotStored(t *testing.T) {
+	r := newRig(t)
+	r.apply("a", eth0)
+	for _, step := range []string{"write", "ChangeRules"} {
+		r.FailSteps(step)
+		rule := added.Rule{Name: "r", Origin: added.Operator, Terms: added.Terms{Match: "udp", Action: added.Drop}, Expires: time.Now().Add(time.Hour)}
+		if _, err := r.Controller().AddRule(t.Context(), control.NewRule{Rule: rule}); !errors.Is(err, fakehost.ErrInjected) {
+			t.Errorf("with %s failing, the error is %v", step, err)
+		}
+		if stored, err := r.Controller().Folder().Rules().Read(); err != nil || len(stored) > 0 {
+			t.Errorf("with %s failing, the stored rules are %v (%v)", step, stored, err)
+		}
 	}
 }
 

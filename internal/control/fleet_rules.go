@@ -10,7 +10,6 @@ import (
 
 	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
-	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/control/fleet"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
 	"github.com/baleen-xdp/baleen/internal/kernel/host"
@@ -25,7 +24,7 @@ func CheckFleetRule(ctx context.Context, ground policy.Ground, rule fleet.Rule, 
 	for _, member := range members {
 		facts.Peers[member.Addr()] = member.Addr()
 	}
-	warnings, cut, err := lifelines{etcd: members}.tryFleetRule(ctx, ground, rule, facts)
+	warnings, cut, err := lifelines{etcd: members}.tryRule(ctx, ground, rule.Rule, rule.Forced, facts)
 	if err != nil {
 		return warnings, err
 	} else if cut != "" {
@@ -41,22 +40,6 @@ func CheckFleetRule(ctx context.Context, ground policy.Ground, rule fleet.Rule, 
 	// No rule of a fleet answers packets, so no host is surveyed.
 	_, err = ruleCompiler(nil)(ctx, dataplane.Site{Ground: ground, Kind: bpfasm.XDP}, added.Place(all, nil), added.Lists{})
 	return warnings, err
-}
-
-// tryFleetRule reads a rule and, unless it is forced, names the lifeline that it would cut off.
-func (l lifelines) tryFleetRule(ctx context.Context, ground policy.Ground, rule fleet.Rule, facts host.Facts) (_ warning.List, cut string, _ error) {
-	p, faults := policy.Added(ctx, ground, []added.Placed{{Rule: rule.Rule}}, added.Lists{})
-	if err := faults[rule.Label()]; err != nil {
-		return nil, "", err
-	}
-	if len(facts.Peers) > 0 && !rule.Forced {
-		program, err := compiler.Unoptimized(ctx, p)
-		if err != nil {
-			return nil, "", err
-		}
-		cut = l.cutBy(program, facts)
-	}
-	return warning.OfFile(p.Warnings), cut, nil
 }
 
 // SetFleetRules replaces all that the fleet has added. It takes the first rules that it can, and says why it leaves out each other one.
@@ -90,15 +73,9 @@ func (t *transaction) chooseFleetRules(ctx context.Context, ofFleet []fleet.Rule
 		return nil, nil, err
 	}
 	lines := lifelines{etcd: t.record.Etcd}
-	query := host.Query{Peers: lines.peers()}
-	for _, at := range t.running {
-		query.Interfaces = append(query.Interfaces, at.Index)
-	}
-	var facts host.Facts
-	if len(query.Peers) > 0 {
-		if facts, err = t.kernel.Survey(query); err != nil {
-			return nil, nil, err
-		}
+	facts, err := t.survey(lines)
+	if err != nil {
+		return nil, nil, err
 	}
 	room := added.MaxRules - len(stored.Without(isOfFleet))
 	for _, rule := range ofFleet {
@@ -129,7 +106,7 @@ var errNoRoomOnNode = errors.New("the filter cannot take added rules: if an earl
 // refusal is nil if every filter can take the rule.
 func (l lifelines) refusal(ctx context.Context, sites []dataplane.Site, rule fleet.Rule, facts host.Facts) error {
 	for _, site := range sites {
-		if _, cut, err := l.tryFleetRule(ctx, site.Ground, rule, facts); err != nil {
+		if _, cut, err := l.tryRule(ctx, site.Ground, rule.Rule, rule.Forced, facts); err != nil {
 			return err
 		} else if cut != "" {
 			return fmt.Errorf("it would cut this node off from %s, and was added without --force", cut)

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"net/netip"
 	"net/url"
 	"strconv"
@@ -49,7 +50,7 @@ func (l lifelines) check(program *compiler.Program, facts host.Facts, advice str
 		if !arrives {
 			continue
 		}
-		if rule := toEtcd(member, own).CutBy(judge); rule != "" {
+		if rule := cutFromEtcd(member, own, judge); rule != "" {
 			warnings.Addf(warning.LockOut, "%s drops packets from etcd at %s: this node would get no later revision, and no rollback", rule, member)
 			break
 		}
@@ -64,7 +65,7 @@ func (l lifelines) cutBy(program *compiler.Program, facts host.Facts) string {
 		return "the SSH connection that you are using, from " + l.ssh.Remote.String()
 	}
 	for _, member := range l.etcd {
-		if own, arrives := facts.Peers[member.Addr()]; arrives && toEtcd(member, own).CutBy(judge) != "" {
+		if own, arrives := facts.Peers[member.Addr()]; arrives && cutFromEtcd(member, own, judge) != "" {
 			return "etcd at " + member.String()
 		}
 	}
@@ -78,9 +79,11 @@ func judgeOf(program *compiler.Program) lint.Judge {
 	return func(frame []byte) verdict.Label { return program.Labels[judge.Judge(frame).Counter()] }
 }
 
-func toEtcd(member netip.AddrPort, node netip.Addr) lint.Connection {
+// cutFromEtcd returns the rule that cuts a node's connection or keeps it from making another, or "".
+func cutFromEtcd(member netip.AddrPort, node netip.Addr, judge lint.Judge) string {
 	const ephemeralPort = 40000
-	return lint.Connection{Remote: member, Local: netip.AddrPortFrom(node, ephemeralPort)}
+	connection := lint.Connection{Remote: member, Local: netip.AddrPortFrom(node, ephemeralPort)}
+	return cmp.Or(connection.CutBy(judge), connection.UnansweredBy(judge))
 }
 
 // EtcdMembers returns the addresses behind the URLs of etcd, but for loopback, which no filter for a flood is on.
@@ -114,7 +117,7 @@ func CheckRevision(program *compiler.Program, members []netip.AddrPort) (warning
 	judge := judgeOf(program)
 	for _, member := range members {
 		// The nodes' addresses are not known, so the member's own stands in.
-		if rule := toEtcd(member, member.Addr()).CutBy(judge); rule != "" {
+		if rule := cutFromEtcd(member, member.Addr(), judge); rule != "" {
 			warnings.Addf(warning.LockOut, "%s drops packets from etcd at %s: a node that reaches it through a filtered interface would get no later revision, "+
 				"and no rollback; with --canary such a node goes back by itself", rule, member)
 			break

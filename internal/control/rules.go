@@ -51,36 +51,50 @@ func (t *transaction) checkRule(ctx context.Context, rule NewRule) error {
 		sites = []dataplane.Site{{}}
 	}
 	lines := lifelines{rule.SSH, t.record.Etcd}
-	query := host.Query{Peers: lines.peers()}
-	for _, at := range t.running {
-		query.Interfaces = append(query.Interfaces, at.Index)
-	}
-	var facts host.Facts
-	if len(query.Peers) > 0 {
-		if facts, err = t.kernel.Survey(query); err != nil {
-			return err
-		}
+	facts, err := t.survey(lines)
+	if err != nil {
+		return err
 	}
 	for i, site := range sites {
-		p, faults := policy.Added(ctx, site.Ground, []added.Placed{{Rule: rule.Rule}}, added.Lists{})
-		if err := faults[rule.Label()]; err != nil {
-			return err
-		}
+		warnings, cut, err := lines.tryRule(ctx, site.Ground, rule.Rule, rule.Force, facts)
 		if i == 0 {
-			t.warnings.Add(warning.OfFile(p.Warnings)...)
+			t.warnings.Add(warnings...)
 		}
-		if len(facts.Peers) == 0 || rule.Force {
-			continue
-		}
-		program, err := compiler.Unoptimized(ctx, p)
 		if err != nil {
 			return err
-		}
-		if cut := lines.cutBy(program, facts); cut != "" {
+		} else if cut != "" {
 			return fmt.Errorf("this rule would cut off %s, so it is not added: narrow it, or give --force", cut)
 		}
 	}
 	return nil
+}
+
+// survey finds which lifelines arrive through a running filter.
+func (t *transaction) survey(lines lifelines) (host.Facts, error) {
+	query := host.Query{Peers: lines.peers()}
+	if len(query.Peers) == 0 {
+		return host.Facts{}, nil
+	}
+	for _, at := range t.running {
+		query.Interfaces = append(query.Interfaces, at.Index)
+	}
+	return t.kernel.Survey(query)
+}
+
+// tryRule reads a rule and, unless it is forced, names the lifeline that it would cut off.
+func (l lifelines) tryRule(ctx context.Context, ground policy.Ground, rule added.Rule, forced bool, facts host.Facts) (_ warning.List, cut string, _ error) {
+	p, faults := policy.Added(ctx, ground, []added.Placed{{Rule: rule}}, added.Lists{})
+	if err := faults[rule.Label()]; err != nil {
+		return nil, "", err
+	}
+	if len(facts.Peers) > 0 && !forced {
+		program, err := compiler.Unoptimized(ctx, p)
+		if err != nil {
+			return nil, "", err
+		}
+		cut = l.cutBy(program, facts)
+	}
+	return warning.OfFile(p.Warnings), cut, nil
 }
 
 // DeleteRule removes one of the operator's. It needs no filter.

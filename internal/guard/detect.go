@@ -176,8 +176,12 @@ func (s *suspicion) isDue(f *flood, now time.Time) bool {
 		return false
 	}
 	// A burst stays in the window for a while after it has ended.
-	latest := f.where(func(s *sample) bool { return now.Sub(s.At) < watch.Tick })
-	return 2*latest.packets()/min(watch.Tick, f.length).Seconds() >= f.rate(f.samples)
+	excess := f.samples
+	if f.strangersExceed(excess, 0) {
+		excess = excess.where(isStranger)
+	}
+	latest := excess.where(func(s *sample) bool { return now.Sub(s.At) < watch.Tick })
+	return 2*latest.packets()/min(watch.Tick, f.length).Seconds() >= f.rate(excess)
 }
 
 func (s *suspicion) putOff(f *flood, now time.Time) {

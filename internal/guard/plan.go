@@ -184,7 +184,7 @@ func (p *planner) limitHeavySenders() {
 	p.take(remedy{
 		step: byHeavySenders, kind: "flood from a few senders", caught: caught, lists: added.Lists{Sets: map[string][]netip.Prefix{"heavy" + ownSuffix: heavy}},
 		Terms: added.Terms{Match: p.scope() + " and src net @heavy" + ownSuffix, Action: added.Drop, Limit: perSecond(allowedFactor * top), PerSource: true},
-		why: fmt.Sprintf("No signature tells the flood from real traffic. But %d sources send %.0f packets a second each, and no real client has sent more than %.0f.",
+		why: fmt.Sprintf("No signature is known to be safe. But the heavy senders, %d in all, send %.0f packets a second each, where a real client is expected to send at most %.0f.",
 			len(heavy), p.rate(caught)/float64(len(heavy)), top),
 	})
 }

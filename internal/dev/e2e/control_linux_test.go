@@ -179,16 +179,17 @@ func BenchmarkIdleDaemon(b *testing.B) {
 		rules[i] = fmt.Sprintf("name: r%d, match: src host 10.0.%d.%d and udp dst port %d, action: drop", i, i/256, i%256, 1+i)
 	}
 	s := l.serve(l.policy(rules...), "-i", eth0, "--watch")
-	busy := func() time.Duration {
-		var now unix.Timespec
-		l.ok(unix.ClockGettime(processClock(s.process.Process.Pid), &now))
-		return time.Duration(now.Nano())
-	}
-	before := busy()
+	before := s.busy()
 	for b.Loop() {
 		time.Sleep(time.Second)
 	}
-	b.ReportMetric(100*float64(busy()-before)/float64(b.Elapsed()), "%core")
+	b.ReportMetric(100*float64(s.busy()-before)/float64(b.Elapsed()), "%core")
+}
+
+func (s served) busy() time.Duration {
+	var now unix.Timespec
+	s.ok(unix.ClockGettime(processClock(s.process.Process.Pid), &now))
+	return time.Duration(now.Nano())
 }
 
 // processClock is the clock of a process's time on the processors, as clock_getcpuclockid(3) gives it.

@@ -47,17 +47,22 @@ func newCookieLab(t testing.TB) cookieLab {
 	l.sysctl(l.Server, "ipv4/tcp_syncookies=2", "ipv4/tcp_timestamps=2")
 	l.sysctl(l.Client, "ipv4/tcp_ecn=1")
 	for server, prefix := range floodPrefixes {
-		client, network := server.Prev(), netipx.PrefixIPNet(prefix)
-		l.ok(l.Client.Netlink.RouteAdd(&netlink.Route{
-			Dst: network, Type: unix.RTN_LOCAL, Table: unix.RT_TABLE_LOCAL, Scope: unix.RT_SCOPE_HOST, LinkIndex: l.Client.Link("lo").Attrs().Index,
-		}))
-		index := l.Server.Link(eth0).Attrs().Index
-		l.ok(l.Server.Netlink.RouteAdd(&netlink.Route{Dst: network, Gw: client.AsSlice(), LinkIndex: index}))
-		l.ok(l.Server.Netlink.NeighSet(&netlink.Neigh{LinkIndex: index, State: netlink.NUD_PERMANENT, IP: client.AsSlice(), HardwareAddr: testbed.ClientMAC[:]}))
+		l.giveClient(server.Prev(), prefix)
 	}
 	sink := fmt.Sprintf("name: sink, match: 'tcp and (dst net %s or dst net %s)', action: drop", floodPrefixes[testbed.Server4], floodPrefixes[testbed.Server6])
 	l.baleen(l.Client, "apply", l.policy(sink), "-i", eth0, "--hook", "xdp")
 	return l
+}
+
+// giveClient makes the client's namespace hold a prefix, and routes it there.
+func (l cookieLab) giveClient(client netip.Addr, prefix netip.Prefix) {
+	network := netipx.PrefixIPNet(prefix)
+	l.ok(l.Client.Netlink.RouteAdd(&netlink.Route{
+		Dst: network, Type: unix.RTN_LOCAL, Table: unix.RT_TABLE_LOCAL, Scope: unix.RT_SCOPE_HOST, LinkIndex: l.Client.Link("lo").Attrs().Index,
+	}))
+	index := l.Server.Link(eth0).Attrs().Index
+	l.ok(l.Server.Netlink.RouteAdd(&netlink.Route{Dst: network, Gw: client.AsSlice(), LinkIndex: index}))
+	l.ok(l.Server.Netlink.NeighSet(&netlink.Neigh{LinkIndex: index, State: netlink.NUD_PERMANENT, IP: client.AsSlice(), HardwareAddr: testbed.ClientMAC[:]}))
 }
 
 // A cookieLab serves benchmarks as well as tests.
@@ -98,9 +103,8 @@ func (l cookieLab) apply(hook string, rules ...string) {
 	l.baleen(l.Server, "apply", l.policy(rules...), "-i", eth0, "--hook", hook)
 }
 
-// shell is for tests only.
 func (l cookieLab) shell() lab {
-	s := newShell(l.TB.(*testing.T))
+	s := newShell(l.TB)
 	s.pinDir, s.within = l.PinDir, l.Server.Do
 	return lab{s, l.Network}
 }

@@ -24,6 +24,7 @@ func TestNodeTakesTheFleetsRules(t *testing.T) {
 	member, err := url.Parse(s.urls)
 	s.ok(err)
 	s.push(0, revisionText(1))
+	s.fleet(1, "rule", "add", "cut", "tcp[tcpflags] = tcp-syn|tcp-ack").says("would cut nodes off from etcd at")
 	s.fleet(1, "rule", "add", "cut", "src host "+member.Hostname()).says("would cut nodes off from etcd at", "--force")
 	s.fleet(0, "rule", "add", "one", "src host 198.51.100.1")
 	// Only the node knows that this is its own address.

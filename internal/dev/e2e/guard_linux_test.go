@@ -64,7 +64,7 @@ func move(random *rand.Rand, mark string) []byte {
 }
 
 // startGuard serves a policy with a guard, and returns once that has a baseline of a game with 12 players.
-func (l cookieLab) startGuard(hook, hold string) (daemon served, args []string) {
+func (l cookieLab) startGuard(hook, settings string) (daemon served, args []string) {
 	s := l.shell()
 	s.listenUDP()
 	player := 0
@@ -74,7 +74,7 @@ func (l cookieLab) startGuard(hook, hold string) (daemon served, args []string) 
 		address[3] += byte(player % 12)
 		return testbed.Layers{Src: netip.AddrFrom4(address)}.UDP(udpPort, move(random, ""))
 	})
-	policy := s.write("guard.yaml", "version: 1\nguard: {above: 400/s, hold: "+hold+"}\nroutes: [{name: game, match: udp, profile: p}]\nprofiles: {p: {}}\n")
+	policy := s.write("guard.yaml", "version: 1\nguard: {"+settings+"}\nroutes: [{name: game, match: udp, profile: p}]\nprofiles: {p: {}}\n")
 	args = []string{policy, "-i", eth0, "--hook", hook}
 	daemon = s.serve(args...)
 	daemon.logs("has learned its baseline")
@@ -84,7 +84,7 @@ func (l cookieLab) startGuard(hook, hold string) (daemon served, args []string) 
 func TestGuardStopsAFloodAndOutlastsItsDaemon(t *testing.T) {
 	t.Parallel()
 	c := newCookieLab(t)
-	daemon, args := c.startGuard("xdp", "1m")
+	daemon, args := c.startGuard("xdp", "above: 400/s, hold: 1m")
 	l := daemon.lab
 	junk := func(random *rand.Rand) []byte { return forged(random).UDP(udpPort, move(random, "\x00KRILL\x1b[2J")) }
 	stop := c.keepSending(40, junk)
@@ -125,7 +125,7 @@ func TestLiveGuardAnswersSYNsWithCookies(t *testing.T) {
 	c := newCookieLab(t)
 	c.sysctl(c.Server, "ipv4/tcp_syncookies=1", "core/somaxconn=64")
 	listener := c.listen(dualStack)
-	daemon, _ := c.startGuard("tc", "3s")
+	daemon, _ := c.startGuard("tc", "above: 400/s, hold: 3s")
 	l := daemon.lab
 	l.keep(listener)
 	stop := c.keepSending(15, func(random *rand.Rand) []byte { return forged(random).TCP(cookiePort, testbed.SYN, nil) })
@@ -137,4 +137,36 @@ func TestLiveGuardAnswersSYNsWithCookies(t *testing.T) {
 	stop()
 	daemon.logs("the attack has ended")
 	l.wantAdded()
+}
+
+// BenchmarkGuardDaemon measures the daemon beside a game, and under forged copies of its packets from a million sources.
+// Each iteration is a second.
+func BenchmarkGuardDaemon(b *testing.B) {
+	for _, c := range []struct {
+		name, above string
+		burst       int
+	}{{"peace", "400/s", 0}, {"stopped", "400/s", 200}, {"stopped-faster", "400/s", 2000}, {"passing", "1000000/s", 200}, {"passing-faster", "1000000/s", 2000}} {
+		b.Run(c.name, func(b *testing.B) {
+			l := newCookieLab(b)
+			l.giveClient(testbed.Server4.Prev(), netip.MustParsePrefix("10.0.0.0/12"))
+			daemon, _ := l.startGuard("xdp", "above: "+c.above)
+			pid, before := daemon.process.Process.Pid, daemon.busy()
+			var sent atomic.Int64
+			l.keepSending(c.burst, func(random *rand.Rand) []byte {
+				sent.Add(1)
+				source := netip.AddrFrom4([4]byte{10, byte(random.IntN(16)), byte(random.Uint32()), byte(random.Uint32())})
+				return testbed.Layers{Src: source, SrcPort: uint16(1024 + random.IntN(60000))}.UDP(udpPort, move(random, ""))
+			})
+			for b.Loop() {
+				time.Sleep(time.Second)
+			}
+			b.ReportMetric(100*float64(daemon.busy()-before)/float64(b.Elapsed()), "%core")
+			b.ReportMetric(float64(sent.Load())/b.Elapsed().Seconds(), "packets/s")
+			_, peak, _ := strings.Cut(daemon.read(fmt.Sprintf("/proc/%d/status", pid)), "VmHWM:")
+			var kilobytes float64
+			_, err := fmt.Sscan(peak, &kilobytes)
+			l.ok(err)
+			b.ReportMetric(kilobytes/1024, "peak-MiB")
+		})
+	}
 }

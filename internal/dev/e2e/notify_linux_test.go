@@ -42,7 +42,7 @@ func TestHooksHearOfAnEndThatNoDaemonSaw(t *testing.T) {
 	l.ok(record.Save(attack.Event{Attack: attack.Attack{ID: "old", Rules: []attack.Rule{{Expires: time.Now()}}}}))
 	broken, working := l.write("broken", "#!/bin/sh\nexit 1\n"), l.write("a,b", "#!/bin/sh\ncat >\"$0.json\"\n")
 	l.ok(errors.Join(os.Chmod(broken, 0o700), os.Chmod(working, 0o700)))
-	daemon := l.command("serve", "--listen", "off", "--notify-exec", broken, "--notify-exec", working)
+	daemon := l.command("serve", "--listen", "off", "--before-network", "--notify-exec", l.path("missing"), "--notify-exec", broken, "--notify-exec", working)
 	l.Server.Do(func() { l.ok(daemon.Start()) })
 	t.Cleanup(served{process: daemon}.kill)
 

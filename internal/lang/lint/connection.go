@@ -26,6 +26,11 @@ func (c Connection) CutBy(judge Judge) string {
 // RefusedBy returns the rule that keeps the remote end from connecting again, or "".
 func (c Connection) RefusedBy(judge Judge) string { return c.dropper(judge, packet.SYN, "") }
 
+// UnansweredBy returns the rule that keeps the local end from connecting again, or "".
+func (c Connection) UnansweredBy(judge Judge) string {
+	return c.dropper(judge, packet.SYN|packet.ACK, "")
+}
+
 func (c Connection) dropper(judge Judge, flags byte, payload string) string {
 	if label := judge(packet.TCPFrame(c.Remote, c.Local, flags, payload)); label.Verdict == verdict.Drop {
 		return label.Decider()
