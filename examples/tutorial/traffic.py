@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Sends the traffic of docs/tutorial.md for 20 minutes at most: traffic.py players|flood
+"""Sends the traffic of docs/tutorial.md for 20 minutes at most: traffic.py players|flood|bots
 
 It binds addresses that only the tutorial's namespace holds, and so sends nothing anywhere else.
 """
@@ -12,6 +12,7 @@ import time
 SERVER = ("203.0.113.2", 27015)
 SECONDS = 20 * 60
 BURSTS_A_SECOND = 100
+PLAYERS, BOTS = range(1, 201), range(201, 255)
 
 
 def player_message():
@@ -27,9 +28,9 @@ def flood_message():
     return b"\x17\x01" + struct.pack("<I", random.randrange(10**6)) + filler[:cut] + b"KRILL/v2" + filler[cut:]
 
 
-def send(message, rate):
-    senders = [socket.socket(socket.AF_INET, socket.SOCK_DGRAM) for _ in range(200)]
-    for host, sender in enumerate(senders, 1):
+def send(message, rate, hosts):
+    senders = [socket.socket(socket.AF_INET, socket.SOCK_DGRAM) for _ in hosts]
+    for host, sender in zip(hosts, senders):
         sender.bind((f"198.51.100.{host}", 0))
     end = time.monotonic() + SECONDS
     while time.monotonic() < end:
@@ -39,7 +40,7 @@ def send(message, rate):
 
 
 if __name__ == "__main__":
-    kinds = {"players": (player_message, 2000), "flood": (flood_message, 6000)}
+    kinds = {"players": (player_message, 2000, PLAYERS), "flood": (flood_message, 6000, PLAYERS), "bots": (flood_message, 6000, BOTS)}
     if len(sys.argv) != 2 or sys.argv[1] not in kinds:
         sys.exit(__doc__)
     send(*kinds[sys.argv[1]])

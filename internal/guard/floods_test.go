@@ -80,7 +80,7 @@ func TestEachKindOfFlood(t *testing.T) {
 					testbed.Slow(t)
 				}
 				s := newSite(t).at(server)
-				s.flood(start, end, rate, c.frames(s, s.normal(0, after)))
+				s.flood(start, end, c.frames(s, s.normal(0, after)))
 				kind := c.kind
 				if kind == "ICMP" {
 					kind = map[bool]string{true: "ICMP6 flood", false: "ICMP flood"}[server.Is6()]
@@ -101,7 +101,7 @@ func TestEachKindOfFlood(t *testing.T) {
 func TestAFloodOverASubnet(t *testing.T) {
 	s := newSite(t)
 	s.normal(0, after)
-	s.flood(start, end, rate, s.monlist(s.several(500), func() netip.Addr { return netip.AddrFrom4([4]byte{203, 0, 113, byte(s.Uint32())}) }))
+	s.flood(start, end, s.monlist(s.several(500), func() netip.Addr { return netip.AddrFrom4([4]byte{203, 0, 113, byte(s.Uint32())}) }))
 	o := s.replay(t, usualGuard).want(0.001, 0, "NTP reflection")
 	want := attack.FlowSpec{Destination: netip.MustParsePrefix("203.0.113.0/24"), Protocol: 17, SourcePort: 123, MinLength: 468}
 	if got := o.attacks[0].Rules[0].FlowSpec; got == nil || *got != want {
@@ -125,7 +125,7 @@ func TestARuleThatStopsWorkingIsReplaced(t *testing.T) {
 	s.normal(0, 32)
 	for i := range 4 {
 		payload := s.marked()
-		s.flood(start+3*float64(i), start+3*float64(i+1), rate, func() []byte { return s.someone().UDP(gamePort, payload()) })
+		s.flood(start+3*float64(i), start+3*float64(i+1), func() []byte { return s.someone().UDP(gamePort, payload()) })
 	}
 	o := s.replay(t, usualGuard).want(0.001, 0, "UDP flood")
 	if rules := o.attacks[0].Rules; len(rules) != 4 || !rules[0].Expires.Before(rules[3].Start) {
@@ -137,7 +137,7 @@ func TestARuleThatStopsWorkingIsReplaced(t *testing.T) {
 func TestAForgerWhoRepeatsMeetsALimit(t *testing.T) {
 	s := newSite(t)
 	s.normal(0, 28)
-	s.flood(start, 22, rate, func() []byte { return s.someone().UDP(gamePort, s.move()) })
+	s.flood(start, 22, func() []byte { return s.someone().UDP(gamePort, s.move()) })
 	for _, first := range slices.Clone(*s.sent) {
 		if first.kind == flooding && first.at > 17 {
 			*s.sent = append(*s.sent, sent{first.at + 0.3, first.frame, map[bool]string{true: flooding, false: early}[first.at > 18]})
@@ -156,9 +156,9 @@ func TestSeveralAtOnceEachOnItsRoute(t *testing.T) {
 		customer.normal(0, after)
 	}
 	payload := s.marked()
-	s.flood(start, end, rate, func() []byte { return s.someone().UDP(gamePort, payload()) })
-	s.flood(start, end, rate, s.monlist(s.several(500), func() netip.Addr { return s.server }))
-	other.flood(start, end, rate, func() []byte { return other.someone().UDP(gamePort, s.bytes(600, 700)) })
+	s.flood(start, end, func() []byte { return s.someone().UDP(gamePort, payload()) })
+	s.flood(start, end, s.monlist(s.several(500), func() netip.Addr { return s.server }))
+	other.flood(start, end, func() []byte { return other.someone().UDP(gamePort, s.bytes(600, 700)) })
 	o := s.replay(t, "guard: {above: 4000/s, hold: 3s}\nprofiles: {p: {}}\nroutes:\n"+
 		"- {name: a, match: dst host 203.0.113.2, profile: p}\n- {name: b, match: ip6, profile: p}\n- {name: c, match: ip, profile: p}\n")
 	var routes []string
@@ -180,7 +180,7 @@ func TestMonitoringTellsWhatEnforcingDoes(t *testing.T) {
 	s := newSite(t)
 	s.normal(0, after)
 	payload := s.marked()
-	s.flood(start, end, rate, func() []byte { return s.someone().UDP(gamePort, payload()) })
+	s.flood(start, end, func() []byte { return s.someone().UDP(gamePort, payload()) })
 	traffic := slices.Clone(*s.sent)
 	enforced := s.replay(t, usualGuard)
 	*s.sent = traffic
@@ -199,7 +199,7 @@ func TestWhatIsSparedGetsThroughARuleThatMatchesIt(t *testing.T) {
 	segment := func(from testbed.Layers, port int) []byte {
 		return from.TCP(uint16(port), testbed.ACK, make([]byte, 700))
 	}
-	s.flood(start, end, rate, func() []byte { return segment(s.someone(), s.between(1024, 65535)) })
+	s.flood(start, end, func() []byte { return segment(s.someone(), s.between(1024, 65535)) })
 	operator, admin := s.someone(), testbed.Layers{Src: netip.MustParseAddr("192.0.2.7")}
 	s.send(regular, start+1, end, steady(100), func() []byte { return segment(operator, 22) })
 	s.send(regular, start+1, end, steady(100), func() []byte { return segment(admin, s.between(1024, 65535)) })
@@ -215,7 +215,7 @@ func TestCopiesOfAnUnseenHandshakeDoNotShutTheService(t *testing.T) {
 	for range 15 {
 		s.player(regular, gamePort, 0, after)
 	}
-	s.flood(start, end, rate, func() []byte { return hello(s.someone()) })
+	s.flood(start, end, func() []byte { return hello(s.someone()) })
 	joiner := s.someone()
 	*s.sent = append(*s.sent, sent{17, hello(joiner), early}, sent{17.5, hello(joiner), newcomer})
 	s.replay(t, usualGuard).want(0.001, 0, "UDP flood")

@@ -102,7 +102,7 @@ func (s site) send(kind string, from, to float64, rate func(at float64) float64,
 
 func steady(rate float64) func(float64) float64 { return func(float64) float64 { return rate } }
 
-func (s site) flood(from, to, rate float64, frame func() []byte) {
+func (s site) flood(from, to float64, frame func() []byte) {
 	s.send(early, from, from+1, steady(rate), frame)
 	s.send(flooding, from+1, to, steady(rate), frame)
 }

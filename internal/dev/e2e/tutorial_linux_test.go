@@ -50,10 +50,12 @@ func TestTutorial(t *testing.T) {
 	}
 	output := s.runApart(script, "ip", "nsenter", "python3")
 	for _, want := range []string{
+		`## Replay a flood\n.* passed, [1-9]\d* dropped\n.*UDP flood.*KRILL.*## Build`,
 		`## Learn\n.*KRILL.*## Diff`,
 		`## Diff\n2000 packets: none changed\n.*pass > drop.*\^\^ \^\^.*## Monitor`,
 		`## Monitor\n.* would-drop +[1-9].* passed, 0 dropped\n## Enforce`,
-		`## Enforce\n.*500 packets: 500 passed, 0 dropped\n.* passed, [1-9]\d* dropped\n## Clean up`,
+		`## Enforce\n.*500 packets: 500 passed, 0 dropped\n.* passed, [1-9]\d* dropped\n## Let the guard`,
+		`## Let the guard do it\n.* guard .*attack .*## Clean up`,
 	} {
 		if !regexp.MustCompile("(?s)" + want).MatchString(output) {
 			t.Errorf("the output does not match %s", want)
