@@ -25,8 +25,8 @@ import (
 
 const (
 	dropDNS = "name: dns, match: udp dst port 53, action: drop"
-	// pinsOfOneFilter is a link, its entry's two, a generation's three, the carried counts, the flags, and five for samples.
-	pinsOfOneFilter = 13
+	// pinsOfOneFilter is a link, its entry's two, a generation's three and its four for added rules, the carried counts, the flags, and five for samples.
+	pinsOfOneFilter = 17
 )
 
 func TestLiveCountersFollowTheirRules(t *testing.T) {
