@@ -12,6 +12,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/kernel/testrun"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service"
 )
 
@@ -64,7 +65,7 @@ func programOf(t *testing.T, lowered *ir.Func) *Program {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Program{code: result.Code}
+	return &Program{policy: &policy.Policy{}, code: result.Code}
 }
 
 // checkStopwatch takes an engine, which returns the program's result for a frame at a time.
