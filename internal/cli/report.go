@@ -49,10 +49,13 @@ func (r report) outcomes(totals verdict.Totals) string {
 	return text
 }
 
-func (a *app) printJSON(value any) error {
+func (a *app) printJSON(value any) error { return a.encodeJSON(value, "  ") }
+
+// encodeJSON prints one line if there is no indent.
+func (a *app) encodeJSON(value any, indent string) error {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
+	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -41,7 +42,7 @@ func setName(operand string) string { return strings.TrimPrefix(operand, "@") }
 func (a *app) setAddCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "add SET PREFIX...",
-		Short: "Add addresses, prefixes or ranges to a set, at once and for good or for a time",
+		Short: "Add addresses, prefixes or ranges to a set, at once and for good or for a time; - reads a list from standard input",
 		Args:  operands("SET", "PREFIX..."),
 	}
 	ttl := addTTLFlag(command)
@@ -63,6 +64,14 @@ func addTTLFlag(command *cobra.Command) *time.Duration {
 
 func (a *app) parseRanges(operands []string) (ranges []netipx.IPRange, err error) {
 	for _, operand := range operands {
+		if operand == stdio {
+			listed, err := a.readRanges()
+			if err != nil {
+				return nil, err
+			}
+			ranges = append(ranges, listed...)
+			continue
+		}
 		addresses, warning, err := addrlist.ParseEntry(source.Inline("PREFIX", operand).Trim())
 		if err != nil {
 			return nil, err
@@ -71,6 +80,37 @@ func (a *app) parseRanges(operands []string) (ranges []netipx.IPRange, err error
 			a.say("%v", warning)
 		}
 		ranges = append(ranges, addresses)
+	}
+	return ranges, nil
+}
+
+// readRanges reads an address list from standard input. It keeps the entries apart, so that each can be deleted as it was added.
+func (a *app) readRanges() (ranges []netipx.IPRange, err error) {
+	content, err := source.ReadAll(a.Stdin)
+	if err != nil {
+		return nil, fmt.Errorf("reading the entries: %w", err)
+	}
+	file, err := addrlist.Decode(stdinName, content)
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(a.ctx)
+	defer stop()
+	summary, err := addrlist.Read(ctx, file, &addrlist.Builder{Seen: func(r netipx.IPRange, _ source.Snippet) {
+		if ranges = append(ranges, r); len(ranges) > overlay.MaxEntries {
+			stop()
+		}
+	}}, addrlist.Options{})
+	switch {
+	case len(ranges) > overlay.MaxEntries:
+		return nil, usagef("standard input has more than %d entries: give the set a file in the policy", overlay.MaxEntries)
+	case err != nil:
+		return nil, err
+	case len(ranges) == 0: // as when a download has failed
+		return nil, usagef("standard input has no entries")
+	}
+	for _, warning := range summary.Warnings {
+		a.say("%v", warning)
 	}
 	return ranges, nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,20 +11,50 @@ import (
 	"github.com/baleen-xdp/baleen/internal/control/daemon"
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/inspect/live"
+	"github.com/baleen-xdp/baleen/internal/service/sample"
 )
 
 func (a *app) filters() live.Filters { return live.Open(a.controller()) }
 
 func (a *app) statusCommand() *cobra.Command {
 	var asJSON bool
+	var route string
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Show the filters, and their counters by rule and route",
 		Args:  operands(),
-		RunE:  a.run(func([]string) error { return a.status(asJSON) }),
 	}
+	command.RunE = a.run(func([]string) error {
+		if command.Flags().Changed("route") {
+			return a.routeStatus(route, asJSON)
+		}
+		return a.status(asJSON)
+	})
+	command.Flags().StringVar(&route, "route", "", "show only the counters of the route `NAME`")
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
+}
+
+// routeStatus tells nothing of the host or of other routes, so that a customer may see it.
+func (a *app) routeStatus(route string, asJSON bool) error {
+	if route == "" { // as from a variable that is not set
+		return usagef("--route is empty")
+	}
+	status, err := a.filters().Status(a.ctx)
+	if a.printWarnings(status.Warnings); err != nil {
+		return err
+	}
+	if err := live.CheckSelection(sample.Selection{Routes: []string{route}}, status); errors.As(err, &live.UnknownNameError{}) {
+		return usageError{err}
+	} else if err != nil {
+		return err
+	}
+	counters := report{jsonVersion, status.Summary().OfRoute(route)}
+	if asJSON {
+		return a.printJSON(counters)
+	}
+	a.printf("%s\n", counters)
+	return nil
 }
 
 func (a *app) status(asJSON bool) error {

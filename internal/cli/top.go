@@ -30,6 +30,7 @@ type topJob struct {
 	selection selectionFlags
 	interval  time.Duration
 	count     int
+	asJSON    bool
 
 	filters  live.Filters
 	board    *top.Board
@@ -48,6 +49,7 @@ func (a *app) topCommand() *cobra.Command {
 	j.selection.add(command)
 	command.Flags().Var(aTime(&j.interval, time.Second), "interval", "`TIME` between updates")
 	command.Flags().IntVarP(&j.count, "count", "n", 0, "print `N` updates as plain text, and end; the default, off a terminal, is 1")
+	command.Flags().BoolVar(&j.asJSON, "json", false, "print each update as a line of JSON")
 	return command
 }
 
@@ -124,13 +126,27 @@ func (j *topJob) update() error {
 	return err
 }
 
+func (j *topJob) print(isFirst bool) error {
+	if j.asJSON {
+		return j.encodeJSON(struct {
+			Version int `json:"version"`
+			top.Update
+		}{jsonVersion, j.board.Latest()}, "")
+	}
+	if !isFirst {
+		j.printf("\n")
+	}
+	j.printf("%s", j.board.Text(textWidth))
+	return nil
+}
+
 func (j *topJob) show(ctx context.Context) error {
 	if err := j.update(); err != nil {
 		return err
 	}
 	ticker := time.NewTicker(j.interval)
 	defer ticker.Stop()
-	if display, ok := j.Stdout.(*os.File); ok && j.count == 0 && isTerminal(display) && j.Getenv("TERM") != "dumb" {
+	if display, ok := j.Stdout.(*os.File); ok && j.count == 0 && !j.asJSON && isTerminal(display) && j.Getenv("TERM") != "dumb" {
 		terminal := top.Terminal{Display: display, Color: j.Getenv("NO_COLOR") == ""}
 		if isTerminal(j.Stdin) {
 			terminal.Keyboard = j.Stdin
@@ -146,10 +162,9 @@ func (j *topJob) show(ctx context.Context) error {
 		if err := j.update(); err != nil {
 			return err
 		}
-		if i > 0 {
-			j.printf("\n")
+		if err := j.print(i == 0); err != nil {
+			return err
 		}
-		j.printf("%s", j.board.Text(textWidth))
 		if err := j.out.Flush(); errors.Is(err, syscall.EPIPE) {
 			j.out.Reset(j.Stdout)
 			return nil

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -53,11 +54,17 @@ func (r *Reader) Waited() time.Duration {
 }
 
 func (r *Reader) read(ctx context.Context, path string, resolve expr.Resolver) (*policy.Policy, *bundle.Bundle, error) {
+	noteAndRead := func(path string) ([]byte, error) {
+		r.note(path)
+		return source.ReadFile(path)
+	}
 	readFile := func(_, path string) ([]byte, error) {
-		return await(ctx, r, path, &r.missedFile, func() ([]byte, error) {
-			info, _ := os.Stat(path)
-			r.note(path, info)
-			return source.ReadFile(path)
+		return await(ctx, r, path, &r.missedFile, func() ([]byte, error) { return noteAndRead(path) })
+	}
+	include := func(_, path string) ([]policy.Included, error) {
+		return await(ctx, r, path, &r.missedFile, func() ([]policy.Included, error) {
+			r.note(filepath.Dir(path)) // it changes when a file comes or goes
+			return policy.ReadIncluded(path, noteAndRead)
 		})
 	}
 	resolver := func(host string) ([]netip.Addr, error) {
@@ -67,14 +74,15 @@ func (r *Reader) read(ctx context.Context, path string, resolve expr.Resolver) (
 	if err != nil {
 		return nil, nil, err
 	}
-	p, b, err := bundle.Freeze(ctx, path, text, policy.Options{Resolver: resolver, ReadFile: readFile})
+	p, b, err := bundle.Freeze(ctx, path, text, policy.Options{Resolver: resolver, ReadFile: readFile, Include: include})
 	if stalled := context.Cause(ctx); err != nil && stalled != nil {
 		return nil, nil, stalled
 	}
 	return p, b, err
 }
 
-func (r *Reader) note(path string, info os.FileInfo) {
+func (r *Reader) note(path string) {
+	info, _ := os.Stat(path)
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	if r.files == nil {

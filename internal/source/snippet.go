@@ -1,6 +1,7 @@
 package source
 
 import (
+	"fmt"
 	"strings"
 	"unicode"
 )
@@ -48,6 +49,21 @@ func (s Snippet) Renamed(text string) Snippet {
 
 // Extent is the span of the file's text that spells s.
 func (s Snippet) Extent() Span { return s.inFile(s.Span()) }
+
+// File is the one that holds s.
+func (s Snippet) File() *File { return s.file }
+
+// Written is s as its file spells it, with any escapes and line breaks.
+func (s Snippet) Written() Snippet { return s.file.Slice(s.Extent()) }
+
+// Place says on which line s is, for a message about another snippet. It names the file only if that differs.
+func (s Snippet) Place(from Snippet) string {
+	at := s.Position()
+	if s.file == from.file {
+		return fmt.Sprint("line ", at.Line)
+	}
+	return fmt.Sprint("line ", at.Line, " of ", at.File)
+}
 
 // Position is where s starts.
 func (s Snippet) Position() Position {

@@ -133,6 +133,20 @@ func (r Reading) Summary() Summary {
 	return s
 }
 
+// OfRoute leaves only what concerns one route. Its totals include what shared and added rules decided on it.
+func (s Summary) OfRoute(name string) Summary {
+	own := Summary{Routes: []RouteTotals{}, Rules: slices.DeleteFunc(slices.Clone(s.Rules), func(rule Counter) bool { return rule.Route != name })}
+	for _, route := range s.Routes {
+		if route.Route == name {
+			own.Routes = append(own.Routes, route)
+			own.Passed.Add(route.Passed)
+			own.Dropped.Add(route.Dropped)
+			own.Answered.Add(route.Answered)
+		}
+	}
+	return own
+}
+
 // CanAnswer reports whether any rule may answer a packet.
 func (s Summary) CanAnswer() bool {
 	return slices.ContainsFunc(s.Rules, func(rule Counter) bool { return rule.Verdict.Outcome() == Answered })

@@ -13,6 +13,8 @@ const (
 	watchInterval = 200 * time.Millisecond
 	// settlePolls is how long changed files must stay as they are before they are read, so that a writer can finish.
 	settlePolls = 3
+	// With thousands of files, it pauses idleFactor times as long as a poll takes, until one changes.
+	idleFactor, longestPause = 30, time.Second
 )
 
 // A watcher polls files by path. Unlike inotify, that follows renames, swapped links and folders, and network file systems.
@@ -34,12 +36,17 @@ func (w *watcher) run(ctx context.Context) <-chan struct{} {
 	go func() {
 		var files map[string]os.FileInfo
 		var changed bool
-		for quiet := 0; retry.Sleep(ctx, watchInterval); quiet++ {
+		pause := watchInterval
+		for quiet := 0; retry.Sleep(ctx, pause); quiet++ {
 			if fresh := w.fresh.Swap(nil); fresh != nil {
 				files, changed = *fresh, false
 			}
+			began := time.Now()
 			if restat(files) {
 				changed, quiet = true, 0
+			}
+			if pause = watchInterval; !changed {
+				pause = min(max(idleFactor*time.Since(began), watchInterval), longestPause)
 			}
 			if changed && quiet >= settlePolls {
 				changed = false

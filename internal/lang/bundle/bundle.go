@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -36,7 +37,7 @@ type Manifest struct {
 	// Name is the policy's path where it was read. Only messages use it.
 	Name   string `json:"name"`
 	Policy Digest `json:"policy"`
-	// Files are under the names that the policy gives them.
+	// Files are under the names that the policy gives them. See includeKey too.
 	Files map[string]Digest       `json:"files,omitempty"`
 	Hosts map[string][]netip.Addr `json:"hosts,omitempty"`
 	// Revision is zero unless the bundle came from a fleet.
@@ -71,6 +72,10 @@ func Freeze(ctx context.Context, name string, text []byte, options policy.Option
 	if readFile == nil {
 		readFile = func(_, path string) ([]byte, error) { return source.ReadFile(path) }
 	}
+	include := options.Include
+	if include == nil {
+		include = func(_, path string) ([]policy.Included, error) { return policy.ReadIncluded(path, source.ReadFile) }
+	}
 	// Each is fetched once, so that two mentions cannot differ.
 	options.Resolver = func(host string) (addresses []netip.Addr, err error) {
 		if b.Hosts[host] == nil {
@@ -88,11 +93,43 @@ func Freeze(ctx context.Context, name string, text []byte, options policy.Option
 		}
 		return b.Contents[b.Files[name]], nil
 	}
+	options.Include = func(pattern, path string) ([]policy.Included, error) {
+		if _, read := b.Files[includeKey(pattern)]; read {
+			return b.included(pattern, path)
+		}
+		files, err := include(pattern, path)
+		if err != nil {
+			return nil, err
+		}
+		packed, err := json.Marshal(files)
+		b.Files[includeKey(pattern)] = b.add(packed)
+		return files, err
+	}
 	p, err := policy.Parse(ctx, name, text, options)
 	if err != nil {
 		return nil, nil, err
 	}
 	return p, b, nil
+}
+
+// includeKey is the name of all the files of an entry of `include`. They are stored as one, since thousands of small files
+// would each cost a sync of the disk, and a line in every record.
+func includeKey(pattern string) string { return "include: " + pattern }
+
+func (b *Bundle) included(pattern, path string) (files []policy.Included, err error) {
+	content, err := b.file(includeKey(pattern), path)
+	if err == nil {
+		err = json.Unmarshal(content, &files)
+	}
+	return files, err
+}
+
+func (b *Bundle) file(name, path string) ([]byte, error) {
+	digest, bundled := b.Files[name]
+	if !bundled {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: errNotBundled}
+	}
+	return b.Contents[digest], nil
 }
 
 func (b *Bundle) add(content []byte) Digest {
@@ -148,12 +185,6 @@ func (b *Bundle) Parse(ctx context.Context, options policy.Options) (*policy.Pol
 		}
 		return b.Hosts[host], nil
 	}
-	options.ReadFile = func(name, path string) ([]byte, error) {
-		digest, bundled := b.Files[name]
-		if !bundled {
-			return nil, &fs.PathError{Op: "open", Path: path, Err: errNotBundled}
-		}
-		return b.Contents[digest], nil
-	}
+	options.ReadFile, options.Include = b.file, b.included
 	return policy.Parse(ctx, b.Name, b.Contents[b.Policy], options)
 }

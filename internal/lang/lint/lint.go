@@ -111,9 +111,9 @@ func (a *analysis) explain(d deadStep) (reason, hint string) {
 	const reorder = "the first match wins: put the narrower one first, or remove this one"
 	switch empty := a.emptyList(d.match.Expr); {
 	case len(d.blockers) == 1:
-		return listOf(d.blockers) + " takes all its packets first", reorder
+		return listOf(d.blockers, d.name) + " takes all its packets first", reorder
 	case len(d.blockers) > 1:
-		return listOf(d.blockers) + " take all its packets first", reorder
+		return listOf(d.blockers, d.name) + " take all its packets first", reorder
 	case d.profile != nil:
 		return fmt.Sprintf("no route to the profile %q brings such packets", d.profile.Name.Text),
 			"widen a route, or move the rule to the top level"
@@ -125,10 +125,10 @@ func (a *analysis) explain(d deadStep) (reason, hint string) {
 	return "no packet meets all its conditions", "did you mean `or` where it says `and`?"
 }
 
-func listOf(steps []*step) string {
+func listOf(steps []*step, from source.Snippet) string {
 	var names []string
 	for _, s := range steps[:min(len(steps), maxNamed)] {
-		names = append(names, fmt.Sprintf("%s (line %d)", s, s.name.Position().Line))
+		names = append(names, fmt.Sprintf("%s (%s)", s, s.name.Place(from)))
 	}
 	if len(steps) > maxNamed {
 		names = append(names, "others")

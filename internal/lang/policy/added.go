@@ -30,7 +30,7 @@ const guardPrefix = "guard/"
 func Added(ctx context.Context, ground Ground, rules []added.Placed, lists added.Lists) (_ *Policy, faults map[string]error) {
 	p := emptyPolicy("added rules")
 	p.Unwrap, p.JudgeMalformed, p.Ahead = ground.Unwrap, ground.JudgeMalformed, &Ahead{Credits: ground.HasRoutes}
-	l := &addedLoader{newLoader(ctx, nil, Options{Resolver: noHostNames}, p), ground, lists}
+	l := &addedLoader{newLoader(ctx, Options{Resolver: noHostNames}, p), ground, lists}
 	faults = map[string]error{}
 	sparing := l.spared()
 	for _, placed := range rules {
@@ -68,13 +68,11 @@ func (l *addedLoader) takeErrors() error {
 }
 
 // given stands for a key and a value that came from no file. It has no value if the text is empty.
-func (l *addedLoader) given(key, text string) pair {
+func given(key, text string) pair {
 	if text == "" {
 		return pair{}
 	}
-	l.file = &source.File{Name: key, Text: text}
-	whole := l.file.Slice(source.Span{End: len(text)})
-	return pair{key: &node{text: source.Inline(key, key)}, value: &node{kind: yaml.ScalarNode, text: whole, quoting: source.SingleQuoted}}
+	return pair{key: &node{text: source.Inline(key, key)}, value: &node{kind: yaml.ScalarNode, text: source.Inline(key, text), quoting: source.SingleQuoted}}
 }
 
 func (l *addedLoader) spared() error {
@@ -96,12 +94,12 @@ func (l *addedLoader) spared() error {
 func (l *addedLoader) rule(r added.Rule) *Rule {
 	byGuard := r.Origin == added.Guard
 	rule := &Rule{
-		Name: source.Inline("NAME", r.Label()), Match: l.loneMatch(r.Match, byGuard), Action: l.action(l.given("action", string(r.Action))),
+		Name: source.Inline("NAME", r.Label()), Match: l.loneMatch(r.Match, byGuard), Action: l.action(given("action", string(r.Action))),
 		Monitor: r.Monitor || l.ground.Monitor || byGuard && l.ground.Guard.Monitor,
 	}
 	if r.Limit != "" {
 		rule.Limit = &Limit{}
-		if rate := l.given("--limit", r.Limit); l.rate(rate, rule.Limit) {
+		if rate := given("--limit", r.Limit); l.rate(rate, rule.Limit) {
 			l.burst(pair{}, rate, rule.Limit)
 		}
 		if r.PerSource {
@@ -109,16 +107,16 @@ func (l *addedLoader) rule(r added.Rule) *Rule {
 		}
 	}
 	if rule.Action == Challenge {
-		l.challenge(rule, fields{"challenge": l.given("challenge", r.Challenge), "above": l.given("above", r.Above)})
+		l.challenge(rule, fields{"challenge": given("challenge", r.Challenge), "above": given("above", r.Above)})
 	}
 	return rule
 }
 
 // loneMatch reads an expression that is in no file, and takes the lists that it names into the policy.
 func (l *addedLoader) loneMatch(text string, byGuard bool) Match {
-	p := l.given("EXPRESSION", text)
+	p := given("EXPRESSION", text)
 	if p.value == nil {
-		p = l.given("EXPRESSION", " ")
+		p = given("EXPRESSION", " ")
 	}
 	match := Match{Text: p.value.text}
 	tree, warnings, err := expr.Parse(match.Text.Text, expr.Options{Policy: true, Resolver: l.opts.Resolver})

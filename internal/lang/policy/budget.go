@@ -28,13 +28,30 @@ func (p *Policy) TooLarge(fault *source.Fault) error {
 	return &source.Diagnostic{Message: p.Name + ": the policy is too large: " + fault.Message, Hint: fault.Hint}
 }
 
-// checkValues counts the signs that can start a value, since the library has built the whole tree by the time it returns.
-func checkValues(file *source.File) error {
-	values := 0
-	for _, sign := range []string{",", "[", "{", ": ", ":\n", `":`, "- ", "-\n", "? ", "?\n"} {
-		values += strings.Count(file.Text, sign)
+// parse holds the policy and its included files to the limits of one file.
+func (l *loader) parse(file *source.File) (*node, error) {
+	if err := l.budget.countValues(file); err != nil && !l.opts.Stored {
+		l.exceed(err)
+		return nil, err
 	}
-	if values <= maxValues {
+	root, err := parseYAML(l.ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	l.budget.weight += root.weight
+	if limit := expansionFloor + expansionFactor*l.policy.Size; l.budget.weight > limit {
+		err = faultAt(root.text, "use a set or a profile instead of repeating a value", "with this file, aliases make the policy larger than the limit of %d MiB", limit>>20)
+		l.exceed(err)
+	}
+	return root, err
+}
+
+// countValues counts the signs that can start a value, since the library has built the whole tree by the time it returns.
+func (b *budget) countValues(file *source.File) error {
+	for _, sign := range []string{",", "[", "{", ": ", ":\n", `":`, "- ", "-\n", "? ", "?\n"} {
+		b.values += strings.Count(file.Text, sign)
+	}
+	if b.values <= maxValues {
 		return nil
 	}
 	return file.Diagnose(source.Faultf(source.Span{}, "the policy has more keys and items than the limit of %d", maxValues).
@@ -58,8 +75,10 @@ func (r stoppingReader) Read(into []byte) (int, error) {
 type budget struct {
 	files        map[string]*source.File // by path
 	read, reread int
-	patterns     regex.Totals
-	names        int
+	// values and weight are those of the YAML.
+	values, weight int
+	patterns       regex.Totals
+	names          int
 	// spent is set once a limit is passed, after which nothing more is read.
 	spent bool
 }
@@ -78,14 +97,14 @@ func (l *loader) reserve(bytes int64) bool {
 }
 
 // readCounted reads a file only once, but counts every mention of it. It returns nil past a limit.
-func (l *loader) readCounted(name source.Snippet, path string, decode decoder) (*source.File, error) {
+func (l *loader) readCounted(at source.Snippet, name, path string, decode decoder) (*source.File, error) {
 	b := &l.budget
 	file := b.files[path]
 	if file != nil {
 		b.reread += len(file.Text)
 	} else {
 		var err error
-		if file, err = l.read(name.Text, path, decode); err != nil {
+		if file, err = l.read(name, path, decode); err != nil {
 			return nil, err
 		}
 		b.files[path], b.read = file, b.read+len(file.Text)
@@ -93,15 +112,19 @@ func (l *loader) readCounted(name source.Snippet, path string, decode decoder) (
 	switch limit := maxRereadBytes + expansionFactor*b.read; {
 	case l.opts.Stored:
 	case b.read > source.MaxSize:
-		l.exceed(faultAt(name, "", "with this one, the policy's files pass the limit of %d MiB in all", source.MaxSize>>20))
+		l.exceed(tooManyBytes(at))
 	case b.reread > limit:
-		l.exceed(faultAt(name, "name the file once, and use that set or list in every rule that needs it",
+		l.exceed(faultAt(at, "name the file once, and use that set or list in every rule that needs it",
 			"files that are named again and again pass the limit of %d MiB in all", limit>>20))
 	}
 	if !l.reserve(memoryPerFileByte * int64(len(file.Text))) {
 		return nil, nil
 	}
 	return file, nil
+}
+
+func tooManyBytes(at source.Snippet) error {
+	return faultAt(at, "", "with this one, the policy's files pass the limit of %d MiB in all", source.MaxSize>>20)
 }
 
 // admit counts a pattern, and reports whether to read more.

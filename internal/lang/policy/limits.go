@@ -3,7 +3,6 @@ package policy
 import (
 	"errors"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -69,9 +68,6 @@ var (
 		example: "{rate: 100/s, burst: 50, per: src}",
 	}
 	banSchema = schema{what: "a ban", keys: []string{"for", "scope"}, example: "{for: 10m, scope: match}"}
-
-	rateForm    = regexp.MustCompile(`^(\d+(?:\.\d+)?) *([kmgt]?bit)? */ *([smh])$`)
-	bitsPerUnit = map[string]float64{"bit": 1, "kbit": 1e3, "mbit": 1e6, "gbit": 1e9, "tbit": 1e12}
 )
 
 // limitAndBan reads the keys that make a rule stateful. It needs the rule's action, if that is valid.
@@ -118,37 +114,6 @@ func (l *loader) limit(p pair) *Limit {
 	}
 	return limit
 }
-
-func (l *loader) rate(p pair, limit *Limit) bool {
-	const hint = "write packets, as 100/s, 6000/m or 10/h, or bits, as 500kbit/s, 10mbit/s or 1gbit/s"
-	text, ok := l.scalar(p, hint)
-	if !ok {
-		return false
-	}
-	parts := rateForm.FindStringSubmatch(strings.ToLower(text.Text))
-	if parts == nil {
-		l.fail(faultAt(text, hint, "%q is not a rate", source.Abbreviate(text.Text)))
-		return false
-	}
-	limit.Tokens, _ = strconv.ParseFloat(parts[1], 64) // out of range, it is infinite
-	limit.Period, _ = duration.Parse("1" + parts[3])   // rateForm has checked the unit
-	highest := float64(maxPacketRate)
-	limit.Bytes = parts[2] != ""
-	if limit.Bytes {
-		limit.Tokens, highest = limit.Tokens*bitsPerUnit[parts[2]]/8, maxByteRate
-	}
-	switch {
-	case limit.Tokens == 0:
-		l.fail(faultAt(text, "to act on every packet that matches, leave out the limit", "a rate must be above 0"))
-	case limit.perSecond() > highest:
-		l.fail(faultAt(text, "the highest are 1000000000/s and 1tbit/s", "this rate is too high"))
-	default:
-		return true
-	}
-	return false
-}
-
-func (l *Limit) perSecond() float64 { return l.Tokens / l.Period.Seconds() }
 
 func (l *loader) burst(p, rate pair, limit *Limit) {
 	const hint = "write a whole number of packets, or of bytes if the rate is in bits"

@@ -96,27 +96,28 @@ func (l *loader) open(p pair, decode decoder) (source.Snippet, *source.File) {
 	if !ok || l.shouldStop() || !l.isUTF8(name) {
 		return name, nil
 	}
-	path := name.Text
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(l.file.Name), path)
-	}
+	key, path := l.locate(name)
 	l.policy.Files = append(l.policy.Files, path)
-	file, err := l.readCounted(name, path, decode)
+	file, err := l.readCounted(name, key, path, decode)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		hint := ""
-		switch {
-		case strings.Contains(name.Text, "://"):
-			hint = "Baleen fetches nothing: download the list, and give its path"
-		case strings.HasPrefix(name.Text, "~") || strings.Contains(name.Text, "$"):
-			hint = "~ and variables are not expanded: write the path in full"
-		case errors.Is(err, fs.ErrNotExist) && !filepath.IsAbs(name.Text):
-			hint = "a path is relative to the folder of the policy"
-		}
-		l.fail(faultAt(name, hint, "cannot read %s: %v", path, failure.Err))
+		l.fail(unreadable(name, &fs.PathError{Path: path, Err: failure.Err}))
 	} else if err != nil {
 		l.fail(err)
 	}
 	return name, file
+}
+
+func unreadable(name source.Snippet, failure *fs.PathError) error {
+	hint := ""
+	switch {
+	case strings.Contains(name.Text, "://"):
+		hint = "Baleen fetches nothing: download the list, and give its path"
+	case strings.HasPrefix(name.Text, "~") || strings.Contains(name.Text, "$"):
+		hint = "~ and variables are not expanded: write the path in full"
+	case errors.Is(failure, fs.ErrNotExist) && !filepath.IsAbs(name.Text):
+		hint = "a path is relative to the folder of the policy, or of the included file that has it"
+	}
+	return faultAt(name, hint, "cannot read %s: %v", failure.Path, failure.Err)
 }
 
 func (l *loader) read(name, path string, decode decoder) (*source.File, error) {
@@ -147,7 +148,7 @@ func (l *loader) item(n *node, s *schema) (source.Snippet, bool) {
 	case n.kind == yaml.MappingNode && len(n.pairs) == 1 && strings.EqualFold(n.pairs[0].key.text.Text, "file"):
 		l.fail(faultAt(n.pairs[0].key.text, "write {file: PATH, list: [...]}", "a file cannot be an item of a list"))
 	case n.kind == yaml.MappingNode && len(n.pairs) > 0:
-		value := intendedValue(l.restOfLine(n.pairs[0].key.text.Extent().Start), n.inFlow)
+		value := intendedValue(restOfLine(n.text.File(), n.pairs[0].key.text.Extent().Start), n.inFlow)
 		if n.inFlow && n.pairs[0].value.isNull() {
 			value = n.pairs[0].key.text.Text + ":"
 		}
@@ -222,12 +223,12 @@ func (l *loader) patterns(p pair) *Patterns {
 		if !ok {
 			continue
 		}
-		if cause := l.cutShort(n); cause != nil {
+		if cause := cutShort(n); cause != nil {
 			l.fail(cause)
 			if n.inFlow {
 				break // the next items are the rest of this one
 			}
-		} else if n.quoting == source.Plain && strings.Contains(l.file.Slice(line.Extent()).Text, "\n") {
+		} else if n.quoting == source.Plain && strings.Contains(line.Written().Text, "\n") {
 			l.fail(faultAt(line, "start each pattern with a dash, lined up with the others", "YAML joins the next line to this pattern"))
 		} else if l.checkRegexSpelling(n, line) {
 			l.addPattern(patterns, line)

@@ -20,6 +20,8 @@ type Options struct {
 	Resolver expr.Resolver
 	// ReadFile, if not nil, supplies a list or a pattern file, given its name in the policy and the path that this stands for.
 	ReadFile func(name, path string) ([]byte, error)
+	// Include, if not nil, supplies the files of an entry of `include`, given that entry and the path that it stands for.
+	Include func(pattern, path string) ([]Included, error)
 	// SeenEntry, if not nil, is told of each entry of each set, since a Set does not keep them apart.
 	SeenEntry func(SetEntry)
 	// Progress, if not nil, is told now and then how far a piece of work is. Its last call for each has done == total.
@@ -58,9 +60,9 @@ const maxErrors = 10
 // A loader reads one policy. It goes on after a mistake, to report the others too.
 type loader struct {
 	ctx       context.Context
-	file      *source.File
 	opts      Options
 	policy    *Policy
+	folders   map[*source.File]string // of each included file, as the policy names it
 	profiles  map[string]*Profile
 	used      map[source.Snippet]bool // by the name in the definition
 	matches   map[*node]Match         // an alias leads to the same one again
@@ -73,7 +75,7 @@ type loader struct {
 
 var policySchema = schema{
 	what:    "a policy",
-	keys:    []string{"version", "sets", "patterns", "names", "malformed", "unwrap", "rules", "outbound", "routes", "profiles", "default", "guard"},
+	keys:    []string{"version", "include", "sets", "patterns", "names", "malformed", "unwrap", "rules", "outbound", "routes", "profiles", "default", "guard"},
 	example: "version: 1",
 }
 
@@ -85,12 +87,15 @@ func emptyPolicy(name string) *Policy {
 	return &Policy{Name: name, Sets: map[string]*Set{}, Patterns: map[string]*Patterns{}, Names: map[string]*Names{}, Regexes: map[string]*Patterns{}}
 }
 
-func newLoader(ctx context.Context, file *source.File, opts Options, p *Policy) *loader {
+func newLoader(ctx context.Context, opts Options, p *Policy) *loader {
 	if opts.Progress == nil {
 		opts.Progress = func(string, int64, int64) {}
 	}
+	if opts.Include == nil {
+		opts.Include = func(_, path string) ([]Included, error) { return ReadIncluded(path, source.ReadFile) }
+	}
 	return &loader{
-		ctx: ctx, file: file, opts: opts, policy: p, profiles: map[string]*Profile{}, used: map[source.Snippet]bool{},
+		ctx: ctx, folders: map[*source.File]string{}, opts: opts, policy: p, profiles: map[string]*Profile{}, used: map[source.Snippet]bool{},
 		templates: map[*Profile]*template{}, matches: map[*node]Match{},
 		budget: budget{files: map[string]*source.File{}, patterns: regex.Totals{Unlimited: opts.Stored}},
 	}
@@ -100,39 +105,40 @@ func loadGuarded(ctx context.Context, file *source.File, opts Options) (*Policy,
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if err := checkValues(file); err != nil && !opts.Stored {
-		return nil, err
-	}
-	root, err := parseYAML(ctx, file)
+	p := emptyPolicy(file.Name)
+	p.Size, p.Stored = len(file.Text), opts.Stored
+	l := newLoader(ctx, opts, p)
+	root, err := l.parse(file)
 	if err != nil {
 		return nil, err
 	}
-	p := emptyPolicy(file.Name)
-	p.Size, p.Stored = len(file.Text), opts.Stored
-	l := newLoader(ctx, file, opts, p)
 	top, good := l.fields(root, &policySchema)
 	if version, given := top["version"]; given {
 		l.checkVersion(version)
 	} else if good {
 		l.fail(faultAt(root.text, "add the line `version: 1`", "the policy has no version"))
 	}
+	parts := []fields{top}
+	if len(l.errs) == 0 {
+		parts = append(parts, l.include(top["include"])...)
+	}
 	if len(l.errs) > 0 {
 		return nil, errors.Join(l.errs...) // whatever else is wrong may follow from these
 	}
 
-	sets := l.named(top["sets"], "set", "admins: [192.0.2.0/24]")
+	sets := l.definitions(parts, "sets", "set", "admins: [192.0.2.0/24]")
 	for _, set := range sets {
 		p.Sets[set.key.text.Text] = l.set(set)
 	}
-	patterns := l.named(top["patterns"], "pattern list", "floods: ['/foobar/']")
+	patterns := l.definitions(parts, "patterns", "pattern list", "floods: ['/foobar/']")
 	for _, list := range patterns {
 		p.Patterns[list.key.text.Text] = l.patterns(list)
 	}
-	names := l.named(top["names"], "list of names", "hosted: [example.org]")
+	names := l.definitions(parts, "names", "list of names", "hosted: [example.org]")
 	for _, list := range names {
 		p.Names[list.key.text.Text] = l.domainNames(list)
 	}
-	profiles := l.named(top["profiles"], "profile", "web: "+profileSchema.example)
+	profiles := l.definitions(parts, "profiles", "profile", "web: "+profileSchema.example)
 	for _, profile := range profiles {
 		p.Profiles = append(p.Profiles, &Profile{Name: profile.key.text})
 		l.profiles[profile.key.text.Text] = p.Profiles[len(p.Profiles)-1]
@@ -141,7 +147,7 @@ func loadGuarded(ctx context.Context, file *source.File, opts Options) (*Policy,
 	p.Unwrap = l.tunnels(top["unwrap"])
 	p.Rules, p.Outbound = l.rules(top["rules"], false), l.rules(top["outbound"], true)
 	var params []pair
-	p.Routes, params = l.routes(top["routes"])
+	p.Routes, params = l.routes(parts)
 	for i, profile := range profiles {
 		l.profile(p.Profiles[i], profile.value)
 	}

@@ -39,7 +39,7 @@ type Policy struct {
 	Ahead *Ahead
 	// Monitor is set by Monitoring.
 	Monitor bool
-	// Files are the paths of the list and pattern files that were read.
+	// Files are the paths of the included, list and pattern files that were read.
 	Files []string
 	// Lists tell how each address list was read, in the order of the policy.
 	Lists []List

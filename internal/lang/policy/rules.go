@@ -105,8 +105,11 @@ func (l *loader) profile(profile *Profile, n *node) {
 const everyPacket = "all"
 
 // routes also returns the `params` of each, which must wait for the profiles.
-func (l *loader) routes(p pair) (_ []*Route, params []pair) {
-	items := l.list(p, routeSchema.example)
+func (l *loader) routes(parts []fields) (_ []*Route, params []pair) {
+	var items []*node
+	for _, part := range parts {
+		items = append(items, l.list(part["routes"], routeSchema.example)...)
+	}
 	routes, seen := make([]*Route, 0, len(items)), make(names, len(items))
 	var unnamed []*Route
 	for item := range l.withProgress("reading routes", items) {
@@ -191,7 +194,7 @@ func (l *loader) match(p pair) Match {
 	}
 	tree, warnings, err := expr.Parse(text.Text, expr.Options{Policy: true, Resolver: l.opts.Resolver})
 	if err != nil {
-		if cause := l.cutShort(p.value); cause != nil {
+		if cause := cutShort(p.value); cause != nil {
 			l.fail(cause)
 			return Match{}
 		}

@@ -126,7 +126,7 @@ func TestJSONSchemaTakesTheExamplesAndTheManual(t *testing.T) {
 func TestJSONSchemaAgreesWithTheLoader(t *testing.T) {
 	validate := jsonSchemaValidator(t)
 	texts := []string{
-		"rules:", "rules: {}", "rule: []", "profiles: {web: }", "profiles: {default: {}}", "profiles: {'a b': {}}", "default: count",
+		"include:", "include: []", "include: a.yaml", "rules:", "rules: {}", "rule: []", "profiles: {web: }", "profiles: {default: {}}", "profiles: {'a b': {}}", "default: count",
 		"sets: {a: {list: [], format: nft}}", "patterns: {a: {list: [], format: text}}",
 		"sets: {a: []}", "sets: {a: }", "sets: {a: {}}", "sets: {a: 192.0.2.1}", "sets: {a: {list: [192.0.2.0/24], except: [192.0.2.1]}}",
 		"sets: {a: {list: [], except: {list: [], except: []}}}", "sets: {a: [{file: b}]}", "unwrap: gre", "unwrap: [gre, vxlan]",
@@ -139,6 +139,7 @@ func TestJSONSchemaAgreesWithTheLoader(t *testing.T) {
 	for _, action := range []string{"pass", "drop", "count"} {
 		for _, keys := range []string{
 			"match: ''", "match: udp", "monitor: true", "monitor: 3", "limit: {}", "limit: {rate: 100}", "limit: {rate: 1.5mbit/s, burst: 2000}",
+			"limit: {rate: 10kpps}", "limit: {rate: 10Mbps}", "limit: {rate: 10MBps}", "limit: {rate: 80/30sec}",
 			"limit: {rate: 1/d}", "limit: {rate: 1/s, burst: 0}", "limit: {rate: 1/s, per: src, prefix4: 33}", "limit: {rate: 1/h, per: dst, prefix6: 128}",
 			"ban: {}", "ban: {for: 10}", "ban: {for: 1d12h, scope: source}", "ban: {for: 0.5}", "ban: {for: '600'}", "ban: {for: 1.5d}",
 			"ban: {for: 0}", "ban: {for: -1}", "ban: {for: 1h30}", "ban: {for: 1w}", "ban: {for: .5µs}",

@@ -100,13 +100,13 @@ var escapes = regexp.MustCompile(`\\(?:([\\" \n]|u00[2-7][[:xdigit:]])|x[[:xdigi
 
 // checkEscapes checks that double quotes have not taken an escape that was meant for a regex.
 func (l *loader) checkEscapes(scalar *node, literal source.Snippet) bool {
-	written := l.file.Slice(literal.Extent())
+	written := literal.Written()
 	// Some JSON writers escape every slash. A person escapes only those that are not to end the regex.
 	everySlashEscaped := strings.Count(written.Text, "/") == strings.Count(written.Text, `\/`)
 	for _, found := range escapes.FindAllStringSubmatchIndex(written.Text, -1) {
 		if escape := written.Slice(source.Span{Start: found[0], End: found[1]}); found[2] < 0 && (escape.Text != `\/` || !everySlashEscaped) {
-			opening := strings.LastIndexByte(l.file.Text[:scalar.text.Extent().Start], '"')
-			l.fail(faultAt(escape, "use single quotes: "+requote(l.file.Text[opening:]),
+			opening := strings.LastIndexByte(scalar.text.File().Text[:scalar.text.Extent().Start], '"')
+			l.fail(faultAt(escape, "use single quotes: "+requote(scalar.text.File().Text[opening:]),
 				"between double quotes, YAML turns %s into a raw character before the regex is read", escape.Text))
 			return false
 		}
@@ -116,7 +116,7 @@ func (l *loader) checkEscapes(scalar *node, literal source.Snippet) bool {
 
 // isUTF8 checks a value in which any character may stand.
 func (l *loader) isUTF8(value source.Snippet) bool {
-	valid := utf8.ValidString(l.file.Slice(value.Extent()).Text)
+	valid := utf8.ValidString(value.Written().Text)
 	if !valid {
 		l.fail(faultAt(value, "save the policy as UTF-8", "this value is not UTF-8"))
 	}
@@ -125,8 +125,7 @@ func (l *loader) isUTF8(value source.Snippet) bool {
 
 // checkRegexSpelling checks that a regex in a scalar reached us as its author wrote it.
 func (l *loader) checkRegexSpelling(scalar *node, literal source.Snippet) bool {
-	extent := literal.Extent()
-	written := l.file.Slice(extent)
+	written := literal.Written()
 	if scalar.quoting == source.DoubleQuoted && !l.checkEscapes(scalar, literal) {
 		return false
 	}
@@ -143,7 +142,7 @@ func (l *loader) checkRegexSpelling(scalar *node, literal source.Snippet) bool {
 	if strings.Contains(written.Text, "\n") && !strings.Contains(written.Text, "\\\n") {
 		l.warn(literal, "keep a regex on one line", "YAML turns the line break in this regex into a space")
 	}
-	return l.checkTrailingComment(scalar, extent.End)
+	return l.checkTrailingComment(scalar, literal.Extent().End)
 }
 
 // regexTail matches a comment that could be the rest of a regex.
@@ -151,15 +150,15 @@ var regexTail = regexp.MustCompile(`^[ \t]+(#(\S.*/.*|/.*|\s.*/[a-zA-Z8]?[ism]*)
 
 // checkTrailingComment catches `/a/ #b/`, which is a whole regex both with and without what YAML takes as a comment.
 func (l *loader) checkTrailingComment(scalar *node, end int) bool {
-	if scalar.quoting != source.Plain || !strings.HasPrefix(strings.TrimLeft(l.file.Text[end:], " \t"), "#") {
+	if scalar.quoting != source.Plain || !strings.HasPrefix(strings.TrimLeft(scalar.text.File().Text[end:], " \t"), "#") {
 		return true
 	}
-	rest := l.restOfLine(end)
+	rest := restOfLine(scalar.text.File(), end)
 	tail := regexTail.FindStringSubmatchIndex(rest)
 	if tail == nil || strings.Contains(rest, "://") {
 		return true
 	}
-	comment := l.file.Slice(source.Span{Start: end + tail[2], End: end + tail[3]})
+	comment := scalar.text.File().Slice(source.Span{Start: end + tail[2], End: end + tail[3]})
 	const message, hint = "YAML takes this as a comment, but it could be the rest of the regex", "put single quotes around the value, to show where it ends"
 	if strings.HasPrefix(comment.Text, "# ") {
 		l.warn(comment, hint, message)
@@ -169,24 +168,24 @@ func (l *loader) checkTrailingComment(scalar *node, end int) bool {
 	return false
 }
 
-func (l *loader) restOfLine(at int) string {
-	rest, _, _ := strings.Cut(l.file.Text[at:], "\n")
+func restOfLine(file *source.File, at int) string {
+	rest, _, _ := strings.Cut(file.Text[at:], "\n")
 	return strings.TrimRight(rest, " \t")
 }
 
 // cutShort explains a scalar that does not parse because YAML ended it inside a regex. It returns nil otherwise.
-func (l *loader) cutShort(scalar *node) error {
+func cutShort(scalar *node) error {
 	if scalar.quoting != source.Plain || !openRegex.MatchString(scalar.text.Text) {
 		return nil
 	}
 	extent := scalar.text.Extent()
-	rest := l.restOfLine(extent.End)
+	rest := restOfLine(scalar.text.File(), extent.End)
 	cut := strings.TrimLeft(rest, " \t")
 	if !strings.Contains(cut, "/") {
 		return nil
 	}
 	at := extent.End + len(rest) - len(cut)
-	return faultAt(l.file.Slice(source.Span{Start: at, End: at + 1}),
+	return faultAt(scalar.text.File().Slice(source.Span{Start: at, End: at + 1}),
 		"put the value in single quotes: "+singleQuoted(intendedValue(scalar.text.Text+rest, scalar.inFlow)),
 		"YAML ends the value at this %q, in the middle of the regex", cut[:1])
 }

@@ -40,10 +40,7 @@ func (l *loader) standardProfile(name source.Snippet) *Profile {
 		l.fail(faultAt(name, hint, "no standard profile is named %q", source.Abbreviate(name.Text)))
 		return nil
 	}
-	own := l.file
-	defer func() { l.file = own }()
-	l.file = &source.File{Name: name.Text, Text: text}
-	root, err := parseYAML(l.ctx, l.file)
+	root, err := parseYAML(l.ctx, &source.File{Name: name.Text, Text: text})
 	if err != nil {
 		l.fail(err)
 		return nil

@@ -39,7 +39,7 @@ func (l *loader) fields(n *node, s *schema) (fields, bool) {
 		case slices.Contains(s.keys, key):
 			found[key] = p
 		case i > 0 && isTailOf(n.pairs[i-1].value, p):
-			l.fail(l.splitByComma(n.pairs[i-1].value))
+			l.fail(splitByComma(n.pairs[i-1].value))
 			return nil, false
 		default:
 			l.fail(unknownKey(p.key.text, s))
@@ -55,10 +55,10 @@ func isTailOf(value *node, p pair) bool {
 		(openRegex.MatchString(value.text.Text) || p.value.isNull() && !strings.Contains(p.key.text.Text, ":") && strings.Contains(value.text.Text, " "))
 }
 
-func (l *loader) splitByComma(value *node) error {
-	extent := value.text.Extent()
-	return faultAt(l.file.Slice(source.Span{Start: extent.End, End: min(extent.End+1, len(l.file.Text))}),
-		"put the value in single quotes: "+singleQuoted(intendedValue(l.restOfLine(extent.Start), true)),
+func splitByComma(value *node) error {
+	file, extent := value.text.File(), value.text.Extent()
+	return faultAt(file.Slice(source.Span{Start: extent.End, End: min(extent.End+1, len(file.Text))}),
+		"put the value in single quotes: "+singleQuoted(intendedValue(restOfLine(file, extent.Start), true)),
 		"inside { }, YAML ends the value at this comma")
 }
 
@@ -160,7 +160,7 @@ type names map[string]source.Snippet
 
 func (l *loader) claim(scope names, name source.Snippet, what string) bool {
 	if first, taken := scope[name.Text]; taken {
-		l.fail(faultAt(name, fmt.Sprintf("the first is on line %d; rename one", first.Position().Line), "a second %s is named %q", what, source.Abbreviate(name.Text)))
+		l.fail(faultAt(name, "the first is on "+first.Place(name)+"; rename one", "a second %s is named %q", what, source.Abbreviate(name.Text)))
 		return false
 	}
 	scope[name.Text] = name
@@ -180,7 +180,7 @@ func (l *loader) checkName(name source.Snippet, what string) {
 		l.fail(faultAt(name, hint, "this %s has an empty name", what))
 	}
 	// Non-UTF-8 bytes reach the value as letters, so it is the file's own text that tells.
-	written := l.file.Slice(name.Extent())
+	written := name.Written()
 	if at, found := rawCharacter(strings.ReplaceAll(written.Text, "\n", " ")); found {
 		l.fail(faultAt(written.Slice(at), hint, "this character cannot be in the name of a %s", what))
 	} else if at := strings.IndexFunc(name.Text, func(r rune) bool { return !isNameCharacter(r) }); at >= 0 {
