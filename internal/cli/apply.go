@@ -134,7 +134,7 @@ func (a *app) freeze(path string) (*policy.Policy, *bundle.Bundle, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	p, b, err := bundle.Freeze(a.ctx, inputName(path), text, policy.Options{Resolver: a.Resolver, Progress: a.progress.show})
+	p, b, err := bundle.Freeze(a.ctx, inputName(path), text, a.policyOptions(true))
 	if err == nil && path != stdio {
 		b.Name, err = filepath.Abs(path)
 	}

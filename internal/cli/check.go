@@ -101,7 +101,7 @@ func (a *app) compile(path string) (*policy.Policy, *compiler.Program, error) {
 }
 
 func (a *app) loadPolicy(path string) (*policy.Policy, error) {
-	options := policy.Options{Resolver: a.Resolver, Progress: a.progress.show}
+	options := a.policyOptions(false)
 	if path != stdio {
 		return policy.Load(a.ctx, path, options)
 	}

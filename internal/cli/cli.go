@@ -71,7 +71,7 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(a.checkCommand(), a.replayCommand(), a.applyCommand(), a.statusCommand(), a.detachCommand(), a.banCommand(), a.knownCommand(), a.versionCommand())
 	root.AddCommand(a.serveCommand(), a.reloadCommand(), a.confirmCommand(), a.watchdogCommand())
 	root.AddCommand(a.doctorCommand(), a.scanCommand())
-	root.AddCommand(a.setCommand(), a.ruleCommand(), a.attacksCommand(), a.fleetCommand())
+	root.AddCommand(a.setCommand(), a.feedCommand(), a.ruleCommand(), a.attacksCommand(), a.fleetCommand())
 	root.AddCommand(a.captureCommand(), a.topCommand(), a.whyCommand())
 	root.AddCommand(a.learnCommand(), a.explainCommand(), a.diffCommand())
 	root.AddCommand(a.profileCommand(), a.dbCommand())

@@ -138,7 +138,7 @@ func (j *learnJob) describe(path string, in *intake.Intake) {
 }
 
 func (j *learnJob) addTo(p *policy.Policy, result *learn.Result) error {
-	added, err := result.AddToFile(j.ctx, j.into, p, policy.Options{Resolver: j.Resolver})
+	added, err := result.AddToFile(j.ctx, j.into, p, j.policyOptions(false))
 	for _, note := range result.Notes {
 		j.say("%s", note)
 	}

@@ -74,7 +74,8 @@ func (a *app) status(asJSON bool) error {
 			Interfaces []live.Attachment `json:"interfaces"`
 			Cookies    *cookieRow        `json:"cookies,omitempty"`
 			Known      *knownUse         `json:"known,omitempty"`
-		}{counters, append([]live.Attachment{}, status.Attachments...), cookies, known})
+			Feeds      []feedRow         `json:"feeds,omitempty"`
+		}{counters, append([]live.Attachment{}, status.Attachments...), cookies, known, a.feedRows()})
 	}
 	if len(status.Attachments) == 0 {
 		a.printf("no filter is attached\n")
@@ -109,6 +110,9 @@ func (a *app) status(asJSON bool) error {
 	}
 	if known != nil {
 		a.printf("%s, and room for %d\n", known, known.Capacity)
+	}
+	for _, feed := range a.feedRows() {
+		a.printf("%s\n", feed)
 	}
 	a.printGuardStatus(status.Attachments)
 	waits, _ := a.controller().Waits() // the counters are worth having without them

@@ -142,7 +142,7 @@ func filesDigest(m bundle.Manifest) bundle.Digest { return fingerprint(m, state.
 
 // fingerprint is filesDigest with the flags. It is stored in the record, so it must not change.
 func fingerprint(m bundle.Manifest, options state.Options) bundle.Digest {
-	m.Name, m.Hosts = "", nil
+	m.Name, m.Hosts, m.Feeds = "", nil, nil
 	text, _ := json.Marshal([]any{m, options}) // has nothing that can fail
 	return bundle.DigestOf(text)
 }

@@ -40,7 +40,7 @@ func (r *Reader) Files() map[string]os.FileInfo {
 // MissedFile reports whether a file could not be read.
 func (r *Reader) MissedFile() bool { return r.missedFile.Load() }
 
-// MissedName reports whether a host name could not be looked up.
+// MissedName reports whether a host name could not be looked up, or a feed not be downloaded.
 func (r *Reader) MissedName() bool { return r.missedName.Load() }
 
 // Waited says for how long the present file or name has kept it waiting.
@@ -53,7 +53,7 @@ func (r *Reader) Waited() time.Duration {
 	return time.Since(r.since)
 }
 
-func (r *Reader) read(ctx context.Context, path string, resolve expr.Resolver) (*policy.Policy, *bundle.Bundle, error) {
+func (r *Reader) read(ctx context.Context, path string, resolve expr.Resolver, getFeed func(*policy.Feed) ([]byte, error)) (*policy.Policy, *bundle.Bundle, error) {
 	noteAndRead := func(path string) ([]byte, error) {
 		r.note(path)
 		return source.ReadFile(path)
@@ -70,11 +70,14 @@ func (r *Reader) read(ctx context.Context, path string, resolve expr.Resolver) (
 	resolver := func(host string) ([]netip.Addr, error) {
 		return await(ctx, r, host, &r.missedName, func() ([]netip.Addr, error) { return resolve(host) })
 	}
+	fetch := func(f *policy.Feed) ([]byte, error) {
+		return await(ctx, r, f.Origin, &r.missedName, func() ([]byte, error) { return getFeed(f) })
+	}
 	text, err := readFile("", path)
 	if err != nil {
 		return nil, nil, err
 	}
-	p, b, err := bundle.Freeze(ctx, path, text, policy.Options{Resolver: resolver, ReadFile: readFile, Include: include})
+	p, b, err := bundle.Freeze(ctx, path, text, policy.Options{Resolver: resolver, ReadFile: readFile, Include: include, Fetch: fetch})
 	if stalled := context.Cause(ctx); err != nil && stalled != nil {
 		return nil, nil, stalled
 	}

@@ -86,6 +86,10 @@ func (r *reload) run(ctx context.Context, reader *Reader, known map[string][]net
 			return r.Resolver(host)
 		}
 		return expr.SystemResolver(host)
+	}, func(f *policy.Feed) ([]byte, error) {
+		// With a copy at hand, no reload waits for the network. The Refresher downloads, and reports doubts.
+		content, _, err := r.c.folder.Feeds().Get(ctx, f, false)
+		return content, err
 	})
 	if err != nil {
 		return err

@@ -52,15 +52,18 @@ func (f *File) locate(offset int) Position {
 
 // Diagnose places a fault whose span is in the file's text.
 func (f *File) Diagnose(fault *Fault) *Diagnostic {
-	text := f.lines()
+	text, message, hint := f.lines(), fault.Message, fault.Hint
+	if f.shown != "" {
+		text, message, hint = f.shown, HideURLs(message), HideURLs(hint)
+	}
 	start := min(max(fault.Start, 0), len(text))
 	before := text[max(start-keptOfLine, 0):start]
 	before = before[strings.LastIndexByte(before, '\n')+1:]
 	rest, _, _ := strings.Cut(text[start:min(start+keptOfLine, len(text))], "\n")
 	return &Diagnostic{
 		Position: f.locate(start),
-		Message:  firstRunes(fault.Message, longestMessage),
-		Hint:     firstRunes(fault.Hint, longestMessage),
+		Message:  firstRunes(message, longestMessage),
+		Hint:     firstRunes(hint, longestMessage),
 		line:     strings.Clone(text[start-len(before) : start+len(rest)]), // so that the file can be freed
 		marked:   Span{len(before), len(before) + min(max(fault.End-start, 0), len(rest))},
 	}

@@ -138,6 +138,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	}
 	d.Log.Info("ready")
 	ready()
+	running.Go(func() { d.followFeeds(ctx) })
 	if d.Fleet != nil {
 		running.Go(func() { d.follow(ctx) })
 	}
@@ -175,6 +176,15 @@ func (d *Daemon) keepUp(ctx context.Context, interfaceChanges <-chan struct{}) {
 // keep returns when Stats shows the outcome.
 func (d *Daemon) keep(ctx context.Context) {
 	d.log(d.keeper.Keep(ctx))
+}
+
+func (d *Daemon) followFeeds(ctx context.Context) {
+	for refresher := d.keeper.NewRefresher(); retry.Sleep(ctx, surveyInterval); {
+		report := refresher.Step(ctx)
+		if d.log(report); len(report.Events) > 0 {
+			d.changed.send()
+		}
+	}
 }
 
 func (d *Daemon) watchDeadlines(ctx context.Context, rollback *control.Rollback, pause time.Duration) {

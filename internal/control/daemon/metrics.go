@@ -74,6 +74,10 @@ func (d *Daemon) processMetrics() metrics.Process {
 		Reloads: s.Reloads, FailedReloads: s.FailedReloads, LastReloadFailed: s.LastReloadFailed,
 		Unconfirmed: s.Pending, Healthy: len(s.Problems) == 0,
 	}
+	feeds, _ := d.controller.Feeds() // the upkeep reports a record that cannot be read
+	for _, f := range feeds {
+		p.Feeds = append(p.Feeds, metrics.Feed{ID: f.ID, List: f.List, Age: time.Since(f.Good.Current), Followed: f.InForce && f.Problem == ""})
+	}
 	if s.Guard != nil {
 		p.Guard = &metrics.Guard{Watching: s.Guard.Watching, Started: s.Guard.Started, Active: s.Guard.Active}
 	} else if s.Guarded != "" { // a policy has one, which has not started

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -37,6 +38,15 @@ type Process struct {
 	Fleet *Fleet
 	// Guard is nil unless a policy in force has one.
 	Guard *Guard
+	Feeds []Feed
+}
+
+// A Feed is a list that is downloaded.
+type Feed struct {
+	ID, List string
+	Age      time.Duration
+	// Followed is set if the filters have its last download.
+	Followed bool
 }
 
 // Fleet is how a node stands with its group.
@@ -88,6 +98,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.add(healthy, truth(p.Healthy))
 	if p.Guard != nil {
 		s.guard(*p.Guard)
+	}
+	for _, f := range p.Feeds {
+		s.add(feedAge, f.Age.Seconds(), f.List, f.ID)
+		s.add(feedFollowed, truth(f.Followed), f.List, f.ID)
 	}
 	if f := p.Fleet; f != nil {
 		s.add(fleetRevision, float64(f.Revision), f.Group)

@@ -43,6 +43,9 @@ var (
 	attacksStarted = define(counter, "baleen_attacks_total", "Attacks that have begun since this process did.")
 	attacksActive  = define(gauge, "baleen_attacks_active", "Attacks whose rules have not lapsed. The series with no target counts those that are not named.", "target", "kind", "route", "mode")
 
+	feedAge      = define(gauge, "baleen_feed_age_seconds", "The time since the server last had the feed's good copy.", "list", "id")
+	feedFollowed = define(gauge, "baleen_feed_followed", "0 if the feed's last download failed, is held back, or is not in force.", "list", "id")
+
 	reloads     = define(counter, "baleen_reloads_total", "Attempts of this process to put a policy in force.", "result")
 	lastReload  = define(gauge, "baleen_last_reload_successful", "0 if the last attempt to put a policy in force failed.")
 	unconfirmed = define(gauge, "baleen_unconfirmed", "1 while a policy waits for baleen confirm.")

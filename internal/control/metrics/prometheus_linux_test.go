@@ -171,7 +171,7 @@ func TestPrometheusScrapesTheDaemon(t *testing.T) {
 	)
 	promtool(t, text, "check", "metrics")
 	for _, name := range metrics.Names() {
-		if wanted := !strings.HasPrefix(name, "baleen_fleet_"); strings.Contains(text, "\n"+name) != wanted {
+		if wanted := !strings.HasPrefix(name, "baleen_fleet_") && !strings.HasPrefix(name, "baleen_feed_"); strings.Contains(text, "\n"+name) != wanted {
 			t.Errorf("%s is wanted: %v", name, wanted)
 		}
 	}

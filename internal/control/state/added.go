@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/baleen-xdp/baleen/internal/added"
+	"github.com/baleen-xdp/baleen/internal/control/feed"
 	"github.com/baleen-xdp/baleen/internal/guard/attack"
 	"github.com/baleen-xdp/baleen/internal/service/overlay"
 )
@@ -27,6 +28,9 @@ func (f *Folder) SaveAdded(entries overlay.Entries) error {
 func (f *Folder) Attacks() attack.Record {
 	return attack.Record{Dir: f.Path("attacks"), Write: f.Write}
 }
+
+// Feeds has the last good copy of each.
+func (f *Folder) Feeds() feed.Store { return feed.Store{Dir: f.Path("feeds"), Write: f.Write} }
 
 // Baseline is the path of the guard's.
 func (f *Folder) Baseline() string { return f.Path("baseline.json") }

@@ -56,6 +56,9 @@ func (r Record) digests() map[bundle.Digest]bool {
 		for _, digest := range m.Files {
 			named[digest] = true
 		}
+		for _, digest := range m.Feeds {
+			named[digest] = true
+		}
 	}
 	return named
 }

@@ -40,6 +40,8 @@ type Manifest struct {
 	// Files are under the names that the policy gives them. See includeKey too.
 	Files map[string]Digest       `json:"files,omitempty"`
 	Hosts map[string][]netip.Addr `json:"hosts,omitempty"`
+	// Feeds are under their IDs.
+	Feeds map[string]Digest `json:"feeds,omitempty"`
 	// Revision is zero unless the bundle came from a fleet.
 	Revision Revision `json:"revision,omitzero"`
 }
@@ -105,6 +107,15 @@ func Freeze(ctx context.Context, name string, text []byte, options policy.Option
 		b.Files[includeKey(pattern)] = b.add(packed)
 		return files, err
 	}
+	if fetch := options.Fetch; fetch != nil {
+		options.Fetch = func(f *policy.Feed) ([]byte, error) { // the loader asks once for each URL
+			content, err := fetch(f)
+			if err == nil {
+				b.ReplaceFeed(f.ID(), content)
+			}
+			return content, err
+		}
+	}
 	p, err := policy.Parse(ctx, name, text, options)
 	if err != nil {
 		return nil, nil, err
@@ -128,6 +139,21 @@ func (b *Bundle) file(name, path string) ([]byte, error) {
 	digest, bundled := b.Files[name]
 	if !bundled {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: errNotBundled}
+	}
+	return b.Contents[digest], nil
+}
+
+// ReplaceFeed leaves any other copy of the manifest as it is.
+func (b *Bundle) ReplaceFeed(id string, content []byte) {
+	feeds := map[string]Digest{}
+	maps.Copy(feeds, b.Feeds)
+	feeds[id], b.Feeds = b.add(content), feeds
+}
+
+func (b *Bundle) feed(f *policy.Feed) ([]byte, error) {
+	digest, bundled := b.Feeds[f.ID()]
+	if !bundled {
+		return nil, errNotBundled
 	}
 	return b.Contents[digest], nil
 }
@@ -166,6 +192,11 @@ func Assemble(m Manifest, fetch func(Digest) ([]byte, error)) (*Bundle, error) {
 			err = get(name, m.Files[name])
 		}
 	}
+	for _, digest := range m.Feeds {
+		if err == nil {
+			err = get("a feed", digest)
+		}
+	}
 	return b, err
 }
 
@@ -185,6 +216,6 @@ func (b *Bundle) Parse(ctx context.Context, options policy.Options) (*policy.Pol
 		}
 		return b.Hosts[host], nil
 	}
-	options.ReadFile, options.Include = b.file, b.included
+	options.ReadFile, options.Include, options.Fetch = b.file, b.included, b.feed
 	return policy.Parse(ctx, b.Name, b.Contents[b.Policy], options)
 }

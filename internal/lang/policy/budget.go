@@ -73,7 +73,7 @@ func (r stoppingReader) Read(into []byte) (int, error) {
 
 // A budget is what a loader has spent so far.
 type budget struct {
-	files        map[string]*source.File // by path
+	files        map[string]*source.File // by path or URL
 	read, reread int
 	// values and weight are those of the YAML.
 	values, weight int
@@ -97,17 +97,17 @@ func (l *loader) reserve(bytes int64) bool {
 }
 
 // readCounted reads a file only once, but counts every mention of it. It returns nil past a limit.
-func (l *loader) readCounted(at source.Snippet, name, path string, decode decoder) (*source.File, error) {
+func (l *loader) readCounted(at source.Snippet, key, name string, get func() ([]byte, error), decode decoder) (*source.File, error) {
 	b := &l.budget
-	file := b.files[path]
+	file := b.files[key]
 	if file != nil {
 		b.reread += len(file.Text)
 	} else {
 		var err error
-		if file, err = l.read(name, path, decode); err != nil {
+		if file, err = read(name, get, decode); err != nil {
 			return nil, err
 		}
-		b.files[path], b.read = file, b.read+len(file.Text)
+		b.files[key], b.read = file, b.read+len(file.Text)
 	}
 	switch limit := maxRereadBytes + expansionFactor*b.read; {
 	case l.opts.Stored:

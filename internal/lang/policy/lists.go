@@ -20,17 +20,17 @@ import (
 var (
 	setSchema = schema{
 		what:    "a set",
-		keys:    []string{"file", "format", "list", "except", "allow_empty"},
+		keys:    []string{"file", "format", "list", "except", "allow_empty", "url", "refresh", "max_change"},
 		example: "192.0.2.0/24",
 	}
 	exceptSchema = schema{
 		what:    "`except`",
-		keys:    []string{"file", "format", "list", "allow_empty"},
+		keys:    []string{"file", "format", "list", "allow_empty", "url", "refresh", "max_change"},
 		example: "192.0.2.1",
 	}
 	patternsSchema = schema{
 		what:    "a pattern list",
-		keys:    []string{"file", "list", "allow_empty"},
+		keys:    []string{"file", "list", "allow_empty", "url", "refresh", "max_change"},
 		example: "'/foobar/i'",
 	}
 )
@@ -52,7 +52,7 @@ func decodeText(path string, content []byte) (*source.File, error) {
 	return source.Decode(path, string(content))
 }
 
-func (l *loader) origin(p pair, s *schema, decode decoder) origin {
+func (l *loader) origin(p pair, list string, s *schema, kind *listKind) origin {
 	var o origin
 	switch p.value.kind {
 	case yaml.SequenceNode:
@@ -60,16 +60,9 @@ func (l *loader) origin(p pair, s *schema, decode decoder) origin {
 	case yaml.MappingNode:
 		f, good := l.fields(p.value, s)
 		o = origin{items: l.list(f["list"], s.example), allowEmpty: l.flag(f["allow_empty"]), except: f["except"]}
-		if file, given := f["file"]; given {
-			o.path, o.file = l.open(file, decode)
-			o.format, good = l.format(f["format"])
-			if !good {
-				o.file = nil
-			}
-		} else if format, given := f["format"]; given {
-			l.fail(faultAt(format.key.text, "add `file: PATH`, or remove it", "`format` is that of a file, and %s has none", s.what))
-		} else if _, given := f["list"]; !given && good {
-			l.fail(faultAt(p.key.text, "add `file: PATH` or `list: [...]`", "%s needs a file or a list", s.what))
+		l.external(&o, f, list, kind)
+		if _, given := f["list"]; !given && good && f["file"].value == nil && f["url"].value == nil && f["format"].value == nil {
+			l.fail(faultAt(p.key.text, "add `file: PATH`, `url: URL` or `list: [...]`", "%s needs a file or a list", s.what))
 		}
 	default:
 		at := p.value.text
@@ -80,6 +73,28 @@ func (l *loader) origin(p pair, s *schema, decode decoder) origin {
 			"%s must be a list or a file, but this is %s", s.what, p.value.describe()))
 	}
 	return o
+}
+
+// external reads the origin's file or feed, if it has one.
+func (l *loader) external(o *origin, f fields, list string, kind *listKind) {
+	file, url := f["file"], f["url"]
+	for _, key := range []string{"refresh", "max_change"} {
+		if p, given := f[key]; given && url.value == nil {
+			l.fail(faultAt(p.key.text, "add `url: URL`, or remove it", "`%s` is only for a list that is downloaded", key))
+		}
+	}
+	var good bool
+	switch o.format, good = l.format(f["format"]); {
+	case file.value != nil && url.value != nil:
+		l.fail(faultAt(url.key.text, "remove one, or make two lists", "a list cannot have both `file` and `url`"))
+	case !good:
+	case file.value != nil:
+		o.path, o.file = l.open(file, kind.decode)
+	case url.value != nil:
+		l.feed(o, f, list, kind)
+	case o.format != "":
+		l.fail(faultAt(f["format"].key.text, "add `file: PATH`, or remove it", "`format` is that of a file, and a set has none"))
+	}
 }
 
 func (l *loader) format(p pair) (name string, good bool) {
@@ -98,7 +113,7 @@ func (l *loader) open(p pair, decode decoder) (source.Snippet, *source.File) {
 	}
 	key, path := l.locate(name)
 	l.policy.Files = append(l.policy.Files, path)
-	file, err := l.readCounted(name, key, path, decode)
+	file, err := l.readCounted(name, path, path, func() ([]byte, error) { return l.opts.ReadFile(key, path) }, decode)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		l.fail(unreadable(name, &fs.PathError{Path: path, Err: failure.Err}))
 	} else if err != nil {
@@ -111,7 +126,7 @@ func unreadable(name source.Snippet, failure *fs.PathError) error {
 	hint := ""
 	switch {
 	case strings.Contains(name.Text, "://"):
-		hint = "Baleen fetches nothing: download the list, and give its path"
+		return faultAt(name, "a set or a list can have `url` in place of `file`", "cannot read a URL as a file")
 	case strings.HasPrefix(name.Text, "~") || strings.Contains(name.Text, "$"):
 		hint = "~ and variables are not expanded: write the path in full"
 	case errors.Is(failure, fs.ErrNotExist) && !filepath.IsAbs(name.Text):
@@ -120,19 +135,15 @@ func unreadable(name source.Snippet, failure *fs.PathError) error {
 	return faultAt(name, hint, "cannot read %s: %v", failure.Path, failure.Err)
 }
 
-func (l *loader) read(name, path string, decode decoder) (*source.File, error) {
-	readFile := l.opts.ReadFile
-	if readFile == nil {
-		readFile = func(_, path string) ([]byte, error) { return source.ReadFile(path) }
-	}
-	content, err := readFile(name, path)
+func read(name string, get func() ([]byte, error), decode decoder) (*source.File, error) {
+	content, err := get()
 	if err != nil {
 		return nil, err
 	}
 	if err := memory.Room(memoryPerFileByte * int64(len(content))); err != nil {
 		return nil, err
 	}
-	return decode(path, content)
+	return decode(name, content)
 }
 
 // checkFilled keeps a failed download from emptying a list unnoticed.
@@ -167,10 +178,10 @@ func (l *loader) set(p pair) *Set {
 		addresses.Seen = func(r netipx.IPRange, at source.Snippet) { seen(SetEntry{p.key.text.Text, r, at, false}) }
 		except.Seen = func(r netipx.IPRange, at source.Snippet) { seen(SetEntry{p.key.text.Text, r, at, true}) }
 	}
-	o := l.origin(p, &setSchema, addrlist.Decode)
+	o := l.origin(p, p.key.text.Text, &setSchema, ofAddresses)
 	l.addAddresses(&addresses, o, List{Set: p.key.text.Text})
 	if o.except.value != nil && !o.except.value.isNull() {
-		l.addAddresses(&except, l.origin(o.except, &exceptSchema, addrlist.Decode), List{Set: p.key.text.Text, Except: true})
+		l.addAddresses(&except, l.origin(o.except, p.key.text.Text, &exceptSchema, ofAddresses), List{Set: p.key.text.Text, Except: true})
 	}
 	if !l.reserve(addresses.MemoryForSet()+except.MemoryForSet()) || l.shouldStop() {
 		return &Set{Name: p.key.text}
@@ -217,7 +228,7 @@ func (l *loader) addAddresses(into *addrlist.Builder, o origin, list List) {
 
 func (l *loader) patterns(p pair) *Patterns {
 	patterns := &Patterns{Name: p.key.text}
-	o := l.origin(p, &patternsSchema, decodeText)
+	o := l.origin(p, p.key.text.Text, &patternsSchema, ofPatterns)
 	for n := range l.withProgress("reading patterns", o.items) {
 		line, ok := l.item(n, &patternsSchema)
 		if !ok {

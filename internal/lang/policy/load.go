@@ -22,6 +22,8 @@ type Options struct {
 	ReadFile func(name, path string) ([]byte, error)
 	// Include, if not nil, supplies the files of an entry of `include`, given that entry and the path that it stands for.
 	Include func(pattern, path string) ([]Included, error)
+	// Fetch supplies the content of a feed. If it is nil, a policy can have none.
+	Fetch func(*Feed) ([]byte, error)
 	// SeenEntry, if not nil, is told of each entry of each set, since a Set does not keep them apart.
 	SeenEntry func(SetEntry)
 	// Progress, if not nil, is told now and then how far a piece of work is. Its last call for each has done == total.
@@ -90,6 +92,12 @@ func emptyPolicy(name string) *Policy {
 func newLoader(ctx context.Context, opts Options, p *Policy) *loader {
 	if opts.Progress == nil {
 		opts.Progress = func(string, int64, int64) {}
+	}
+	if opts.ReadFile == nil {
+		opts.ReadFile = func(_, path string) ([]byte, error) { return source.ReadFile(path) }
+	}
+	if opts.Fetch == nil {
+		opts.Fetch = func(*Feed) ([]byte, error) { return nil, errors.ErrUnsupported }
 	}
 	if opts.Include == nil {
 		opts.Include = func(_, path string) ([]Included, error) { return ReadIncluded(path, source.ReadFile) }

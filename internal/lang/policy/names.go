@@ -16,7 +16,7 @@ const memoryPerName = 16
 
 var namesSchema = schema{
 	what:    "a list of names",
-	keys:    []string{"file", "list", "allow_empty"},
+	keys:    []string{"file", "list", "allow_empty", "url", "refresh", "max_change"},
 	example: "example.org",
 }
 
@@ -30,7 +30,7 @@ type Names struct {
 }
 
 func (l *loader) domainNames(p pair) *Names {
-	o := l.origin(p, &namesSchema, decodeText)
+	o := l.origin(p, p.key.text.Text, &namesSchema, ofNames)
 	names := &Names{Name: p.key.text, File: o.path.Text}
 	for n := range l.withProgress("reading names", o.items) {
 		if entry, ok := l.item(n, &namesSchema); ok {

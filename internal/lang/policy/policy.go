@@ -41,6 +41,8 @@ type Policy struct {
 	Monitor bool
 	// Files are the paths of the included, list and pattern files that were read.
 	Files []string
+	// Feeds are in the order of the policy. Several may have one URL.
+	Feeds []*Feed
 	// Lists tell how each address list was read, in the order of the policy.
 	Lists []List
 	// Warnings are what reading alone shows to be doubtful.

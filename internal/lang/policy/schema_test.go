@@ -126,6 +126,7 @@ func TestJSONSchemaTakesTheExamplesAndTheManual(t *testing.T) {
 func TestJSONSchemaAgreesWithTheLoader(t *testing.T) {
 	validate := jsonSchemaValidator(t)
 	texts := []string{
+		"sets: {a: {list: [], refresh: 1h}}", "names: {a: {list: [], max_change: 5%}}", "patterns: {a: {url: a.test}}",
 		"include:", "include: []", "include: a.yaml", "rules:", "rules: {}", "rule: []", "profiles: {web: }", "profiles: {default: {}}", "profiles: {'a b': {}}", "default: count",
 		"sets: {a: {list: [], format: nft}}", "patterns: {a: {list: [], format: text}}",
 		"sets: {a: []}", "sets: {a: }", "sets: {a: {}}", "sets: {a: 192.0.2.1}", "sets: {a: {list: [192.0.2.0/24], except: [192.0.2.1]}}",

@@ -18,6 +18,7 @@ import (
 
 // parseYAML reads the one document of a file.
 func parseYAML(ctx context.Context, file *source.File) (*node, error) {
+	file.KeepURLsSecret()
 	text, err := acceptableText(file)
 	if err != nil {
 		return nil, err
