@@ -82,13 +82,13 @@ func TestBadDownloadChangesNothing(t *testing.T) {
 		"503": func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, networks(100), http.StatusServiceUnavailable)
 		},
-		"304":         func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotModified) },
-		"line 1":      serving("<html>the key " + token + " has expired</html>\n"),
-		"no entries":  serving(""),
-		"100 to 49":   serving(networks(49)),
-		"100 to 201":  serving(networks(201)),
-		"IPv4 addres": serving(networks(100) + "11.0.0.0/8\n"),
-		"IPv6 addres": serving(networks(100) + "2000::/3\n"),
+		"304":        func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotModified) },
+		"line 1":     serving("<html>the key " + token + " has expired</html>\n"),
+		"no entries": serving(""),
+		"100 to 49":  serving(networks(49)),
+		"100 to 201": serving(networks(201)),
+		"IPv4":       serving(networks(100) + "11.0.0.0/8\n"),
+		"IPv6":       serving(networks(100) + "2000::/3\n"),
 		"too often": func(w http.ResponseWriter, request *http.Request) {
 			http.Redirect(w, request, "/"+token, http.StatusFound)
 		},
