@@ -31,7 +31,7 @@ func (k *Keeper) GuardConfig(ctx context.Context) (*guard.Config, error) {
 	}
 	facts, surveyErr := k.c.kernel.Survey(query)
 	record, _ := k.c.folder.Read() // the upkeep reports a record that cannot be read
-	ports := listeningSSHPorts("/proc")
+	ports := append(listeningSSHPorts("/proc"), configuredSSHPorts("/etc/ssh")...)
 	if k.SSH.Local.IsValid() {
 		ports = append(ports, k.SSH.Local.Port())
 	}

@@ -4,9 +4,26 @@ import (
 	"bufio"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 )
+
+var sshPortLine = regexp.MustCompile(`(?im)^\s*(?:port[\s=]+|listenaddress[\s=]+(?:\[\S+\]|[^:\s]+):)(\d+)\b`)
+
+// configuredSSHPorts reads OpenSSH's folder. Under the packaged unit, the daemon may not look into other processes.
+func configuredSSHPorts(folder string) (ports []uint16) {
+	paths, _ := filepath.Glob(filepath.Join(folder, "sshd_config.d", "*.conf")) // the pattern is well formed
+	for _, path := range append(paths, filepath.Join(folder, "sshd_config")) {
+		text, _ := os.ReadFile(path) // there may be no such server
+		for _, line := range sshPortLine.FindAllSubmatch(text, -1) {
+			if port, err := strconv.ParseUint(string(line[1]), 10, 16); err == nil {
+				ports = append(ports, uint16(port))
+			}
+		}
+	}
+	return ports
+}
 
 // listeningSSHPorts finds those of the SSH servers in a procfs. What it may not read, it leaves out.
 func listeningSSHPorts(proc string) (ports []uint16) {

@@ -30,3 +30,16 @@ func TestSSHPortsAreThoseOfSSHServers(t *testing.T) {
 		}
 	}
 }
+
+func TestSSHPortsAreReadFromTheConfiguration(t *testing.T) {
+	folder := t.TempDir()
+	main := "#Port 1\nPort 2200\nGatewayPorts 2\n  port=2201 # old\nListenAddress 192.0.2.1\nListenAddress ::3\nListenAddress 192.0.2.1:2202\nListenAddress [::1]:2203\n"
+	err := errors.Join(
+		os.WriteFile(filepath.Join(folder, "sshd_config"), []byte(main), 0o600),
+		os.Mkdir(filepath.Join(folder, "sshd_config.d"), 0o700),
+		os.WriteFile(filepath.Join(folder, "sshd_config.d", "port.conf"), []byte("Port 2199"), 0o600),
+	)
+	if got := configuredSSHPorts(folder); err != nil || !slices.Equal(got, []uint16{2199, 2200, 2201, 2202, 2203}) {
+		t.Errorf("the ports are %v (%v)", got, err)
+	}
+}
