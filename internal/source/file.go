@@ -16,8 +16,8 @@ type File struct {
 	indexOnce sync.Once
 	marks     []mark // built for the first diagnostic
 	walks     lastWalk
-	// shown, unless empty, is the text as diagnostics quote it.
-	shown string
+	// shown, unless nil, returns the text as diagnostics quote it.
+	shown func() string
 }
 
 // Read reads and decodes a file. The error is the system's, or a *Diagnostic if the file is not text.

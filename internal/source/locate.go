@@ -53,8 +53,8 @@ func (f *File) locate(offset int) Position {
 // Diagnose places a fault whose span is in the file's text.
 func (f *File) Diagnose(fault *Fault) *Diagnostic {
 	text, message, hint := f.lines(), fault.Message, fault.Hint
-	if f.shown != "" {
-		text, message, hint = f.shown, HideURLs(message), HideURLs(hint)
+	if f.shown != nil && f.shown() != text {
+		text, message, hint = f.shown(), HideURLs(message), HideURLs(hint)
 	}
 	start := min(max(fault.Start, 0), len(text))
 	before := text[max(start-keptOfLine, 0):start]

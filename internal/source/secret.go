@@ -3,6 +3,7 @@ package source
 import (
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // secretParts has in a group what follows a URL's scheme, or all of a `url` that has none.
@@ -10,19 +11,19 @@ var secretParts = regexp.MustCompile(`(?i)(?:\burl["']?: *["']?(?:\w+://)?|://)(
 
 // HideURLs puts asterisks in place of each URL but for its scheme, since it may hold a token. The length stays the same.
 func HideURLs(text string) string {
-	if !strings.Contains(text, "://") && !strings.Contains(strings.ToLower(text), "url") {
-		return text
-	}
-	hidden := []byte(text)
-	for _, at := range secretParts.FindAllStringSubmatchIndex(text, -1) {
-		copy(hidden[at[2]:], strings.Repeat("*", len(strings.TrimRight(text[at[2]:at[3]], ",}]"))))
+	hidden, start := []byte(text), 0
+	for line := range strings.Lines(text) {
+		if strings.Contains(line, "://") || strings.Contains(strings.ToLower(line), "url") { // the regex is slow
+			for _, at := range secretParts.FindAllStringSubmatchIndex(line, -1) {
+				copy(hidden[start+at[2]:], strings.Repeat("*", len(strings.TrimRight(line[at[2]:at[3]], ",}]"))))
+			}
+		}
+		start += len(line)
 	}
 	return string(hidden)
 }
 
 // KeepURLsSecret makes the file's diagnostics hide them.
 func (f *File) KeepURLsSecret() {
-	if hidden := HideURLs(f.lines()); hidden != f.lines() {
-		f.shown = hidden
-	}
+	f.shown = sync.OnceValue(func() string { return HideURLs(f.lines()) })
 }

@@ -13,21 +13,26 @@ import (
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
-func TestDaemonFollowsAFeed(t *testing.T) {
-	t.Parallel()
-	l := newLab(t)
-	var body atomic.Value
-	body.Store("10.0.1.0/24\n10.0.2.0/24\n10.0.3.0/24\n")
-	web := &httptest.Server{Config: &http.Server{ReadHeaderTimeout: patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, body.Load().(string))
-	})}}
+// serveFeed listens on the loopback of the server's namespace.
+func (l lab) serveFeed(body func() string) *httptest.Server {
+	handle := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body()) }
+	web := &httptest.Server{Config: &http.Server{ReadHeaderTimeout: patience, Handler: http.HandlerFunc(handle)}}
 	l.Server.Do(func() {
 		var err error
 		web.Listener, err = net.Listen("tcp", "127.0.0.1:0")
 		l.ok(err)
 	})
 	web.Start()
-	defer web.Close()
+	l.Cleanup(web.Close)
+	return web
+}
+
+func TestDaemonFollowsAFeed(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	var body atomic.Value
+	body.Store("10.0.1.0/24\n10.0.2.0/24\n10.0.3.0/24\n")
+	web := l.serveFeed(func() string { return body.Load().(string) })
 	text := "version: 1\nsets: {bad: {url: '" + web.URL + "/SECRET', refresh: 1s}}\nrules: [{name: bad, match: src net @bad, action: drop}]\n"
 	policy := l.write("a.yaml", text)
 	drops := func(third byte) bool {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
@@ -44,6 +45,24 @@ func TestCustomersComeAndGoBesideEachOther(t *testing.T) {
 	l.serve()
 	if !drops(1, 3) {
 		t.Error("the customer's route is not restored")
+	}
+}
+
+func TestFleetCarriesIncludedFilesAndFeeds(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	var downloads atomic.Int32
+	web := s.serveFeed(func() string {
+		downloads.Add(1)
+		return "198.51.100.1\n"
+	})
+	s.host()
+	s.write("customers/a.yaml", "sets: {bad: {url: '"+web.URL+"', refresh: 1s}}\nroutes: [{match: src net @bad, profile: closed}]\n")
+	s.push(0, hostingPolicy)
+	n := s.addNode("n").start()
+	n.logs("applied")
+	if !n.dropsFrom("198.51.100.1") || n.dropsFrom("198.51.100.2") || downloads.Load() != 1 {
+		t.Errorf("after %d downloads, the node lacks the customer's feed:\n%s", downloads.Load(), n.log())
 	}
 }
 
