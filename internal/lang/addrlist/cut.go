@@ -61,7 +61,7 @@ func (l *list) checkEnd() error {
 		fewestDownloaded = 20 // a shorter list is likely typed
 	)
 	e, at, text := l.end.last, l.end.at, l.file.Text
-	if l.entries < 2 || !l.isUnfinished(at) || !consistsOf(text[len(text)-1:], hexDigits+":.") {
+	if l.entries < 2 || at.Text == "" || !l.isUnfinished(at) || !consistsOf(text[len(text)-1:], hexDigits+":.") {
 		return nil
 	}
 	lastWord := text[strings.LastIndexAny(text, separators+" \n-/")+1:]

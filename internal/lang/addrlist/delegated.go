@@ -18,8 +18,12 @@ const (
 	valueField // a count of IPv4 addresses, or the length of an IPv6 prefix
 	dateField
 	statusField
+	holderField
 	delegatedFields
 )
+
+// delegatedColumns ends with the registries' own name for the country.
+var delegatedColumns = []string{"registry", "country", "type", "start", "value", "date", "status", "holder", "cc"}
 
 var (
 	delegatedVersion = regexp.MustCompile(`^\d(\.\d+)?\|[a-zA-Z-]+\|\d*\|(\d+)\|\d*\|\d*\|`)
@@ -50,10 +54,10 @@ func (r *delegatedRow) isFree() bool {
 	return slices.Contains(freeStatuses, strings.ToLower(r[statusField].Text))
 }
 
-// readDelegated leaves out the free blocks, unless the file was narrowed down to them.
+// readDelegated leaves out the free blocks, unless the file was narrowed down to them, or its rows are chosen by status.
 func readDelegated(l *list) error {
 	var version source.Snippet
-	promised, records, anyDelegated := 0, 0, hasDelegatedBlock(l.file)
+	promised, records, anyDelegated := 0, 0, hasDelegatedBlock(l.file) && !l.choice.tests("status")
 	err := l.eachRow(func(line source.Snippet) error {
 		if line.Text[0] <= '9' {
 			if found := delegatedVersion.FindStringSubmatch(line.Text); found != nil {
@@ -76,7 +80,7 @@ func readDelegated(l *list) error {
 		}
 		records++
 		e, err := row.entry()
-		if err != nil {
+		if l.choice.showNamed(delegatedColumns, append(row[:], row[countryField])...); err != nil || l.choice.passesOver() {
 			return err
 		} else if anyDelegated && row.isFree() {
 			l.doubt(notDelegated, e, row[statusField])

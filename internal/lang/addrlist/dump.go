@@ -10,8 +10,19 @@ type dump struct {
 	owners [2]source.Snippet // the names of the IPv4 and the IPv6 set
 }
 
+var dumpColumns = []string{"set"}
+
+// passesOver judges an entry of a set, before it is read: another set may hold more than addresses.
+func (d *dump) passesOver(set source.Snippet) bool {
+	d.choice.showNamed(dumpColumns, set)
+	return d.choice.passesOver()
+}
+
 // claim notes that a set has an entry.
 func (d *dump) claim(name source.Snippet, e entry) error {
+	if d.choice.isGiven() {
+		return nil
+	}
 	owner := &d.owners[0]
 	if e.first.Is6() {
 		owner = &d.owners[1]
@@ -28,7 +39,7 @@ func (d *dump) claim(name source.Snippet, e entry) error {
 	}
 	first := owner.Text
 	*owner = name // so that each set is reported once
-	return refuse(name, d.hint, "the file holds the sets %s and %s, and nothing says which to read", source.Abbreviate(first), source.Abbreviate(name.Text))
+	return refuse(name, "choose with `where: {set: NAME}`, or "+d.hint, "the file holds the sets %s and %s, and nothing says which to read", source.Abbreviate(first), source.Abbreviate(name.Text))
 }
 
 func notAddresses(at source.Snippet) error {

@@ -13,6 +13,8 @@ type format struct {
 	// and the text from there on. It goes by marks that no other format has.
 	starts func(line, text string) bool
 	read   func(*list) error
+	// hasColumns is set if it heeds a choice.
+	hasColumns bool
 }
 
 // textFormat is that of a file which no other format claims.
@@ -20,19 +22,20 @@ const textFormat = "text"
 
 // formats are tried in this order.
 var formats = []format{
-	{textFormat, nil, readText},
-	{"delegated", startsDelegated, readDelegated},
-	{"ipset", startsIPSet, readIPSet},
-	{"nft", startsNft, readNft},
-	{"json", startsJSON, readJSON},
-	{"tor", startsTor, readTor},
-	{"ipfilter", startsIPFilter, readIPFilter},
-	{"p2p", startsP2P, readP2P},
-	{"lines", nil, readLines},
-	{"words", nil, readWords},
-	{"ranges", startsIntegerRanges, readRanges},
-	{"lengths", nil, readLengths},
-	{"counts", nil, readCounts},
+	{textFormat, nil, readText, true},
+	{"delegated", startsDelegated, readDelegated, true},
+	{"ipset", startsIPSet, readIPSet, true},
+	{"nft", startsNft, readNft, true},
+	{"json", startsJSON, readJSON, true},
+	{"tor", startsTor, readTor, false},
+	{"ipfilter", startsIPFilter, readIPFilter, false},
+	{"p2p", startsP2P, readP2P, false},
+	{"lines", nil, readLines, true},
+	{"words", nil, readWords, false},
+	{"ranges", startsIntegerRanges, readRanges, true},
+	{"lengths", nil, readLengths, true},
+	{"counts", nil, readCounts, true},
+	{mmdbFormat, nil, readMMDB, true},
 }
 
 // Formats returns the names that Read takes.
@@ -45,6 +48,9 @@ func Formats() []string {
 }
 
 func formatOf(file *source.File, name string) format {
+	if isMMDB(file.Text) { // no other format could read it
+		name = mmdbFormat
+	}
 	if name != "" {
 		return formats[slices.Index(Formats(), name)]
 	}

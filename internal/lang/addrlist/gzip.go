@@ -17,10 +17,10 @@ const (
 	unpackFactor = 100
 )
 
-// Decode is source.Decode for a list, which may be gzipped.
+// Decode is source.Decode for a list, which may be gzipped. The text of a MaxMind database is its bytes.
 func Decode(name string, content []byte) (*source.File, error) {
 	if !bytes.HasPrefix(content, []byte("\x1f\x8b")) {
-		return source.Decode(name, string(content))
+		return decodeUnpacked(name, string(content))
 	}
 	// The first pass only measures, so that a file past the limit takes no memory, and another no more than its size.
 	limit := min(unpackFloor+unpackFactor*int64(len(content)), source.MaxSize)
@@ -43,9 +43,19 @@ func Decode(name string, content []byte) (*source.File, error) {
 	case size > limit:
 		return nil, fileFault(name, "if it is a real list, unpack it with gunzip", "this gzip file unpacks to more than its limit of %d MiB", limit>>20)
 	case size > tarMagicOffset && strings.HasPrefix(text.String()[tarMagicOffset:], tarMagic) && strings.Contains(text.String()[:tarMagicOffset], "\x00"):
+		if database := mmdbIn(text.String()); database != "" {
+			return decodeUnpacked(name, database)
+		}
 		return nil, fileFault(name, "take the list out of it with tar", "this file is a tar archive, not a list")
 	}
-	return source.Decode(name, text.String())
+	return decodeUnpacked(name, text.String())
+}
+
+func decodeUnpacked(name, content string) (*source.File, error) {
+	if isMMDB(content) {
+		return &source.File{Name: name, Text: content}, nil
+	}
+	return source.Decode(name, content)
 }
 
 func unpack(to io.Writer, packed []byte, limit int64) (int64, error) {

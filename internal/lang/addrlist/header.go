@@ -51,15 +51,16 @@ func roleOf(name string) role {
 
 // A header is the row that names a table's columns.
 type header struct {
-	text  string
-	roles []role
-	names []columnName
+	// line keeps the tabs of empty cells, which text has lost.
+	line, text string
+	roles      []role
+	names      []columnName
 }
 
 func parseHeader(line string, separator byte) header {
 	var names row
 	names.split(&source.File{Text: strings.TrimLeft(line, "#; ")}, 0, separator)
-	h := header{text: strings.TrimSpace(line)}
+	h := header{line: line, text: strings.TrimSpace(line)}
 	for _, name := range names.cells {
 		h.roles, h.names = append(h.roles, roleOf(name.Text)), append(h.names, nameOf(name.Text))
 	}

@@ -60,7 +60,7 @@ func (r *ipsetReader) line(line source.Snippet) error {
 		return r.create(r.listed, r.headers[r.listed.Text].kind, rest)
 	case "Revision:", "Size", "References:", "Number", "Members:", "COMMIT":
 	case "flush", "destroy", "del", "swap", "rename":
-		if r.entries > 0 {
+		if r.rows() > 0 {
 			return refuse(command, "restore the file, and use the output of `ipset save NAME`", "this command changes a set that has been read")
 		}
 	default:
@@ -89,6 +89,9 @@ func (r *ipsetReader) create(name, kind, options source.Snippet) error {
 }
 
 func (r *ipsetReader) member(set, text source.Snippet) error {
+	if r.passesOver(set) {
+		return nil
+	}
 	header := r.headers[set.Text]
 	element, options := nextWord(text)
 	switch header.kind.Text {

@@ -36,12 +36,13 @@ func readJSON(l *list) error { return l.jsonValues(l.file.Slice(whole(l.file.Tex
 func (l *list) jsonValues(text source.Snippet) error {
 	return eachJSONValue(text, func(document jsonValue) error {
 		w := jsonWalk{list: l, oneLine: !strings.Contains(document.Text, "\n")}
-		before := l.entries
+		before := l.rows()
+		l.choice.met = 0
 		if err := w.value(document, jsonKey{}, 0); err != nil {
 			return err
 		}
 		// Spamhaus ends its lines with one of metadata. Anything else without an entry may be an error message.
-		if l.entries == before && !w.emptyList && !strings.EqualFold(document.member("type").scalar().Text, "metadata") {
+		if l.rows() == before && !w.emptyList && !strings.EqualFold(document.member("type").scalar().Text, "metadata") {
 			if w.stray.Text != "" {
 				return refuse(w.stray, "unless this is an error message, "+jsonHint, "this JSON has no address but under a key that does not say it is an entry")
 			}
@@ -81,13 +82,17 @@ func (l *list) jsonKey(at source.Snippet) jsonKey {
 
 func (w *jsonWalk) value(v jsonValue, key jsonKey, depth int) (err error) {
 	w.advance(v.Snippet)
-	before := w.entries
+	before, outer := w.entries, w.choice.met
+	defer func() { w.choice.met = outer }()
+	if key.text != "" {
+		w.choice.showKey(key.text)
+	}
 	switch {
 	case v.is('['):
 		err = w.array(v, key, depth)
 	case v.is('{'):
 		err = w.object(v, depth, depth > 0 && key.text == "")
-	case startsWithAddress(v.scalar().Text):
+	case startsWithAddress(v.scalar().Text) && !w.choice.passesOver():
 		err = w.addWhole(v.scalar())
 	}
 	if err == nil && w.entries > before {
@@ -140,6 +145,7 @@ func (w *jsonWalk) object(v jsonValue, depth int, inArray bool) error {
 			record = append(record, jsonField{w.jsonKey(at), value.scalar()})
 		}
 	}
+	w.choice.showObject(v)
 	own, err := record.read(w.list, inArray)
 	if err != nil {
 		return err

@@ -124,6 +124,9 @@ func (r jsonRecord) entry(f jsonField) (entry, error) {
 
 // add looks in the other fields for anything that changes the meaning of the entry.
 func (r jsonRecord) add(l *list, own jsonField, e entry) error {
+	if l.choice.passesOver() {
+		return nil
+	}
 	for _, f := range r {
 		s, at := senseOf(f.value.Text), f.value
 		if f.key.sense == excepting && (isYes(f.value.Text) || f.isAddress()) || f.key.text == own.key.text {

@@ -34,10 +34,13 @@ func (l *list) eachDataRow(visit func(source.Snippet) error) error {
 			header = line
 			return nil
 		}
+		if passed, err := l.passesOverRow(header.Text, line); passed || err != nil {
+			return err
+		}
 		return visit(line)
 	})
 	if err == nil && header.Text != "" && !namesAddresses(header.Text) {
-		if l.entries == 0 {
+		if l.rows() == 0 {
 			return refuse(header, "the download may have saved an error message", "this line has no address")
 		}
 		l.warn(header, "put # before it", "this line has no address, and is skipped as a title")

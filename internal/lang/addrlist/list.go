@@ -43,6 +43,9 @@ type Summary struct {
 type Options struct {
 	// Format is one of Formats, or empty to tell it from the text.
 	Format string
+	// Where, unless empty, takes only the rows that meet all its conditions. It is an error if none does, unless AllowEmpty is set.
+	Where      []Condition
+	AllowEmpty bool
 	// Stored says that the list comes from a bundle, which must open even if this release is stricter than its own.
 	Stored bool
 	// Progress, if not nil, is told how many bytes are read.
@@ -56,7 +59,7 @@ func Read(ctx context.Context, file *source.File, into *Builder, opts Options) (
 		opts.Progress = func(_, _ int64) {}
 	}
 	defer opts.Progress(int64(len(file.Text)), int64(len(file.Text)))
-	if opts.Stored && opts.Format == "" { // release bdde798 had no way to name one
+	if opts.Stored && opts.Format == "" && opts.Where == nil { // release bdde798 had neither
 		return readStored(ctx, file, into, opts)
 	}
 	return read(ctx, file, into, opts)
@@ -64,11 +67,14 @@ func Read(ctx context.Context, file *source.File, into *Builder, opts Options) (
 
 func read(ctx context.Context, file *source.File, into *Builder, opts Options) (Summary, error) {
 	f := formatOf(file, opts.Format)
-	l := &list{ctx: ctx, file: file, into: &Builder{Seen: into.Seen}, progress: opts.Progress}
+	l := &list{ctx: ctx, file: file, into: &Builder{Seen: into.Seen}, progress: opts.Progress, choice: newChoice(opts.Where)}
+	if opts.Where != nil && !f.hasColumns {
+		return Summary{}, refuse(opts.Where[0].Column, "remove `where`", "%s has the format %s, which has no columns", file.Name, f.name)
+	}
 	if err := f.read(l); err != nil {
 		return Summary{}, err
 	}
-	if err := cmp.Or(l.checkEnd(), l.sizes.verdict(), l.senses.verdict()); err != nil {
+	if err := cmp.Or(l.stop, l.checkChoice(opts.AllowEmpty), l.checkEnd(), l.sizes.verdict(), l.senses.verdict()); err != nil {
 		return Summary{}, err
 	}
 	summary := l.summary(f.name)
@@ -84,6 +90,7 @@ type list struct {
 	progress func(done, total int64)
 	// asReleased leaves out the checks and the budgets that release bdde798 did not have.
 	asReleased bool
+	choice     choice
 
 	entries  int
 	spent    int   // of maxEntries
@@ -126,7 +133,7 @@ func (l *list) eachRow(visit func(source.Snippet) error) error {
 		switch {
 		case startsComment(line.Text):
 			return nil
-		case line.Text[0] == '<' && l.entries == 0 && looksLikeMarkup(line.Text):
+		case line.Text[0] == '<' && l.rows() == 0 && looksLikeMarkup(line.Text):
 			return notAList(line)
 		}
 		return visit(line)
@@ -223,6 +230,13 @@ func looksLikeMarkup(line string) bool { return strings.HasSuffix(line, ">") }
 
 func notAList(line source.Snippet) error {
 	return refuse(line, "the download may have saved an error page", "this is HTML or XML, not a list of addresses")
+}
+
+// untrimmed returns a line with the space before it.
+func (l *list) untrimmed(line source.Snippet) source.Snippet {
+	at := line.Extent()
+	at.Start = strings.LastIndexByte(l.file.Text[:at.Start], '\n') + 1
+	return l.file.Slice(at)
 }
 
 // tail returns the end of a snippet, given its text.

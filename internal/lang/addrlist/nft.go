@@ -172,6 +172,9 @@ func (r *nftReader) skip(open source.Snippet) error {
 }
 
 func (r *nftReader) elements(open, set source.Snippet) error {
+	if r.passesOver(set) {
+		return r.skip(open)
+	}
 	var value source.Span // in the file, up to the options
 	options := false
 	for {

@@ -38,6 +38,9 @@ func (r *nftReader) jsonObject(kind source.Snippet, body jsonValue) error {
 		return nil
 	}
 	name := body.member("name").scalar()
+	if r.passesOver(name) {
+		return nil
+	}
 	for _, element := range body.member("elem").children() {
 		if wrapped := element.member("elem"); wrapped.Text != "" {
 			if expires := wrapped.member("expires"); expires.Text != "" {

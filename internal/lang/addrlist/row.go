@@ -18,11 +18,12 @@ type row struct {
 	end       int              // in the file; past the line, if a quoted cell holds line breaks
 	unclosed  bool             // the last cell's quote
 	overflows bool             // it has text past maxColumns, which cells leaves out
+	verbatim  bool             // nothing in it is taken for a comment
 }
 
 // split cuts the row that starts at an offset of the file.
 func (r *row) split(file *source.File, start int, separator byte) {
-	*r = row{separator: separator, cells: r.cells[:0], address: -1, end: start}
+	*r = row{separator: separator, cells: r.cells[:0], address: -1, end: start, verbatim: r.verbatim}
 	for more := true; more; r.end++ {
 		var cell source.Snippet
 		cell, more = r.nextCell(file)
@@ -53,7 +54,7 @@ func (r *row) nextCell(file *source.File) (cell source.Snippet, more bool) {
 	}
 	comment := -1
 	for ; r.end < len(text) && text[r.end] != '\n' && (comment >= 0 || text[r.end] != r.separator); r.end++ {
-		if comment < 0 && startsComment(text[r.end:]) && (r.address >= 0 || startsWithAddress(strings.Trim(head(text[start:r.end], maxEntryLength), `"'`))) {
+		if comment < 0 && !r.verbatim && startsComment(text[r.end:]) && (r.address >= 0 || startsWithAddress(strings.Trim(head(text[start:r.end], maxEntryLength), `"'`))) {
 			comment = r.end
 		}
 	}

@@ -66,6 +66,6 @@ func (e *senseEvidence) verdict() error {
 	if e.allows.Text == "" || e.blocks.Text == "" {
 		return nil
 	}
-	return refuse(e.allows, "give each kind a file and a set of its own",
+	return refuse(e.allows, "give each kind a set of its own, with `where` or with a file for each",
 		"this allows addresses, and %s on line %d blocks others: one set cannot do both", source.Abbreviate(e.blocks.Text), e.blocks.Position().Line)
 }

@@ -46,7 +46,7 @@ type textReader struct {
 func (r *textReader) line(line source.Snippet) error {
 	text := line.Text
 	// Nearly every line of a large list is an entry and nothing else.
-	if r.started && r.column == 0 && !strings.ContainsAny(text, separators+` "'#{`) {
+	if r.started && r.column == 0 && !r.choice.isGiven() && !strings.ContainsAny(text, separators+` "'#{`) {
 		if e, note, fault := parseEntry(text); fault == nil && note == "" {
 			return r.add(e, line)
 		}
@@ -82,12 +82,6 @@ func (r *textReader) rowStart(line source.Snippet) int {
 	return line.Extent().Start
 }
 
-func (r *textReader) untrimmed(line source.Snippet) source.Snippet {
-	at := line.Extent()
-	at.Start = strings.LastIndexByte(r.file.Text[:at.Start], '\n') + 1
-	return r.file.Slice(at)
-}
-
 func (r *textReader) commentLine(line source.Snippet) error {
 	if !r.started && strings.Trim(line.Text, "#;/-= ") != "" {
 		r.comment = line
@@ -111,13 +105,13 @@ func (r *textReader) commentLine(line source.Snippet) error {
 }
 
 func (r *textReader) jsonLine(line source.Snippet) error {
-	before := r.entries
+	before := r.rows()
 	read := r.jsonValues
 	if r.asReleased {
 		read = r.releasedJSONLine
 	}
 	err := read(line)
-	r.started = r.started || r.entries > before
+	r.started = r.started || r.rows() > before
 	return err
 }
 
@@ -162,6 +156,9 @@ func (r *textReader) entryRow(line source.Snippet) error {
 		return mistake(r.row.cells[found.column], source.Faultf(source.Span{},
 			"this address is in column %d, but the first row has its address in column %d", found.column+1, r.column+1).
 			WithHint("give every row the same columns, and quote a cell that holds the separator"))
+	}
+	if passed, err := r.passesOverRow(r.header.line, line); passed || err != nil {
+		return err
 	}
 	if !r.asReleased {
 		if err := r.checkRest(found); err != nil {
@@ -237,10 +234,10 @@ func (r *textReader) finish() error {
 	}
 	for _, title := range r.titles {
 		switch {
-		case r.entries == 0 && !namesAddresses(r.titles[len(r.titles)-1].Text):
+		case r.rows() == 0 && !namesAddresses(r.titles[len(r.titles)-1].Text):
 			r.row = row{}
 			return r.noAddress(title)
-		case r.entries > 0 && !strings.HasPrefix(strings.ToLower(title.Text), "sep="): // Excel's note of its separator
+		case r.rows() > 0 && !strings.HasPrefix(strings.ToLower(title.Text), "sep="): // Excel's note of its separator
 			r.warn(title, "put # before it", "this line has no address, and is skipped as a title")
 		}
 	}

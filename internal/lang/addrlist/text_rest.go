@@ -126,11 +126,10 @@ type pairEvidence struct {
 }
 
 func (p *pairEvidence) observe(l *list, found reading, cells []source.Snippet) {
-	filled := func(cell source.Snippet) bool { return cell.Text != "" }
 	after := cells[found.second+1:]
 	spaced := strings.HasSuffix(l.file.Text[:cells[found.second].Extent().Start], ", ")
 	switch {
-	case slices.ContainsFunc(cells[:found.column], filled) || slices.ContainsFunc(after, filled):
+	case slices.ContainsFunc(cells[:found.column], isFilled) || slices.ContainsFunc(after, isFilled):
 		p.table = true
 	case found.first == found.last, found.first.As16()[15]&lowBits == 0 && found.last.As16()[15]&lowBits == lowBits:
 	case (spaced || len(after) == 1 || found.note.Text == "}") && p.wrapped.Text == "":

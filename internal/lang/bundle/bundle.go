@@ -108,7 +108,7 @@ func Freeze(ctx context.Context, name string, text []byte, options policy.Option
 		return files, err
 	}
 	if fetch := options.Fetch; fetch != nil {
-		options.Fetch = func(f *policy.Feed) ([]byte, error) { // the loader asks once for each URL
+		options.Fetch = func(f *policy.Feed) ([]byte, error) { // the loader asks once for each ID
 			content, err := fetch(f)
 			if err == nil {
 				b.ReplaceFeed(f.ID(), content)

@@ -73,7 +73,7 @@ func (r stoppingReader) Read(into []byte) (int, error) {
 
 // A budget is what a loader has spent so far.
 type budget struct {
-	files        map[string]*source.File // by path or URL
+	files        map[string]*source.File // by path, or by a feed's ID
 	read, reread int
 	// values and weight are those of the YAML.
 	values, weight int

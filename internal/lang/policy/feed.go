@@ -30,14 +30,13 @@ type Feed struct {
 	// MaxChange is the share by which a new copy may be smaller than the last, or the last smaller than the new.
 	MaxChange float64
 
-	kind       *listKind
-	format     string
-	allowEmpty bool
+	kind    *listKind
+	reading addrlist.Options
 }
 
-// ID stands for the URL.
+// ID stands for the URL and the choice of rows. Each choice has its own copy, since a download can be good for one and bad for another.
 func (f *Feed) ID() string {
-	sum := sha256.Sum256([]byte(f.URL))
+	sum := sha256.Sum256([]byte(f.URL + spellWhere(f.reading.Where)))
 	return hex.EncodeToString(sum[:16])
 }
 
@@ -51,7 +50,7 @@ type Extent struct {
 // A listKind is a set, or a list of patterns or names.
 type listKind struct {
 	decode  decoder
-	measure func(ctx context.Context, file *source.File, format string) (Extent, error)
+	measure func(ctx context.Context, file *source.File, reading addrlist.Options) (Extent, error)
 }
 
 var (
@@ -64,21 +63,23 @@ var (
 func (f *Feed) Measure(ctx context.Context, content []byte) (extent Extent, err error) {
 	file, err := f.kind.decode(f.Origin, content)
 	if err == nil {
-		extent, err = f.kind.measure(ctx, file, f.format)
+		extent, err = f.kind.measure(ctx, file, f.reading)
 	}
 	switch mistake, is := errors.AsType[*source.Diagnostic](err); {
+	case is && mistake.File != f.Origin: // it is in the policy's `where`
+		return extent, errors.New(mistake.Message)
 	case is && mistake.Line > 0:
 		return extent, fmt.Errorf("line %d of the download is not a valid entry", mistake.Line)
 	case is:
 		return extent, errors.New("the download is damaged, or is not such a list")
-	case err == nil && extent.Entries == 0 && !f.allowEmpty:
+	case err == nil && extent.Entries == 0 && !f.reading.AllowEmpty:
 		return extent, errors.New("the download has no entries")
 	}
 	return extent, err
 }
 
-func measureAddresses(ctx context.Context, file *source.File, format string) (Extent, error) {
-	summary, err := addrlist.Read(ctx, file, &addrlist.Builder{}, addrlist.Options{Format: format})
+func measureAddresses(ctx context.Context, file *source.File, reading addrlist.Options) (Extent, error) {
+	summary, err := addrlist.Read(ctx, file, &addrlist.Builder{}, reading)
 	if err != nil {
 		return Extent{}, err
 	}
@@ -86,7 +87,7 @@ func measureAddresses(ctx context.Context, file *source.File, format string) (Ex
 	return Extent{float64(summary.Entries), float64(summary.IPv4), ipv6}, nil
 }
 
-func measurePatterns(ctx context.Context, file *source.File, _ string) (Extent, error) {
+func measurePatterns(ctx context.Context, file *source.File, _ addrlist.Options) (Extent, error) {
 	var totals regex.Totals
 	var tooMany *source.Fault
 	list := patternfile.Parse(file, func(pattern regex.Pattern, _ source.Snippet) bool {
@@ -102,7 +103,7 @@ func measurePatterns(ctx context.Context, file *source.File, _ string) (Extent, 
 	return Extent{Entries: float64(len(list.Patterns))}, ctx.Err()
 }
 
-func measureNames(_ context.Context, file *source.File, _ string) (extent Extent, _ error) {
+func measureNames(_ context.Context, file *source.File, _ addrlist.Options) (extent Extent, _ error) {
 	for entry := range namelist.Entries(file) {
 		if _, fault := namelist.Parse(entry.Text); fault != nil {
 			return extent, entry.Diagnose(fault)
@@ -117,7 +118,7 @@ const (
 	usualMaxChange               = 0.5
 )
 
-// feed reads the keys that go with `url`, and gets the content. It needs the origin's format.
+// feed reads the keys that go with `url`, and gets the content. It needs the origin's reading.
 func (l *loader) feed(o *origin, f fields, list string, kind *listKind) {
 	const hint = "write https://HOST/PATH"
 	text, ok := l.scalar(f["url"], hint)
@@ -135,7 +136,7 @@ func (l *loader) feed(o *origin, f fields, list string, kind *listKind) {
 	mistakes := len(l.errs)
 	feed := &Feed{
 		URL: text.Text, Origin: u.Host, List: list, Refresh: l.refresh(f["refresh"]), MaxChange: l.maxChange(f["max_change"]),
-		kind: kind, format: o.format, allowEmpty: o.allowEmpty,
+		kind: kind, reading: o.reading,
 	}
 	o.path = text.Renamed("the feed from " + feed.Origin)
 	if len(l.errs) > mistakes || l.shouldStop() {
@@ -149,7 +150,7 @@ func (l *loader) feed(o *origin, f fields, list string, kind *listKind) {
 		}
 		return content, err
 	}
-	if o.file, err = l.readCounted(text, feed.URL, o.path.Text, fetch, kind.decode); err != nil {
+	if o.file, err = l.readCounted(text, feed.ID(), o.path.Text, fetch, kind.decode); err != nil {
 		l.fail(err)
 	}
 }

@@ -41,3 +41,19 @@ func TestNoMessageShowsAURL(t *testing.T) {
 		}
 	}
 }
+
+func TestEachChoiceOfAFeedIsJudgedApart(t *testing.T) {
+	const text = "version: 1\nsets:\n  de: {url: 'https://a.test', where: {cc: DE}}\n  no: {url: 'https://a.test', where: {cc: NO}}\n"
+	fetch := func(*policy.Feed) ([]byte, error) { return []byte("ip,cc\n10.0.0.1,DE\n10.0.0.2,NO\n"), nil }
+	p, err := policy.Parse(t.Context(), "p.yaml", []byte(text), policy.Options{Fetch: fetch})
+	if err != nil || p.Feeds[0].ID() == p.Feeds[1].ID() || fmt.Sprint(p.Sets["no"].Addresses.Prefixes()) != "[10.0.0.2/32]" {
+		t.Fatalf("the policy is %+v (%v)", p, err)
+	}
+	next := []byte("ip,cc\n10.0.0.1,DE\n10.0.0.2,SECRET\n10.0.0.3,DE\n")
+	if extent, err := p.Feeds[0].Measure(t.Context(), next); err != nil || extent.Entries != 2 {
+		t.Errorf("the first choice has %+v (%v)", extent, err)
+	}
+	if _, err := p.Feeds[1].Measure(t.Context(), next); fmt.Sprint(err) != `no row of a.test has "NO" in the column "cc"` {
+		t.Errorf("the second choice gives %v", err)
+	}
+}

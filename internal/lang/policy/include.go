@@ -21,11 +21,21 @@ const wildcards = "*?["
 
 var errTooMuchIncluded = errors.New("the files are too large")
 
-// ReadIncluded reads the files of a path whose last part may have wildcards, in order of name. As in a shell, no wildcard matches a leading dot.
+// HasWildcards reports whether an entry of `include` may stand for any number of files.
+func HasWildcards(pattern string) bool { return strings.ContainsAny(filepath.Base(pattern), wildcards) }
+
+// Includes reports whether an entry of `include` takes a name in its folder. As in a shell, no wildcard matches a leading dot.
+func Includes(pattern, name string) bool {
+	pattern = filepath.Base(pattern)
+	matches, _ := filepath.Match(pattern, name) // the loader has checked the pattern
+	return matches && (name[0] != '.' || pattern[0] == '.')
+}
+
+// ReadIncluded reads the files of a path whose last part may have wildcards, in order of name.
 // Unlike filepath.Glob, it fails on a folder that it cannot read, so that no customer is left out in silence.
 func ReadIncluded(path string, readFile func(path string) ([]byte, error)) (files []Included, err error) {
 	folder, pattern := filepath.Dir(path), filepath.Base(path)
-	if !strings.ContainsAny(pattern, wildcards) {
+	if !HasWildcards(pattern) {
 		content, err := readFile(path)
 		return []Included{{pattern, content}}, err
 	}
@@ -36,7 +46,7 @@ func ReadIncluded(path string, readFile func(path string) ([]byte, error)) (file
 	size := 0
 	for _, entry := range entries {
 		name := entry.Name()
-		if matches, _ := filepath.Match(pattern, name); !matches || name[0] == '.' && pattern[0] != '.' { // the loader has checked the pattern
+		if !Includes(pattern, name) {
 			continue
 		}
 		content, err := readFile(filepath.Join(folder, name))

@@ -20,12 +20,12 @@ import (
 var (
 	setSchema = schema{
 		what:    "a set",
-		keys:    []string{"file", "format", "list", "except", "allow_empty", "url", "refresh", "max_change"},
+		keys:    []string{"file", "format", "where", "list", "except", "allow_empty", "url", "refresh", "max_change"},
 		example: "192.0.2.0/24",
 	}
 	exceptSchema = schema{
 		what:    "`except`",
-		keys:    []string{"file", "format", "list", "allow_empty", "url", "refresh", "max_change"},
+		keys:    []string{"file", "format", "where", "list", "allow_empty", "url", "refresh", "max_change"},
 		example: "192.0.2.1",
 	}
 	patternsSchema = schema{
@@ -37,12 +37,11 @@ var (
 
 // An origin says where the entries of a set or another list are: in the policy, in a file, or both.
 type origin struct {
-	items      []*node
-	file       *source.File // nil if none, or if it cannot be read
-	path       source.Snippet
-	format     string // empty unless it is given
-	allowEmpty bool
-	except     pair
+	items   []*node
+	file    *source.File // nil if none, or if it cannot be read
+	path    source.Snippet
+	reading addrlist.Options // only AllowEmpty is for every kind of list
+	except  pair
 }
 
 // A decoder turns the bytes of a file into text.
@@ -59,7 +58,7 @@ func (l *loader) origin(p pair, list string, s *schema, kind *listKind) origin {
 		o.items = p.value.items
 	case yaml.MappingNode:
 		f, good := l.fields(p.value, s)
-		o = origin{items: l.list(f["list"], s.example), allowEmpty: l.flag(f["allow_empty"]), except: f["except"]}
+		o = origin{items: l.list(f["list"], s.example), reading: addrlist.Options{AllowEmpty: l.flag(f["allow_empty"])}, except: f["except"]}
 		l.external(&o, f, list, kind)
 		if _, given := f["list"]; !given && good && f["file"].value == nil && f["url"].value == nil && f["format"].value == nil {
 			l.fail(faultAt(p.key.text, "add `file: PATH`, `url: URL` or `list: [...]`", "%s needs a file or a list", s.what))
@@ -83,27 +82,29 @@ func (l *loader) external(o *origin, f fields, list string, kind *listKind) {
 			l.fail(faultAt(p.key.text, "add `url: URL`, or remove it", "`%s` is only for a list that is downloaded", key))
 		}
 	}
-	var good bool
-	switch o.format, good = l.format(f["format"]); {
+	mistakes := len(l.errs)
+	o.reading.Format, o.reading.Where = l.format(f["format"]), l.where(f["where"])
+	switch {
 	case file.value != nil && url.value != nil:
 		l.fail(faultAt(url.key.text, "remove one, or make two lists", "a list cannot have both `file` and `url`"))
-	case !good:
+	case len(l.errs) > mistakes:
 	case file.value != nil:
 		o.path, o.file = l.open(file, kind.decode)
 	case url.value != nil:
 		l.feed(o, f, list, kind)
-	case o.format != "":
+	case o.reading.Format != "":
 		l.fail(faultAt(f["format"].key.text, "add `file: PATH`, or remove it", "`format` is that of a file, and a set has none"))
+	case o.reading.Where != nil:
+		l.fail(faultAt(f["where"].key.text, "add `file: PATH`, or remove it", "`where` chooses rows of a file, and this set has none"))
 	}
 }
 
-func (l *loader) format(p pair) (name string, good bool) {
+func (l *loader) format(p pair) string {
 	if p.value == nil {
-		return "", true
+		return ""
 	}
 	names := addrlist.Formats()
-	name = names[l.keyword(p, names...)]
-	return name, strings.EqualFold(name, strings.TrimSpace(p.value.text.Text))
+	return names[l.keyword(p, names...)]
 }
 
 func (l *loader) open(p pair, decode decoder) (source.Snippet, *source.File) {
@@ -148,7 +149,7 @@ func read(name string, get func() ([]byte, error), decode decoder) (*source.File
 
 // checkFilled keeps a failed download from emptying a list unnoticed.
 func (l *loader) checkFilled(o origin, entries int) {
-	if entries == 0 && !o.allowEmpty {
+	if entries == 0 && !o.reading.AllowEmpty {
 		l.fail(faultAt(o.path, "if that is expected, add `allow_empty: true`", "%s has no entries", o.file.Name))
 	}
 }
@@ -212,10 +213,9 @@ func (l *loader) addAddresses(into *addrlist.Builder, o origin, list List) {
 	if o.file == nil {
 		return
 	}
-	summary, err := addrlist.Read(l.ctx, o.file, into, addrlist.Options{
-		Format: o.format, Stored: l.opts.Stored,
-		Progress: func(done, total int64) { l.opts.Progress("reading "+o.path.Text, done, total) },
-	})
+	o.reading.Stored = l.opts.Stored
+	o.reading.Progress = func(done, total int64) { l.opts.Progress("reading "+o.path.Text, done, total) }
+	summary, err := addrlist.Read(l.ctx, o.file, into, o.reading)
 	if err != nil {
 		l.fail(err)
 		return

@@ -126,6 +126,7 @@ func TestJSONSchemaTakesTheExamplesAndTheManual(t *testing.T) {
 func TestJSONSchemaAgreesWithTheLoader(t *testing.T) {
 	validate := jsonSchemaValidator(t)
 	texts := []string{
+		"sets: {a: {list: [], where: {cc: DE}}}", "sets: {a: {url: 'https://a.test', where: {}}}", "sets: {a: {url: 'https://a.test', where: {cc: []}}}",
 		"sets: {a: {list: [], refresh: 1h}}", "names: {a: {list: [], max_change: 5%}}", "patterns: {a: {url: a.test}}",
 		"include:", "include: []", "include: a.yaml", "rules:", "rules: {}", "rule: []", "profiles: {web: }", "profiles: {default: {}}", "profiles: {'a b': {}}", "default: count",
 		"sets: {a: {list: [], format: nft}}", "patterns: {a: {list: [], format: text}}",
