@@ -87,6 +87,7 @@ func TestProductsLeaveOutWhatTheyDoNotNeed(t *testing.T) {
 	for root, unwanted := range map[string][]string{
 		"filter":     {"yaml", "github.com/cilium/ebpf", "internal/dev/"},
 		"rex":        {"yaml", "internal/dev/"},
+		"client":     {module + "internal/", "huma"},
 		"cmd/baleen": {"internal/dev/"},
 	} {
 		for pkg := range packages.Postorder(loadImports(t, module+root)) {

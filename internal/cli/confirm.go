@@ -6,16 +6,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/baleen-xdp/baleen/internal/control"
 	"github.com/baleen-xdp/baleen/internal/escape"
 )
 
-const (
-	longestWait  = 24 * time.Hour
-	watchdogName = "await-confirm"
-)
+const watchdogName = "await-confirm"
 
 func checkConfirmFlag(flags *pflag.FlagSet, within time.Duration) error {
-	if flags.Changed("confirm") && (within < time.Second || within > longestWait) {
+	if flags.Changed("confirm") && !control.IsTimeToConfirm(within) {
 		return usagef("--confirm takes a time from 1s to 24h, such as 60s")
 	}
 	return nil

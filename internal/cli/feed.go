@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/baleen-xdp/baleen/client"
 	"github.com/baleen-xdp/baleen/internal/control/daemon"
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
@@ -51,25 +52,18 @@ func (a *app) policyOptions(keepFeeds bool) policy.Options {
 }
 
 // feedRow is a feed in status.
-type feedRow struct {
-	List    string `json:"list"`
-	Origin  string `json:"origin"`
-	Age     int64  `json:"age_seconds"`
-	InForce bool   `json:"in_force"`
-	Held    bool   `json:"held"`
-	Problem string `json:"problem,omitempty"`
-}
+type feedRow client.Feed
 
 func (a *app) feedRows() (rows []feedRow) {
 	feeds, _ := a.controller().Feeds() // the counters are worth having without them
 	for _, f := range feeds {
-		rows = append(rows, feedRow{f.List, f.Origin, int64(time.Since(f.Good.Current).Seconds()), f.InForce, f.Held.Digest != "", f.Problem})
+		rows = append(rows, feedRow(f.Summary()))
 	}
 	return rows
 }
 
 func (r feedRow) String() string {
-	text := "the feed of " + r.List + ", from " + r.Origin + ", was current " + (time.Duration(r.Age) * time.Second).String() + " ago"
+	text := "the feed of " + r.List + ", from " + r.Origin + ", was current " + (time.Duration(r.AgeSeconds) * time.Second).String() + " ago"
 	if !r.InForce {
 		text += ", and that copy is not in force yet"
 	}

@@ -15,6 +15,8 @@ import (
 	"github.com/baleen-xdp/baleen/internal/escape"
 )
 
+const longestWait = 24 * time.Hour
+
 // mostNamed keeps a message about a thousand nodes on one screen.
 const mostNamed = 5
 

@@ -4,8 +4,11 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"os/user"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -23,7 +26,7 @@ const listenOff = "off"
 
 func (a *app) serveCommand() *cobra.Command {
 	var job daemon.Config
-	var logFormat string
+	var logFormat, apiGroup string
 	var programs, urls []string
 	command := &cobra.Command{
 		Use:   "serve [POLICY -i IFACE... | -i IFACE... --etcd URL --node NAME]",
@@ -57,6 +60,11 @@ func (a *app) serveCommand() *cobra.Command {
 			}
 			job.Log.Error("a hook is left out, so that the host does not boot unfiltered", "error", fault)
 		}
+		if job.API, err = apiSocket(flags, job.API.Path, apiGroup); err != nil && !job.BeforeNetwork {
+			return err
+		} else if err != nil {
+			job.Log.Error("the API is left out, so that the host does not boot unfiltered", "error", err)
+		}
 		return a.serve(job, hooks)
 	})
 	flags.StringSliceVarP(&job.Interfaces, "interface", "i", nil, "network interface `IFACE`; repeat it, or use commas, for several")
@@ -65,6 +73,8 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.Var(aTime(&job.ConfirmWithin, 0), "confirm", "with --watch, take a change back unless baleen confirm follows within `TIME`")
 	flags.BoolVar(&job.BeforeNetwork, "before-network", false, "start before the network is up: be ready within 3s, and retry what needs the network")
 	flags.StringVar(&job.Listen, "listen", "127.0.0.1:9464", "serve /metrics and /healthz on `ADDRESS`, or off")
+	flags.StringVar(&job.API.Path, "api", "", "serve the API on a Unix socket at `PATH`, which only root may use")
+	flags.StringVar(&apiGroup, "api-group", "", "let the members of `GROUP` use the API too")
 	flags.StringArrayVar(&programs, "notify-exec", nil, "when an attack starts, changes or ends, run the program at `PATH` with a line of JSON as its input; repeat it for several")
 	flags.StringArrayVar(&urls, "notify-url", nil, "post the same line to `URL`; repeat it for several")
 	flags.Var(oneOf(&logFormat, "text", "json"), "log-format", "the form of the log on standard error")
@@ -113,6 +123,31 @@ func takeServeOperands(job *daemon.Config, args []string) (err error) {
 	}
 	job.Policy, err = filepath.Abs(args[0])
 	return err
+}
+
+var tcpAddress = regexp.MustCompile(`^\w+://|^[^/]*:\d+$|^\d+$`)
+
+// apiSocket returns no socket with an error.
+func apiSocket(flags *pflag.FlagSet, path, group string) (none daemon.APISocket, _ error) {
+	const longestPath = 107 // of a socket's address
+	switch {
+	case path == "" && (flags.Changed("api") || flags.Changed("api-group")):
+		return none, usagef("missing --api PATH")
+	case tcpAddress.MatchString(path):
+		return none, usagef("--api takes the path of a Unix socket, such as /run/baleen/api.sock: for TCP, put a reverse proxy before that")
+	case len(path) > longestPath:
+		return none, usagef("--api: no client could connect, since the path is longer than %d bytes", longestPath)
+	case !flags.Changed("api-group"):
+		return daemon.APISocket{Path: path}, nil
+	}
+	if named, err := user.LookupGroup(group); err == nil {
+		group = named.Gid
+	}
+	id, err := strconv.ParseUint(group, 10, 31)
+	if err != nil {
+		return none, usagef("--api-group: there is no group %q", group)
+	}
+	return daemon.APISocket{Path: path, Group: new(int(id))}, nil
 }
 
 func notifyHooks(programs, urls []string) (hooks []notify.Hook, faults []error) {

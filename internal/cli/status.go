@@ -11,7 +11,6 @@ import (
 	"github.com/baleen-xdp/baleen/internal/control/daemon"
 	"github.com/baleen-xdp/baleen/internal/escape"
 	"github.com/baleen-xdp/baleen/internal/inspect/live"
-	"github.com/baleen-xdp/baleen/internal/service/sample"
 )
 
 func (a *app) filters() live.Filters { return live.Open(a.controller()) }
@@ -40,16 +39,13 @@ func (a *app) routeStatus(route string, asJSON bool) error {
 	if route == "" { // as from a variable that is not set
 		return usagef("--route is empty")
 	}
-	status, err := a.filters().Status(a.ctx)
-	if a.printWarnings(status.Warnings); err != nil {
-		return err
-	}
-	if err := live.CheckSelection(sample.Selection{Routes: []string{route}}, status); errors.As(err, &live.UnknownNameError{}) {
+	summary, err := a.filters().RouteSummary(a.ctx, route)
+	if errors.As(err, &live.UnknownNameError{}) {
 		return usageError{err}
 	} else if err != nil {
 		return err
 	}
-	counters := report{jsonVersion, status.Summary().OfRoute(route)}
+	counters := report{jsonVersion, summary}
 	if asJSON {
 		return a.printJSON(counters)
 	}

@@ -17,6 +17,11 @@ import (
 	"github.com/baleen-xdp/baleen/internal/warning"
 )
 
+// IsTimeToConfirm reports whether a change may wait so long to be confirmed.
+func IsTimeToConfirm(within time.Duration) bool {
+	return within >= time.Second && within <= 24*time.Hour
+}
+
 // recordWayBack comes before the change, so that a command that is killed halfway is taken back too.
 // A second change that waits keeps the way back of the first. It returns the interfaces whose way back is to no filter.
 func (t *transaction) recordWayBack(p *Prepared, names []string) (unfiltered map[string]bool, err error) {

@@ -2,6 +2,7 @@ package control
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/kernel/dataplane"
@@ -17,6 +18,7 @@ const (
 	BadPolicy  ErrorKind = "bad-policy"
 	TooLarge   ErrorKind = "too-large" // for eBPF, or to be read
 	UnknownSet ErrorKind = "unknown-set"
+	Absent     ErrorKind = "absent"   // a route or an added rule
 	BadRule    ErrorKind = "bad-rule" // an added one that is past a limit
 	Failure    ErrorKind = "failure"  // anything else
 )
@@ -27,6 +29,10 @@ type Error struct {
 	Message string    `json:"message"`
 	// At is the first mistake of a BadPolicy.
 	At source.Portable `json:"at,omitzero"`
+}
+
+func absent(format string, args ...any) error {
+	return &Error{Kind: Absent, Message: fmt.Sprintf(format, args...)}
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baleen-xdp/baleen/client"
 	"github.com/baleen-xdp/baleen/internal/control/feed"
 	"github.com/baleen-xdp/baleen/internal/control/state"
 	"github.com/baleen-xdp/baleen/internal/lang/bundle"
@@ -22,6 +23,14 @@ type Feed struct {
 	feed.State
 	// InForce is set if the filters have its last good copy.
 	InForce bool
+}
+
+// Summary is the feed as `status` and the API show it.
+func (f Feed) Summary() client.Feed {
+	return client.Feed{
+		List: f.List, Origin: f.Origin, AgeSeconds: int64(time.Since(f.Good.Current).Seconds()),
+		InForce: f.InForce, Held: f.Held.Digest != "", Problem: f.Problem,
+	}
 }
 
 // followsFeeds is false for a fleet's revision, whose copies are frozen.

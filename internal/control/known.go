@@ -24,7 +24,7 @@ type KnownSource struct {
 func (c *Controller) withKnown(ctx context.Context, route string, f func(dataplane.Known) error) error {
 	return c.kernel.WithKnown(ctx, func(k dataplane.Known) error {
 		if name, inForce := k.Routes[known.ScopeOf(route)]; !inForce || name != route {
-			return fmt.Errorf("no running filter has a route named %q", route)
+			return absent("no running filter has a route named %q", route)
 		}
 		return f(k)
 	})

@@ -54,6 +54,19 @@ func (r *Reader) Waited() time.Duration {
 }
 
 func (r *Reader) read(ctx context.Context, path string, resolve expr.Resolver, getFeed func(*policy.Feed) ([]byte, error)) (*policy.Policy, *bundle.Bundle, error) {
+	options := r.options(ctx, resolve, getFeed)
+	text, err := options.ReadFile("", path)
+	if err != nil {
+		return nil, nil, err
+	}
+	p, b, err := bundle.Freeze(ctx, path, text, options)
+	if stalled := context.Cause(ctx); err != nil && stalled != nil {
+		return nil, nil, stalled
+	}
+	return p, b, err
+}
+
+func (r *Reader) options(ctx context.Context, resolve expr.Resolver, getFeed func(*policy.Feed) ([]byte, error)) policy.Options {
 	noteAndRead := func(path string) ([]byte, error) {
 		r.note(path)
 		return source.ReadFile(path)
@@ -73,15 +86,7 @@ func (r *Reader) read(ctx context.Context, path string, resolve expr.Resolver, g
 	fetch := func(f *policy.Feed) ([]byte, error) {
 		return await(ctx, r, f.Origin, &r.missedName, func() ([]byte, error) { return getFeed(f) })
 	}
-	text, err := readFile("", path)
-	if err != nil {
-		return nil, nil, err
-	}
-	p, b, err := bundle.Freeze(ctx, path, text, policy.Options{Resolver: resolver, ReadFile: readFile, Include: include, Fetch: fetch})
-	if stalled := context.Cause(ctx); err != nil && stalled != nil {
-		return nil, nil, stalled
-	}
-	return p, b, err
+	return policy.Options{Resolver: resolver, ReadFile: readFile, Include: include, Fetch: fetch}
 }
 
 func (r *Reader) note(path string) {

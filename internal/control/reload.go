@@ -79,13 +79,10 @@ func (k *Keeper) Reload(ctx context.Context, why Cause, reader *Reader) (result 
 
 func (r *reload) run(ctx context.Context, reader *Reader, known map[string][]netip.Addr) (err error) {
 	r.policy, r.bundle, err = reader.read(ctx, r.path, func(host string) ([]netip.Addr, error) {
-		switch {
-		case known[host] != nil:
+		if known[host] != nil {
 			return known[host], nil
-		case r.Resolver != nil:
-			return r.Resolver(host)
 		}
-		return expr.SystemResolver(host)
+		return r.resolve(host)
 	}, func(f *policy.Feed) ([]byte, error) {
 		// With a copy at hand, no reload waits for the network. The Refresher downloads, and reports doubts.
 		content, _, err := r.c.folder.Feeds().Get(ctx, f, false)
@@ -172,9 +169,9 @@ func (r *reload) plan(t *transaction) map[load][]target {
 			applied := &state.Applied{ID: rand.Text(), Manifest: r.bundle.Manifest, Options: options}
 			t.store(r.bundle)
 			t.edit(name, func(entry *state.Interface) { entry.InForce, entry.Confirmed, entry.Pending = applied, applied, nil })
-			r.markServed(t, name)
+			r.markServed(t, name, r.bundle.Manifest)
 		case runs:
-			r.markServed(t, name)
+			r.markServed(t, name, r.bundle.Manifest)
 		default:
 			how := load{options: options}
 			// Putting the confirmed file back is itself the way back.
@@ -245,32 +242,37 @@ func (r *reload) runsAlready(t *transaction, name string, options state.Options)
 		fingerprint(now.Manifest, now.Options) == fingerprint(r.bundle.Manifest, options)
 }
 
-func (r *reload) markServed(t *transaction, name string) {
+func (k *Keeper) markServed(t *transaction, name string, m bundle.Manifest) {
 	t.edit(name, func(entry *state.Interface) {
-		entry.Served, entry.Rejected = fingerprint(r.bundle.Manifest, r.Options), ""
+		entry.Served, entry.Rejected = fingerprint(m, k.Options), ""
 	})
 }
 
 func (r *reload) apply(ctx context.Context, how load, targets []target) error {
 	change := Change{Bundle: r.bundle, Policy: r.policy, Options: how.options, Force: true, ConfirmWithin: how.confirmWithin, SSH: r.SSH}
+	return r.replace(ctx, &r.Report, change, targets, r.why)
+}
+
+// replace puts a change in force on its targets, unless another has overtaken it.
+func (k *Keeper) replace(ctx context.Context, report *Report, change Change, targets []target, why Cause) error {
 	for _, planned := range targets {
 		change.Interfaces = append(change.Interfaces, planned.name)
 	}
-	prepared, warnings, err := r.c.Prepare(ctx, change)
-	r.Warnings.Add(warnings...)
+	prepared, warnings, err := k.c.Prepare(ctx, change)
+	report.Warnings.Add(warnings...)
 	if err != nil {
 		return err
 	}
 	defer prepared.Close()
-	prepared.watched = r.why == ByWatch
-	if how.confirmWithin > 0 {
-		done, err := r.c.StartWatchdog()
+	prepared.watched = why == ByWatch
+	if change.ConfirmWithin > 0 {
+		done, err := k.c.StartWatchdog()
 		if err != nil {
 			return err
 		}
 		defer done()
 	}
-	return r.transact(ctx, r.c, func(t *transaction) error {
+	return report.transact(ctx, k.c, func(t *transaction) error {
 		for i, planned := range targets {
 			if t.nameOf(prepared.indexes[i], "") != planned.name || targetOf(planned.name, t.record.Interfaces[planned.name]) != planned {
 				return errOvertaken
@@ -280,9 +282,18 @@ func (r *reload) apply(ctx context.Context, how load, targets []target) error {
 			return err
 		}
 		for _, planned := range targets {
-			r.markServed(t, planned.name)
+			if change.Bundle.Name != sentName {
+				k.markServed(t, planned.name, change.Bundle.Manifest)
+			}
 		}
-		r.add(Event{Kind: Applied, Policy: r.path, Interfaces: change.Interfaces, Cause: r.why, ConfirmWithin: how.confirmWithin})
+		report.add(Event{Kind: Applied, Policy: change.Bundle.Name, Interfaces: change.Interfaces, Cause: why, ConfirmWithin: change.ConfirmWithin})
 		return nil
 	})
+}
+
+func (k *Keeper) resolve(host string) ([]netip.Addr, error) {
+	if k.Resolver != nil {
+		return k.Resolver(host)
+	}
+	return expr.SystemResolver(host)
 }

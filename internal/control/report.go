@@ -55,6 +55,7 @@ const (
 	ByReload    Cause = "baleen reload"
 	ByWatch     Cause = "a file changed"
 	ByCommand   Cause = "command"
+	byAPI       Cause = "the API"
 	byFeed      Cause = "a feed changed"
 	byFleet     Cause = "the fleet"
 	asCanary    Cause = "canary"

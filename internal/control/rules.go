@@ -113,7 +113,7 @@ func (t *transaction) explainNoRule(ctx context.Context, name string) error {
 	others, _ := t.kernel.AddedRules(ctx) // they only refine the message
 	switch i := slices.IndexFunc(others, func(r CountedRule) bool { return r.Origin != added.Operator && (r.Name == name || r.Label() == name) }); {
 	case i < 0:
-		return fmt.Errorf("there is no added rule %q: `baleen rule list` shows them", name)
+		return absent("there is no added rule %q: `baleen rule list` shows them", name)
 	case others[i].Origin == added.Fleet:
 		return fmt.Errorf("%q is a rule of the fleet: `baleen fleet rule del` removes it", name)
 	}

@@ -32,7 +32,7 @@ type SetChange struct {
 // ChangeSet takes effect at once, and compiles nothing. Show the warnings of CheckSetChange first.
 // Deleting needs no filter, and no policy that still has the set, as long as the entries were added.
 func (c *Controller) ChangeSet(ctx context.Context, change SetChange) (warning.List, error) {
-	var absent netip.Prefix
+	var missing netip.Prefix
 	var left overlay.Entries
 	warnings, err := c.transact(ctx, func(t *transaction) error {
 		if !change.Delete {
@@ -47,7 +47,7 @@ func (c *Controller) ChangeSet(ctx context.Context, change SetChange) (warning.L
 		for _, prefix := range change.Prefixes {
 			old, there := before.Find(change.Set, prefix)
 			if change.Delete && !there {
-				absent, left = prefix, before
+				missing, left = prefix, before
 				return nil
 			} else if there && old.Expires.IsZero() && change.TTL > 0 {
 				t.warnings.Addf(warning.Filter, "%s was in %s for good, and now expires", prefix, change.Set)
@@ -60,8 +60,8 @@ func (c *Controller) ChangeSet(ctx context.Context, change SetChange) (warning.L
 	})
 	// Both of these read whole policies, so they wait until the lock is free.
 	switch {
-	case absent.IsValid():
-		err = c.explainAbsent(ctx, change.Set, absent, left.Of(change.Set))
+	case missing.IsValid():
+		err = c.explainAbsent(ctx, change.Set, missing, left.Of(change.Set))
 	case err == nil && change.Delete:
 		warnings.Add(c.stillCovered(ctx, change.Set, change.Prefixes, left.Of(change.Set))...)
 	}
@@ -146,6 +146,20 @@ func (t *transaction) replaceFleetEntries(ctx context.Context, entries overlay.E
 // AddedEntries lists those of all sets.
 func (c *Controller) AddedEntries() (overlay.Entries, error) { return c.folder.Added().Read() }
 
+// SetNames lists those of the policies in force, in order.
+func (c *Controller) SetNames(ctx context.Context) ([]string, error) {
+	attachments, err := c.kernel.Attachments(ctx)
+	return setNames(attachments), err
+}
+
+func setNames(attachments []dataplane.Attachment) (names []string) {
+	for _, at := range attachments {
+		names = append(names, at.Sets...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // NeedSet fails unless a policy in force has the set.
 func (c *Controller) NeedSet(ctx context.Context, set string) error {
 	attachments, err := c.kernel.Attachments(ctx)
@@ -156,12 +170,7 @@ func (c *Controller) NeedSet(ctx context.Context, set string) error {
 }
 
 func needSet(attachments []dataplane.Attachment, set string) error {
-	var names []string
-	for _, at := range attachments {
-		names = append(names, at.Sets...)
-	}
-	slices.Sort(names)
-	names = slices.Compact(names)
+	names := setNames(attachments)
 	unknown := func(format string, args ...any) error {
 		return &Error{Kind: UnknownSet, Message: fmt.Sprintf(format, args...)}
 	}

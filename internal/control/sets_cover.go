@@ -125,7 +125,7 @@ func (c *Controller) explainAbsent(ctx context.Context, set string, prefix netip
 	if entry, found := addedCover(added, prefix); found {
 		return fmt.Errorf("%s is not an entry of %s, but overlaps %s, which is: entries are deleted as they were added", prefix, set, entry.Prefix)
 	}
-	return fmt.Errorf("%s is not in %s, so nothing was deleted", prefix, set)
+	return absent("%s is not in %s, so nothing was deleted", prefix, set)
 }
 
 // stillCovered keeps the operator from believing that an address has left the set. It names only the first.

@@ -133,18 +133,20 @@ func (r Reading) Summary() Summary {
 	return s
 }
 
-// OfRoute leaves only what concerns one route. Its totals include what shared and added rules decided on it.
-func (s Summary) OfRoute(name string) Summary {
-	own := Summary{Routes: []RouteTotals{}, Rules: slices.DeleteFunc(slices.Clone(s.Rules), func(rule Counter) bool { return rule.Route != name })}
-	for _, route := range s.Routes {
-		if route.Route == name {
-			own.Routes = append(own.Routes, route)
-			own.Passed.Add(route.Passed)
-			own.Dropped.Add(route.Dropped)
-			own.Answered.Add(route.Answered)
+// RouteSummary has only what concerns one route. Its totals include what shared and added rules decided on it.
+func (r Reading) RouteSummary(name string) Summary {
+	var own Reading
+	for i, label := range r.Labels {
+		if label.Route == name {
+			own.Labels, own.Tallies = append(own.Labels, label), append(own.Tallies, r.Tallies[i])
 		}
 	}
-	return own
+	s := own.Summary()
+	s.Totals = Totals{}
+	for _, sum := range own.ByRoute() {
+		s.Add(sum.Verdict, sum.Tally)
+	}
+	return s
 }
 
 // CanAnswer reports whether any rule may answer a packet.

@@ -61,7 +61,7 @@ func Connect(ctx context.Context, own *control.Controller) (Changer, warning.Lis
 }
 
 func dialSocket(ctx context.Context, own *control.Controller) (conn net.Conn, err error) {
-	err = atSocket(own.Folder(), func(address string) (err error) {
+	err = atSocket(own.Folder().Path(socketName), func(address string) (err error) {
 		conn, err = new(net.Dialer).DialContext(ctx, "unix", address)
 		return err
 	})

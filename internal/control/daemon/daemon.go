@@ -1,7 +1,7 @@
 // Package daemon decides when to change filters, and leaves how to package control.
 //
 // Each source of changes has its own goroutine, so that none waits for another: upkeep, deadlines, reloads,
-// the watching of files, a fleet, the guard, and each request on the socket. They meet only in the controller's transactions.
+// the watching of files, a fleet, the guard, and each request on a socket. They meet only in the controller's transactions.
 package daemon
 
 import (
@@ -51,6 +51,7 @@ type Config struct {
 	Listen string
 	// MustListen is set if the operator chose the address. The default may be taken, which is no reason to go unfiltered.
 	MustListen bool
+	API        APISocket
 	Log        *slog.Logger
 }
 
@@ -115,6 +116,11 @@ func (d *Daemon) Run(ctx context.Context) error {
 		return err
 	}
 	defer stopSocket()
+	serveAPI, stopAPI, err := d.openAPI()
+	if err != nil {
+		return err
+	}
+	defer stopAPI()
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -136,6 +142,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	if err := reloads.atStart(ctx); err != nil && ctx.Err() == nil {
 		return err
 	}
+	serveAPI()
 	d.Log.Info("ready")
 	ready()
 	running.Go(func() { d.followFeeds(ctx) })

@@ -28,7 +28,7 @@ func newLedger(readStatus func(context.Context) (live.Status, error)) *ledger {
 }
 
 func isFrom(origin added.Origin, label verdict.Label) bool {
-	return strings.HasPrefix(label.Rule, added.Rule{Origin: origin}.Label())
+	return label.Route == "" && strings.HasPrefix(label.Rule, added.Rule{Origin: origin}.Label())
 }
 
 func isAdded(label verdict.Label) bool {
@@ -102,7 +102,7 @@ func (l *ledger) withGuardAsOne(ctx context.Context, guarded bool) (live.Status,
 			l.enter(verdict.Label{Rule: all, Verdict: v}, verdict.Tally{})
 		}
 	}
-	var folded verdict.Reading
+	folded := verdict.Reading{Labels: status.Labels[:0], Tallies: status.Tallies[:0]}
 	for i, label := range status.Labels {
 		if !isFrom(added.Guard, label) {
 			folded.Labels, folded.Tallies = append(folded.Labels, label), append(folded.Tallies, status.Tallies[i])

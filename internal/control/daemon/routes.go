@@ -29,6 +29,8 @@ const (
 	reloadPath  = "/control/1/reload"
 )
 
+const followsFleet = "this node follows a fleet: the next revision replaces this policy, and `baleen reload` ends it sooner"
+
 // commitTime is how long a prepared change waits for its commit, and holds its memory.
 const commitTime = time.Minute
 
@@ -219,7 +221,7 @@ func (c *commands) commit(ctx context.Context, ticket string) (r reply, err erro
 	}
 	c.logEvent(control.Event{Kind: control.Applied, Policy: change.policy, Interfaces: names, Cause: control.ByCommand})
 	if c.Fleet != nil && c.keeper.Serves(ctx, r.Outcomes) {
-		r.Warnings.Addf(warning.Daemon, "this node follows a fleet: the next revision replaces this policy, and `baleen reload` ends it sooner")
+		r.Warnings.Addf(warning.Daemon, followsFleet)
 	}
 	return r, nil
 }
@@ -233,9 +235,7 @@ func (c *commands) detach(ctx context.Context, interfaces []string) (r reply, er
 }
 
 func (c *commands) confirm(ctx context.Context, interfaces []string) (r reply, err error) {
-	if r.Result, err = c.controller.Confirm(ctx, interfaces); err == nil {
-		c.Log.Info("confirmed", "interfaces", r.Changed)
-	}
+	r.Result, err = c.Daemon.confirm(ctx, interfaces)
 	return r, err
 }
 

@@ -52,7 +52,7 @@ func (d *Daemon) serveSocket() (stop func(), err error) {
 var errAnotherDaemon = errors.New("another `baleen serve` runs in this network namespace")
 
 // listen takes the daemon's lock first, since it replaces the socket of one that was killed.
-func listen(folder *state.Folder, lock *flock.Flock) (listener *net.UnixListener, err error) {
+func listen(folder *state.Folder, lock *flock.Flock) (*net.UnixListener, error) {
 	if err := folder.Create(); err != nil {
 		return nil, err
 	}
@@ -64,7 +64,11 @@ func listen(folder *state.Folder, lock *flock.Flock) (listener *net.UnixListener
 	}
 	path := folder.Path(socketName)
 	_ = os.Remove(path) // or else listening fails
-	err = atSocket(folder, func(address string) (err error) {
+	return listenPrivately(path)
+}
+
+func listenPrivately(path string) (listener *net.UnixListener, err error) {
+	err = atSocket(path, func(address string) (err error) {
 		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: address})
 		return err
 	})
@@ -76,11 +80,11 @@ func listen(folder *state.Folder, lock *flock.Flock) (listener *net.UnixListener
 }
 
 // atSocket names the socket through a descriptor of its folder, whose path may be longer than a socket's address can be.
-func atSocket(folder *state.Folder, use func(address string) error) error {
-	dir, err := os.Open(filepath.Dir(folder.Path(socketName)))
+func atSocket(path string, use func(address string) error) error {
+	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
 	defer func() { _ = dir.Close() }()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketName))
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
 }

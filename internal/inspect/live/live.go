@@ -34,6 +34,15 @@ func Open(c *control.Controller) Filters {
 // Status reads the filters and their counters.
 func (f Filters) Status(ctx context.Context) (Status, error) { return f.dataplane.Status(ctx) }
 
+// RouteSummary reads the counters of one route.
+func (f Filters) RouteSummary(ctx context.Context, route string) (verdict.Summary, error) {
+	status, err := f.Status(ctx)
+	if err == nil {
+		err = CheckSelection(sample.Selection{Routes: []string{route}}, status)
+	}
+	return status.RouteSummary(route), err
+}
+
 // Usage measures their tables.
 func (f Filters) Usage(ctx context.Context) (dataplane.Usage, error) { return f.dataplane.Usage(ctx) }
 
