@@ -3,13 +3,9 @@ package metrics
 
 import (
 	"context"
-	"fmt"
-	"net/http"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/baleen-xdp/baleen/internal/added"
 	"github.com/baleen-xdp/baleen/internal/escape"
@@ -23,9 +19,6 @@ type Source interface {
 	Usage(context.Context) (dataplane.Usage, error)
 	Bans(context.Context) ([]dataplane.Ban, error)
 }
-
-// maxScrapes keeps scrapes from piling up while an apply holds the filters.
-const maxScrapes = 4
 
 // A Process is what the daemon knows of itself.
 type Process struct {
@@ -57,23 +50,30 @@ type Fleet struct {
 	Connected, Failing bool
 }
 
-// Handler answers scrapes, and tells warn why one is incomplete.
-func Handler(source Source, process func() Process, warn func(format string, args ...any)) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{source, process, warn})
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-		MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError, ErrorLog: errorLog(warn),
-	})
+type collector struct {
+	// filters is nil if they could not be read: a counter that is missing leaves a gap, where a zero would look like a reset.
+	filters *filters
+	process Process
 }
 
-type errorLog func(format string, args ...any)
+type filters struct {
+	dataplane.Status
+	usage  dataplane.Usage
+	banned []dataplane.Ban
+}
 
-func (warn errorLog) Println(parts ...any) { warn("%s", strings.TrimSpace(fmt.Sprintln(parts...))) }
-
-type collector struct {
-	source  Source
-	process func() Process
-	warn    func(format string, args ...any)
+func read(ctx context.Context, source Source) (f *filters, err error) {
+	f = new(filters)
+	if f.Status, err = source.Status(ctx); err != nil {
+		return nil, err
+	}
+	if f.usage, err = source.Usage(ctx); err != nil {
+		return nil, err
+	}
+	if f.banned, err = source.Bans(ctx); err != nil {
+		return nil, err
+	}
+	return f, nil
 }
 
 func (collector) Describe(out chan<- *prometheus.Desc) {
@@ -84,13 +84,10 @@ func (collector) Describe(out chan<- *prometheus.Desc) {
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := scrape(out)
-	err := s.filters(context.Background(), c.source)
-	if err != nil {
-		c.warn("reading the filters for metrics: %v", err)
+	if s.add(up, truth(c.filters != nil)); c.filters != nil {
+		s.filters(c.filters)
 	}
-	s.add(up, truth(err == nil))
-
-	p := c.process()
+	p := c.process
 	s.add(reloads, float64(p.Reloads), "success")
 	s.add(reloads, float64(p.FailedReloads), "failure")
 	s.add(lastReload, truth(!p.LastReloadFailed))
@@ -120,28 +117,14 @@ func (s scrape) add(m metric, value float64, labels ...string) {
 	s <- prometheus.MustNewConstMetric(m.desc, m.kind, value, values...)
 }
 
-// filters adds nothing if it fails: a counter that is missing leaves a gap, where a zero would look like a reset.
-func (s scrape) filters(ctx context.Context, source Source) error {
-	status, err := source.Status(ctx)
-	if err != nil {
-		return err
-	}
-	usage, err := source.Usage(ctx)
-	if err != nil {
-		return err
-	}
-	banned, err := source.Bans(ctx)
-	if err != nil {
-		return err
-	}
-	s.attachments(status.Attachments)
-	s.traffic(status.Reading)
-	s.addedRules(status.Added)
-	s.matches(status.Matches)
-	s.cookies(status)
-	s.tables(usage)
-	s.bans(banned)
-	return nil
+// filters leaves out the traffic.
+func (s scrape) filters(f *filters) {
+	s.attachments(f.Attachments)
+	s.addedRules(f.Added)
+	s.matches(f.Matches)
+	s.cookies(f.Status)
+	s.tables(f.usage)
+	s.bans(f.banned)
 }
 
 func (s scrape) attachments(attachments []dataplane.Attachment) {
@@ -155,17 +138,6 @@ func (s scrape) attachments(attachments []dataplane.Attachment) {
 	s.add(interfaces, float64(len(monitors)))
 	for name, only := range monitors {
 		s.add(monitoring, truth(only), name)
-	}
-}
-
-func (s scrape) traffic(counters verdict.Reading) {
-	for _, c := range counters.Rules() {
-		s.add(rulePackets, float64(c.Packets), c.Route, c.Profile, c.Rule, string(c.Verdict))
-		s.add(ruleBytes, float64(c.Bytes), c.Route, c.Profile, c.Rule, string(c.Verdict))
-	}
-	for _, c := range counters.ByRoute() {
-		s.add(routePackets, float64(c.Packets), c.Route, c.Profile, string(c.Verdict))
-		s.add(routeBytes, float64(c.Bytes), c.Route, c.Profile, string(c.Verdict))
 	}
 }
 

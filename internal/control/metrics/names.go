@@ -4,16 +4,16 @@ import "github.com/prometheus/client_golang/prometheus"
 
 // A metric's name, kind and labels are promised: dashboards and alerts depend on them.
 type metric struct {
-	name string
-	kind prometheus.ValueType
-	desc *prometheus.Desc
+	name, help string
+	kind       prometheus.ValueType
+	desc       *prometheus.Desc
 }
 
 // catalogue lists every metric.
 var catalogue []metric
 
 func define(kind prometheus.ValueType, name, help string, labels ...string) metric {
-	m := metric{name, kind, prometheus.NewDesc(name, help, labels, nil)}
+	m := metric{name, help, kind, prometheus.NewDesc(name, help, labels, nil)}
 	catalogue = append(catalogue, m)
 	return m
 }

@@ -73,21 +73,21 @@ func (p *pins) withClockedMemory(m *service.Map, f func(words []uint64, now uint
 // banRules returns the labels of the live generations' rules that ban, by ID.
 func (p *pins) banRules() (map[uint64]verdict.Label, error) {
 	labels := map[uint64]verdict.Label{}
-	return labels, p.eachLiveAbout(func(a about) {
+	return labels, p.eachLive(generation.summary, func(a about) {
 		for _, rule := range a.BanRules {
 			labels[rule.ID] = rule.Label
 		}
 	})
 }
 
-func (p *pins) eachLiveAbout(visit func(about)) error {
+func (p *pins) eachLive(read func(generation) (about, error), visit func(about)) error {
 	links, err := p.links()
 	if err != nil {
 		return err
 	}
 	live, _, err := generations(p.home, links)
 	for _, g := range live {
-		a, err := g.about()
+		a, err := read(g)
 		if err != nil {
 			return err
 		}

@@ -25,7 +25,7 @@ type generation string
 type about struct {
 	Policy   string          `json:"policy"`
 	Applied  time.Time       `json:"applied"`
-	Labels   []verdict.Label `json:"labels"`
+	Labels   labelList       `json:"labels"`
 	BanRules []limit.BanRule `json:"banners,omitempty"`
 	ID       string          `json:"id,omitempty"`
 	Monitor  bool            `json:"monitor,omitempty"`
@@ -60,7 +60,7 @@ func (a about) shape() shape { return shape{a.Frags, a.Next.isUntyped()} }
 
 // carried is the pinned sum of a namespace's past generations.
 type carried struct {
-	Counts []verdict.Counter `json:"counts"`
+	Counts countList `json:"counts"`
 	// Folded names the generations that are in Counts though they may still be pinned, so none is added twice.
 	Folded []string `json:"folded"`
 }
@@ -155,51 +155,41 @@ func generations(namespace string, links []pinnedLink) (live, dead []generation,
 }
 
 // totals returns the labels of the live generations, each with its carried count plus its counts in those summed.
-func totals(namespace string, live, summed []generation) ([]verdict.Counter, error) {
-	var counts []verdict.Counter
-	index := map[verdict.Label]int{}
+func totals(namespace string, live, summed []generation) (verdict.Reading, error) {
+	var counts sums
+	abouts := map[generation]about{}
 	for _, g := range live {
 		a, err := g.about()
 		if err != nil {
-			return nil, err
+			return verdict.Reading{}, err
 		}
-		for _, label := range append(a.Labels, a.matchLabels()...) {
-			if _, seen := index[label]; !seen {
-				index[label] = len(counts)
-				counts = append(counts, verdict.Counter{Label: label})
-			}
-		}
+		abouts[g] = a
+		counts.open(a.Labels)
+		counts.open(a.matchLabels())
 	}
-	add := func(label verdict.Label, tally verdict.Tally) {
-		if i, ok := index[label]; ok {
-			counts[i].Add(tally)
-		}
-	}
-
 	var past carried
 	if err := readJSON(filepath.Join(namespace, carriedName), &past); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+		return verdict.Reading{}, err
 	}
-	for _, c := range past.Counts {
-		add(c.Label, c.Tally)
-	}
+	counts.add(verdict.Reading(past.Counts))
 	for _, g := range summed {
 		if slices.Contains(past.Folded, g.name()) {
 			continue
 		}
-		a, aboutErr := g.about()
+		a, isLive := abouts[g]
+		var aboutErr error
+		if !isLive {
+			a, aboutErr = g.about()
+		}
 		tallies, talliesErr := g.tallies()
-		if err := errors.Join(aboutErr, talliesErr); err != nil {
-			return nil, err
+		matches, matchesErr := g.matches(a)
+		if err := errors.Join(aboutErr, talliesErr, matchesErr); err != nil {
+			return verdict.Reading{}, err
 		}
-		for i, label := range a.Labels {
-			add(label, tallies[i])
-		}
-		if err := g.eachMatch(a, add); err != nil {
-			return nil, err
-		}
+		counts.add(verdict.Reading{Labels: a.Labels, Tallies: tallies})
+		counts.add(matches)
 	}
-	return counts, nil
+	return counts.Reading, nil
 }
 
 // fold adds the counts of dead generations to the carried ones, in one step.
@@ -212,7 +202,7 @@ func (p *pins) fold(namespace string, live, dead []generation) error {
 	if err != nil {
 		return err
 	}
-	next := carried{Counts: slices.DeleteFunc(counts, func(c verdict.Counter) bool { return c.Packets == 0 })}
+	next := carried{Counts: countList(counts)}
 	for _, g := range dead {
 		next.Folded = append(next.Folded, g.name())
 	}

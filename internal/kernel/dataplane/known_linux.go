@@ -50,7 +50,7 @@ func (p *pins) knownFill() (fill Fill, err error) {
 
 func (p *pins) routesByScope() (map[known.Scope]string, error) {
 	routes, last := map[known.Scope]string{known.Everywhere: ""}, ""
-	return routes, p.eachLiveAbout(func(a about) {
+	return routes, p.eachLive(generation.about, func(a about) {
 		for _, label := range a.Labels {
 			if label.Route != last {
 				routes[known.ScopeOf(label.Route)], last = label.Route, label.Route

@@ -30,21 +30,15 @@ func (g generation) pinMatches(loaded *ebpf.Collection) error {
 	return nil
 }
 
-// eachMatch visits the counter of each pattern. There are none if the lists are empty.
-func (g generation) eachMatch(a about, visit func(verdict.Label, verdict.Tally)) error {
+// matches reads the counter of each pattern. There are none if the lists are empty.
+func (g generation) matches(a about) (verdict.Reading, error) {
 	counters, err := ebpf.LoadPinnedMap(g.pin(matchesName), nil)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return verdict.Reading{}, nil
 	} else if err != nil {
-		return err
+		return verdict.Reading{}, err
 	}
 	defer release(counters)
 	tallies, err := bpfsys.ReadTallies(counters)
-	if err != nil {
-		return err
-	}
-	for i, label := range a.matchLabels() {
-		visit(label, tallies[i])
-	}
-	return nil
+	return verdict.Reading{Labels: a.matchLabels(), Tallies: tallies}, err
 }

@@ -74,7 +74,7 @@ func (p *pins) successorOf(l *pinnedLink) (generation, *successor) {
 	if err != nil {
 		return "", nil
 	}
-	a, _ := g.about()
+	a, _ := g.summary()
 	return g, a.Next
 }
 

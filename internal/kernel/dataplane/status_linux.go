@@ -74,9 +74,11 @@ func (d Dataplane) warnings(p *pins, s scene) (warnings warning.List) {
 func (s *Status) readRules(p *pins) error {
 	rules, counters, err := p.countRules()
 	s.Added = slices.DeleteFunc(rules, func(r CountedRule) bool { return !r.Expires.After(time.Now()) })
-	for i, c := range counters {
-		s.Labels, s.Tallies = slices.Insert(s.Labels, i, c.Label), slices.Insert(s.Tallies, i, c.Tally)
+	var first verdict.Reading
+	for _, c := range counters {
+		first.Labels, first.Tallies = append(first.Labels, c.Label), append(first.Tallies, c.Tally)
 	}
+	s.Labels, s.Tallies = slices.Insert(s.Labels, 0, first.Labels...), slices.Insert(s.Tallies, 0, first.Tallies...)
 	return err
 }
 
@@ -86,12 +88,13 @@ func (s *Status) readCounters(namespace string, links []pinnedLink) error {
 		return err
 	}
 	counts, err := totals(namespace, live, slices.Concat(live, dead))
-	for _, c := range counts {
-		if c.Kind() == verdict.OfPattern {
-			list, id := c.Pattern()
-			s.Matches = append(s.Matches, Match{list, id, c.Packets})
+	s.Labels, s.Tallies = counts.Labels[:0], counts.Tallies[:0]
+	for i, label := range counts.Labels {
+		if label.Kind() == verdict.OfPattern {
+			list, id := label.Pattern()
+			s.Matches = append(s.Matches, Match{list, id, counts.Tallies[i].Packets})
 		} else {
-			s.Labels, s.Tallies = append(s.Labels, c.Label), append(s.Tallies, c.Tally)
+			s.Labels, s.Tallies = append(s.Labels, label), append(s.Tallies, counts.Tallies[i])
 		}
 	}
 	return err

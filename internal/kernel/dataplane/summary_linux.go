@@ -25,18 +25,23 @@ func (p *pins) summaryOf(l pinnedLink) (generation, about, error) {
 	if err != nil {
 		return g, about{}, err
 	}
+	a, err := g.summary()
+	return g, a, err
+}
+
+func (g generation) summary() (about, error) {
 	pin, err := os.Stat(g.pin(aboutName))
 	if err != nil {
-		return g, about{}, err
+		return about{}, err
 	}
 	summaries.Lock()
 	defer summaries.Unlock()
 	if s, found := summaries.known[g]; found && os.SameFile(s.pin, pin) {
-		return g, s.about, nil
+		return s.about, nil
 	}
 	a, err := g.about()
 	if err != nil {
-		return g, about{}, err
+		return about{}, err
 	}
 	a.Labels, a.Patterns = nil, nil
 	maps.DeleteFunc(summaries.known, func(g generation, _ summary) bool {
@@ -44,5 +49,5 @@ func (p *pins) summaryOf(l pinnedLink) (generation, about, error) {
 		return err != nil
 	})
 	summaries.known[g] = summary{a, pin}
-	return g, a, nil
+	return a, nil
 }

@@ -24,7 +24,7 @@ func (d Dataplane) Usage(ctx context.Context) (usage Usage, err error) {
 			return err
 		}
 		for _, g := range live {
-			a, err := g.about()
+			a, err := g.summary()
 			if err != nil {
 				return err
 			}
