@@ -30,7 +30,7 @@ func TestFleetManual(t *testing.T) {
 	t.Parallel()
 	s := newShell(t)
 	script := "ip link set lo up\nip link add eth0 type veth peer eth1\n"
-	for _, block := range shellBlocks(s.read(testbed.Root(t, "docs/fleet.md"))) {
+	for _, block := range fenced("sh", s.read(testbed.Root(t, "docs/fleet.md"))) {
 		script += strings.ReplaceAll(block, "/tmp/", s.dir+"/")
 		// A reader pauses after starting something.
 		if strings.HasPrefix(block, "baleen serve") {

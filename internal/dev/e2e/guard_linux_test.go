@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/baleen-xdp/baleen/client"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
@@ -139,6 +140,51 @@ func TestLiveGuardAnswersSYNsWithCookies(t *testing.T) {
 	l.wantAdded()
 }
 
+func TestFloodOnOneCustomerCostsTheOthersNothing(t *testing.T) {
+	t.Parallel()
+	c := newCookieLab(t)
+	l := c.shell()
+	l.host()
+	policy, socket := l.write("hosting.yaml", "version: 1\nguard: {above: 400/s}\ninclude: [customers/*.yaml]\nprofiles: {open: {}}\n"), l.socketPath()
+	// The neighbours have the victim's address and its game.
+	profiles := []string{"open", "open", "std/source"}
+	var sent [3]atomic.Uint64
+	var stops []func()
+	for i, profile := range profiles {
+		l.customer(fmt.Sprint("c", i), 100+i, profile)
+	}
+	daemon := l.serve(policy, "-i", eth0, "--hook", "xdp", "--api", socket)
+	for i := range profiles {
+		stops = append(stops, c.keepSending(2, func(random *rand.Rand) []byte {
+			address := floodPrefixes[testbed.Server4].Addr().As4()
+			address[3] += byte(sent[i].Add(1) % 12)
+			return testbed.Layers{Src: netip.AddrFrom4(address)}.UDP(uint16(100+i), move(random, ""))
+		}))
+	}
+	daemon.logs("has learned its baseline")
+	stops = append(stops, c.keepSending(40, func(random *rand.Rand) []byte { return forged(random).UDP(100, move(random, "")) }))
+	p := l.newPanel(socket)
+	counters := func(route string) client.Status {
+		status, err := p.Status(t.Context(), route)
+		l.ok(err)
+		return status
+	}
+	l.eventually("the flood is dropped", func() bool { return counters("c0").Dropped.Packets > 2000 && len(l.attacks("--route", "c0")) > 0 })
+	for _, stop := range stops {
+		stop()
+	}
+	for i := range profiles {
+		route := fmt.Sprint("c", i)
+		attacks, err := p.Attacks(t.Context(), route)
+		if err != nil || len(attacks) != len(l.attacks("--route", route)) || (len(attacks) > 0) != (i == 0) {
+			t.Errorf("the attacks on %s are %+v (%v)", route, attacks, err)
+		}
+		if own := counters(route); i > 0 && (own.Passed.Packets == 0 || own.Dropped.Packets+own.Answered.Packets > 0) {
+			t.Errorf("of %d packets, %s has %+v", sent[i].Load(), route, own.Totals)
+		}
+	}
+}
+
 // BenchmarkGuardDaemon measures the daemon beside a game, and under forged copies of its packets from a million sources.
 // Each iteration is a second.
 func BenchmarkGuardDaemon(b *testing.B) {
@@ -150,7 +196,7 @@ func BenchmarkGuardDaemon(b *testing.B) {
 			l := newCookieLab(b)
 			l.giveClient(testbed.Server4.Prev(), netip.MustParsePrefix("10.0.0.0/12"))
 			daemon, _ := l.startGuard("xdp", "above: "+c.above)
-			pid, before := daemon.process.Process.Pid, daemon.busy()
+			before := daemon.busy()
 			var sent atomic.Int64
 			l.keepSending(c.burst, func(random *rand.Rand) []byte {
 				sent.Add(1)
@@ -162,11 +208,16 @@ func BenchmarkGuardDaemon(b *testing.B) {
 			}
 			b.ReportMetric(100*float64(daemon.busy()-before)/float64(b.Elapsed()), "%core")
 			b.ReportMetric(float64(sent.Load())/b.Elapsed().Seconds(), "packets/s")
-			_, peak, _ := strings.Cut(daemon.read(fmt.Sprintf("/proc/%d/status", pid)), "VmHWM:")
-			var kilobytes float64
-			_, err := fmt.Sscan(peak, &kilobytes)
-			l.ok(err)
-			b.ReportMetric(kilobytes/1024, "peak-MiB")
+			b.ReportMetric(daemon.memory("VmHWM"), "peak-MiB")
 		})
 	}
+}
+
+// memory reads a figure of the daemon's process, in MiB.
+func (s served) memory(field string) float64 {
+	_, value, _ := strings.Cut(s.read(fmt.Sprintf("/proc/%d/status", s.process.Process.Pid)), field+":")
+	var kilobytes float64
+	_, err := fmt.Sscan(value, &kilobytes)
+	s.ok(err)
+	return kilobytes / 1024
 }

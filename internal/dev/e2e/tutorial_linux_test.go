@@ -13,8 +13,9 @@ import (
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
 
-func shellBlocks(markdown string) (blocks []string) {
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(markdown, -1) {
+// fenced returns the blocks of code in a language.
+func fenced(language, markdown string) (blocks []string) {
+	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(markdown, -1) {
 		blocks = append(blocks, block[1])
 	}
 	return blocks
@@ -46,7 +47,7 @@ func TestTutorial(t *testing.T) {
 	s, script := newShell(t), ""
 	for _, section := range strings.Split(s.read(testbed.Root(t, "docs/tutorial.md")), "\n## ")[1:] {
 		heading, _, _ := strings.Cut(section, "\n")
-		script += fmt.Sprintf("echo '## %s'\n", heading) + strings.Join(shellBlocks(section), "")
+		script += fmt.Sprintf("echo '## %s'\n", heading) + strings.Join(fenced("sh", section), "")
 	}
 	output := s.runApart(script, "ip", "nsenter", "python3")
 	for _, want := range []string{

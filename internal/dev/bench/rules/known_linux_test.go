@@ -10,10 +10,12 @@ import (
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
 
+// login trusts the source of a frame that starts with loginMark.
+const login, loginMark = "{name: login, match: 'ether[0] = 6', action: trust, for: 1h}", 6
+
 // BenchmarkKnown gives the cost of a packet from one of 100,000 players, and of a forged one, beside that of a limit for each source.
 func BenchmarkKnown(b *testing.B) {
 	const players, packets, rounds = 100_000, 1 << 19, 7
-	const login = "{name: login, match: 'ether[0] = 6', action: trust, for: 1h}"
 	rng := testbed.Rand(b)
 	sources := from(anywhere(rng, everyIP4, players))
 	frames := make([][]byte, packets)
@@ -23,7 +25,7 @@ func BenchmarkKnown(b *testing.B) {
 	logins := make([][]byte, players)
 	for i, frame := range sources {
 		logins[i] = slices.Clone(frame)
-		logins[i][0] = 6 // of the destination's MAC address
+		logins[i][0] = loginMark
 	}
 	playing, forged := stream.New(b, frames), stream.New(b, from(anywhere(rng, everyIP4, packets)))
 	withPlayers := func(text string) stream.Program {

@@ -1,0 +1,85 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/baleen-xdp/baleen/internal/dev/bench/stream"
+	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/lang/policy"
+)
+
+// customersPolicy has copies of the standard profiles, with one more rule by which the benchmark makes its players known.
+func customersPolicy(count int) string {
+	var text strings.Builder
+	text.WriteString("routes:\n")
+	for c := range testbed.Customer(count) {
+		fmt.Fprintf(&text, "  - %s\n", c.Route(""))
+	}
+	text.WriteString("profiles:")
+	for _, game := range testbed.CustomerGames {
+		profile := strings.Replace(policy.StandardProfiles()["std/"+game], "\nrules:\n", "\nrules:\n  - "+login+"\n", 1)
+		fmt.Fprintf(&text, "\n  %s:%s", game, strings.ReplaceAll("\n"+profile, "\n", "\n    "))
+	}
+	return text.String()
+}
+
+// BenchmarkCustomers gives the cost of a packet on a host with many customers, and its ratio to that with 10.
+// The same 100,000 players, and the same flood, are spread over however many there are.
+func BenchmarkCustomers(b *testing.B) {
+	const players, packets, rounds = 100_000, 1 << 18, 9
+	rng, counts := testbed.Rand(b), []int{10, 1000, 10_000}
+	known, forged := anywhere(rng, everyIP4, players), anywhere(rng, everyIP4, packets)
+	payload := make([]byte, 32)
+	junk := func() []byte {
+		for i := range payload {
+			payload[i] = byte(rng.Uint32())
+		}
+		return payload
+	}
+	kinds := []struct {
+		name  string
+		frame func(customers, i int) []byte
+	}{
+		{"players", func(customers, _ int) []byte {
+			player := rng.IntN(players)
+			return testbed.Customer(player%customers).Frame(known[player], junk())
+		}},
+		{"flood-on-all", func(customers, i int) []byte { return testbed.Customer(rng.IntN(customers)).Frame(forged[i], junk()) }},
+		{"flood-on-one", func(customers, i int) []byte { return testbed.Customer(customers/2).Frame(forged[i], junk()) }},
+	}
+	var programs []stream.Program
+	for _, count := range counts {
+		logins := make([][]byte, players)
+		for i := range logins {
+			logins[i] = testbed.Customer(i%count).Frame(known[i], payload)
+			logins[i][0] = loginMark
+		}
+		programs = append(programs, load(b, customersPolicy(count), nil))
+		s := stream.New(b, logins)
+		s.Timer(programs[len(programs)-1]).Run(players)
+		s.Close()
+	}
+	for _, kind := range kinds {
+		b.Run(kind.name, func(b *testing.B) {
+			var timers []stream.Timer
+			for i, count := range counts {
+				frames := make([][]byte, packets)
+				for j := range frames {
+					frames[j] = kind.frame(count, j)
+				}
+				s := stream.New(b, frames)
+				timers = slices.Concat(timers, []stream.Timer{s.Empty(), s.Timer(programs[i])})
+			}
+			costs := stream.Race(rounds, packets, timers...)
+			for i, count := range counts {
+				cost := costs[2*i+1].Minus(costs[2*i])
+				b.Logf("%d customers: %v", count, cost)
+				b.ReportMetric(cost.Nanoseconds, fmt.Sprintf("ns/%d", count))
+			}
+			b.ReportMetric(costs[5].Minus(costs[4]).Nanoseconds/costs[1].Minus(costs[0]).Nanoseconds, "ratio")
+		})
+	}
+}
