@@ -5,7 +5,7 @@ import (
 	"net/netip"
 )
 
-// A Customer is one of a host's, by number. Twenty share an address, and each has a port, a game and a budget.
+// A Customer is one of a host's, by number. Twenty share an address, and each has a port there, a game and a budget.
 type Customer int
 
 // CustomerGames are the standard profiles that customers take in turn. The last is the only one on TCP.
@@ -19,7 +19,7 @@ func (c Customer) Game() string { return CustomerGames[int(c)%len(CustomerGames)
 func (c Customer) address() netip.AddrPort {
 	const perAddress = 20
 	host := c / perAddress
-	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{198, 18, byte(host >> 8), byte(host)}), uint16(20000+int(c)*7919%perAddress*500+int(host)%500))
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{198, 18, byte(host >> 8), byte(host)}), uint16(27015+c%perAddress))
 }
 
 // Route is in YAML. The name of its profile has a prefix, such as "std/".

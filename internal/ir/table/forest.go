@@ -25,9 +25,6 @@ func NewClassifier(boxes []Box, words, tail int) *Classifier {
 	f := &forest{Classifier: &Classifier{Words: words, Tail: tail}, cellOf: map[*Box]uint32{}}
 	f.addBox(&Box{Rule: NoRule})
 	all := pointers(boxes)
-	for _, box := range all {
-		f.addBox(box)
-	}
 	f.emptyLeaf = f.addLeaf(nil)
 	if len(all) > 0 {
 		f.plant(all)
@@ -50,12 +47,16 @@ func (f *forest) addBox(box *Box) {
 	}
 }
 
+// addLeaf puts each box right after the first leaf that has it, so that one fetch from memory mostly brings both.
 func (f *forest) addLeaf(boxes []*Box) Branch {
 	leaf := Branch{At: uint32(len(f.Cells))}
-	for _, box := range boxes {
-		f.Cells = append(f.Cells, f.cellOf[box])
+	f.Cells = append(f.Cells, make([]uint32, len(boxes)+1)...)
+	for i, box := range boxes {
+		if f.cellOf[box] == 0 {
+			f.addBox(box)
+		}
+		f.Cells[int(leaf.At)+i] = f.cellOf[box]
 	}
-	f.Cells = append(f.Cells, 0)
 	return leaf
 }
 
@@ -73,6 +74,9 @@ func (f *forest) plant(boxes []*Box) {
 		return
 	}
 	f.Cells = f.Cells[:start]
+	for _, box := range boxes {
+		delete(f.cellOf, box)
+	}
 	some, others := divide(boxes, hullOf(boxes, &everything))
 	f.plant(some)
 	f.plant(others)

@@ -36,7 +36,6 @@ var mainBuckets = mainTable{mainSets, headerWords + bucketSets*setWords}
 
 // bucketParams is a limit in ticks.
 type bucketParams struct {
-	id        uint64
 	interval  uint64 // ticks for each token
 	burst     uint64 // in tokens
 	capacity  uint64 // the cost of the burst
@@ -47,7 +46,7 @@ type bucketParams struct {
 	masks     masks
 }
 
-func newBucketParams(label verdict.Label, l *BucketSpec) bucketParams {
+func newBucketParams(label verdict.Label, l *BucketSpec) (_ bucketParams, id uint64) {
 	interval, fraction := math.Modf(float64(l.Period) * (1 << tickShift) / l.Tokens)
 	p := bucketParams{interval: uint64(interval), burst: l.Burst, mainDraws: 1, region: region{mainSets, probationSets - 1}, masks: newMasks(l.Prefixes)}
 	if l.Bytes {
@@ -57,8 +56,7 @@ func newBucketParams(label verdict.Label, l *BucketSpec) bucketParams {
 		p.mainDraws, p.region = 0, region{mainSets + probationSets, ruleSets - 1}
 	}
 	p.capacity = p.cost(l.Burst)
-	p.id = stateID(label, p.interval, uint64(p.fraction), p.burst, uint64(p.bytes), uint64(l.Per), uint64(l.Prefixes.IPv4), uint64(l.Prefixes.IPv6))
-	return p
+	return p, stateID(label, p.interval, uint64(p.fraction), p.burst, uint64(p.bytes), uint64(l.Per), uint64(l.Prefixes.IPv4), uint64(l.Prefixes.IPv6))
 }
 
 // cost rounds down, so that the parts of a burst never cost more than the whole.
@@ -69,7 +67,7 @@ func (p *bucketParams) cost(tokens uint64) uint64 {
 
 // charge returns what the bucket lacks, in ticks, with this packet's tokens gone. Past its capacity they are not taken.
 // A new bucket counts as full.
-func (s Store) charge(p *bucketParams, k key, length uint32, nanoseconds uint64) uint64 {
+func (s Store) charge(p *bucketParams, id uint64, k key, length uint32, nanoseconds uint64) uint64 {
 	tokens := uint64(1)
 	if p.bytes != 0 {
 		tokens = uint64(length)
@@ -78,7 +76,7 @@ func (s Store) charge(p *bucketParams, k key, length uint32, nanoseconds uint64)
 		return math.MaxUint64
 	}
 	cost, now := p.cost(tokens), nanoseconds<<tickShift
-	hash := s.hash(p.id+nanoseconds>>eraShift, k.masked(&p.masks))
+	hash := s.hash(id+nanoseconds>>eraShift, k.masked(&p.masks))
 	at, found := s.search(p.region.locate(hash), hash)
 	if !found {
 		at, found = s.findInMain(mainBuckets, hash)
@@ -121,7 +119,7 @@ func (e emitter) exceeds(byHalf bool) {
 		asm.Mul.Reg(asm.R0, tokens),
 		asm.Add.Reg(cost, asm.R0),
 
-		rowField(&anyRow.bucket.id).Load(regHash, regRow),
+		e.bucketID.Load(regHash, asm.RFP),
 		asm.Mov.Reg(asm.R0, regNow),
 		asm.RSh.Imm(asm.R0, eraShift),
 		asm.Add.Reg(regHash, asm.R0),

@@ -17,8 +17,11 @@ const (
 	regSlot = asm.R9 // at first the start of a set
 )
 
-// anyRow is there to take the addresses of its members.
-var anyRow row
+// These are there to take the addresses of their members.
+var (
+	anyRow   row
+	anyEntry entry
+)
 
 func rowField[F any](member *F) bpfasm.Field { return bpfasm.FieldOf(&anyRow, member) }
 
@@ -29,22 +32,26 @@ type emitter struct {
 	store  *service.Map
 	// The key on the stack: the first word of its address, and its family.
 	address, family bpfasm.Field
+	bucketID        bpfasm.Field
 }
 
 // Generate implements service.Service.
 func (s Service) Generate(t *service.Target) *bpfasm.Func {
 	rows := t.SharedTable(&s.Rules.rows, bpfasm.BytesOf(s.Rules.rows))
-	rowOf := t.SharedTable(&s.Rules.rowOf, bpfasm.BytesOf(s.Rules.rowOf))
+	entries := t.SharedTable(&s.Rules.entries, bpfasm.BytesOf(s.Rules.entries))
 	e := emitter{Emitter: t.Begin(s.String(), 4), target: t, store: s.store()}
+	e.bucketID = e.Slot()
 	e.address = bpfasm.Field{At: e.Reserve(addressSize), Size: asm.Word}
 	e.family = bpfasm.Field{At: e.Reserve(4), Size: asm.Word}
 	e.Emit(
 		asm.Mov.Reg32(asm.R2, asm.R2),
-		asm.JGE.Imm(asm.R2, int32(len(s.Rules.rowOf)), e.No),
-		asm.LSh.Imm(asm.R2, 2),
-		rowOf.Address(asm.R0),
+		asm.JGE.Imm(asm.R2, int32(len(s.Rules.entries)), e.No),
+		asm.Mul.Imm(asm.R2, int32(unsafe.Sizeof(entry{}))),
+		entries.Address(asm.R0),
 		asm.Add.Reg(asm.R0, asm.R2),
-		asm.LoadMem(asm.R0, asm.R0, 0, asm.Word),
+		bpfasm.FieldOf(&anyEntry, &anyEntry.bucketID).Load(asm.R2, asm.R0),
+		e.bucketID.Store(asm.RFP, asm.R2),
+		bpfasm.FieldOf(&anyEntry, &anyEntry.row).Load(asm.R0, asm.R0),
 		asm.JGE.Imm(asm.R0, int32(len(s.Rules.rows)), e.No),
 		asm.Mul.Imm(asm.R0, int32(unsafe.Sizeof(row{}))),
 		rows.Address(regRow),

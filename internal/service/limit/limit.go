@@ -69,14 +69,15 @@ func (s Service) store() *service.Map {
 // Model implements service.Service.
 func (s Service) Model(state *service.State, args []uint32, frame []byte) uint32 {
 	counter, family, address, length := args[0], Family(args[1]), args[2], args[3]
-	if int(counter) >= len(s.Rules.rowOf) || family&IPv6 != 0 && int64(address)+packet.IPv6AddressSize > int64(len(frame)) {
+	if int(counter) >= len(s.Rules.entries) || family&IPv6 != 0 && int64(address)+packet.IPv6AddressSize > int64(len(frame)) {
 		return 0
 	}
-	store, rule, k := Store(state.Words(s.store())), &s.Rules.rows[s.Rules.rowOf[counter]], readKey(family, address, frame)
+	own := s.Rules.entries[counter]
+	store, rule, k := Store(state.Words(s.store())), &s.Rules.rows[own.row], readKey(family, address, frame)
 	var yes bool
 	switch s.Op {
 	case Exceeds, Swamped:
-		deficit := store.charge(&rule.bucket, k, length, state.Now)
+		deficit := store.charge(&rule.bucket, own.bucketID, k, length, state.Now)
 		yes = deficit > rule.bucket.capacity || s.Op == Swamped && deficit > rule.bucket.capacity/2
 	case Banned:
 		yes = store.banned(&rule.ban, k, state.Now)

@@ -69,7 +69,7 @@ type generator struct {
 	classifiers *classifiers
 	services    []*bpfasm.Func
 	counters    bpfasm.Tallies
-	countShared *bpfasm.Func // nil unless CPUs share the counters
+	countFlat   *bpfasm.Func // nil unless the counters are a plain array
 	checked     []checked    // by block, on entry
 	unswapped   byteorder.Unswapped
 	size        int
@@ -121,8 +121,8 @@ func generate(safe verify.Safe, options Options) (*generator, error) {
 	if f.Counters > 0 {
 		g.counters = g.object.AddTallies(bpfasm.CountersMap, f.Counters)
 	}
-	if g.counters.Shared() {
-		g.countShared = g.sharedCounting()
+	if g.counters.Flat() {
+		g.countFlat = g.flatCounting()
 	}
 	g.main()
 	if g.size > MaxRuleInstructions {

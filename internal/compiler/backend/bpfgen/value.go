@@ -134,22 +134,22 @@ func (f *function) callService(v *ir.Value) {
 	f.reloadPacket()
 }
 
-// sharedCounting takes a length and a counter. As a function it takes less of the rules' instructions than count does.
-func (g *generator) sharedCounting() *bpfasm.Func {
+// flatCounting takes a length and a counter. As a function it takes less of the rules' instructions than count does.
+func (g *generator) flatCounting() *bpfasm.Func {
 	const length, counter = asm.R6, asm.R7
 	e := g.object.Function("count", bpfasm.Scalar, bpfasm.Scalar)
 	e.Emit(asm.Mov.Reg(length, asm.R1), asm.Mov.Reg(counter, asm.R2))
-	e.CountShared(g.counters, counter, asm.RFP, e.Slot(), e.No)
-	e.Emit(bpfasm.TallyBytes.Atomic(asm.AddAtomic, asm.R0, length))
+	e.CountFlat(g.counters, counter, asm.RFP, e.Slot(), e.No)
+	e.AddFlat(g.counters, bpfasm.TallyBytes, length)
 	return e.Finish()
 }
 
 // count needs no atomic operation on counters that are per CPU, since XDP does not run twice at once on one.
 func (f *function) count(counter *ir.Value) {
-	if f.counters.Shared() {
+	if f.counters.Flat() {
 		f.Emit(asm.Mov.Reg32(asm.R2, f.operand(counter, asm.R0)))
 		f.wireLength(asm.R1)
-		f.Emit(f.countShared.Call())
+		f.Emit(f.countFlat.Call())
 		return
 	}
 	done, keyBase, keyAt := f.NewLabel(), asm.RFP, int16(counterKeyAt)

@@ -29,7 +29,8 @@ func customersPolicy(count int) string {
 // BenchmarkCustomers gives the cost of a packet on a host with many customers, and its ratio to that with 10.
 // The same 100,000 players, and the same flood, are spread over however many there are.
 func BenchmarkCustomers(b *testing.B) {
-	const players, packets, rounds = 100_000, 1 << 18, 9
+	// A turn is long, since it starts with the caches full of another policy.
+	const players, packets, turn, rounds = 100_000, 1 << 17, 1 << 19, 7
 	rng, counts := testbed.Rand(b), []int{10, 1000, 10_000}
 	known, forged := anywhere(rng, everyIP4, players), anywhere(rng, everyIP4, packets)
 	payload := make([]byte, 32)
@@ -73,10 +74,9 @@ func BenchmarkCustomers(b *testing.B) {
 				s := stream.New(b, frames)
 				timers = slices.Concat(timers, []stream.Timer{s.Empty(), s.Timer(programs[i])})
 			}
-			costs := stream.Race(rounds, packets, timers...)
+			costs := stream.Race(rounds, turn, timers...)
 			for i, count := range counts {
 				cost := costs[2*i+1].Minus(costs[2*i])
-				b.Logf("%d customers: %v", count, cost)
 				b.ReportMetric(cost.Nanoseconds, fmt.Sprintf("ns/%d", count))
 			}
 			b.ReportMetric(costs[5].Minus(costs[4]).Nanoseconds/costs[1].Minus(costs[0]).Nanoseconds, "ratio")

@@ -123,9 +123,9 @@ func (f *function) countMatch(loadDatabase asm.Instruction) {
 	f.Emit(loadDatabase)
 	f.locate(r1, r3)
 	f.Emit(databaseFirstCounter.Load(r1, r1), scanAttribution.Load(r0, scan), asm.Add.Reg(r0, r1))
-	if f.matches.Shared() {
+	if f.matches.Flat() {
 		f.Emit(asm.Mov.Reg(counter, r0))
-		f.CountShared(f.matches, counter, scan, scanAttribution, f.Yes())
+		f.CountFlat(f.matches, counter, scan, scanAttribution, f.Yes())
 		f.Emit(asm.Ja.Label(f.Yes()))
 		return
 	}

@@ -33,7 +33,7 @@ func (s *Set) Inline(caller *bpfasm.Func, index int, frame int16) {
 	switch {
 	case db.gate != 0 && s.afford(gateKernel(db.Gate).firstPass()):
 		s.beginGlance(caller, frame).atGate(db, s.calls[index])
-	case db.tuned && (!s.counting || !s.matches.Shared()) && s.afford(verified):
+	case db.tuned && (!s.counting || !s.matches.Flat()) && s.afford(verified):
 		s.beginGlance(caller, frame).atQuickLook(db, s.calls[index])
 	default:
 		s.Call(caller, index)
