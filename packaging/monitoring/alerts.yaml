@@ -44,6 +44,13 @@ groups:
         annotations:
           summary: The node cannot follow etcd. It filters on, but no push reaches it.
 
+      - alert: BaleenFeedNotFollowed
+        expr: baleen_feed_followed == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: 'The filter has an old copy of the feed of {{ $labels.list }}. baleen status says why.'
+
       - alert: BaleenUnderAttack
         expr: baleen_attacks_active > 0
         labels: {severity: warning}

@@ -149,3 +149,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "The policy has a guard, but it would notice no flood. The daemon's log says why."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'baleen_feed_followed{list="abusers",id="1"}', values: '1 0x70'}
+    alert_rule_test:
+      - {alertname: BaleenFeedNotFollowed, eval_time: 50m}
+      - alertname: BaleenFeedNotFollowed
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {list: abusers, id: '1', severity: warning}
+            exp_annotations: {summary: 'The filter has an old copy of the feed of abusers. baleen status says why.'}

@@ -98,7 +98,7 @@ func newCounters(p *policy.Policy) (*counters, error) {
 	if p.Ahead != nil {
 		return addedCounters(p), nil
 	}
-	c := &counters{profiles: map[*policy.Profile]runLayout{}}
+	c := &counters{profiles: map[*policy.Profile]runLayout{}, labels: make([]verdict.Label, 0, likelyCounters(p))}
 	if !p.JudgeMalformed {
 		c.malformed = c.add(verdict.Label{Rule: verdict.MalformedRule, Verdict: verdict.Drop})
 	}
@@ -129,6 +129,14 @@ func newCounters(p *policy.Policy) (*counters, error) {
 		c.monitorOnly()
 	}
 	return c, nil
+}
+
+// likelyCounters saves growing a slice of megabytes. It is capped, since rules may be shared.
+func likelyCounters(p *policy.Policy) (count int) {
+	for _, route := range p.Routes {
+		count += 2 + 3*(len(route.Profile.Rules)+len(route.Profile.Outbound))/2
+	}
+	return min(count, 32*len(p.Routes), maxCounters/4) + len(p.Rules)
 }
 
 func (c *counters) add(label verdict.Label) uint32 {

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"maps"
 	"os"
 	"sync/atomic"
 	"time"
@@ -13,7 +14,7 @@ const (
 	watchInterval = 200 * time.Millisecond
 	// settlePolls is how long changed files must stay as they are before they are read, so that a writer can finish.
 	settlePolls = 3
-	// With thousands of files, it pauses idleFactor times as long as a poll takes, until one changes.
+	// With thousands of files, it polls only their folders for idleFactor times as long as polling them all takes, until one changes.
 	idleFactor, longestPause = 30, time.Second
 )
 
@@ -34,20 +35,22 @@ func (w *watcher) replace(files map[string]os.FileInfo) {
 func (w *watcher) run(ctx context.Context) <-chan struct{} {
 	settled := make(wakeUp, 1)
 	go func() {
-		var files map[string]os.FileInfo
+		var files, folders map[string]os.FileInfo
 		var changed bool
-		pause := watchInterval
-		for quiet := 0; retry.Sleep(ctx, pause); quiet++ {
+		var due time.Time
+		for quiet := 0; retry.Sleep(ctx, watchInterval); quiet++ {
 			if fresh := w.fresh.Swap(nil); fresh != nil {
-				files, changed = *fresh, false
+				files, folders, changed = *fresh, maps.Clone(*fresh), false
+				maps.DeleteFunc(folders, func(_ string, info os.FileInfo) bool { return info == nil || !info.IsDir() })
 			}
 			began := time.Now()
+			if !restat(folders) && !changed && began.Before(due) {
+				continue
+			}
 			if restat(files) {
 				changed, quiet = true, 0
 			}
-			if pause = watchInterval; !changed {
-				pause = min(max(idleFactor*time.Since(began), watchInterval), longestPause)
-			}
+			due = began.Add(min(idleFactor*time.Since(began), longestPause))
 			if changed && quiet >= settlePolls {
 				changed = false
 				settled.send()

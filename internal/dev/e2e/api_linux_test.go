@@ -93,14 +93,14 @@ func (p *panel) changes(count int) func(client.Result, error) {
 	}
 }
 
-func (p *panel) refuses(status int, cause string) func(client.Result, error) *client.Error {
-	return func(_ client.Result, err error) *client.Error {
+func (p *panel) refuses(status int, cause string) func(client.Result, error) []client.Problem {
+	return func(_ client.Result, err error) []client.Problem {
 		p.Helper()
 		refusal, is := errors.AsType[*client.Error](err)
 		if !is || refusal.Status != status || !strings.Contains(refusal.Message, cause) {
 			p.Fatalf("the error is %#v, want %d and %q", err, status, cause)
 		}
-		return refusal
+		return refusal.Mistakes
 	}
 }
 
@@ -188,8 +188,8 @@ func (p *panel) changesPolicies(drops func(source string, port uint16, times int
 	p.changes(4)(p.Check(ctx, client.Policy{}))
 	p.changes(5)(p.Check(ctx, proposed("customers/c.yaml", "routes: [{name: c, match: udp dst port 4, profile: closed}]")))
 	twin := p.refuses(422, "a.yaml")(p.Check(ctx, proposed("customers/c.yaml", "routes:\n  - {name: a, profile: closed, match: udp}\n  - {name: c, profile: x, match: udp}")))
-	if len(twin.Mistakes) != 2 || twin.Mistakes[0].File != p.path("customers/c.yaml") || twin.Mistakes[1].Line != 3 {
-		p.Errorf("the mistakes are %+v", twin.Mistakes)
+	if len(twin) != 2 || twin[0].File != p.path("customers/c.yaml") || twin[1].Line != 3 {
+		p.Errorf("the mistakes are %+v", twin)
 	}
 	p.refuses(422, "does not name")(p.Check(ctx, proposed("customer/c.yaml", "routes: []")))
 	secret := "sets: {s: {file: " + p.write("secret", "SECRET\n") + "}}\n"

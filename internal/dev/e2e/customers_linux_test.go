@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,6 +18,32 @@ import (
 	"github.com/baleen-xdp/baleen/client"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 )
+
+// So many counters are laid out and pinned in another way than a few.
+func TestCountersOfManyCustomersOutlastAChange(t *testing.T) {
+	t.Parallel()
+	const count = 2000
+	l, stranger := newLab(t), netip.MustParseAddr("10.0.0.1")
+	applyAndSend := func(first testbed.Customer) {
+		var routes []string
+		for c := first; c < first+count; c++ {
+			routes = append(routes, c.Route("std/"))
+		}
+		l.run(0, "apply", l.write("a.yaml", "version: 1\nroutes: ["+strings.Join(routes, ",\n")+"]\n"), "-i", eth0)
+		for c := first; c < first+count; c++ {
+			l.drops(eth0, c.Frame(stranger, nil), 1+int(c)%3)
+		}
+	}
+	applyAndSend(0)
+	applyAndSend(1)
+	routes := l.status().Routes
+	for i, route := range routes {
+		c := testbed.Customer(i + 1)
+		if want := (1 + int(c)%3) * min(2, count+1-int(c)); len(routes) != count || route.Route != c.String() || route.Passed.Packets != want {
+			t.Fatalf("of %d routes, %s has %+v, want %d packets", len(routes), c, route, want)
+		}
+	}
+}
 
 // BenchmarkHosting measures a daemon with a file for each customer, all of whom have had packets. Each iteration adds one.
 func BenchmarkHosting(b *testing.B) {
