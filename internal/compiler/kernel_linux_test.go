@@ -14,6 +14,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed/gen"
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
@@ -55,16 +56,12 @@ func kernelAgrees(t *testing.T, text string, frames [][]byte) int {
 		}
 		deciders[want.Counter()] = true
 	}
+	counted, err := bpfsys.ReadTallies(collection.Maps[bpfasm.CountersMap])
+	if err != nil {
+		t.Fatal(err)
+	}
 	for i, want := range judge.Tallies() {
-		var perCPU []verdict.Tally
-		if err := collection.Maps[bpfasm.CountersMap].Lookup(uint32(i), &perCPU); err != nil {
-			t.Fatal(err)
-		}
-		var got verdict.Tally
-		for _, tally := range perCPU {
-			got.Add(tally)
-		}
-		if got != want {
+		if got := counted[i]; got != want {
 			t.Fatalf("%v counts %v, want %v\n%.3000s", program.Labels[i], got, want, text)
 		}
 	}
