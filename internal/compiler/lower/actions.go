@@ -23,7 +23,7 @@ func newRuleList(rules []*policy.Rule, layout runLayout, data *ir.Data, b *budge
 			to++
 		}
 		part := layout
-		part.rules = layout.rules[from:to]
+		part.rules, part.limits = layout.rules[from:to], layout.limits[from:to]
 		list.segments, from = append(list.segments, newSegment(rules[from:to], part, data, b)), to
 	}
 	return list
@@ -131,15 +131,17 @@ func (a ruleActor) actOn(rule *ir.Value, ends bool) {
 // A routeList is the routes, and the profiles that they lead to.
 type routeList struct {
 	*stage
-	profiles  []*policy.Profile
-	profileOf []uint32 // by route
+	profiles []*policy.Profile
+	// By route: the number of its profile, and its place among that profile's routes.
+	profileOf, placeOf []uint32
 	// Tables by route, if the stage has lookups.
-	runTable, profileTable uint32
+	runTable, profileTable, placeTable uint32
 }
 
 func newRouteList(p *policy.Policy, runs []uint32, data *ir.Data, b *budget) *routeList {
 	list, numbers := &routeList{}, map[*policy.Profile]uint32{}
 	var items []item
+	taken := map[*policy.Profile]uint32{}
 	for _, route := range p.Routes {
 		number, known := numbers[route.Profile]
 		if !known {
@@ -147,10 +149,12 @@ func newRouteList(p *policy.Policy, runs []uint32, data *ir.Data, b *budget) *ro
 			numbers[route.Profile], list.profiles = number, append(list.profiles, route.Profile)
 		}
 		items, list.profileOf = append(items, item{route.Match.Expr, true}), append(list.profileOf, number)
+		list.placeOf = append(list.placeOf, taken[route.Profile])
+		taken[route.Profile]++
 	}
 	list.stage = planStage(items, data, b)
 	if len(list.lookups) > 0 {
-		list.runTable, list.profileTable = addTable(data, runs), addTable(data, list.profileOf)
+		list.runTable, list.profileTable, list.placeTable = addTable(data, runs), addTable(data, list.profileOf), addTable(data, list.placeOf)
 	}
 	return list
 }
@@ -162,6 +166,7 @@ type routeActor struct {
 
 func (a routeActor) act(i int) {
 	a.Set(a.run, a.Const(a.counters.routes[i]))
+	a.Set(a.place, a.Const(a.routes.placeOf[i]))
 	if a.trust != nil {
 		a.enterScope(a.Const(a.trust.scopes[i]))
 	}
@@ -170,6 +175,7 @@ func (a routeActor) act(i int) {
 
 func (a routeActor) actOn(route *ir.Value, _ bool) {
 	a.Set(a.run, a.Value(ir.Table, a.routes.runTable, route))
+	a.Set(a.place, a.Value(ir.Table, a.routes.placeTable, route))
 	if a.trust != nil {
 		a.enterScope(a.Value(ir.Table, a.trust.scopeTable, route))
 	}

@@ -74,7 +74,8 @@ func (p pipeline) addedRule(i int, decided *ir.Label) {
 	p.expressions().Need(action.Match.Expr, &next)
 	p.NeedTrue(p.call(ahead.Service{Op: ahead.InForce}, p.Const(uint32(placed.Slot))), &next)
 	action.Match, p.marks = policy.Match{}, placed.Origin == added.Guard
-	alone := &segment{rules: []*policy.Rule{&action}, layout: runLayout{rules: p.counters.topLevel.rules[i:]}}
+	all := p.counters.topLevel
+	alone := &segment{rules: []*policy.Rule{&action}, layout: runLayout{rules: all.rules[i:], limits: all.limits[i:]}}
 	ruleActor{p, alone, decided}.ruleInTurn()
 	p.Bind(&next)
 }

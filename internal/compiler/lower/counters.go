@@ -37,6 +37,9 @@ type runLayout struct {
 	decidedByShared map[verdict.Verdict]uint32
 	// labels are those of a profile's first run.
 	labels []verdict.Label
+	// newLimits fills in these: the numbers of each rule, and whether the profile has more than one route.
+	limits     []limitNumbers
+	manyRoutes bool
 }
 
 func ruleVerdict(r *policy.Rule) verdict.Verdict {

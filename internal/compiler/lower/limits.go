@@ -6,60 +6,71 @@ import (
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
+	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 func keepsState(r *policy.Rule) bool { return r.Limit != nil || r.Ban != nil || r.Above != nil }
 
-// newLimits files each limit and ban under its rule's counter, and so once for each route unless the rule is shared.
+// limitNumbers are those of a rule's `above`, and of its limit and ban. Unless the rule is shared, each is followed by one for
+// every further route of its profile. So a flood that meets one rule on thousands of routes reads few cache lines.
+type limitNumbers struct{ above, limit uint32 }
+
+// newLimits also writes their numbers into the layouts of c.
 func newLimits(p *policy.Policy, c *counters) *limit.Rules {
 	limits := &limit.Rules{}
-	file := func(counter uint32, r *policy.Rule) {
-		if r.Above != nil {
-			meter := bucketSpec(r.Above)
-			meter.Burst *= 2 // for limit.Swamped
-			limits.Add(counter, c.labels[counter], meter, nil)
-		}
-		if r.Limit != nil || r.Ban != nil {
-			limits.Add(counter+limitOffset(r), c.labels[counter], bucketSpec(r.Limit), banSpec(r.Ban))
-		}
-	}
+	c.topLevel.limits = make([]limitNumbers, len(p.Rules))
 	for i, r := range p.Rules {
-		if keepsState(r) {
-			file(c.topLevel.rules[i], r)
-		}
+		c.topLevel.limits[i] = fileLimits(limits, []labelledRule{{r, c.labels[c.topLevel.rules[i]]}})
 	}
-	perRoute := map[*policy.Profile][]int{} // the rules that every further route files again
+	routesOf := map[*policy.Profile][]int{}
 	for n, route := range p.Routes {
-		rules, layout := route.Profile.Rules, c.profiles[route.Profile]
-		fileOnRoute := func(i int) { file(c.routes[n]+layout.rules[i], route.Rule(i)) }
-		own, known := perRoute[route.Profile]
-		if known {
-			for _, i := range own {
-				fileOnRoute(i)
-			}
+		routesOf[route.Profile] = append(routesOf[route.Profile], n)
+	}
+	for n, route := range p.Routes {
+		routes, layout := routesOf[route.Profile], c.profiles[route.Profile]
+		if n != routes[0] {
 			continue
 		}
-		for i, r := range rules {
+		layout.limits = make([]limitNumbers, len(layout.rules))
+		for i, r := range route.Profile.Rules {
 			switch {
 			case !keepsState(r):
 			case r.Shared:
-				file(layout.rules[i], r)
+				layout.limits[i] = fileLimits(limits, []labelledRule{{r, c.labels[layout.rules[i]]}})
 			default:
-				fileOnRoute(i)
-				own = append(own, i)
+				copies := make([]labelledRule, len(routes))
+				for place, n := range routes {
+					copies[place] = labelledRule{p.Routes[n].Rule(i), c.labels[c.routes[n]+layout.rules[i]]}
+				}
+				layout.limits[i] = fileLimits(limits, copies)
 			}
 		}
-		perRoute[route.Profile] = own
+		layout.manyRoutes = len(routes) > 1
+		c.profiles[route.Profile] = layout
 	}
 	return limits
 }
 
-// limitOffset files the limit of a challenge under the rule's second counter, since its `above` has the first.
-func limitOffset(r *policy.Rule) uint32 {
-	if r.Action == policy.Challenge {
-		return 1
+type labelledRule struct {
+	*policy.Rule
+	label verdict.Label
+}
+
+// fileLimits takes copies of one rule, which differ only in their rates and times.
+func fileLimits(limits *limit.Rules, copies []labelledRule) (first limitNumbers) {
+	if first.above = limits.Next(); copies[0].Above != nil {
+		for _, r := range copies {
+			meter := bucketSpec(r.Above)
+			meter.Burst *= 2 // for limit.Swamped
+			limits.Add(r.label, meter, nil)
+		}
 	}
-	return 0
+	if first.limit = limits.Next(); copies[0].Limit != nil || copies[0].Ban != nil {
+		for _, r := range copies {
+			limits.Add(r.label, bucketSpec(r.Limit), banSpec(r.Ban))
+		}
+	}
+	return first
 }
 
 var bucketKinds = map[policy.Per]limit.Per{
@@ -170,9 +181,13 @@ func (a ruleActor) askAbout(at dialect.End, op limit.Op, apart limit.Family) *ir
 }
 
 func (a ruleActor) ask(op limit.Op, family, address *ir.Value) *ir.Value {
-	counter := a.ownCounter()
-	if op != limit.Swamped {
-		counter = a.Plus(counter, limitOffset(a.list.rules[0]))
+	first := a.list.layout.limits[0].limit
+	if op == limit.Swamped {
+		first = a.list.layout.limits[0].above
 	}
-	return a.call(limit.Service{Op: op, Rules: a.limits}, counter, family, address, a.WireLength())
+	number := a.Const(first)
+	if a.list.layout.manyRoutes && !a.list.rules[0].Shared {
+		number = a.Plus(a.Get(a.place), first)
+	}
+	return a.call(limit.Service{Op: op, Rules: a.limits}, number, family, address, a.WireLength())
 }

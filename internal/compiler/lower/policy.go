@@ -55,6 +55,7 @@ type pipeline struct {
 	marks bool
 
 	run      ir.Var // the start of the chosen route's counters
+	place    ir.Var // of that route, among those of its profile
 	ending   ir.Var // the item that ends the present stage
 	scratch  ir.Var
 	decision ir.Var
@@ -102,11 +103,12 @@ func lowerPolicy(ctx context.Context, whole *policy.Policy, as form) (*ir.Func, 
 	if p.Ahead != nil { // each runs in its turn
 		staged = nil
 	}
+	limits := newLimits(p, counters)
 	stages := pipeline{
 		dissected: dissected{Code: c, headers: declareHeaders(c), names: names},
-		ctx:       ctx, policy: p, counters: counters, limits: newLimits(p, counters),
+		ctx:       ctx, policy: p, counters: counters, limits: limits,
 		topLevel: newRuleList(staged, counters.topLevel, names.data, budget), routes: newRouteList(p, counters.routes, names.data, budget),
-		run: zero(), ending: zero(), scratch: zero(), decision: zero(), answerSize: zero(),
+		run: zero(), place: zero(), ending: zero(), scratch: zero(), decision: zero(), answerSize: zero(),
 		takesResets: p.Challenges(policy.ByTCP), removesCookies: p.Challenges(policy.ByRakNet),
 	}
 	stages.outerTagApart, stages.sharesRules = as.outerTagApart, anyShared(stages.routes.profiles)

@@ -29,13 +29,19 @@ type Tree struct {
 	FirstRule uint32
 }
 
-// A Branch is two cells. For a node, Cut is word<<16 | right<<8 | NodeFlag | left, and its children start at cell At:
+// A Branch is two cells. For a node, Head is 1<<31 | word<<16 | right<<8 | left, and its children start at cell At:
 // it picks child (key[word] << left) >> right, in 32 bits.
-// For a leaf, Cut is 0, and from cell At on is a list of the cells at which boxes start, in the order of their rules.
 //
-// A box is its rule, and then for each word its lowest value and its span. Every list ends with the box at cell 0,
-// whose rule is NoRule.
-type Branch struct{ Cut, At uint32 }
+// A leaf lists rules in order, each followed by the cell at which its box starts, and ends with NoRule. The first rule is in Head,
+// and the rest of the list starts at cell At. A box is the lowest value and the span of each word.
+// Equal lists and boxes are stored once, so thousands of rules for one host and port each take little more than their branches.
+type Branch struct{ Head, At uint32 }
+
+// CutWordMask leaves the word of a node's Head>>16.
+const CutWordMask = 0xf
+
+// IsNode reports whether it has children.
+func (b Branch) IsNode() bool { return b.Head > NoRule }
 
 // First returns the first rule that holds the key, or NoRule. If there is a tail, the last of args is its offset in the packet.
 func (c *Classifier) First(args []uint32, packet []byte) uint32 {
@@ -50,28 +56,25 @@ func (c *Classifier) First(args []uint32, packet []byte) uint32 {
 			break
 		}
 		branch := tree.Root
-		for branch.Cut != 0 {
-			child := branch.At + 2*(key[branch.Cut>>16]<<(branch.Cut&31)>>(branch.Cut>>8&31))
+		for branch.IsNode() {
+			child := branch.At + 2*(key[branch.Head>>16&CutWordMask]<<(branch.Head&31)>>(branch.Head>>8&31))
 			branch = Branch{c.Cells[child], c.Cells[child+1]}
 		}
-		best = c.firstInLeaf(c.Cells[branch.At:], key[:c.Words], best)
+		best = c.firstInLeaf(branch, key[:c.Words], best)
 	}
 	return best
 }
 
-func (c *Classifier) firstInLeaf(boxes, key []uint32, best uint32) uint32 {
+func (c *Classifier) firstInLeaf(leaf Branch, key []uint32, best uint32) uint32 {
 next:
-	for _, at := range boxes {
-		box := c.Cells[at:]
-		if box[0] >= best {
-			break
-		}
+	for rule, list := leaf.Head, c.Cells[leaf.At:]; rule < best; rule, list = list[1], list[2:] {
+		box := c.Cells[list[0]:]
 		for i, word := range key {
-			if word-box[1+2*i] > box[2+2*i] {
+			if word-box[2*i] > box[2*i+1] {
 				continue next
 			}
 		}
-		return box[0]
+		return rule
 	}
 	return best
 }

@@ -54,6 +54,30 @@ func TestClassifierFindsTheFirstRule(t *testing.T) {
 	}
 }
 
+func TestClassifierOfHostsAndPortsIsSmall(t *testing.T) {
+	const hosts, ports, firstHost, firstPort = 500, 20, 0xc6120003, 27015
+	var boxes []Box
+	for i := range uint32(hosts * ports) {
+		host, port := firstHost+i/ports, firstPort+i%ports
+		boxes = append(boxes, Box{Rule: i, Words: [MaxKeyWords]Range{{host, host}, {port, port}}})
+	}
+	classifier := NewClassifier(boxes, 2, 0)
+	if perRule := len(classifier.Cells) / len(boxes); perRule > 7 {
+		t.Errorf("a rule takes %d cells", perRule)
+	}
+	for host := uint32(firstHost - 600); host < firstHost+hosts+600; host++ {
+		for port := uint32(firstPort - 70); port < firstPort+ports+70; port++ {
+			want := uint32(NoRule)
+			if host-firstHost < hosts && port-firstPort < ports {
+				want = (host-firstHost)*ports + port - firstPort
+			}
+			if got := classifier.First([]uint32{host, port}, nil); got != want {
+				t.Fatalf("host %x, port %d: got rule %d, want %d", host, port, got, want)
+			}
+		}
+	}
+}
+
 func TestOverlapsMissesNoPair(t *testing.T) {
 	rng := testbed.Rand(t)
 	for range 30 {

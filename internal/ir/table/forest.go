@@ -22,64 +22,31 @@ const (
 
 // NewClassifier takes boxes in the order of their rules. Words that the key does not have must be {0, 0} in all.
 func NewClassifier(boxes []Box, words, tail int) *Classifier {
-	f := &forest{Classifier: &Classifier{Words: words, Tail: tail}, cellOf: map[*Box]uint32{}}
-	f.addBox(&Box{Rule: NoRule})
-	all := pointers(boxes)
-	f.emptyLeaf = f.addLeaf(nil)
-	if len(all) > 0 {
-		f.plant(all)
+	c := &Classifier{Words: words, Tail: tail}
+	if len(boxes) > 0 {
+		c.plant(pointers(boxes))
 	}
-	slices.SortStableFunc(f.Trees, func(a, b Tree) int { return cmp.Compare(a.FirstRule, b.FirstRule) })
-	return f.Classifier
-}
-
-type forest struct {
-	*Classifier
-	cellOf    map[*Box]uint32
-	emptyLeaf Branch
-}
-
-func (f *forest) addBox(box *Box) {
-	f.cellOf[box] = uint32(len(f.Cells))
-	f.Cells = append(f.Cells, box.Rule)
-	for _, r := range box.Words[:f.Words] {
-		f.Cells = append(f.Cells, r.Low, r.High-r.Low)
-	}
-}
-
-// addLeaf puts each box right after the first leaf that has it, so that one fetch from memory mostly brings both.
-func (f *forest) addLeaf(boxes []*Box) Branch {
-	leaf := Branch{At: uint32(len(f.Cells))}
-	f.Cells = append(f.Cells, make([]uint32, len(boxes)+1)...)
-	for i, box := range boxes {
-		if f.cellOf[box] == 0 {
-			f.addBox(box)
-		}
-		f.Cells[int(leaf.At)+i] = f.cellOf[box]
-	}
-	return leaf
+	slices.SortStableFunc(c.Trees, func(a, b Tree) int { return cmp.Compare(a.FirstRule, b.FirstRule) })
+	return c
 }
 
 // plant puts the boxes in one tree if it can. If not, it sets apart those that are narrow in one word, for a cut of that word copies none of them.
-func (f *forest) plant(boxes []*Box) {
-	start := len(f.Cells)
-	t := tree{forest: f, work: spareWork + workPerBox*len(boxes)}
+func (c *Classifier) plant(boxes []*Box) {
+	start := len(c.Cells)
+	t := tree{leaves: newLeaves(c), work: spareWork + workPerBox*len(boxes)}
 	everything := Box{}
-	for w := range f.Words {
+	for w := range c.Words {
 		everything.Words[w].High = math.MaxUint32
 	}
 	if root, fits := t.grow(slices.Clone(boxes), everything, 0); fits {
-		f.Trees = append(f.Trees, Tree{root, boxes[0].Rule})
-		f.Depth, f.LeafSize = max(f.Depth, t.depth), max(f.LeafSize, t.leafSize)
+		c.Trees = append(c.Trees, Tree{root, boxes[0].Rule})
+		c.Depth, c.LeafSize = max(c.Depth, t.depth), max(c.LeafSize, t.leafSize)
 		return
 	}
-	f.Cells = f.Cells[:start]
-	for _, box := range boxes {
-		delete(f.cellOf, box)
-	}
+	c.Cells = c.Cells[:start]
 	some, others := divide(boxes, hullOf(boxes, &everything))
-	f.plant(some)
-	f.plant(others)
+	c.plant(some)
+	c.plant(others)
 }
 
 func divide(boxes []*Box, hull Box) (some, others []*Box) {
@@ -124,7 +91,7 @@ func hullOf(boxes []*Box, region *Box) Box {
 }
 
 type tree struct {
-	*forest
+	leaves
 	work, depth, leafSize int
 }
 
@@ -132,7 +99,7 @@ type tree struct {
 // A key outside their hull may take any branch, since it is in none of them.
 func (t *tree) grow(boxes []*Box, region Box, depth int) (Branch, bool) {
 	if len(boxes) == 0 {
-		return t.emptyLeaf, true
+		return Branch{Head: NoRule}, true
 	}
 	hull := hullOf(boxes, &region)
 	if covers := slices.IndexFunc(boxes, func(box *Box) bool { return box.covers(&hull) }); covers >= 0 {
@@ -147,8 +114,11 @@ func (t *tree) grow(boxes []*Box, region Box, depth int) (Branch, bool) {
 			return t.node(boxes, hull, c, depth)
 		}
 	}
+	if len(boxes) > maxLeafBoxes {
+		return Branch{}, false
+	}
 	t.depth, t.leafSize = max(t.depth, depth), max(t.leafSize, len(boxes))
-	return t.addLeaf(boxes), len(boxes) <= maxLeafBoxes
+	return t.addLeaf(boxes), true
 }
 
 func (b *Box) covers(other *Box) bool {
@@ -176,21 +146,24 @@ func (t *tree) node(boxes []*Box, hull Box, c *cut, depth int) (Branch, bool) {
 			runs[run] = append(runs[run], box)
 		}
 	}
+	before := t.path[c.word]
 	for first := 0; first < len(runOf); {
 		last := first
 		for last+1 < len(runOf) && !c.startsRun[last+1] {
 			last++
 		}
 		hull.Words[c.word], _ = c.within.Meet(Range{c.lowest(first), c.lowest(last+1) - 1})
+		t.path[c.word] = turn{chosen: hull.Words[c.word], among: c.within}
 		branch, fits := t.grow(runs[runOf[first]], hull, depth+1)
 		if !fits {
 			return Branch{}, false
 		}
 		for ; first <= last; first++ {
-			t.Cells[at+2*first], t.Cells[at+2*first+1] = branch.Cut, branch.At
+			t.Cells[at+2*first], t.Cells[at+2*first+1] = branch.Head, branch.At
 		}
 	}
-	return Branch{uint32(c.word<<16 | (32-c.width)<<8 | NodeFlag | (32 - c.width - c.shift)), uint32(at)}, true
+	t.path[c.word] = before
+	return Branch{1<<31 | uint32(c.word<<16|(32-c.width)<<8|(32-c.width-c.shift)), uint32(at)}, true
 }
 
 // A cut divides a range of one word into 1<<width children, by the highest bits in which its values differ.

@@ -23,7 +23,7 @@ var (
 // An Op is what a service does.
 type Op uint8
 
-// The operations. Each takes a rule's counter, a Family, the IPv4 address or the offset of the IPv6 address, and the frame's length.
+// The operations. Each takes a rule's number in Rules, a Family, the IPv4 address or the offset of the IPv6 address, and the frame's length.
 const (
 	Exceeds Op = iota // takes the packet's tokens and answers 0, or answers 1 if the bucket has too few
 	Banned            // answers 1 if the address is banned, else 0
@@ -68,11 +68,11 @@ func (s Service) store() *service.Map {
 
 // Model implements service.Service.
 func (s Service) Model(state *service.State, args []uint32, frame []byte) uint32 {
-	counter, family, address, length := args[0], Family(args[1]), args[2], args[3]
-	if int(counter) >= len(s.Rules.entries) || family&IPv6 != 0 && int64(address)+packet.IPv6AddressSize > int64(len(frame)) {
+	number, family, address, length := args[0], Family(args[1]), args[2], args[3]
+	if int(number) >= len(s.Rules.entries) || family&IPv6 != 0 && int64(address)+packet.IPv6AddressSize > int64(len(frame)) {
 		return 0
 	}
-	own := s.Rules.entries[counter]
+	own := s.Rules.entries[number]
 	store, rule, k := Store(state.Words(s.store())), &s.Rules.rows[own.row], readKey(family, address, frame)
 	var yes bool
 	switch s.Op {

@@ -11,7 +11,7 @@ import (
 // Rules holds the limits and bans of a policy. A rule that is not shared is there once for each of its routes.
 type Rules struct {
 	banRules []BanRule
-	entries  []entry // by counter
+	entries  []entry
 	// rows are all different. Routes with the same rates share them, so that they stay in the cache.
 	rows    []row
 	numbers map[row]uint64
@@ -32,8 +32,11 @@ type row struct {
 	ban    banParams
 }
 
-// Add records the limit and the ban of a rule under its counter. Either may be nil.
-func (r *Rules) Add(counter uint32, label verdict.Label, bucket *BucketSpec, ban *BanSpec) {
+// Next is the number that Add gives next.
+func (r *Rules) Next() uint32 { return uint32(len(r.entries)) }
+
+// Add records the limit and the ban of a rule. Either may be nil.
+func (r *Rules) Add(label verdict.Label, bucket *BucketSpec, ban *BanSpec) {
 	var next row
 	var own entry
 	if bucket != nil {
@@ -50,8 +53,7 @@ func (r *Rules) Add(counter uint32, label verdict.Label, bucket *BucketSpec, ban
 	if own.row, known = r.numbers[next]; !known {
 		own.row, r.numbers[next], r.rows = uint64(len(r.rows)), uint64(len(r.rows)), append(r.rows, next)
 	}
-	r.entries = append(r.entries, make([]entry, max(0, int(counter)+1-len(r.entries)))...)
-	r.entries[counter] = own
+	r.entries = append(r.entries, own)
 }
 
 // BanRulesOf lists the rules of a function that can ban.

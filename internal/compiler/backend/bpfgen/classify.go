@@ -36,7 +36,7 @@ func newClassifiers(b *bpfasm.Builder, all []*table.Classifier) *classifiers {
 		w := &largest[one.Words]
 		w.depth, w.leafSize = max(w.depth, one.Depth), max(w.leafSize, one.LeafSize)
 	}
-	const slack = 2*table.MaxKeyWords + 1 // what may be read from a cell on: a box, which is longer than a leaf
+	const slack = 2 * table.MaxKeyWords // what may be read from a cell on: a box, which is longer than a leaf
 	var at bpfasm.Table
 	if len(all) > 0 {
 		at = b.AddTable(wordBytes(append(cells, make([]uint32, slack)...)))
@@ -61,15 +61,16 @@ type walker struct {
 	lastCell               int
 }
 
-// A walker's registers: its five parameters, and two more.
+// A walker's registers: its five parameters, and three more.
 const (
 	walkKey = asm.R1 + iota
-	walkCut
+	walkHead
 	walkAt
 	walkBest
 	walkStart
 	walkCells
 	walkWord
+	walkBox
 )
 
 func (w walker) write() {
@@ -77,46 +78,50 @@ func (w walker) write() {
 	w.Emit(asm.JEq.Imm(walkKey, 0, done), w.cells.Address(walkCells))
 	for range w.depth {
 		w.Emit(
-			asm.JEq.Imm32(walkCut, 0, leaf),
-			asm.Mov.Reg32(asm.R0, walkCut),
+			asm.JLE.Imm32(walkHead, table.NoRule, leaf),
+			asm.Mov.Reg32(asm.R0, walkHead),
 			asm.RSh.Imm(asm.R0, 16),
+			asm.And.Imm(asm.R0, table.CutWordMask),
 			asm.JGE.Imm(asm.R0, int32(w.words), done),
 			asm.LSh.Imm(asm.R0, 2),
 			asm.Add.Reg(asm.R0, walkKey),
 			asm.LoadMem(asm.R0, asm.R0, 0, asm.Word),
-			asm.LSh.Reg32(asm.R0, walkCut),
-			asm.RSh.Imm32(walkCut, 8),
-			asm.RSh.Reg32(asm.R0, walkCut),
+			asm.LSh.Reg32(asm.R0, walkHead),
+			asm.RSh.Imm32(walkHead, 8),
+			asm.RSh.Reg32(asm.R0, walkHead),
 			asm.Add.Reg32(asm.R0, asm.R0),
 			asm.Add.Reg32(asm.R0, walkAt),
 		)
 		w.pointAtCell(asm.R0, done)
-		w.Emit(asm.LoadMem(walkCut, asm.R0, 0, asm.Word), asm.LoadMem(walkAt, asm.R0, cellSize, asm.Word))
+		w.Emit(asm.LoadMem(walkHead, asm.R0, 0, asm.Word), asm.LoadMem(walkAt, asm.R0, cellSize, asm.Word))
 	}
 	w.Bind(leaf)
 	w.pointAtCell(walkAt, done)
-	for i := range w.leafSize {
-		w.Emit(asm.LoadMem(walkCut, walkAt, int16(i*cellSize), asm.Word))
-		w.tryBox(walkCut, done)
+	for i := range int16(w.leafSize) {
+		if i > 0 {
+			w.Emit(asm.LoadMem(walkHead, walkAt, (2*i-1)*cellSize, asm.Word))
+		}
+		w.Emit(asm.JGE.Reg32(walkHead, walkBest, done), asm.LoadMem(walkBox, walkAt, 2*i*cellSize, asm.Word))
+		w.tryBox(done)
 	}
 	w.Bind(done)
 	w.Emit(asm.Mov.Reg32(asm.R0, walkBest), asm.Return())
 }
 
-func (w walker) tryBox(box asm.Register, done string) {
+// tryBox returns the rule in walkHead if the key is in walkBox.
+func (w walker) tryBox(done string) {
 	outside := w.NewLabel()
-	w.pointAtCell(box, done)
-	w.Emit(asm.LoadMem(asm.R0, box, 0, asm.Word), asm.JGE.Reg32(asm.R0, walkBest, done))
+	w.pointAtCell(walkBox, done)
 	for i := range int16(w.words) {
 		w.Emit(
 			asm.LoadMem(walkWord, walkKey, i*cellSize, asm.Word),
-			asm.LoadMem(asm.R0, box, (1+2*i)*cellSize, asm.Word),
+			asm.LoadMem(asm.R0, walkBox, 2*i*cellSize, asm.Word),
 			asm.Sub.Reg32(walkWord, asm.R0),
-			asm.LoadMem(asm.R0, box, (2+2*i)*cellSize, asm.Word),
+			asm.LoadMem(asm.R0, walkBox, (2*i+1)*cellSize, asm.Word),
 			asm.JGT.Reg32(walkWord, asm.R0, outside),
 		)
 	}
-	w.Emit(asm.LoadMem(asm.R0, box, 0, asm.Word), asm.Return())
+	w.Emit(asm.Mov.Reg32(asm.R0, walkHead), asm.Return())
 	w.Bind(outside)
 }
 
@@ -152,7 +157,7 @@ func (f *function) classify(v *ir.Value) {
 		f.Emit(
 			asm.Mov.Reg(walkKey, f.frame),
 			asm.Add.Imm(walkKey, int32(keyAt)),
-			asm.Mov.Imm32(walkCut, int32(tree.Root.Cut)),
+			asm.Mov.Imm32(walkHead, int32(tree.Root.Head)),
 			asm.Mov.Imm32(walkAt, int32(tree.Root.At)),
 			asm.Mov.Reg32(walkBest, asm.R0),
 			asm.Mov.Imm32(walkStart, int32(f.classifiers.starts[v.Imm])),

@@ -62,39 +62,43 @@ func (g *generator) classify(result x86.Reg, v *ir.Value) {
 	g.move(result, regBest)
 }
 
-// findLeaf leaves the start of the key's list of boxes in regAt.
+// findLeaf leaves the key's leaf in CX and regAt.
 func (g *generator) findLeaf(root table.Branch) {
 	g.Set(regAt, root.At)
-	if root.Cut == 0 {
+	g.Set(x86.CX, root.Head)
+	if !root.IsNode() {
 		return
 	}
-	g.Set(x86.CX, root.Cut)
 	node := g.Here()
 	g.move(x86.DX, x86.CX)
 	g.Shift(x86.W32, x86.Right, x86.DX, 16)
+	g.DoConst(x86.W32, x86.And, x86.DX, table.CutWordMask)
 	g.move(x86.DX, x86.Mem{Base: regFrame, Index: x86.DX, Scale: slotSize, Offset: argsAt})
 	g.pickBits(x86.W32, x86.DX)
 	g.Do(x86.W32, x86.Lea, x86.DX, x86.Mem{Base: regAt, Index: x86.DX, Scale: 2})
 	g.move(x86.CX, cell(x86.DX, 0))
 	g.move(regAt, cell(x86.DX, 1))
-	g.Do(x86.W32, x86.Test, x86.CX, x86.CX)
-	g.JumpIf(x86.NotEqual, node)
+	g.DoConst(x86.W32, x86.Cmp, x86.CX, table.NoRule)
+	g.JumpIf(x86.Above, node)
 }
 
 // searchLeaf lowers regBest to the rule of the first box that holds the key.
 func (g *generator) searchLeaf(words int) {
-	nextBox, done := g.Here(), g.NewLabel()
-	g.move(regBox, cell(regAt, 0))
-	g.DoConst(x86.W32, x86.Add, regAt, 1)
-	g.move(x86.DX, cell(regBox, 0))
-	g.Do(x86.W32, x86.Cmp, x86.DX, regBest)
+	try, done := g.NewLabel(), g.NewLabel()
+	g.Jump(try)
+	nextBox := g.Here()
+	g.move(x86.CX, cell(regAt, 1))
+	g.DoConst(x86.W32, x86.Add, regAt, 2)
+	g.Bind(try)
+	g.Do(x86.W32, x86.Cmp, x86.CX, regBest)
 	g.JumpIf(x86.AboveOrEqual, done)
+	g.move(regBox, cell(regAt, 0))
 	for i := range words {
-		g.move(x86.CX, argument(i))
-		g.Do(x86.W32, x86.Sub, x86.CX, cell(regBox, 1+2*i))
-		g.Do(x86.W32, x86.Cmp, x86.CX, cell(regBox, 2+2*i))
+		g.move(x86.DX, argument(i))
+		g.Do(x86.W32, x86.Sub, x86.DX, cell(regBox, 2*i))
+		g.Do(x86.W32, x86.Cmp, x86.DX, cell(regBox, 2*i+1))
 		g.JumpIf(x86.Above, nextBox)
 	}
-	g.move(regBest, x86.DX)
+	g.move(regBest, x86.CX)
 	g.Bind(done)
 }
