@@ -29,8 +29,7 @@ func customersPolicy(count int) string {
 // BenchmarkCustomers gives the cost of a packet on a host with many customers, and its ratio to that with 10.
 // The same 100,000 players, and the same flood, are spread over however many there are.
 func BenchmarkCustomers(b *testing.B) {
-	// A turn is long, since it starts with the caches full of another policy.
-	const players, packets, turn, rounds = 100_000, 1 << 17, 1 << 19, 7
+	const players, packets, turn, rounds = 100_000, 1 << 17, 1 << 15, 61
 	rng, counts := testbed.Rand(b), []int{10, 1000, 10_000}
 	known, forged := anywhere(rng, everyIP4, players), anywhere(rng, everyIP4, packets)
 	payload := make([]byte, 32)
@@ -65,21 +64,30 @@ func BenchmarkCustomers(b *testing.B) {
 	}
 	for _, kind := range kinds {
 		b.Run(kind.name, func(b *testing.B) {
-			var timers []stream.Timer
+			var empty, timers []stream.Timer
 			for i, count := range counts {
 				frames := make([][]byte, packets)
 				for j := range frames {
 					frames[j] = kind.frame(count, j)
 				}
 				s := stream.New(b, frames)
-				timers = slices.Concat(timers, []stream.Timer{s.Empty(), s.Timer(programs[i])})
+				empty, timers = append(empty, s.Empty()), append(timers, s.Timer(programs[i]))
 			}
-			costs := stream.Race(rounds, turn, timers...)
-			for i, count := range counts {
-				cost := costs[2*i+1].Minus(costs[2*i])
-				b.ReportMetric(cost.Nanoseconds, fmt.Sprintf("ns/%d", count))
+			// The time of a cache miss varies from moment to moment, so each round gives a ratio, and the median counts.
+			times, ratios := make([][]float64, len(counts)), make([][]float64, len(counts))
+			for round := range rounds {
+				for i := range counts {
+					overhead := empty[i].Run(turn)
+					timers[i].Run(2 * turn) // the caches are full of another policy
+					times[i] = append(times[i], timers[i].Run(turn)-overhead)
+					ratios[i] = append(ratios[i], times[i][round]/times[0][round])
+				}
 			}
-			b.ReportMetric(costs[5].Minus(costs[4]).Nanoseconds/costs[1].Minus(costs[0]).Nanoseconds, "ratio")
+			median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[rounds/2] }
+			b.ReportMetric(median(times[0]), fmt.Sprintf("ns/%d", counts[0]))
+			for i, count := range counts[1:] {
+				b.ReportMetric(median(ratios[1+i]), fmt.Sprintf("ratio/%d", count))
+			}
 		})
 	}
 }
