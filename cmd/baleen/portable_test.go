@@ -15,7 +15,7 @@ import (
 // Checking types from source finds code that assumes Linux or amd64, in a fraction of the time of a cross build.
 func TestCompilesForOtherSystems(t *testing.T) {
 	testbed.Slow(t)
-	for _, target := range []struct{ os, arch string }{{"windows", "amd64"}, {"windows", "arm64"}, {"darwin", "amd64"}} {
+	for _, target := range []struct{ os, arch string }{{"linux", "arm64"}, {"windows", "amd64"}, {"darwin", "arm64"}} {
 		t.Run(target.os+"-"+target.arch, func(t *testing.T) {
 			roots, err := packages.Load(&packages.Config{
 				Mode: packages.LoadAllSyntax | packages.NeedModule,

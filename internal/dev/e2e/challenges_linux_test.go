@@ -44,9 +44,7 @@ func (l lab) wantChallenge(iface string) {
 // The kernels on both sides check the checksums, unless the client has left its own to the card.
 func TestLiveChallengesOnEveryHook(t *testing.T) {
 	const magic, rest = "\x00\xff\xff\x00\xfe\xfe\xfe\xfe\xfd\xfd\xfd\xfd\x12\x34\x56\x78", "address,MTU,GUID."
-	for _, hook := range cookieHooks {
-		c := newCookieLab(t)
-		l := c.shell()
+	onCookieHooks(t, func(c cookieLab, l lab, hook string) {
 		server, listener, path := l.listenUDP(), l.listenTCP(80), l.write("challenges.yaml", challenges)
 		l.run(0, "apply", path, "-i", eth0, "--hook", hook)
 		for i, address := range append(serverAddresses, serverAddresses...) {
@@ -69,11 +67,11 @@ func TestLiveChallengesOnEveryHook(t *testing.T) {
 			l.send(client, "\x07"+magic+l.next(client)[26:30]+"\x00"+rest)
 			l.receive(server, "\x07"+magic+rest)
 			if status := l.status(); status.Known.Entries != 1 || status.packets("tcp") <= i {
-				t.Errorf("at %s the status is %+v", hook, status)
+				l.Errorf("the status is %+v", status)
 			}
 			l.run(0, "known", "del", "--all")
 		}
-	}
+	})
 }
 
 func TestLiveNoChallengeToABroadcast(t *testing.T) {

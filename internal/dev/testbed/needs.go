@@ -42,9 +42,9 @@ func Slow(t testing.TB) {
 	}
 }
 
-// Rounds returns how many rounds a property test should do: all of them, or a fraction under -short.
+// Rounds returns how many rounds a property test should do: all of them, or a fraction under -short and under emulation.
 func Rounds(all int) int {
-	if testing.Short() {
+	if testing.Short() || InVM() {
 		return max(all/shortDivisor, 1)
 	}
 	return all

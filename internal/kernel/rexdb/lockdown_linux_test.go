@@ -39,7 +39,8 @@ func TestLockdownOnOldKernel(t *testing.T) {
 
 	refused := plain.Copy()
 	delete(refused.Programs, "single_shot")
-	_, err = ebpf.NewCollection(refused)
+	// With a small log, the kernel would verify the program again for each larger one.
+	_, err = ebpf.NewCollectionWithOptions(refused, ebpf.CollectionOptions{Programs: ebpf.ProgramOptions{LogLevel: ebpf.LogLevelBranch, LogSizeStart: 64 << 20}})
 	if refusal, is := errors.AsType[*ebpf.VerifierError](err); !is || !strings.Contains(strings.Join(refusal.Log, "\n"), "define REX_NO_PROBE_READ") {
 		t.Errorf("bpf_scan_bytes gave %-10v", err)
 	}

@@ -178,7 +178,7 @@ func TestKernelSharesAPieceOfOneByte(t *testing.T) {
 }
 
 // Chains that end alike share a history, which must still tell whose place it was.
-func TestKernelNamesThePatternOfASharedTail(t *testing.T) {
+func TestChainsNameThePatternOfASharedTail(t *testing.T) {
 	var heads, lines []string
 	for i := range prefilter.MaxBucket + 140 { // the last find no room in a prefilter, so the chains replace their searches
 		heads = append(heads, fmt.Sprintf("%c%cuv", 'a'+i%20, 'a'+i/20))
