@@ -147,7 +147,7 @@ func parseCell(cell source.Snippet) (entry, source.Snippet, error) {
 }
 
 // readPair reads two columns as a range, or as a network and its mask. Unless a header has named them,
-// it refuses what could as well be two separate addresses.
+// it refuses what could as well be two separate addresses. A pair that starts where the last one ended cannot.
 func (r *row) readPair(column, second int, named bool) (reading, error) {
 	found := reading{column: column, second: second}
 	first, _, err := parseCell(r.cells[column])
@@ -171,10 +171,11 @@ func (r *row) readPair(column, second int, named bool) (reading, error) {
 			WithHint("start a comment with #; for ranges, write FIRST-LAST or add the header row `start;end`")
 	default:
 		found.entry, fault = rangeEntry(first.first, last.first)
-		if fault == nil && !named && !plausibleRange(first.first, last.first) {
+		if fault == nil && !named && first.first != r.afterRange && !plausibleRange(first.first, last.first) {
 			fault = source.Faultf(source.Span{}, "%s and %s may be two addresses, or the ends of a very wide range", first.first, last.first).
 				WithHint(headerHint)
 		}
+		r.afterRange = last.first.Next()
 	}
 	if fault != nil {
 		return found, mistake(r.cells[second], fault)
