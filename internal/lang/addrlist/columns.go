@@ -147,7 +147,7 @@ func parseCell(cell source.Snippet) (entry, source.Snippet, error) {
 }
 
 // readPair reads two columns as a range, or as a network and its mask. Unless a header has named them,
-// it refuses what could as well be two separate addresses. A pair that starts where the last one ended cannot.
+// it refuses what could as well be two separate addresses.
 func (r *row) readPair(column, second int, named bool) (reading, error) {
 	found := reading{column: column, second: second}
 	first, _, err := parseCell(r.cells[column])
@@ -171,16 +171,32 @@ func (r *row) readPair(column, second int, named bool) (reading, error) {
 			WithHint("start a comment with #; for ranges, write FIRST-LAST or add the header row `start;end`")
 	default:
 		found.entry, fault = rangeEntry(first.first, last.first)
-		if fault == nil && !named && first.first != r.afterRange && !plausibleRange(first.first, last.first) {
+		r.ranges.add(first.first, last.first)
+		if fault == nil && !named && !r.ranges.isTable && !plausibleRange(first.first, last.first) {
 			fault = source.Faultf(source.Span{}, "%s and %s may be two addresses, or the ends of a very wide range", first.first, last.first).
 				WithHint(headerHint)
 		}
-		r.afterRange = last.first.Next()
 	}
 	if fault != nil {
 		return found, mistake(r.cells[second], fault)
 	}
 	return found, nil
+}
+
+// A rangeRun is the latest ranges, of which each starts after the one before has ended.
+type rangeRun struct {
+	length int
+	end    netip.Addr
+	// isTable is set once a run has been too long for pairs of unrelated addresses.
+	isTable bool
+}
+
+func (r *rangeRun) add(first, last netip.Addr) {
+	if !r.end.Less(first) {
+		r.length = 0
+	}
+	r.length, r.end = r.length+1, last
+	r.isTable = r.isTable || r.length > 8
 }
 
 // lowBits are 0 in the first address of the smallest block that is allocated, and 1 in its last.

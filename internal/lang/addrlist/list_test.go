@@ -46,12 +46,19 @@ func show(set *netipx.IPSet) string {
 	return strings.Join(words, " ")
 }
 
+var sortedRanges = func() (rows string) {
+	for i := 1; i <= 8; i++ {
+		rows += fmt.Sprintf("10.0.%d.0,10.0.%[1]d.255,ZY\n", i)
+	}
+	return rows
+}()
+
 var goodLists = []struct{ text, want, warning string }{
 	{"", "", ""},
 	{"# nothing today\n", "", ""},
 	{"ip,comment\n", "", ""},
 	{"start,end,country\n", "", ""},
-	{"10.0.0.0,10.0.0.31,ZY\n10.0.0.32,10.3.0.175,ZZ\n", "10.0.0.0-10.3.0.175", ""},
+	{sortedRanges + "10.0.9.32,10.3.0.175,ZZ\n10.2.0.1,10.5.0.9,ZY\n", "10.0.1.0-10.0.8.255 10.0.9.32-10.5.0.9", ""},
 	{"192.0.2.1\n\n  2001:DB8::/32 \n192.0.2.1\n", "192.0.2.1 2001:db8::/32", ""},
 	{"192.0.2.0/25\n192.0.2.128/25\n192.0.2.7\n255.255.255.255\n255.255.255.255", "192.0.2.0/24 255.255.255.255", ""},
 	{"; Spamhaus DROP\n192.0.2.0/24 ; SBL1\n10.0.0.0/8;SBL2, 198.51.100.1\n", "10.0.0.0/8 192.0.2.0/24", ""},
@@ -131,7 +138,8 @@ var badLists = []struct{ text, place, want string }{
 	{"192.0.2.9-192.0.2.1", "1:1", "ends before"},
 	{"192.0.2.1,2001:db8::1", "1:11", "one IPv4 and one IPv6"},
 	{"10.1.2.3,192.0.2.1", "1:10", "may be two addresses"},
-	{"10.0.0.0,10.0.0.31,ZY\n10.0.0.33,10.3.0.175,ZZ\n", "2:11", "may be two addresses"},
+	{"10.0.0.0,10.0.0.31,ZY\n10.0.0.32,10.3.0.175,ZZ\n", "2:11", "may be two addresses"},
+	{sortedRanges + "10.0.0.32,10.3.0.175,ZZ\n", "9:11", "may be two addresses"},
 	{"192.0.2.1;192.0.2.9", "1:11", "may start a comment"},
 	{"192.0.2.1 ; 192.0.2.9", "1:13", "may start a comment"},
 	{"192.0.2.1 192.0.2.9", "1:11", "a second address"},

@@ -1,7 +1,6 @@
 package addrlist
 
 import (
-	"net/netip"
 	"strings"
 
 	"github.com/baleen-xdp/baleen/internal/source"
@@ -20,13 +19,12 @@ type row struct {
 	unclosed  bool             // the last cell's quote
 	overflows bool             // it has text past maxColumns, which cells leaves out
 	verbatim  bool             // nothing in it is taken for a comment
-	// afterRange is the address after the last range of an earlier row.
-	afterRange netip.Addr
+	ranges    rangeRun         // of this row and those before it
 }
 
 // split cuts the row that starts at an offset of the file.
 func (r *row) split(file *source.File, start int, separator byte) {
-	*r = row{separator: separator, cells: r.cells[:0], address: -1, end: start, verbatim: r.verbatim, afterRange: r.afterRange}
+	*r = row{separator: separator, cells: r.cells[:0], address: -1, end: start, verbatim: r.verbatim, ranges: r.ranges}
 	for more := true; more; r.end++ {
 		var cell source.Snippet
 		cell, more = r.nextCell(file)
