@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"os/exec"
@@ -34,7 +35,7 @@ func TestMain(m *testing.M) {
 
 const policyForm = `version: 1
 guard: {}
-sets: {abusers: [10.0.0.0/8]}
+sets: {abusers: {url: 'http://127.0.0.1:8080/'}}
 patterns: {floods: [%s]}
 rules:
   - {name: abusers, match: src net @abusers, action: drop}
@@ -126,6 +127,20 @@ func (s server) awaitQuery(query, part string) {
 	s.await("http://127.0.0.1:9090/api/v1/query?query="+url.QueryEscape(query), part)
 }
 
+func (s server) serveFeed(list string) {
+	web := &httptest.Server{Config: &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, list)
+	})}}
+	s.Server.Do(func() {
+		var err error
+		if web.Listener, err = net.Listen("tcp", "127.0.0.1:8080"); err != nil {
+			s.t.Fatal(err)
+		}
+	})
+	web.Start()
+	s.t.Cleanup(web.Close)
+}
+
 func (s server) reload(daemon *exec.Cmd, patterns string) {
 	s.t.Helper()
 	s.write("policy.yaml", fmt.Sprintf(policyForm, patterns))
@@ -140,6 +155,7 @@ func TestPrometheusScrapesTheDaemon(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	s.serveFeed("10.0.0.0/8\n")
 	s.write("prometheus.yaml", prometheusConfig)
 	s.start(testbed.NeedTool(t, "prometheus"), "--config.file=prometheus.yaml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:9090", "--log.level=error")
 	s.write("policy.yaml", fmt.Sprintf(policyForm, `'7:/^getinfo/', '8:/^getstatus/', '9:/needle/', '9:/thorn/', '10:/unseen/'`))
@@ -171,7 +187,7 @@ func TestPrometheusScrapesTheDaemon(t *testing.T) {
 	)
 	promtool(t, text, "check", "metrics")
 	for _, name := range metrics.Names() {
-		if wanted := !strings.HasPrefix(name, "baleen_fleet_") && !strings.HasPrefix(name, "baleen_feed_"); strings.Contains(text, "\n"+name) != wanted {
+		if wanted := !strings.HasPrefix(name, "baleen_fleet_"); strings.Contains(text, "\n"+name) != wanted {
 			t.Errorf("%s is wanted: %v", name, wanted)
 		}
 	}
