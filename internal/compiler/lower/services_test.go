@@ -25,8 +25,9 @@ rules:
 	if err != nil {
 		t.Fatal(err)
 	}
+	layout := runLayout{rules: make([]uint32, len(p.Rules)), limits: make([]limitNumbers, len(p.Rules))}
 	var sizes []int
-	for _, s := range newRuleList(p.Rules, runLayout{rules: make([]uint32, len(p.Rules))}, &ir.Data{}, newBudget(t.Context(), p)).segments {
+	for _, s := range newRuleList(p.Rules, layout, &ir.Data{}, newBudget(t.Context(), p)).segments {
 		sizes = append(sizes, len(s.rules))
 	}
 	if want := []int{2, 1, 1, 1, 1, 1}; !slices.Equal(sizes, want) {
