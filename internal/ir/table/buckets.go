@@ -86,6 +86,7 @@ func (t *Prefixes) fillBuckets(prefixes []prefix) (rest []prefix) {
 			rest = append(rest, spilled...)
 		}
 	})
+	t.addOccupancy(prefixes)
 	if rest == nil {
 		return prefixes[:1]
 	}

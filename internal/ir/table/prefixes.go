@@ -11,15 +11,16 @@ import (
 // that its prefixes share, and branches on as many bits as it has prefixes to tell apart. The walk ends at the one prefix
 // that can hold the key, which is then compared. Memory is linear in the prefixes, and a lookup takes a few loads.
 //
-// In a large set each of those loads would miss the cache. So its Buckets, and then its Sieves, answer first if they can.
+// In a large set each of those loads would miss the cache. So its Occupancy, its Buckets and then its Sieves answer first if they can.
 //
 // A key is two 64-bit halves; an IPv4 address is the top of the first.
 type Prefixes struct {
 	Root Entry
-	// Entries holds the buckets (IPv4) or the addresses of leaves (IPv6), the children of every node, and the sieves.
-	Entries []Entry
-	Buckets Buckets
-	Sieves  []Sieve
+	// Entries holds the buckets and their occupancy (IPv4) or the addresses of leaves (IPv6), the children of every node, and the sieves.
+	Entries   []Entry
+	Buckets   Buckets
+	Occupancy Occupancy
+	Sieves    []Sieve
 	// Depth is the largest number of nodes on the way to a leaf.
 	Depth int
 	Wide  bool // IPv6
@@ -132,6 +133,9 @@ func (t *Prefixes) descend(high, low uint64) Entry {
 
 // Contains32 looks up an IPv4 address.
 func (t *Prefixes) Contains32(address uint32) bool {
+	if !t.isOccupied(address) {
+		return false
+	}
 	if t.Buckets.Width > 0 {
 		if found, spilled := t.searchBucket(address); found || !spilled {
 			return found

@@ -40,8 +40,8 @@ func TestLargeSetsAgreeWithNetipx(t *testing.T) {
 		set, probes := sets.Large(rng, ip6)
 		prefixes := set.Prefixes()
 		table := NewPrefixes(prefixes)
-		if table.Sieves == nil || !ip6 && table.Buckets.Width == 0 {
-			t.Fatalf("the set has %+v and sieves %+v", table.Buckets, table.Sieves)
+		if table.Sieves == nil || !ip6 && (table.Buckets.Width == 0 || table.Occupancy.Width == 0) {
+			t.Fatalf("the set has %+v, %+v and sieves %+v", table.Occupancy, table.Buckets, table.Sieves)
 		}
 		for _, p := range prefixes {
 			probes = append(probes, sets.Within(rng, p), sets.Within(rng, netip.PrefixFrom(p.Addr(), p.Bits()-2)))

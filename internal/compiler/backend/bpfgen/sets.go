@@ -28,7 +28,7 @@ func setBytes(set *table.Prefixes) []byte {
 
 // setWeight estimates the instructions of a lookup.
 func setWeight(set *table.Prefixes) int {
-	return 16*(set.Depth+1) + 24*len(set.Sieves) + 48*min(set.Buckets.Width, 1)
+	return 16*(set.Depth+1) + 24*len(set.Sieves) + 48*min(set.Buckets.Width, 1) + 12*min(set.Occupancy.Width, 1)
 }
 
 // inSet32 is table.Prefixes.Contains32. Like it, it relies on 64-bit shifts taking their count modulo 64.
@@ -37,6 +37,7 @@ func (f *function) inSet32(v *ir.Value) {
 	f.copyTo(regKeyHigh, v.Args[0])
 	f.Emit(asm.LSh.Imm(regKeyHigh, 32))
 	f.pointAtEntries(v.Imm)
+	f.testOccupancy(set.Occupancy, answered)
 	f.searchBucket(set.Buckets, answered)
 	f.sift(set.Sieves, answered)
 	f.descend(set)
@@ -85,6 +86,19 @@ func (f *function) pointAtEntries(index uint32) {
 }
 
 func load64(dst asm.Register, c uint64) asm.Instruction { return asm.LoadImm(dst, int64(c), asm.DWord) }
+
+// testOccupancy jumps with 0 in R0 if the key's block holds no prefix.
+func (f *function) testOccupancy(o table.Occupancy, answered string) {
+	if o.Width == 0 {
+		return
+	}
+	const word, block = asm.R0, asm.R2
+	f.Emit(
+		asm.Mov.Reg(block, regKeyHigh), asm.RSh.Imm(block, int32(64-o.Width)),
+		asm.Mov.Reg(word, block), asm.RSh.Imm(word, 6), asm.Add.Imm(word, int32(o.At)), asm.LSh.Imm(word, entrySizeShift), asm.Add.Reg(word, regEntries),
+		asm.LoadMem(word, word, 0, asm.DWord), asm.RSh.Reg(word, block), asm.And.Imm(word, 1), asm.JEq.Imm(word, 0, answered),
+	)
+}
 
 // searchBucket jumps with the answer in R0, unless the trie has it:
 //
