@@ -67,6 +67,18 @@ func TestKernelReadsBitmapsOfEveryShape(t *testing.T) {
 	}
 }
 
+func TestKernelComparesNeighbouringPairsInOneStep(t *testing.T) {
+	rng := testbed.Rand(t)
+	for _, lines := range [][]string{{`/[PQ]Z/`}, {`/[PQR]Z/`}, {`/\x91Z|QJ|\x90Z/`}} {
+		db := regextest.Compile(t, lines...)
+		pairs, _ := lanePairs(db.Prefilters[0])
+		if len(pairs) < 2 || !slices.Contains(laneKeys(withNeighbours(pairs))[1:], 0) {
+			t.Fatalf("%q has the pairs %x", lines, pairs)
+		}
+		everyForm(t, db).agreeAtEveryOffset(rng, db, lines)
+	}
+}
+
 func TestKernelReadsSpreads(t *testing.T) {
 	rng := testbed.Rand(t)
 	for _, lines := range [][]string{randomWords(rng, 70, 4, ""), randomWords(rng, 50, 5, "i"), regextest.RandomSignatures(rng, 100)} {

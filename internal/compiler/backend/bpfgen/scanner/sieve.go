@@ -74,6 +74,28 @@ func lanePairs(f *prefilter.Filter) (pairs []uint16, mask uint16) {
 	return nil, 0
 }
 
+// laneKeys gives each pair a key that undoes what the keys before it have done to the lanes.
+func laneKeys(pairs []uint16) (keys []uint16) {
+	for _, key := range pairs {
+		for _, earlier := range keys {
+			key = (key ^ earlier) - 1
+		}
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+// withNeighbours returns the pairs in an order that makes a key after the first 0, if there is one. That takes two pairs that differ
+// only in their lowest bits, such as those of /[01]:/, and saves tuned code a step.
+func withNeighbours(pairs []uint16) []uint16 {
+	for first := range pairs {
+		if tried := slices.Concat(pairs[first:], pairs[:first]); slices.Contains(laneKeys(tried)[1:], 0) {
+			return tried
+		}
+	}
+	return pairs
+}
+
 func kernelOf(f *prefilter.Filter) kernel {
 	pairs, _ := lanePairs(f)
 	return kernel{f.Stride, len(pairs)}
@@ -106,18 +128,15 @@ func (t *tables) addSieve(db *placed, f *prefilter.Filter) prefilterRecord {
 		Kernel: uint32(slices.Index(t.kernels, k)), Stride: uint32(k.stride), Probes: uint32(k.probes()), Slack: uint32(k.slack()),
 		Mask: f.Mask(), Multiplier: prefilter.HashMultiplier,
 	}
-	// Each key undoes what the keys before it have done to the lanes.
 	pairs, mask := lanePairs(f)
 	record.LaneMask = uint64(mask) * eachLane
+	pairs = withNeighbours(pairs)
 	for filler := uint16(0x7d1e); len(pairs) < k.keys; filler-- { // shared code compares as many as it can
 		if !slices.Contains(pairs, filler) {
 			pairs = append(pairs, filler)
 		}
 	}
-	for i, key := range pairs {
-		for _, earlier := range record.Keys[:i] {
-			key = (key ^ uint16(earlier)) - 1
-		}
+	for i, key := range laneKeys(pairs) {
 		record.Keys[i] = uint64(key) * eachLane
 	}
 	entryBits, marksEach, screensEach := bits.Len(uint(len(f.Entries))), 8, 0

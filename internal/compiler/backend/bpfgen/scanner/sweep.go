@@ -200,7 +200,7 @@ func (f *function) readMarks(s sweep, outside string) {
 //
 // The top bit of each lane is cleared. An XOR then zeroes the lanes that hold the first pair, and taking 1
 // from every lane sets the top bit of those. Both steps can be undone, so the next XOR needs no fresh copy,
-// and the top bit stays set, since a lane cannot hold two of the pairs.
+// and the top bit stays set, since a lane cannot hold two of the pairs. A key of 0 needs no XOR, so its step joins the one before.
 func (f *function) compareLanes(s sweep, outside string) {
 	const tops, lanes, masks, ones = r0, r1, r3, r4
 	keys := []asm.Register{asm.R6, asm.R7, asm.R8}[:s.keys]
@@ -209,8 +209,16 @@ func (f *function) compareLanes(s sweep, outside string) {
 	found := f.Keep(r0)
 	f.get(masks, s.filter, prefilterLaneMask)
 	f.Emit(asm.LoadImm(ones, eachLane, asm.DWord))
+	var steps []asm.Instruction
 	for i, key := range keys {
-		f.get(key, s.filter, prefilterKeys.Plus(8*int16(i)))
+		field := prefilterKeys.Plus(8 * int16(i))
+		if i > 0 && s.filter.known != 0 && f.value(s.filter, field) == 0 && steps[len(steps)-1].Src == ones {
+			f.Emit(asm.LoadImm(key, 2*eachLane, asm.DWord))
+			steps[len(steps)-1].Src = key
+			continue
+		}
+		f.get(key, s.filter, field)
+		steps = append(steps, asm.Xor.Reg(r0, key), asm.Sub.Reg(r0, ones))
 	}
 	hit, resume, done := f.NewLabel(), f.NewLabel(), f.NewLabel()
 	f.eachBlock(s, outside, func() {
@@ -223,8 +231,9 @@ func (f *function) compareLanes(s sweep, outside string) {
 				word = tops
 			}
 			f.Emit(asm.LoadMem(word, block, int16(s.gramEnd(probe)-2), asm.DWord), asm.And.Reg(word, masks))
-			for _, key := range keys {
-				f.Emit(asm.Xor.Reg(word, key), asm.Sub.Reg(word, ones))
+			for _, step := range steps {
+				step.Dst = word
+				f.Emit(step)
 			}
 			if word != tops {
 				f.Emit(asm.Or.Reg(tops, word))
