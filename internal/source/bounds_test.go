@@ -52,6 +52,16 @@ func TestDiagnosticOfAHugeWordIsShort(t *testing.T) {
 	}
 }
 
+// A diagnostic must not compare two copies of a long file to learn that.
+func TestFileWithNoURLHasNoSecondCopy(t *testing.T) {
+	for text, want := range map[string]string{"a: [1]\n": "", "url: http://a/b\n": "url: http://***"} {
+		file := &File{Text: text}
+		if file.KeepURLsSecret(); file.shown() != want {
+			t.Errorf("%q is shown as %q, want %q", text, file.shown(), want)
+		}
+	}
+}
+
 func TestRepeatedWarningHidesNoOther(t *testing.T) {
 	at := Inline("f", "text")
 	var ofList, ofPolicy Warnings

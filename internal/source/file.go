@@ -16,7 +16,7 @@ type File struct {
 	indexOnce sync.Once
 	marks     []mark // built for the first diagnostic
 	walks     lastWalk
-	// shown, unless nil, returns the text as diagnostics quote it.
+	// shown, unless nil, returns the text as diagnostics quote it, or "" if that is the text itself.
 	shown func() string
 }
 

@@ -53,7 +53,7 @@ func (f *File) locate(offset int) Position {
 // Diagnose places a fault whose span is in the file's text.
 func (f *File) Diagnose(fault *Fault) *Diagnostic {
 	text, message, hint := f.lines(), fault.Message, fault.Hint
-	if f.shown != nil && f.shown() != text {
+	if f.shown != nil && f.shown() != "" {
 		text, message, hint = f.shown(), HideURLs(message), HideURLs(hint)
 	}
 	start := min(max(fault.Start, 0), len(text))

@@ -25,5 +25,10 @@ func HideURLs(text string) string {
 
 // KeepURLsSecret makes the file's diagnostics hide them.
 func (f *File) KeepURLsSecret() {
-	f.shown = sync.OnceValue(func() string { return HideURLs(f.lines()) })
+	f.shown = sync.OnceValue(func() string {
+		if hidden := HideURLs(f.lines()); hidden != f.lines() {
+			return hidden
+		}
+		return ""
+	})
 }
