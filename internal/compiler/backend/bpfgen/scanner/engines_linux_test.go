@@ -79,6 +79,24 @@ func TestKernelComparesNeighbouringPairsInOneStep(t *testing.T) {
 	}
 }
 
+func TestLanesFindAPairAtEveryOffset(t *testing.T) {
+	rng := testbed.Rand(t)
+	for _, lines := range [][]string{{`/QZ/`}, {`/QZJ/`}} { // strides of 1 and 2
+		db := regextest.Compile(t, lines...)
+		if kernelOf(db.Prefilters[0]).keys == 0 {
+			t.Fatalf("%q gets no lanes", lines)
+		}
+		h, sample := everyForm(t, db), regextest.Sample(rng, lines[0])
+		for size := 2*blocksPerGroup*blockBytes - 2; size < 4*blocksPerGroup*blockBytes; size += 43 {
+			for at := range size - len(sample) + 1 {
+				payload := bytes.Repeat([]byte{'~'}, size)
+				copy(payload[at:], sample)
+				h.agree(rng, rng.IntN(3), db, lines, payload)
+			}
+		}
+	}
+}
+
 func TestKernelReadsSpreads(t *testing.T) {
 	rng := testbed.Rand(t)
 	for _, lines := range [][]string{randomWords(rng, 70, 4, ""), randomWords(rng, 50, 5, "i"), regextest.RandomSignatures(rng, 100)} {

@@ -196,63 +196,6 @@ func (f *function) readMarks(s sweep, outside string) {
 	})
 }
 
-// compareLanes compares four pairs at once, as the 16-bit lanes of a register, with each of a few that are sought.
-//
-// The top bit of each lane is cleared. An XOR then zeroes the lanes that hold the first pair, and taking 1
-// from every lane sets the top bit of those. Both steps can be undone, so the next XOR needs no fresh copy,
-// and the top bit stays set, since a lane cannot hold two of the pairs. A key of 0 needs no XOR, so its step joins the one before.
-func (f *function) compareLanes(s sweep, outside string) {
-	const tops, lanes, masks, ones = r0, r1, r3, r4
-	keys := []asm.Register{asm.R6, asm.R7, asm.R8}[:s.keys]
-	frame := f.Frame
-	f.hiddenZero(r0)
-	found := f.Keep(r0)
-	f.get(masks, s.filter, prefilterLaneMask)
-	f.Emit(asm.LoadImm(ones, eachLane, asm.DWord))
-	var steps []asm.Instruction
-	for i, key := range keys {
-		field := prefilterKeys.Plus(8 * int16(i))
-		if i > 0 && s.filter.known != 0 && f.value(s.filter, field) == 0 && steps[len(steps)-1].Src == ones {
-			f.Emit(asm.LoadImm(key, 2*eachLane, asm.DWord))
-			steps[len(steps)-1].Src = key
-			continue
-		}
-		f.get(key, s.filter, field)
-		steps = append(steps, asm.Xor.Reg(r0, key), asm.Sub.Reg(r0, ones))
-	}
-	hit, resume, done := f.NewLabel(), f.NewLabel(), f.NewLabel()
-	f.eachBlock(s, outside, func() {
-		for probe := range s.probes() {
-			if probe*s.stride%8 >= 2 {
-				continue
-			}
-			word := lanes
-			if probe == 0 {
-				word = tops
-			}
-			f.Emit(asm.LoadMem(word, block, int16(s.gramEnd(probe)-2), asm.DWord), asm.And.Reg(word, masks))
-			for _, step := range steps {
-				step.Dst = word
-				f.Emit(step)
-			}
-			if word != tops {
-				f.Emit(asm.Or.Reg(tops, word))
-			}
-		}
-		f.Emit(asm.RSh.Imm(tops, 15), asm.JSet.Reg(tops, ones, hit))
-		f.Bind(resume)
-	})
-	f.Emit(asm.Ja.Label(done))
-	f.Bind(hit)
-	f.Emit(
-		asm.Mov.Reg(r1, left), asm.Sub.Imm(r1, 1), asm.Mov.Imm(r0, 1), asm.LSh.Reg(r0, r1),
-		found.Load(r1, stack), asm.Or.Reg(r1, r0), found.Store(stack, r1), asm.Ja.Label(resume),
-	)
-	f.Bind(done)
-	f.Emit(found.Load(suspects, stack))
-	f.Frame = frame
-}
-
 // lowestBit puts in R0 the index of the lowest bit of a register that is not 0. It clobbers R1.
 func (f *function) lowestBit(of asm.Register) {
 	f.Emit(
