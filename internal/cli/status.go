@@ -39,13 +39,13 @@ func (a *app) routeStatus(route string, asJSON bool) error {
 	if route == "" { // as from a variable that is not set
 		return usagef("--route is empty")
 	}
-	summary, err := a.filters().RouteSummary(a.ctx, route)
-	if errors.As(err, &live.UnknownNameError{}) {
+	status, err := a.filters().StatusWithRoute(a.ctx, route)
+	if a.printWarnings(status.Warnings); errors.As(err, &live.UnknownNameError{}) {
 		return usageError{err}
 	} else if err != nil {
 		return err
 	}
-	counters := report{jsonVersion, summary}
+	counters := report{jsonVersion, status.RouteSummary(route)}
 	if asJSON {
 		return a.printJSON(counters)
 	}

@@ -40,10 +40,11 @@ func (s *service) status(ctx context.Context, in *struct {
 		return out, errBadAfter
 	}
 	var summary verdict.Summary
+	var status live.Status
 	if in.Route != "" {
-		summary, err = s.filters.RouteSummary(ctx, in.Route)
+		status, err = s.filters.StatusWithRoute(ctx, in.Route)
+		summary = status.RouteSummary(in.Route)
 	} else {
-		var status live.Status
 		status, err = s.filters.Status(ctx)
 		summary, out.Interfaces, out.Feeds = status.Summary(), s.interfaces(status.Attachments), s.feeds()
 	}

@@ -34,13 +34,13 @@ func Open(c *control.Controller) Filters {
 // Status reads the filters and their counters.
 func (f Filters) Status(ctx context.Context) (Status, error) { return f.dataplane.Status(ctx) }
 
-// RouteSummary reads the counters of one route.
-func (f Filters) RouteSummary(ctx context.Context, route string) (verdict.Summary, error) {
+// StatusWithRoute is Status, but fails unless a running policy has the route.
+func (f Filters) StatusWithRoute(ctx context.Context, route string) (Status, error) {
 	status, err := f.Status(ctx)
 	if err == nil {
 		err = CheckSelection(sample.Selection{Routes: []string{route}}, status)
 	}
-	return status.RouteSummary(route), err
+	return status, err
 }
 
 // Usage measures their tables.
