@@ -231,7 +231,7 @@ func (j *replayJob) printCounters() error {
 	if j.verdicts {
 		return nil
 	}
-	reading, err := j.replay.Counters()
+	reading, err := j.replay.ListedCounters()
 	if err != nil {
 		return err
 	}

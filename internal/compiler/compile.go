@@ -26,8 +26,7 @@ import (
 
 // A Program is a compiled policy.
 type Program struct {
-	// Labels names the counters, in the order in which a packet meets their rules.
-	Labels []verdict.Label
+	verdict.Numbering
 	// Host is the machine whose SYNs a Live program answers.
 	Host cookie.Host
 	// Fallback, if not nil, says why the policy runs unoptimized. It is a warning: the verdicts are still right.
@@ -56,7 +55,7 @@ func Unoptimized(ctx context.Context, p *policy.Policy) (*Program, error) {
 
 func compile(ctx context.Context, p *policy.Policy, options opt.Options, mustFit bool) (*Program, error) {
 	return memory.Guard(ctx, func(ctx context.Context) (*Program, error) {
-		lowered, labels, err := lower.Policy(ctx, p)
+		lowered, counters, err := lower.Policy(ctx, p)
 		if err == nil && mustFit {
 			err = checkFit(lowered)
 		}
@@ -67,7 +66,7 @@ func compile(ctx context.Context, p *policy.Policy, options opt.Options, mustFit
 		if err != nil {
 			return nil, err
 		}
-		program := &Program{Labels: labels, Fallback: result.Fallback, policy: p, code: result.Code}
+		program := &Program{Numbering: counters, Fallback: result.Fallback, policy: p, code: result.Code}
 		if p.HasOutbound() {
 			program.outbound = new(verify.Safe)
 			if *program.outbound, err = program.compileOutbound(ctx, options, false); err != nil {

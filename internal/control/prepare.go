@@ -149,7 +149,7 @@ func (code *compiled) filter(ctx context.Context, needed dataplane.Requirements,
 	program.Host.HidesTags = needed.HidesTags
 	filter := dataplane.Filter{
 		Programs: map[bpfasm.Hook]*ebpf.CollectionSpec{}, Maps: program.Maps(),
-		Labels: program.Labels, Patterns: program.PatternLists(), BanRules: program.BanRules(), Sets: program.SetNames(),
+		Counters: program.Numbering, Patterns: program.PatternLists(), BanRules: program.BanRules(), Sets: program.SetNames(),
 		HidesTags: needed.HidesTags, UsesCookies: usesSockets(code.policy), HostDigest: facts.Digest,
 	}
 	for _, kind := range needed.Kinds {

@@ -15,7 +15,7 @@ import (
 type Map struct {
 	Spec     ebpf.MapSpec
 	Lifetime Lifetime
-	// Pin is the name of a PerNamespace map in the namespace's folder of pins, and in messages. It has no dot.
+	// Pin is the name of a map among the pins, and in messages. It has no dot.
 	Pin string
 	// Version counts the layouts of a PerNamespace map, from 1. Raise it with any change to the shape of the map or
 	// to the meaning of its bytes. A map that is pinned with another version is never opened.
@@ -34,6 +34,8 @@ const (
 	// PerNamespace maps are shared by all the filters of a network namespace. They outlast reloads, and go with
 	// the namespace's last filter.
 	PerNamespace
+	// PerPin maps are shared by those filters of a network namespace that give the same Pin, and go with the last of them.
+	PerPin
 )
 
 // A Secret seeds a new map. It is random for an attached filter, and zero in models and test runs.

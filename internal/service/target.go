@@ -74,7 +74,7 @@ func (t *Target) addMap(m *Map) {
 	if slices.ContainsFunc(t.maps, func(other *Map) bool { return other.Name() == m.Name() }) {
 		panic("service: two maps have the name " + m.Name())
 	}
-	if m.Lifetime == PerNamespace && (m.Pin == "" || m.Version < 1) {
+	if m.Lifetime != PerProgram && (m.Pin == "" || m.Version < 1) {
 		panic("service: the map " + m.Name() + " outlasts its program, and so needs a pin and a version")
 	}
 	t.maps = append(t.maps, m)

@@ -23,7 +23,7 @@ func newRuleList(rules []*policy.Rule, layout runLayout, data *ir.Data, b *budge
 			to++
 		}
 		part := layout
-		part.rules, part.limits = layout.rules[from:to], layout.limits[from:to]
+		part.rules = layout.rules[from:to]
 		list.segments, from = append(list.segments, newSegment(rules[from:to], part, data, b)), to
 	}
 	return list
@@ -94,6 +94,16 @@ type ruleActor struct {
 	decided *ir.Label
 }
 
+// ownCounter is one of the counters of a segment's one rule, on the packet's route.
+func (a ruleActor) ownCounter(nth int) *ir.Value {
+	r, layout := a.list.rules[0], a.list.layout
+	counter := layout.counter(r, layout.rules[0], 0, nth)
+	if r.Shared {
+		return a.Const(counter)
+	}
+	return a.inRun(counter)
+}
+
 func (a ruleActor) act(i int) {
 	r, layout := a.list.rules[i], a.list.layout
 	v, counter := ruleVerdict(r), a.Const(layout.rules[i])
@@ -132,16 +142,15 @@ func (a ruleActor) actOn(rule *ir.Value, ends bool) {
 type routeList struct {
 	*stage
 	profiles []*policy.Profile
-	// By route: the number of its profile, and its place among that profile's routes.
-	profileOf, placeOf []uint32
+	// profileOf has the number of each route's profile.
+	profileOf []uint32
 	// Tables by route, if the stage has lookups.
-	runTable, profileTable, placeTable uint32
+	runTable, profileTable uint32
 }
 
 func newRouteList(p *policy.Policy, runs []uint32, data *ir.Data, b *budget) *routeList {
 	list, numbers := &routeList{}, map[*policy.Profile]uint32{}
 	var items []item
-	taken := map[*policy.Profile]uint32{}
 	for _, route := range p.Routes {
 		number, known := numbers[route.Profile]
 		if !known {
@@ -149,12 +158,10 @@ func newRouteList(p *policy.Policy, runs []uint32, data *ir.Data, b *budget) *ro
 			numbers[route.Profile], list.profiles = number, append(list.profiles, route.Profile)
 		}
 		items, list.profileOf = append(items, item{route.Match.Expr, true}), append(list.profileOf, number)
-		list.placeOf = append(list.placeOf, taken[route.Profile])
-		taken[route.Profile]++
 	}
 	list.stage = planStage(items, data, b)
 	if len(list.lookups) > 0 {
-		list.runTable, list.profileTable, list.placeTable = addTable(data, runs), addTable(data, list.profileOf), addTable(data, list.placeOf)
+		list.runTable, list.profileTable = addTable(data, runs), addTable(data, list.profileOf)
 	}
 	return list
 }
@@ -166,7 +173,6 @@ type routeActor struct {
 
 func (a routeActor) act(i int) {
 	a.Set(a.run, a.Const(a.counters.routes[i]))
-	a.Set(a.place, a.Const(a.routes.placeOf[i]))
 	if a.trust != nil {
 		a.enterScope(a.Const(a.trust.scopes[i]))
 	}
@@ -175,7 +181,6 @@ func (a routeActor) act(i int) {
 
 func (a routeActor) actOn(route *ir.Value, _ bool) {
 	a.Set(a.run, a.Value(ir.Table, a.routes.runTable, route))
-	a.Set(a.place, a.Value(ir.Table, a.routes.placeTable, route))
 	if a.trust != nil {
 		a.enterScope(a.Value(ir.Table, a.trust.scopeTable, route))
 	}

@@ -16,7 +16,7 @@ const onwardCounter = ahead.Counters - 1
 
 // addedCounters gives each rule the counters of its slot, so that they outlast the function.
 func addedCounters(p *policy.Policy) *counters {
-	c := &counters{labels: make([]verdict.Label, ahead.Counters)}
+	c := &counters{topLevel: runLayout{stride: 1}, labels: make([]verdict.Label, ahead.Counters)}
 	c.labels[onwardCounter] = verdict.Label{Rule: verdict.DefaultRule, Verdict: verdict.Pass}
 	for i, r := range p.Rules {
 		first := p.Ahead.Placed[i].Slot * added.CountersPerSlot
@@ -74,8 +74,7 @@ func (p pipeline) addedRule(i int, decided *ir.Label) {
 	p.expressions().Need(action.Match.Expr, &next)
 	p.NeedTrue(p.call(ahead.Service{Op: ahead.InForce}, p.Const(uint32(placed.Slot))), &next)
 	action.Match, p.marks = policy.Match{}, placed.Origin == added.Guard
-	all := p.counters.topLevel
-	alone := &segment{rules: []*policy.Rule{&action}, layout: runLayout{rules: all.rules[i:], limits: all.limits[i:]}}
+	alone := &segment{rules: []*policy.Rule{&action}, layout: runLayout{rules: p.counters.topLevel.rules[i:], stride: 1}}
 	ruleActor{p, alone, decided}.ruleInTurn()
 	p.Bind(&next)
 }

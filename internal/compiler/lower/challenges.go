@@ -38,7 +38,7 @@ func (a ruleActor) challengeRule() {
 		}
 	})
 	if r.Above != nil {
-		a.NeedTrue(a.ask(limit.Swamped, a.Const(uint32(limit.NoAddress|limit.Apart)), a.Const(0)), &next)
+		a.NeedTrue(a.askOfRule(limit.Swamped, limit.Apart), &next)
 	}
 	a.capReplies(&next)
 	switch {
@@ -50,7 +50,7 @@ func (a ruleActor) challengeRule() {
 		})
 	default:
 		a.countOnRoute(verdict.Challenge)
-		a.decide(verdict.Drop, a.ownCounter(), a.decided)
+		a.decide(verdict.Drop, a.ownCounter(0), a.decided)
 	}
 	a.Bind(&next)
 }
@@ -70,7 +70,7 @@ func (a ruleActor) takeAnswer(given *ir.Value, wrong *ir.Label) {
 		return
 	}
 	high, low := a.peer(dialect.Src, wrong)
-	counter := a.Plus(a.ownCounter(), uint32(len(ruleVerdicts(r))-1))
+	counter := a.ownCounter(len(ruleVerdicts(r)) - 1)
 	a.trustPeer(high, low, counter, wrong)
 	a.countOnTheWay(counter)
 }

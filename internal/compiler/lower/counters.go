@@ -19,6 +19,7 @@ const maxLabelBytes = 256 * maxCounters
 // a run of counters in the same order, and the code adds an offset to the start of the run.
 type counters struct {
 	labels     []verdict.Label
+	order      verdict.Order
 	labelBytes int64
 	malformed  uint32
 	badCookies uint32
@@ -31,15 +32,23 @@ type counters struct {
 // A runLayout gives offsets in a run, but for a shared rule the counter itself.
 type runLayout struct {
 	rules, outbound []uint32
+	// stride is the distance from one counter of a run to the next.
+	stride uint32
 	// fallback counts the default verdict. If that is a drop, the next counter is for essential packets.
 	fallback uint32
 	// decidedByShared counts for the route what shared rules decide. Its drops include those of added rules.
 	decidedByShared map[verdict.Verdict]uint32
-	// labels are those of a profile's first run.
-	labels []verdict.Label
-	// newLimits fills in these: the numbers of each rule, and whether the profile has more than one route.
-	limits     []limitNumbers
-	manyRoutes bool
+	// labels are those of a profile's first route.
+	labels     []verdict.Label
+	firstRoute int
+}
+
+// counter returns one of a rule's counters, given the first one's entry in a runLayout, and the start of a run.
+func (l runLayout) counter(r *policy.Rule, entry, run uint32, nth int) uint32 {
+	if r.Shared {
+		return entry + uint32(nth)
+	}
+	return run + entry + uint32(nth)*l.stride
 }
 
 func ruleVerdict(r *policy.Rule) verdict.Verdict {
@@ -80,7 +89,7 @@ func excessVerdict(r *policy.Rule) verdict.Verdict {
 // ruleVerdicts has one for each of a rule's counters.
 func ruleVerdicts(r *policy.Rule) []verdict.Verdict {
 	verdicts := []verdict.Verdict{ruleVerdict(r)}
-	if (r.Action == policy.SynCookie || r.Action == policy.Challenge) && r.Limit != nil {
+	if excessCounter(r) > 0 {
 		verdicts = append(verdicts, excessVerdict(r))
 	}
 	if !r.Monitor && (r.Echo != nil || r.Method.Proves()) {
@@ -96,12 +105,11 @@ func finalVerdict(action policy.Action) verdict.Verdict {
 	return verdict.Pass
 }
 
-// newCounters lists the labels in the order in which a packet meets their rules.
 func newCounters(p *policy.Policy) (*counters, error) {
 	if p.Ahead != nil {
 		return addedCounters(p), nil
 	}
-	c := &counters{profiles: map[*policy.Profile]runLayout{}, labels: make([]verdict.Label, 0, likelyCounters(p))}
+	c := &counters{topLevel: runLayout{stride: 1}, profiles: map[*policy.Profile]runLayout{}, labels: make([]verdict.Label, 0, likelyCounters(p))}
 	if !p.JudgeMalformed {
 		c.malformed = c.add(verdict.Label{Rule: verdict.MalformedRule, Verdict: verdict.Drop})
 	}
@@ -130,6 +138,9 @@ func newCounters(p *policy.Policy) (*counters, error) {
 	}
 	if p.Monitor {
 		c.monitorOnly()
+	}
+	if len(c.labels) > mostByRoute && len(c.routes) > len(c.profiles) {
+		c.renumberByRule(p.Routes)
 	}
 	return c, nil
 }
@@ -191,7 +202,7 @@ func (c *counters) addRoute(route *policy.Route) {
 		}
 		return
 	}
-	layout.rules = make([]uint32, len(profile.Rules))
+	layout = runLayout{rules: make([]uint32, len(profile.Rules)), stride: 1, firstRoute: len(c.routes)}
 	for i, r := range profile.Rules {
 		if r.Shared {
 			layout.rules[i] = c.addOwn(verdict.Label{Profile: profile.Name.Text}, r)

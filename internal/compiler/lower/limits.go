@@ -6,71 +6,42 @@ import (
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service/cookie"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
-	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
-func keepsState(r *policy.Rule) bool { return r.Limit != nil || r.Ban != nil || r.Above != nil }
+// excessCounter says which of a rule's counters has the packets over its limit. Its bucket and its bans have that counter's number,
+// and the bucket of `above` has that of the first.
+func excessCounter(r *policy.Rule) int {
+	if (r.Action == policy.SynCookie || r.Action == policy.Challenge) && r.Limit != nil {
+		return 1
+	}
+	return 0
+}
 
-// limitNumbers are those of a rule's `above`, and of its limit and ban. Unless the rule is shared, each is followed by one for
-// every further route of its profile. So a flood that meets one rule on thousands of routes reads few cache lines.
-type limitNumbers struct{ above, limit uint32 }
-
-// newLimits also writes their numbers into the layouts of c.
 func newLimits(p *policy.Policy, c *counters) *limit.Rules {
 	limits := &limit.Rules{}
-	c.topLevel.limits = make([]limitNumbers, len(p.Rules))
-	for i, r := range p.Rules {
-		c.topLevel.limits[i] = fileLimits(limits, []labelledRule{{r, c.labels[c.topLevel.rules[i]]}})
-	}
-	routesOf := map[*policy.Profile][]int{}
-	for n, route := range p.Routes {
-		routesOf[route.Profile] = append(routesOf[route.Profile], n)
-	}
-	for n, route := range p.Routes {
-		routes, layout := routesOf[route.Profile], c.profiles[route.Profile]
-		if n != routes[0] {
-			continue
-		}
-		layout.limits = make([]limitNumbers, len(layout.rules))
-		for i, r := range route.Profile.Rules {
-			switch {
-			case !keepsState(r):
-			case r.Shared:
-				layout.limits[i] = fileLimits(limits, []labelledRule{{r, c.labels[layout.rules[i]]}})
-			default:
-				copies := make([]labelledRule, len(routes))
-				for place, n := range routes {
-					copies[place] = labelledRule{p.Routes[n].Rule(i), c.labels[c.routes[n]+layout.rules[i]]}
-				}
-				layout.limits[i] = fileLimits(limits, copies)
-			}
-		}
-		layout.manyRoutes = len(routes) > 1
-		c.profiles[route.Profile] = layout
-	}
-	return limits
-}
-
-type labelledRule struct {
-	*policy.Rule
-	label verdict.Label
-}
-
-// fileLimits takes copies of one rule, which differ only in their rates and times.
-func fileLimits(limits *limit.Rules, copies []labelledRule) (first limitNumbers) {
-	if first.above = limits.Next(); copies[0].Above != nil {
-		for _, r := range copies {
+	file := func(r *policy.Rule, layout runLayout, i int, run uint32) {
+		first := layout.counter(r, layout.rules[i], run, 0)
+		if r.Above != nil {
 			meter := bucketSpec(r.Above)
 			meter.Burst *= 2 // for limit.Swamped
-			limits.Add(r.label, meter, nil)
+			limits.Add(first, c.labels[first], meter, nil)
+		}
+		if r.Limit != nil || r.Ban != nil {
+			limits.Add(layout.counter(r, layout.rules[i], run, excessCounter(r)), c.labels[first], bucketSpec(r.Limit), banSpec(r.Ban))
 		}
 	}
-	if first.limit = limits.Next(); copies[0].Limit != nil || copies[0].Ban != nil {
-		for _, r := range copies {
-			limits.Add(r.label, bucketSpec(r.Limit), banSpec(r.Ban))
+	for i, r := range p.Rules {
+		file(r, c.topLevel, i, 0)
+	}
+	for n, route := range p.Routes {
+		layout := c.profiles[route.Profile]
+		for i, r := range route.Profile.Rules {
+			if keepsState := r.Limit != nil || r.Ban != nil || r.Above != nil; keepsState && (!r.Shared || n == layout.firstRoute) {
+				file(route.Rule(i), layout, i, c.routes[n])
+			}
 		}
 	}
-	return first
+	return limits
 }
 
 var bucketKinds = map[policy.Per]limit.Per{
@@ -91,14 +62,6 @@ func banSpec(b *policy.Ban) *limit.BanSpec {
 		return nil
 	}
 	return &limit.BanSpec{For: b.For, Prefixes: limit.Prefixes(b.Prefixes)}
-}
-
-// ownCounter is the counter of a segment's one rule, on the packet's route.
-func (a ruleActor) ownCounter() *ir.Value {
-	if a.list.rules[0].Shared {
-		return a.Const(a.list.layout.rules[0])
-	}
-	return a.inRun(a.list.layout.rules[0])
 }
 
 // limitedRule writes a rule that has a limit, a ban or both.
@@ -150,7 +113,7 @@ func (a ruleActor) needOverLimit(apart limit.Family, within *ir.Label) {
 	case l.Per == policy.PerDestination:
 		a.NeedTrue(a.askAbout(dialect.Dst, limit.Exceeds, apart), within)
 	default:
-		a.NeedTrue(a.ask(limit.Exceeds, a.Const(uint32(limit.NoAddress|apart)), a.Const(0)), within)
+		a.NeedTrue(a.askOfRule(limit.Exceeds, apart), within)
 	}
 }
 
@@ -175,19 +138,23 @@ func (a ruleActor) askAbout(at dialect.End, op limit.Op, apart limit.Family) *ir
 	a.Set(family, a.Const(uint32(limit.IPv6|apart)))
 	a.Set(address, a.Plus(a.Get(a.network), dialect.IPv6AddressAt[at]))
 	a.Bind(&known)
-	answer := a.ask(op, a.Get(family), a.Get(address))
+	answer := a.ask(limit.Service{Op: op, Rules: a.limits}, a.Get(family), a.Get(address))
 	a.Restore(before)
 	return answer
 }
 
-func (a ruleActor) ask(op limit.Op, family, address *ir.Value) *ir.Value {
-	first := a.list.layout.limits[0].limit
-	if op == limit.Swamped {
-		first = a.list.layout.limits[0].above
+// askOfRule is for the bucket of a whole rule.
+func (a ruleActor) askOfRule(op limit.Op, apart limit.Family) *ir.Value {
+	s := limit.Service{Op: op, Rules: a.limits}
+	// Only one of a number's buckets can be light, and Swamped has no other.
+	s.Light = a.list.layout.stride > 1 && !a.list.rules[0].Shared && (apart == 0 || op == limit.Swamped)
+	return a.ask(s, a.Const(uint32(limit.NoAddress|apart)), a.Const(0))
+}
+
+func (a ruleActor) ask(s limit.Service, family, address *ir.Value) *ir.Value {
+	nth := excessCounter(a.list.rules[0])
+	if s.Op == limit.Swamped {
+		nth = 0
 	}
-	number := a.Const(first)
-	if a.list.layout.manyRoutes && !a.list.rules[0].Shared {
-		number = a.Plus(a.Get(a.place), first)
-	}
-	return a.call(limit.Service{Op: op, Rules: a.limits}, number, family, address, a.WireLength())
+	return a.call(s, a.ownCounter(nth), family, address, a.WireLength())
 }

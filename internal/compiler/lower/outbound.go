@@ -24,7 +24,7 @@ func Outbound(ctx context.Context, p *policy.Policy, outerTagApart bool) (*ir.Fu
 func mirror(p *policy.Policy, c *counters) (*policy.Policy, *counters, []int) {
 	image, counted := *p, *c
 	image.Rules, image.Outbound, image.Routes, image.JudgeMalformed = p.Outbound, nil, nil, true
-	counted.topLevel, counted.routes, counted.profiles = runLayout{rules: c.topLevel.outbound}, nil, map[*policy.Profile]runLayout{}
+	counted.topLevel, counted.routes, counted.profiles = runLayout{rules: c.topLevel.outbound, stride: 1}, nil, map[*policy.Profile]runLayout{}
 	profiles, idle := map[*policy.Profile]*policy.Profile{}, &policy.Profile{}
 	var indexes []int
 	needed := 0
@@ -34,7 +34,8 @@ func mirror(p *policy.Policy, c *counters) (*policy.Policy, *counters, []int) {
 		if outbound := route.Profile.Outbound; len(outbound) > 0 {
 			if profiles[route.Profile] == nil {
 				profiles[route.Profile] = &policy.Profile{Rules: outbound}
-				counted.profiles[profiles[route.Profile]] = runLayout{rules: c.profiles[route.Profile].outbound}
+				layout := c.profiles[route.Profile]
+				counted.profiles[profiles[route.Profile]] = runLayout{rules: layout.outbound, stride: layout.stride}
 			}
 			profile, needed = profiles[route.Profile], len(indexes)+1
 		} else if !exact {

@@ -55,7 +55,7 @@ type pipeline struct {
 	marks bool
 
 	run      ir.Var // the start of the chosen route's counters
-	place    ir.Var // of that route, among those of its profile
+	stride   ir.Var // of those counters, on the way to a default drop
 	ending   ir.Var // the item that ends the present stage
 	scratch  ir.Var
 	decision ir.Var
@@ -64,13 +64,13 @@ type pipeline struct {
 }
 
 // Policy returns a function that counts an Ethernet frame and returns its verdict.Decision, and the labels of its counters.
-func Policy(ctx context.Context, p *policy.Policy) (*ir.Func, []verdict.Label, error) {
+func Policy(ctx context.Context, p *policy.Policy) (*ir.Func, verdict.Numbering, error) {
 	return lowerPolicy(ctx, p, form{})
 }
 
 // PolicyWithOuterTagApart is Policy for TC, where a frame has lost its outer tag, though its wire length still counts it.
 // Its databases are in the order of lists, so that the counters of matches mean the same on every hook.
-func PolicyWithOuterTagApart(ctx context.Context, p *policy.Policy, lists []string) (*ir.Func, []verdict.Label, error) {
+func PolicyWithOuterTagApart(ctx context.Context, p *policy.Policy, lists []string) (*ir.Func, verdict.Numbering, error) {
 	return lowerPolicy(ctx, p, form{outerTagApart: true, lists: lists})
 }
 
@@ -80,10 +80,10 @@ type form struct {
 	lists                   []string
 }
 
-func lowerPolicy(ctx context.Context, whole *policy.Policy, as form) (*ir.Func, []verdict.Label, error) {
+func lowerPolicy(ctx context.Context, whole *policy.Policy, as form) (*ir.Func, verdict.Numbering, error) {
 	all, err := newCounters(whole)
 	if err != nil {
-		return nil, nil, err
+		return nil, verdict.Numbering{}, err
 	}
 	p, counters, routes := whole, all, make([]int, len(whole.Routes))
 	for i := range routes {
@@ -108,7 +108,7 @@ func lowerPolicy(ctx context.Context, whole *policy.Policy, as form) (*ir.Func, 
 		dissected: dissected{Code: c, headers: declareHeaders(c), names: names},
 		ctx:       ctx, policy: p, counters: counters, limits: limits,
 		topLevel: newRuleList(staged, counters.topLevel, names.data, budget), routes: newRouteList(p, counters.routes, names.data, budget),
-		run: zero(), place: zero(), ending: zero(), scratch: zero(), decision: zero(), answerSize: zero(),
+		run: zero(), stride: c.NewVar(c.Const(1)), ending: zero(), scratch: zero(), decision: zero(), answerSize: zero(),
 		takesResets: p.Challenges(policy.ByTCP), removesCookies: p.Challenges(policy.ByRakNet),
 	}
 	stages.outerTagApart, stages.sharesRules = as.outerTagApart, anyShared(stages.routes.profiles)
@@ -117,22 +117,22 @@ func lowerPolicy(ctx context.Context, whole *policy.Policy, as form) (*ir.Func, 
 	}
 	stages.outbound, stages.answers = as.outbound, as.outbound && whole.Replies()
 	if stages.trust, err = newTrustPlan(whole, all, routes, names.data); err != nil {
-		return nil, nil, err
+		return nil, verdict.Numbering{}, err
 	}
 	for _, profile := range stages.routes.profiles {
 		if err := budget.err(); err != nil {
-			return nil, nil, err
+			return nil, verdict.Numbering{}, err
 		}
 		stages.profiles = append(stages.profiles, newRuleList(profile.Rules, counters.profiles[profile], names.data, budget))
 	}
 	stages.write(dissector{Code: c, tunnels: p.Unwrap, headers: stages.headers, lengthField: zero()})
 	if err := budget.err(); err != nil {
-		return nil, nil, err
+		return nil, verdict.Numbering{}, err
 	}
 	if names.domains != nil {
 		names.domains.Finish()
 	}
-	return c.Finish(), counters.labels, names.compileDatabases(ctx)
+	return c.Finish(), verdict.Numbering{Labels: counters.labels, Order: counters.order}, names.compileDatabases(ctx)
 }
 
 func (p pipeline) write(d dissector) {
@@ -211,7 +211,7 @@ func (p pipeline) judge(decided *ir.Label) {
 	var unneeded ir.Label
 	p.Bind(&defaultDrop)
 	p.needEssential(&unneeded)
-	p.decide(verdict.Pass, p.inRun(1), decided)
+	p.decide(verdict.Pass, p.Value(ir.Add, 0, p.Get(p.run), p.Get(p.stride)), decided)
 	p.Bind(&unneeded)
 	p.decide(verdict.Drop, p.inRun(0), decided)
 
@@ -255,6 +255,7 @@ func (p pipeline) fallBack(fallback policy.Default, layout runLayout, defaultDro
 		return
 	}
 	p.Set(p.run, p.inRun(layout.fallback))
+	p.Set(p.stride, p.Const(layout.stride))
 	p.Jump(defaultDrop)
 }
 

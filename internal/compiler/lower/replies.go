@@ -54,7 +54,7 @@ func (a ruleActor) capReplies(next *ir.Label) {
 	}
 	var within ir.Label
 	a.needOverLimit(0, &within)
-	v, counter := excessVerdict(r), a.Plus(a.ownCounter(), 1)
+	v, counter := excessVerdict(r), a.ownCounter(excessCounter(r))
 	a.countOnRoute(v)
 	if v.Final() {
 		a.decide(v, counter, a.decided)
@@ -68,7 +68,7 @@ func (a ruleActor) capReplies(next *ir.Label) {
 
 // answer counts the packet first, because nothing may follow a call that rewrites it. send gets the decisions for either outcome.
 func (a ruleActor) answer(v, ifFailed verdict.Verdict, send func(family reply.Family, sent, failed *ir.Value) *ir.Value) {
-	counter := a.ownCounter()
+	counter := a.ownCounter(0)
 	a.countOnRoute(v)
 	decision := func(v verdict.Verdict) *ir.Value {
 		return a.Plus(a.WithConst(ir.Shl, counter, verdict.CounterShift), uint32(verdict.Decide(v, 0)))

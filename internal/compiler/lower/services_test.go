@@ -25,7 +25,7 @@ rules:
 	if err != nil {
 		t.Fatal(err)
 	}
-	layout := runLayout{rules: make([]uint32, len(p.Rules)), limits: make([]limitNumbers, len(p.Rules))}
+	layout := runLayout{rules: make([]uint32, len(p.Rules)), stride: 1}
 	var sizes []int
 	for _, s := range newRuleList(p.Rules, layout, &ir.Data{}, newBudget(t.Context(), p)).segments {
 		sizes = append(sizes, len(s.rules))

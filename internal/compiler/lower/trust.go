@@ -27,12 +27,9 @@ func newTrustPlan(p *policy.Policy, c *counters, routes []int, data *ir.Data) (*
 	}
 	ticks := make([]uint32, len(c.labels))
 	file := func(rule func(index int) *policy.Rule, layout runLayout, run uint32) {
-		for i, counter := range slices.Concat(layout.rules, layout.outbound) {
+		for i, entry := range slices.Concat(layout.rules, layout.outbound) {
 			if r := rule(i); trusts(r) {
-				if !r.Shared {
-					counter += run
-				}
-				ticks[counter+uint32(len(ruleVerdicts(r)))-1] = uint32(known.TicksIn(r.For))
+				ticks[layout.counter(r, entry, run, len(ruleVerdicts(r))-1)] = uint32(known.TicksIn(r.For))
 			}
 		}
 	}
@@ -129,7 +126,7 @@ func (a ruleActor) trustRule() {
 	case r.Echo != nil:
 		a.call(known.Service{Op: known.Expect}, high, low, a.echoName(r), a.expressions().Number(r.Echo.Sent, &next))
 	default:
-		a.trustPeer(high, low, a.ownCounter(), &next)
+		a.trustPeer(high, low, a.ownCounter(0), &next)
 	}
 	a.act(0)
 	a.Bind(&next)
@@ -159,7 +156,7 @@ func (p pipeline) takeEchoes(outbound []*policy.Rule, layout runLayout) {
 		back := p.expressions().Number(r.Echo.Back, &next)
 		high, low := p.peer(dialect.Src, &next)
 		p.NeedTrue(p.call(known.Service{Op: known.Echoed}, high, low, p.echoName(r), back), &next)
-		counter := p.inRun(layout.outbound[i] + 1)
+		counter := p.inRun(layout.outbound[i] + layout.stride)
 		p.trustPeer(high, low, counter, &next)
 		p.countOnTheWay(counter)
 		p.Bind(&next)

@@ -15,13 +15,8 @@ func newWatched(p *policy.Policy, c *counters) *watch.Counters {
 	capped := map[int]bool{}
 	note := func(rules []*policy.Rule, layout runLayout, run uint32) {
 		for i, r := range rules {
-			if r.Action != policy.Drop || r.Limit == nil || r.Limit.Per == policy.PerSource {
-				continue
-			}
-			if r.Shared {
-				capped[int(layout.rules[i])] = true
-			} else {
-				capped[int(run+layout.rules[i])] = true
+			if r.Action == policy.Drop && r.Limit != nil && r.Limit.Per != policy.PerSource {
+				capped[int(layout.counter(r, layout.rules[i], run, 0))] = true
 			}
 		}
 	}

@@ -77,10 +77,10 @@ rules:
 
 func TestAcceptsPolicies(t *testing.T) {
 	rng := testbed.Rand(t)
-	forTC := func(ctx context.Context, p *policy.Policy) (*ir.Func, []verdict.Label, error) {
+	forTC := func(ctx context.Context, p *policy.Policy) (*ir.Func, verdict.Numbering, error) {
 		return lower.PolicyWithOuterTagApart(ctx, p, nil)
 	}
-	lowerings := []func(context.Context, *policy.Policy) (*ir.Func, []verdict.Label, error){lower.Policy, lower.Policy, forTC}
+	lowerings := []func(context.Context, *policy.Policy) (*ir.Func, verdict.Numbering, error){lower.Policy, lower.Policy, forTC}
 	accepts := func(round int, path, text string) {
 		p, err := policy.Parse(t.Context(), path, []byte(text), policy.Options{})
 		if err != nil {

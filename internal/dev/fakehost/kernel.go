@@ -146,10 +146,10 @@ func (l *loaded) Attach(context.Context) (outcomes []control.Outcome, _ warning.
 	f := l.filter
 	l.change(func() {
 		replaced := l.remove(l.where.Interfaces)
-		if i := slices.IndexFunc(f.Labels, func(label verdict.Label) bool {
+		if i := slices.IndexFunc(f.Counters.Labels, func(label verdict.Label) bool {
 			return label.Rule != verdict.MalformedRule && label.Rule != verdict.EssentialRule
 		}); i >= 0 {
-			l.firstRules[f.ID] = f.Labels[i].Rule
+			l.firstRules[f.ID] = f.Counters.Labels[i].Rule
 		}
 		for _, index := range l.where.Interfaces {
 			iface, _ := l.interfaces.ByIndex(index)

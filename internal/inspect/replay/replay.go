@@ -14,6 +14,7 @@ import (
 // A Replay runs one policy over any number of captures, as if they were one.
 type Replay struct {
 	labels   []verdict.Label
+	order    verdict.Order
 	judges   judges
 	clock    clock
 	observes bool
@@ -42,7 +43,7 @@ func New(program *compiler.Program, engine Engine) (*Replay, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Replay{labels: program.Labels, judges: j, observes: program.HasOutbound()}, nil
+	return &Replay{labels: program.Labels, order: program.Order, judges: j, observes: program.HasOutbound()}, nil
 }
 
 // Run judges a capture and calls visit for each packet, skipped or not. It stops at the first error.
@@ -112,6 +113,15 @@ func (r *Replay) Counters() (verdict.Reading, error) {
 		tallies = r.guard.addTo(tallies)
 	}
 	return verdict.Reading{Labels: r.labels, Tallies: tallies}, err
+}
+
+// ListedCounters is Counters in the order in which they are shown. A Judged's counter is no index into it.
+func (r *Replay) ListedCounters() (verdict.Reading, error) {
+	counts, err := r.Counters()
+	if err != nil {
+		return counts, err
+	}
+	return verdict.Reading{Labels: verdict.Listed(r.order, counts.Labels), Tallies: verdict.Listed(r.order, counts.Tallies)}, nil
 }
 
 // Close unloads whatever is in the kernel.

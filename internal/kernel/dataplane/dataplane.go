@@ -16,6 +16,7 @@
 //	    gen-ID/              a generation: what one apply loaded, by the ID of its program
 //	      program, counters, matches, about; no program if a clsact filter holds it
 //	      outbound           the program of the outbound rules
+//	      light-DIGEST       the light buckets, shared with the generations that number theirs alike
 //	      next               the array that holds the next program
 //	      site, ahead        what added rules are compiled for, and which of them it runs
 //	      baleen_*           the maps that it shares with them
@@ -77,8 +78,8 @@ type Filter struct {
 	Outbound *ebpf.CollectionSpec
 	// Maps describes the maps of the programs' services. The namespace keeps those whose lifetime says so.
 	Maps []*service.Map
-	// Labels name the entries of the program's map of counters.
-	Labels []verdict.Label
+	// Counters names the entries of the program's map of counters.
+	Counters verdict.Numbering
 	// Patterns name the entries of its map of matches.
 	Patterns []verdict.PatternList
 	// BanRules are the rules that ban.

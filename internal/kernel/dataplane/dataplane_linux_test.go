@@ -44,7 +44,7 @@ func compileFilter(t testing.TB, text string) Filter {
 	ok(t, err)
 	atTC, err := program.EBPF(t.Context(), bpfasm.TC, compiler.Live)
 	ok(t, err)
-	return Filter{Programs: map[bpfasm.Hook]*ebpf.CollectionSpec{bpfasm.XDP: spec, bpfasm.TC: atTC}, Maps: program.Maps(), Labels: program.Labels}
+	return Filter{Programs: map[bpfasm.Hook]*ebpf.CollectionSpec{bpfasm.XDP: spec, bpfasm.TC: atTC}, Maps: program.Maps(), Counters: program.Numbering}
 }
 
 func apply(t *testing.T, d Dataplane, filter Filter, name string, hook Hook) error {

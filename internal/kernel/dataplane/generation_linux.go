@@ -32,6 +32,8 @@ type about struct {
 	Cookies  bool            `json:"cookies,omitempty"`
 	Sets     []string        `json:"sets,omitempty"`
 	Next     *successor      `json:"next,omitempty"`
+	// ByRule is set if the counters are stored in the order of verdict.ByRule.
+	ByRule bool `json:"by_rule,omitempty"`
 	// Frags and HostDigest tell a daemon whether the filter still fits its interface and host.
 	Frags      bool   `json:"frags,omitempty"`
 	HostDigest string `json:"host_digest,omitempty"`
@@ -77,13 +79,18 @@ func (g generation) about() (about, error) {
 	return a, err
 }
 
-func (g generation) tallies() ([]verdict.Tally, error) {
+// tallies has one for each label.
+func (g generation) tallies(a about) ([]verdict.Tally, error) {
 	counters, err := ebpf.LoadPinnedMap(g.pin(countersName), nil)
 	if err != nil {
 		return nil, err
 	}
 	defer release(counters)
-	return bpfsys.ReadTallies(counters)
+	tallies, err := bpfsys.ReadTallies(counters)
+	if err != nil || !a.ByRule {
+		return tallies, err
+	}
+	return verdict.Listed(verdict.ByRule(a.Labels), tallies), nil
 }
 
 func (p *pins) generationFor(program *ebpf.Program) generation {
@@ -107,10 +114,12 @@ func (p *pins) addGeneration(loaded *ebpf.Collection, filter Filter, where Place
 		return errors.Join(err,
 			loaded.Maps[bpfasm.CountersMap].Pin(g.pin(countersName)),
 			g.pinMatches(loaded),
+			g.pinShared(filter.Maps, loaded),
 			g.pinOutbound(filter, loaded),
 			g.pinSite(loaded, Site{filter.Ground, v.kind, shape{v.kind == bpfasm.XDPFrags, next.isUntyped()}, v.canReply, filter.HidesTags}),
 			pinJSON(g.pin(aboutName), about{
-				Policy: filter.Policy, Applied: time.Now().UTC(), Labels: filter.Labels, BanRules: filter.BanRules, Sets: filter.Sets, Next: next,
+				Policy: filter.Policy, Applied: time.Now().UTC(), BanRules: filter.BanRules, Sets: filter.Sets, Next: next,
+				Labels: verdict.Listed(filter.Counters.Order, filter.Counters.Labels), ByRule: filter.Counters.Order != nil,
 				Patterns: filter.Patterns, TableBytes: tableBytes(loaded), ID: filter.ID, Monitor: filter.Monitor, Cookies: filter.UsesCookies,
 				Frags: v.kind == bpfasm.XDPFrags, HostDigest: filter.HostDigest,
 				role: v.role, Asked: where.Hook, Needs: where.Needs, HidesTags: filter.HidesTags,
@@ -181,7 +190,7 @@ func totals(namespace string, live, summed []generation) (verdict.Reading, error
 		if !isLive {
 			a, aboutErr = g.about()
 		}
-		tallies, talliesErr := g.tallies()
+		tallies, talliesErr := g.tallies(a)
 		matches, matchesErr := g.matches(a)
 		if err := errors.Join(aboutErr, talliesErr, matchesErr); err != nil {
 			return verdict.Reading{}, err

@@ -99,10 +99,15 @@ type lastingMaps map[string]*ebpf.Map
 func (p *pins) openLasting(all []*service.Map) (lastingMaps, error) {
 	existing := lastingMaps{}
 	for _, m := range all {
-		if m.Lifetime != service.PerNamespace {
-			continue
+		var array *ebpf.Map
+		var err error
+		switch m.Lifetime {
+		case service.PerProgram:
+		case service.PerNamespace:
+			array, err = p.openMap(m)
+		case service.PerPin:
+			array, err = p.openInGenerations(m)
 		}
-		array, err := p.openMap(m)
 		if err != nil {
 			existing.close()
 			return nil, err
@@ -112,6 +117,30 @@ func (p *pins) openLasting(all []*service.Map) (lastingMaps, error) {
 		}
 	}
 	return existing, nil
+}
+
+// openInGenerations returns nil if no generation of the namespace has pinned the map.
+func (p *pins) openInGenerations(m *service.Map) (*ebpf.Map, error) {
+	if p == nil {
+		return nil, nil
+	}
+	paths, err := list(p.home, generationPrefix)
+	for _, path := range paths {
+		if array, err := ebpf.LoadPinnedMap(generation(path).pin(pinName(m)), nil); !errors.Is(err, fs.ErrNotExist) {
+			return array, err
+		}
+	}
+	return nil, err
+}
+
+// pinShared pins the maps that later generations may share with this one.
+func (g generation) pinShared(all []*service.Map, loaded *ebpf.Collection) (err error) {
+	for _, m := range all {
+		if m.Lifetime == service.PerPin {
+			err = errors.Join(err, loaded.Maps[m.Name()].Pin(g.pin(pinName(m))))
+		}
+	}
+	return err
 }
 
 func (m lastingMaps) close() {

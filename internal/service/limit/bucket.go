@@ -39,6 +39,7 @@ type bucketParams struct {
 	interval  uint64 // ticks for each token
 	burst     uint64 // in tokens
 	capacity  uint64 // the cost of the burst
+	allowance uint64 // the most that a light bucket may lack
 	fraction  uint32 // of a tick, in units of 2^-32, that a token costs besides
 	bytes     uint32 // 1 if a token is a byte
 	mainDraws uint32 // how many of the 32 draws send a new key to the main table
@@ -56,6 +57,7 @@ func newBucketParams(label verdict.Label, l *BucketSpec) (_ bucketParams, id uin
 		p.mainDraws, p.region = 0, region{mainSets + probationSets, ruleSets - 1}
 	}
 	p.capacity = p.cost(l.Burst)
+	p.allowance = min(lightTicks, p.capacity/4)
 	return p, stateID(label, p.interval, uint64(p.fraction), p.burst, uint64(p.bytes), uint64(l.Per), uint64(l.Prefixes.IPv4), uint64(l.Prefixes.IPv6))
 }
 
@@ -66,8 +68,8 @@ func (p *bucketParams) cost(tokens uint64) uint64 {
 }
 
 // charge returns what the bucket lacks, in ticks, with this packet's tokens gone. Past its capacity they are not taken.
-// A new bucket counts as full.
-func (s Store) charge(p *bucketParams, id uint64, k key, length uint32, nanoseconds uint64) uint64 {
+// A new bucket counts as full. light may be nil.
+func (s Store) charge(p *bucketParams, id uint64, light *lightWord, k key, length uint32, nanoseconds uint64) uint64 {
 	tokens := uint64(1)
 	if p.bytes != 0 {
 		tokens = uint64(length)
@@ -76,10 +78,19 @@ func (s Store) charge(p *bucketParams, id uint64, k key, length uint32, nanoseco
 		return math.MaxUint64
 	}
 	cost, now := p.cost(tokens), nanoseconds<<tickShift
+	if light != nil {
+		var settled bool
+		if cost, settled = light.charge(p, cost, now); settled {
+			return cost
+		}
+	}
 	hash := s.hash(id+nanoseconds>>eraShift, k.masked(&p.masks))
 	at, found := s.search(p.region.locate(hash), hash)
-	if !found {
+	if !found && p.mainDraws > 0 {
 		at, found = s.findInMain(mainBuckets, hash)
+	}
+	if light != nil && (!found || s.left(at, now) <= 0) && light.takeOver(p, cost, now) {
+		return cost
 	}
 	if !found {
 		if draw := (hash + now) * service.Scrambler >> drawShift; draw < uint64(p.mainDraws) {
@@ -119,12 +130,18 @@ func (e emitter) exceeds(byHalf bool) {
 		asm.Mul.Reg(asm.R0, tokens),
 		asm.Add.Reg(cost, asm.R0),
 
-		e.bucketID.Load(regHash, asm.RFP),
-		asm.Mov.Reg(asm.R0, regNow),
-		asm.RSh.Imm(asm.R0, eraShift),
-		asm.Add.Reg(regHash, asm.R0),
+		asm.Mov.Reg(regHash, regNow),
+		asm.RSh.Imm(regHash, eraShift),
 		asm.LSh.Imm(regNow, tickShift),
 	)
+	if e.light {
+		e.chargeLight()
+	}
+	e.Emit(e.bucketID.Load(asm.R0, asm.RFP))
+	if e.light {
+		e.Emit(asm.LoadMem(asm.R0, asm.R0, 0, asm.DWord))
+	}
+	e.Emit(asm.Add.Reg(regHash, asm.R0))
 	e.hash()
 	e.Emit(
 		rowField(&anyRow.bucket.region.first).Load(asm.R2, regRow),
@@ -135,11 +152,23 @@ func (e emitter) exceeds(byHalf bool) {
 	e.search(elsewhere)
 	e.Emit(asm.Ja.Label(found))
 	e.Bind(elsewhere)
+	e.Emit(rowField(&anyRow.bucket.mainDraws).Load(asm.R0, regRow), asm.JEq.Imm(asm.R0, 0, absent))
 	e.findInMain(mainBuckets, absent)
 	e.Bind(found)
+	if e.light {
+		e.Emit(slotTime.Load(asm.R1, regSlot), asm.Sub.Reg(asm.R1, regNow))
+		e.Unless(asm.JSGT.Imm(asm.R1, 0, ""), func() {
+			e.Emit(asm.Mov.Reg(asm.R3, asm.R0))
+			e.takeOver()
+			e.Emit(asm.Mov.Reg(asm.R0, asm.R3))
+		})
+	}
 	e.charge(byHalf)
 
 	e.Bind(absent)
+	if e.light {
+		e.takeOver()
+	}
 	e.Emit(
 		asm.Add.Reg(cost, regNow),
 		asm.Mov.Reg(asm.R0, regHash),

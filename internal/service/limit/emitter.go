@@ -17,11 +17,8 @@ const (
 	regSlot = asm.R9 // at first the start of a set
 )
 
-// These are there to take the addresses of their members.
-var (
-	anyRow   row
-	anyEntry entry
-)
+// anyRow is there to take the addresses of its members.
+var anyRow row
 
 func rowField[F any](member *F) bpfasm.Field { return bpfasm.FieldOf(&anyRow, member) }
 
@@ -32,26 +29,25 @@ type emitter struct {
 	store  *service.Map
 	// The key on the stack: the first word of its address, and its family.
 	address, family bpfasm.Field
-	bucketID        bpfasm.Field
+	// These are on the stack too: pointers to the bucket's ID, and to its lightWord if it has one.
+	bucketID, lightWord bpfasm.Field
+	light               bool
 }
 
 // Generate implements service.Service.
 func (s Service) Generate(t *service.Target) *bpfasm.Func {
 	rows := t.SharedTable(&s.Rules.rows, bpfasm.BytesOf(s.Rules.rows))
-	entries := t.SharedTable(&s.Rules.entries, bpfasm.BytesOf(s.Rules.entries))
-	e := emitter{Emitter: t.Begin(s.String(), 4), target: t, store: s.store()}
-	e.bucketID = e.Slot()
+	rowOf := t.SharedTable(&s.Rules.rowOf, bpfasm.BytesOf(s.Rules.rowOf))
+	e := emitter{Emitter: t.Begin(s.String(), 4), target: t, store: s.store(), light: s.Light}
 	e.address = bpfasm.Field{At: e.Reserve(addressSize), Size: asm.Word}
 	e.family = bpfasm.Field{At: e.Reserve(4), Size: asm.Word}
 	e.Emit(
 		asm.Mov.Reg32(asm.R2, asm.R2),
-		asm.JGE.Imm(asm.R2, int32(len(s.Rules.entries)), e.No),
-		asm.Mul.Imm(asm.R2, int32(unsafe.Sizeof(entry{}))),
-		entries.Address(asm.R0),
+		asm.JGE.Imm(asm.R2, int32(len(s.Rules.rowOf)), e.No),
+		asm.LSh.Imm(asm.R2, 2),
+		rowOf.Address(asm.R0),
 		asm.Add.Reg(asm.R0, asm.R2),
-		bpfasm.FieldOf(&anyEntry, &anyEntry.bucketID).Load(asm.R2, asm.R0),
-		e.bucketID.Store(asm.RFP, asm.R2),
-		bpfasm.FieldOf(&anyEntry, &anyEntry.row).Load(asm.R0, asm.R0),
+		asm.LoadMem(asm.R0, asm.R0, 0, asm.Word),
 		asm.JGE.Imm(asm.R0, int32(len(s.Rules.rows)), e.No),
 		asm.Mul.Imm(asm.R0, int32(unsafe.Sizeof(row{}))),
 		rows.Address(regRow),
@@ -59,6 +55,15 @@ func (s Service) Generate(t *service.Target) *bpfasm.Func {
 	)
 	switch s.Op {
 	case Exceeds, Swamped:
+		ids := t.SharedTable(&s.Rules.bucketIDs, bpfasm.BytesOf(s.Rules.bucketIDs))
+		e.Emit(asm.LSh.Imm(asm.R2, 1), ids.Address(asm.R0), asm.Add.Reg(asm.R0, asm.R2))
+		if !s.Light { // the wait for memory then overlaps that for the clock
+			e.Emit(asm.LoadMem(asm.R0, asm.R0, 0, asm.DWord))
+		}
+		if e.bucketID = e.Keep(asm.R0); s.Light {
+			e.Emit(s.Rules.lightMap().Address(asm.R0, 0), asm.Add.Reg(asm.R0, asm.R2), asm.LoadMem(asm.R2, asm.R0, 0, asm.DWord))
+			e.lightWord = e.Keep(asm.R0)
+		}
 		e.exceeds(s.Op == Swamped)
 	case Banned:
 		e.banned()

@@ -49,15 +49,28 @@ const Apart Family = 4
 type Service struct {
 	Op    Op
 	Rules *Rules
+	// Light lets Exceeds or Swamped keep the bucket of a whole rule in a lightWord. All calls for that number must have one family.
+	Light bool
 }
 
-func (s Service) String() string { return [...]string{"exceeds", "banned", "impose", "swamped"}[s.Op] }
+func (s Service) String() string {
+	name := [...]string{"exceeds", "banned", "impose", "swamped"}[s.Op]
+	if s.Light {
+		name += "_light"
+	}
+	return name
+}
 
 // Effects is the same for Banned as for the others: its hits decide which bans stay in a full store.
 func (Service) Effects() ir.Effects { return ir.WritesState }
 
 // Maps implements service.Service.
-func (s Service) Maps() []*service.Map { return []*service.Map{s.store()} }
+func (s Service) Maps() []*service.Map {
+	if s.Light {
+		return []*service.Map{s.store(), s.Rules.lightMap()}
+	}
+	return []*service.Map{s.store()}
+}
 
 func (s Service) store() *service.Map {
 	if s.Op == Exceeds || s.Op == Swamped {
@@ -69,15 +82,18 @@ func (s Service) store() *service.Map {
 // Model implements service.Service.
 func (s Service) Model(state *service.State, args []uint32, frame []byte) uint32 {
 	number, family, address, length := args[0], Family(args[1]), args[2], args[3]
-	if int(number) >= len(s.Rules.entries) || family&IPv6 != 0 && int64(address)+packet.IPv6AddressSize > int64(len(frame)) {
+	if int(number) >= len(s.Rules.rowOf) || family&IPv6 != 0 && int64(address)+packet.IPv6AddressSize > int64(len(frame)) {
 		return 0
 	}
-	own := s.Rules.entries[number]
-	store, rule, k := Store(state.Words(s.store())), &s.Rules.rows[own.row], readKey(family, address, frame)
+	store, rule, k := Store(state.Words(s.store())), &s.Rules.rows[s.Rules.rowOf[number]], readKey(family, address, frame)
 	var yes bool
 	switch s.Op {
 	case Exceeds, Swamped:
-		deficit := store.charge(&rule.bucket, own.bucketID, k, length, state.Now)
+		var light *lightWord
+		if s.Light {
+			light = (*lightWord)(&state.Words(s.Rules.lightMap())[number])
+		}
+		deficit := store.charge(&rule.bucket, s.Rules.bucketIDs[number], light, k, length, state.Now)
 		yes = deficit > rule.bucket.capacity || s.Op == Swamped && deficit > rule.bucket.capacity/2
 	case Banned:
 		yes = store.banned(&rule.ban, k, state.Now)

@@ -5,16 +5,20 @@ import (
 	"encoding/binary"
 
 	"github.com/baleen-xdp/baleen/internal/ir"
+	"github.com/baleen-xdp/baleen/internal/service"
 	"github.com/baleen-xdp/baleen/internal/verdict"
 )
 
 // Rules holds the limits and bans of a policy. A rule that is not shared is there once for each of its routes.
 type Rules struct {
 	banRules []BanRule
-	entries  []entry
+	// bucketIDs and rowOf go by a rule's number. The numbers need not all be used.
+	bucketIDs []uint64
+	rowOf     []uint32
 	// rows are all different. Routes with the same rates share them, so that they stay in the cache.
 	rows    []row
-	numbers map[row]uint64
+	numbers map[row]uint32
+	light   *service.Map // made on first use
 }
 
 // A BanRule is a rule that bans, on one route. Its ID is the same in every version of the policy that keeps its bans.
@@ -23,37 +27,32 @@ type BanRule struct {
 	ID uint64 `json:"id,string"`
 }
 
-// An entry is what a rule has of its own on each route. The eBPF reads it as it is laid out here.
-type entry struct{ bucketID, row uint64 }
-
 // A row is what the services need to know of a rule. The eBPF reads it as it is laid out here.
 type row struct {
 	bucket bucketParams
 	ban    banParams
 }
 
-// Next is the number that Add gives next.
-func (r *Rules) Next() uint32 { return uint32(len(r.entries)) }
-
 // Add records the limit and the ban of a rule. Either may be nil.
-func (r *Rules) Add(label verdict.Label, bucket *BucketSpec, ban *BanSpec) {
+func (r *Rules) Add(number uint32, label verdict.Label, bucket *BucketSpec, ban *BanSpec) {
 	var next row
-	var own entry
+	if more := int(number) + 1 - len(r.rowOf); more > 0 {
+		r.bucketIDs, r.rowOf = append(r.bucketIDs, make([]uint64, more)...), append(r.rowOf, make([]uint32, more)...)
+	}
 	if bucket != nil {
-		next.bucket, own.bucketID = newBucketParams(label, bucket)
+		next.bucket, r.bucketIDs[number] = newBucketParams(label, bucket)
 	}
 	if ban != nil {
 		next.ban = newBanParams(label, ban)
 		r.banRules = append(r.banRules, BanRule{label, next.ban.id})
 	}
 	if r.numbers == nil {
-		r.numbers = map[row]uint64{}
+		r.numbers = map[row]uint32{}
 	}
-	var known bool
-	if own.row, known = r.numbers[next]; !known {
-		own.row, r.numbers[next], r.rows = uint64(len(r.rows)), uint64(len(r.rows)), append(r.rows, next)
+	if _, known := r.numbers[next]; !known {
+		r.numbers[next], r.rows = uint32(len(r.rows)), append(r.rows, next)
 	}
-	r.entries = append(r.entries, own)
+	r.rowOf[number] = r.numbers[next]
 }
 
 // BanRulesOf lists the rules of a function that can ban.
