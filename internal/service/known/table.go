@@ -19,6 +19,7 @@ import (
 // No source ever displaces another.
 //
 // After the slots comes a tag for each: a byte of its source's hash. Those fit in the cache, and turn away most forged sources.
+// A tag is 0 only until its slot is first used, so a search ends at a first set that has never been full.
 type Table struct{ Key, Words []uint64 }
 
 const (
@@ -64,7 +65,7 @@ func (t Table) locate(peer Peer, scope Scope) (all [choices]int, tag byte) {
 	for i, pick := range picks {
 		all[i] = (int(pick.first) + int(hash>>pick.shift%(1<<pick.bits))) * setWords
 	}
-	return all, byte(hash >> tagShift)
+	return all, byte(hash>>tagShift&0xff*0xff>>8) + 1
 }
 
 func (t Table) tag(slot int) *byte { return &bpfasm.BytesOf(t.Words[slotsEnd:])[slot/slotWords] }
@@ -74,7 +75,8 @@ func (e emitter) locate() {
 	e.Emit(asm.Mov.Imm(asm.R5, 0))
 	e.hash(regHash)
 	e.Emit(
-		asm.Mov.Reg(asm.R0, regHash), asm.RSh.Imm(asm.R0, tagShift), asm.And.Imm(asm.R0, 0xff), asm.Mul.Imm(asm.R0, eachByte), e.tag.Store(asm.RFP, asm.R0),
+		asm.Mov.Reg(asm.R0, regHash), asm.RSh.Imm(asm.R0, tagShift), asm.And.Imm(asm.R0, 0xff),
+		asm.Mul.Imm(asm.R0, 0xff), asm.RSh.Imm(asm.R0, 8), asm.Add.Imm(asm.R0, 1), asm.Mul.Imm(asm.R0, eachByte), e.tag.Store(asm.RFP, asm.R0),
 		asm.Mov.Reg(regPeer, asm.R2), asm.LSh.Imm(regPeer, 32), asm.Or.Reg(regPeer, asm.R3), asm.Mov.Reg(regScope, asm.R4),
 	)
 }
@@ -98,7 +100,11 @@ func (t Table) read(slot int) (Peer, uint64) {
 // find returns the slot of a source, whether or not its trust has ended.
 func (t Table) find(peer Peer, scope Scope) (slot int, state uint64, found bool) {
 	all, tag := t.locate(peer, scope)
-	for _, set := range all {
+	searched := all[:]
+	if *t.tag(all[0] + setWords - slotWords) == 0 {
+		searched = all[:1]
+	}
+	for _, set := range searched {
 		for slot := set; slot < set+setWords; slot += slotWords {
 			if *t.tag(slot) != tag {
 				continue
@@ -113,6 +119,7 @@ func (t Table) find(peer Peer, scope Scope) (slot int, state uint64, found bool)
 
 // find jumps with the slot in R1 and its state in R0, or goes on.
 func (e emitter) find(found string) {
+	absent := e.NewLabel()
 	for choice := range choices {
 		next := e.NewLabel()
 		e.pointAtSet(choice)
@@ -129,8 +136,12 @@ func (e emitter) find(found string) {
 			e.Point(asm.R1, regSet, slotPeer(slot).At)
 			e.trySlot(found)
 		}
-		e.Bind(next)
+		if e.Bind(next); choice == 0 {
+			e.pointAtSet(choice)
+			e.Emit(asm.LoadMem(asm.R0, asm.R2, setSlots-1, asm.Byte), asm.JEq.Imm(asm.R0, 0, absent))
+		}
 	}
+	e.Bind(absent)
 }
 
 // pointAtTagged takes a 1 in each byte of R0 whose tag fits, and points R1 at that slot if there is just one. It has no branch
