@@ -62,10 +62,20 @@ func (e *Emitter) AddFlat(t Tallies, field Field, amount asm.Register) {
 // CountFlat adds a packet to this CPU's copy of a counter, and leaves R0 pointing at it, or jumps to absent.
 // The index must be in a register that calls preserve, and is lost. The key is a word that it may overwrite.
 func (e *Emitter) CountFlat(t Tallies, index, keyBase asm.Register, key Field, absent string) {
+	e.FindCopy(t, keyBase, key, absent)
+	e.CountInCopy(t, index, absent)
+}
+
+// FindCopy is the first half of CountFlat, and points R0 at this CPU's copy.
+func (e *Emitter) FindCopy(t Tallies, keyBase asm.Register, key Field, absent string) {
 	e.Emit(asm.FnGetSmpProcessorId.Call(), asm.And.Imm(asm.R0, int32(t.copies-1)), asm.StoreMem(keyBase, key.At, asm.R0, asm.Word), t.Load)
 	e.Point(asm.R2, keyBase, key.At)
+	e.Emit(asm.FnMapLookupElem.Call(), asm.JEq.Imm(asm.R0, 0, absent))
+}
+
+// CountInCopy is the second half.
+func (e *Emitter) CountInCopy(t Tallies, index asm.Register, absent string) {
 	e.Emit(
-		asm.FnMapLookupElem.Call(), asm.JEq.Imm(asm.R0, 0, absent),
 		asm.Mov.Reg32(index, index), asm.JGE.Imm(index, int32(t.count), absent),
 		asm.Mul.Imm(index, TallySize), asm.Add.Reg(asm.R0, index),
 		asm.Mov.Imm(asm.R1, 1),

@@ -80,25 +80,30 @@ func (p pipeline) needRest(l *lookup, item *ir.Value, no *ir.Label) {
 		return
 	}
 	var holds ir.Label
-	p.choose(p.Value(ir.Table, l.restOf, item), 0, len(l.rests), func(i int) {
+	p.choose(p.Value(ir.Table, l.restOf, item), len(l.rests), func(i int) {
 		p.expressions().Need(l.rests[i], no)
 		p.Jump(&holds)
 	})
 	p.Bind(&holds)
 }
 
-// choose writes a binary search for x among the numbers from low up to high. A case must not go on.
-func (p pipeline) choose(x *ir.Value, low, high int, write func(i int)) {
+// choose writes a binary search for x among the numbers below count. A case must not go on.
+func (p pipeline) choose(x *ir.Value, count int, write func(i int)) {
+	p.chooseRange(x, func(i int) uint32 { return uint32(i) }, 0, count, write)
+}
+
+// chooseRange does so among the ranges from low up to high, each of which ends where the next starts.
+func (p pipeline) chooseRange(x *ir.Value, start func(i int) uint32, low, high int, write func(i int)) {
 	if high-low == 1 {
 		write(low)
 		return
 	}
 	var upper ir.Label
 	middle := (low + high) / 2
-	p.NeedAtMost(x, p.Const(uint32(middle-1)), &upper)
-	p.choose(x, low, middle, write)
+	p.NeedAtMost(x, p.Const(start(middle)-1), &upper)
+	p.chooseRange(x, start, low, middle, write)
 	p.Bind(&upper)
-	p.choose(x, middle, high, write)
+	p.chooseRange(x, start, middle, high, write)
 }
 
 // classify builds the packet's key, as boxes.go describes it, and returns the first item that holds it.

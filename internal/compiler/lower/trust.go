@@ -14,8 +14,8 @@ import (
 // A trustPlan is what the code of a policy with known sources looks up.
 type trustPlan struct {
 	scopes []uint32 // by route
-	// The tables of those scopes, and of each counter's ticks of trust.
-	scopeTable, ticksTable uint32
+	// ticksTable has each counter's ticks of trust.
+	ticksTable uint32
 }
 
 // newTrustPlan returns nil for a policy that has no use for one.
@@ -51,7 +51,7 @@ func newTrustPlan(p *policy.Policy, c *counters, routes []int, data *ir.Data) (*
 	for _, n := range routes {
 		plan.scopes = append(plan.scopes, scopes[n])
 	}
-	plan.scopeTable, plan.ticksTable = addTable(data, append(plan.scopes, 0)), addTable(data, ticks)
+	plan.ticksTable = addTable(data, ticks)
 	return plan, nil
 }
 

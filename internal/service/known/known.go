@@ -85,7 +85,7 @@ func (s Service) Model(state *service.State, args []uint32, _ []byte) uint32 {
 // Generate implements service.Service.
 func (s Service) Generate(t *service.Target) *bpfasm.Func {
 	e := emitter{Emitter: t.Begin(s.String(), 4), target: t}
-	e.tag = e.Slot()
+	e.tag, e.nearSet = e.Slot(), e.Slot()
 	for _, arg := range []asm.Register{asm.R2, asm.R3, asm.R4, asm.R5} {
 		e.Emit(asm.Mov.Reg32(arg, arg))
 	}
@@ -96,8 +96,8 @@ func (s Service) Generate(t *service.Target) *bpfasm.Func {
 type emitter struct {
 	*bpfasm.Emitter
 	target *service.Target
-	// tag is on the stack, and has the tag that is sought in each of four bytes.
-	tag bpfasm.Field
+	// These are on the stack: the tag that is sought, in each of four bytes, and the number of the first set.
+	tag, nearSet bpfasm.Field
 }
 
 // A Peer is the top half of an IPv6 address, or else IPv4Half and an IPv4 address.
@@ -194,9 +194,18 @@ func (k key) hash(peer Peer, third, fourth uint32) uint64 {
 
 // hash takes the numbers in R2 to R5, and keeps them.
 func (e emitter) hash(dst asm.Register) {
-	e.Emit(KeyMap.Address(asm.R1, 0), asm.LoadMem(dst, asm.R1, 8*4, asm.DWord))
-	for i := range asm.Register(4) {
-		e.Emit(asm.LoadMem(asm.R0, asm.R1, 8*int16(i), asm.DWord), asm.Mul.Reg(asm.R0, asm.R2+i), asm.Add.Reg(dst, asm.R0))
-	}
+	e.weigh(dst, 4)
 	service.EmitScramble(e.Emitter, dst)
+}
+
+// weigh is the sum in hash, of the first so many numbers. It leaves R1 pointing at the key.
+func (e emitter) weigh(dst asm.Register, numbers int) {
+	e.Emit(KeyMap.Address(asm.R1, 0), asm.LoadMem(dst, asm.R1, 8*4, asm.DWord))
+	for i := range numbers {
+		e.addWeighed(dst, i)
+	}
+}
+
+func (e emitter) addWeighed(dst asm.Register, nth int) {
+	e.Emit(asm.LoadMem(asm.R0, asm.R1, 8*int16(nth), asm.DWord), asm.Mul.Reg(asm.R0, asm.R2+asm.Register(nth)), asm.Add.Reg(dst, asm.R0))
 }

@@ -13,8 +13,9 @@ import (
 
 // A Table holds the trusted sources. Its methods are safe while filters use the same memory.
 //
-// A hash picks three sets, each a cache line of four slots. A new source takes a slot in the first, or if that is full, in the
+// Hashes pick three sets, each a cache line of four slots. A new source takes a slot in the first, or if that is full, in the
 // emptier of the others. The first sets are all in the table's first 4 MiB, so that most tables stay within the cache and the TLB.
+// The peer alone picks the first. So one fetch serves every scope, and the processor can start it before it has found the route.
 // A slot is a Peer, and a word with its Scope above the Tick at which its trust ends. After that the slot is free.
 // No source ever displaces another.
 //
@@ -31,7 +32,7 @@ const (
 	slotWords = 2
 	setWords  = setSlots * slotWords
 	slotsEnd  = sets * setWords
-	tagShift  = 64 - nearBits - 8
+	tagShift  = 64 - 8
 	eachByte  = 0x01010101
 
 	// claimed is the scope of a slot while its peer is being written.
@@ -54,28 +55,31 @@ func slotState(slot int16) bpfasm.Field { return slotPeer(slot).Plus(8) }
 // The registers that outlast a helper.
 const regPeer, regScope, regHash, regSet = asm.R6, asm.R7, asm.R8, asm.R9
 
-// picks says of each choice which bits of a hash give its set, counted from which first set.
-var picks = [choices]struct{ shift, bits, first int32 }{
-	{64 - nearBits, nearBits, 0}, {tagShift - farBits, farBits, 1 << nearBits}, {tagShift - 2*farBits, farBits, 1 << nearBits},
-}
+// farShift says which bits of the hash pick the second or the third set.
+func farShift(far int) int32 { return tagShift - farBits*int32(1+far) }
 
 // locate returns the first word of each set, and the tag.
 func (t Table) locate(peer Peer, scope Scope) (all [choices]int, tag byte) {
 	hash := key(t.Key).hash(peer, uint32(scope), 0)
-	for i, pick := range picks {
-		all[i] = (int(pick.first) + int(hash>>pick.shift%(1<<pick.bits))) * setWords
+	all[0] = int(key(t.Key).hash(peer, 0, 0)>>(64-nearBits)) * setWords
+	for far := range choices - 1 {
+		all[1+far] = (1<<nearBits + int(hash>>farShift(far)%(1<<farBits))) * setWords
 	}
-	return all, byte(hash>>tagShift&0xff*0xff>>8) + 1
+	return all, byte(hash>>tagShift*0xff>>8) + 1
 }
 
 func (t Table) tag(slot int) *byte { return &bpfasm.BytesOf(t.Words[slotsEnd:])[slot/slotWords] }
 
 // locate takes the peer's halves and the scope in R2 to R4, and fills the first three registers.
 func (e emitter) locate() {
-	e.Emit(asm.Mov.Imm(asm.R5, 0))
-	e.hash(regHash)
+	e.weigh(regHash, 2)
+	e.Emit(asm.Mov.Reg(asm.R5, regHash))
+	e.addWeighed(regHash, 2)
+	service.EmitScramble(e.Emitter, asm.R5)
+	service.EmitScramble(e.Emitter, regHash)
 	e.Emit(
-		asm.Mov.Reg(asm.R0, regHash), asm.RSh.Imm(asm.R0, tagShift), asm.And.Imm(asm.R0, 0xff),
+		asm.RSh.Imm(asm.R5, 64-nearBits), e.nearSet.Store(asm.RFP, asm.R5),
+		asm.Mov.Reg(asm.R0, regHash), asm.RSh.Imm(asm.R0, tagShift),
 		asm.Mul.Imm(asm.R0, 0xff), asm.RSh.Imm(asm.R0, 8), asm.Add.Imm(asm.R0, 1), asm.Mul.Imm(asm.R0, eachByte), e.tag.Store(asm.RFP, asm.R0),
 		asm.Mov.Reg(regPeer, asm.R2), asm.LSh.Imm(regPeer, 32), asm.Or.Reg(regPeer, asm.R3), asm.Mov.Reg(regScope, asm.R4),
 	)
@@ -83,11 +87,16 @@ func (e emitter) locate() {
 
 // pointAtSet fills regSet, and points R2 at the set's tags. It changes R0.
 func (e emitter) pointAtSet(choice int) {
-	pick := picks[choice]
+	first := int32(0)
+	if choice == 0 {
+		e.Emit(e.nearSet.Load(asm.R0, asm.RFP))
+	} else {
+		first = 1 << nearBits
+		e.Emit(asm.Mov.Reg(asm.R0, regHash), asm.RSh.Imm(asm.R0, farShift(choice-1)), asm.And.Imm(asm.R0, 1<<farBits-1))
+	}
 	e.Emit(
-		asm.Mov.Reg(asm.R0, regHash), asm.RSh.Imm(asm.R0, pick.shift), asm.And.Imm(asm.R0, 1<<pick.bits-1),
-		asm.Mul.Imm(asm.R0, setSlots), SourcesMap.Address(asm.R2, 8*slotsEnd+pick.first*setSlots), asm.Add.Reg(asm.R2, asm.R0),
-		asm.Mul.Imm(asm.R0, 8*slotWords), SourcesMap.Address(regSet, 8*pick.first*setWords), asm.Add.Reg(regSet, asm.R0),
+		asm.Mul.Imm(asm.R0, setSlots), SourcesMap.Address(asm.R2, 8*slotsEnd+first*setSlots), asm.Add.Reg(asm.R2, asm.R0),
+		asm.Mul.Imm(asm.R0, 8*slotWords), SourcesMap.Address(regSet, 8*first*setWords), asm.Add.Reg(regSet, asm.R0),
 	)
 }
 

@@ -9,9 +9,10 @@ import (
 
 // The verifier walks every path through a function, but checks a global function once and on its own. So the
 // blocks are cut into pieces, and all but a few become global functions. A call costs several nanoseconds, which
-// is why the first pieces that most packets reach stay in main.
+// is why the first pieces that most packets reach stay in main, and so does the end, which they all reach.
 const (
 	maxInlineWeight = 4000
+	maxEndWeight    = 400
 	maxPieceWeight  = 4000
 )
 
@@ -28,7 +29,10 @@ func (p *piece) lastID() int { return p.blocks[len(p.blocks)-1].ID }
 type layout struct {
 	pieces  []*piece
 	byBlock []*piece
+	end     *ir.Block // see startOfEnd
 }
+
+func (l *layout) inEnd(b *ir.Block) bool { return l.end != nil && b.ID >= l.end.ID }
 
 func (l *layout) of(b *ir.Block) *piece { return l.byBlock[b.ID] }
 
@@ -38,11 +42,17 @@ func (l *layout) direct(from, to *ir.Block) bool {
 }
 
 func cut(f *ir.Func, linear bool) *layout {
-	l := &layout{byBlock: make([]*piece, len(f.Blocks))}
+	l := &layout{byBlock: make([]*piece, len(f.Blocks)), end: startOfEnd(f, linear)}
 	var current *piece
 	room, inlineRoom := 0, maxInlineWeight
 	for _, b := range f.Blocks {
 		w := weight(f, b, linear)
+		if b == l.end {
+			inlineRoom += maxEndWeight
+			if room += maxEndWeight; current != nil && current.outlined {
+				room = -1
+			}
+		}
 		if current == nil || w > room || b.Rare != current.blocks[0].Rare {
 			current = &piece{outlined: current != nil && (b.Rare || w > inlineRoom)}
 			l.pieces, room = append(l.pieces, current), inlineRoom
@@ -62,6 +72,18 @@ func cut(f *ir.Func, linear bool) *layout {
 		}
 	}
 	return l
+}
+
+// startOfEnd returns the first of the last blocks, which weigh at most maxEndWeight, or nil.
+func startOfEnd(f *ir.Func, linear bool) (start *ir.Block) {
+	room := maxEndWeight
+	for _, b := range slices.Backward(f.Blocks) {
+		if room -= weight(f, b, linear); room < 0 || b.Rare {
+			break
+		}
+		start = b
+	}
+	return start
 }
 
 // weight estimates a block's instructions.

@@ -38,7 +38,7 @@ func (f *function) value(v *ir.Value, rest []*ir.Value) {
 	case ir.Call:
 		f.callService(v)
 	case ir.Count:
-		f.count(v.Args[0])
+		f.count(v.Args[0], v.Block)
 	default:
 		result = f.arithmetic(result, v)
 	}
@@ -144,12 +144,28 @@ func (g *generator) flatCounting() *bpfasm.Func {
 	return e.Finish()
 }
 
-// count needs no atomic operation on counters that are per CPU, since XDP does not run twice at once on one.
-func (f *function) count(counter *ir.Value) {
-	if f.counters.Flat() {
+// countInArray spares the call at the end of the program, where every packet is counted.
+func (f *function) countInArray(counter *ir.Value, b *ir.Block) {
+	if !f.layout.inEnd(b) {
 		f.Emit(asm.Mov.Reg32(asm.R2, f.operand(counter, asm.R0)))
 		f.wireLength(asm.R1)
 		f.Emit(f.countFlat.Call())
+		return
+	}
+	done, e := f.NewLabel(), bpfasm.Emitter{Func: f.Func}
+	f.store(f.resultSlot(), f.operand(counter, asm.R0))
+	e.FindCopy(f.counters, asm.RFP, bpfasm.Field{At: counterKeyAt}, done)
+	f.fetch(asm.R1, f.resultSlot())
+	e.CountInCopy(f.counters, asm.R1, done)
+	f.wireLength(asm.R1)
+	e.AddFlat(f.counters, bpfasm.TallyBytes, asm.R1)
+	f.Bind(done)
+}
+
+// count needs no atomic operation on counters that are per CPU, since XDP does not run twice at once on one.
+func (f *function) count(counter *ir.Value, b *ir.Block) {
+	if f.counters.Flat() {
+		f.countInArray(counter, b)
 		return
 	}
 	done, keyBase, keyAt := f.NewLabel(), asm.RFP, int16(counterKeyAt)
