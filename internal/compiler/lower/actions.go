@@ -1,8 +1,6 @@
 package lower
 
 import (
-	"slices"
-
 	"math"
 
 	"github.com/baleen-xdp/baleen/internal/ir"
@@ -68,7 +66,7 @@ func newSegment(rules []*policy.Rule, layout runLayout, data *ir.Data, b *budget
 	verdicts, inRun, alsoCounts := make([]uint32, len(rules)), make([]uint32, len(rules)), make([]uint32, len(rules))
 	list := &segment{rules: rules, layout: layout}
 	for i, r := range rules {
-		items[i], verdicts[i] = item{r.Match.Expr, r.Decides()}, uint32(verdict.Decide(ruleVerdict(r), 0))
+		items[i], verdicts[i] = item{match: r.Match.Expr, ends: r.Decides()}, uint32(verdict.Decide(ruleVerdict(r), 0))
 		list.anyShared = list.anyShared || r.Shared
 		if !r.Shared {
 			inRun[i] = math.MaxUint32
@@ -137,96 +135,5 @@ func (a ruleActor) actOn(rule *ir.Value, ends bool) {
 		a.decideAs(a.Value(ir.Table, a.list.verdicts, rule), counter, a.decided)
 	} else {
 		a.countOnTheWay(counter)
-	}
-}
-
-// A routeList is the routes, and the profiles that they lead to.
-type routeList struct {
-	*stage
-	profiles []*policy.Profile
-	// profileOf has the number of each route's profile.
-	profileOf []uint32
-	// firstRuns has the lowest run of each profile, if a run is enough to tell its profile.
-	firstRuns []uint32
-	// If the stage has lookups, table has a row of so many words for each route, so that one fetch from memory brings them all:
-	// its run, its scope if there is a trustPlan, and its profile if there are no firstRuns.
-	table, rowWords uint32
-}
-
-func newRouteList(p *policy.Policy, data *ir.Data, b *budget) *routeList {
-	list, numbers := &routeList{}, map[*policy.Profile]uint32{}
-	var items []item
-	for _, route := range p.Routes {
-		number, known := numbers[route.Profile]
-		if !known {
-			number = uint32(len(list.profiles))
-			numbers[route.Profile], list.profiles = number, append(list.profiles, route.Profile)
-		}
-		items, list.profileOf = append(items, item{route.Match.Expr, true}), append(list.profileOf, number)
-	}
-	list.stage = planStage(items, data, b)
-	return list
-}
-
-func (l *routeList) addTable(runs []uint32, trust *trustPlan, data *ir.Data) {
-	if len(l.lookups) == 0 {
-		return
-	}
-	columns := [][]uint32{runs}
-	if trust != nil {
-		columns = append(columns, trust.scopes)
-	}
-	if l.firstRuns = firstRuns(runs, l.profileOf, len(l.profiles)); l.firstRuns == nil {
-		columns = append(columns, l.profileOf)
-	}
-	rows := make([]uint32, 0, len(runs)*len(columns))
-	for route := range runs {
-		for _, column := range columns {
-			rows = append(rows, column[route])
-		}
-	}
-	l.table, l.rowWords = addTable(data, rows), uint32(len(columns))
-}
-
-// firstRuns returns nil unless each profile's runs all come before those of the next.
-func firstRuns(runs, profileOf []uint32, profiles int) []uint32 {
-	first := make([]uint32, profiles)
-	for route, run := range slices.Backward(runs) {
-		first[profileOf[route]] = run
-	}
-	for route, run := range runs {
-		if profile := int(profileOf[route]); run < first[profile] || profile+1 < profiles && run >= first[profile+1] {
-			return nil
-		}
-	}
-	return first
-}
-
-type routeActor struct {
-	pipeline
-	entries []ir.Label // by profile
-}
-
-func (a routeActor) act(i int) {
-	a.Set(a.run, a.Const(a.counters.routes[i]))
-	if a.trust != nil {
-		a.enterScope(a.Const(a.trust.scopes[i]))
-	}
-	a.Jump(&a.entries[a.routes.profileOf[i]])
-}
-
-func (a routeActor) actOn(route *ir.Value, _ bool) {
-	l := a.routes
-	row := a.WithConst(ir.Mul, route, l.rowWords)
-	column := func(i uint32) *ir.Value { return a.Value(ir.Table, l.table, a.Plus(row, i)) }
-	a.Set(a.run, column(0))
-	if a.trust != nil {
-		a.enterScope(column(1))
-	}
-	enter := func(profile int) { a.Jump(&a.entries[profile]) }
-	if l.firstRuns != nil {
-		a.chooseRange(a.Get(a.run), func(i int) uint32 { return l.firstRuns[i] }, 0, len(a.entries), enter)
-	} else {
-		a.choose(column(l.rowWords-1), len(a.entries), enter)
 	}
 }

@@ -21,6 +21,9 @@ type item struct {
 	match expr.Expr
 	// ends is set if a packet that matches meets no later item.
 	ends bool
+	// A stage puts its items in the order of their ranks where that changes no verdict, so a route keeps its number here.
+	rank  uint32
+	route int
 }
 
 // A stage is the plan for a list of items. None of them has ordered effects (see runsInTurn), so their tests can be
@@ -50,6 +53,15 @@ type splitItem struct {
 	rest         []expr.Expr
 }
 
+func (it *splitItem) moveTo(index int) {
+	it.index = index
+	for _, boxes := range it.keys {
+		for b := range boxes {
+			boxes[b].Rule = uint32(index)
+		}
+	}
+}
+
 func countNodes(e expr.Expr) int {
 	nodes := 1
 	if e != nil {
@@ -75,11 +87,7 @@ func planStage(items []item, data *ir.Data, b *budget) *stage {
 		for _, term := range rest {
 			part.nodes -= countNodes(term) - 1
 		}
-		for width := range keys {
-			for b := range keys[width] {
-				keys[width][b].Rule = uint32(i)
-			}
-		}
+		part.moveTo(i)
 		switch {
 		case part.nodes == 1 && it.match != nil: // the key says nothing
 		case !it.ends:
@@ -93,6 +101,7 @@ func planStage(items []item, data *ir.Data, b *budget) *stage {
 	if !b.reserve(boxes * memoryPerBox) {
 		return s
 	}
+	s.sortByRank(settled)
 	lookedUp := make([]bool, len(items))
 	for _, group := range slices.Concat([][]*splitItem{settled}, layers(ending), layers(counting)) {
 		nodes := 0
