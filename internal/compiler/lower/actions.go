@@ -78,7 +78,7 @@ func newSegment(rules []*policy.Rule, layout runLayout, data *ir.Data, b *budget
 		list.stage = &stage{items: items, lead: 1}
 		return list
 	}
-	list.stage = planStage(items, data, b)
+	list.stage = planStage(items, nil, data, b)
 	if len(list.lookups) > 0 {
 		list.counters, list.verdicts = addTable(data, layout.rules), addTable(data, verdicts)
 		if list.anyShared {

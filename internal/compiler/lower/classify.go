@@ -50,7 +50,7 @@ func (p pipeline) findMatches(s *stage, ends bool, found func(item *ir.Value)) {
 			continue
 		}
 		var none ir.Label
-		item := p.classify(l.classifiers)
+		item := p.classify(l)
 		p.NeedAtMost(item, p.Const(uint32(len(s.items)-1)), &none)
 		p.Branch(ir.IfGreater, p.Get(p.ending), item, nil, &none)
 		p.needRest(l, item, &none)
@@ -107,13 +107,13 @@ func (p pipeline) chooseRange(x *ir.Value, start func(i int) uint32, low, high i
 }
 
 // classify builds the packet's key, as boxes.go describes it, and returns the first item that holds it.
-func (p pipeline) classify(classifiers [2]uint32) *ir.Value {
+func (p pipeline) classify(l *lookup) *ir.Value {
 	var isNarrow, classed, done ir.Label
 	lookUp := func(width keyWidth, class *ir.Value, addresses ...*ir.Value) {
 		p.Set(p.scratch, p.Const(table.NoRule))
-		if len(p.names.data.Classifiers[classifiers[width]].Trees) > 0 {
+		if len(p.names.data.Classifiers[l.classifiers[width]].Trees) > 0 {
 			key := append([]*ir.Value{class, p.Get(p.port[dialect.Src]), p.Get(p.port[dialect.Dst])}, addresses...)
-			p.Set(p.scratch, p.Value(ir.Classify, classifiers[width], key...))
+			p.Set(p.scratch, p.Value(ir.Classify, l.classifiers[width], key...))
 		}
 	}
 	p.needFound(foundIP6, &isNarrow)
@@ -133,6 +133,12 @@ func (p pipeline) classify(classifiers [2]uint32) *ir.Value {
 	classIf(ir.IfEqual, p.etherType, packet.EtherIPv6, p.Const(classBrokenIP6))
 	p.Set(p.scratch, p.Const(classOther))
 	p.Bind(&classed)
+	if l.endpoints != nil {
+		var absent ir.Label
+		p.Set(p.scratch, p.needEndpoint(l.endpoints, p.Get(p.scratch), &absent))
+		p.Jump(&done)
+		p.Bind(&absent)
+	}
 	lookUp(narrow, p.Get(p.scratch), p.Get(p.address[dialect.Src]), p.Get(p.address[dialect.Dst]))
 	p.Bind(&done)
 	return p.Get(p.scratch)

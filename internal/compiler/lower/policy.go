@@ -107,7 +107,7 @@ func lowerPolicy(ctx context.Context, whole *policy.Policy, as form) (*ir.Func, 
 	stages := pipeline{
 		dissected: dissected{Code: c, headers: declareHeaders(c), names: names},
 		ctx:       ctx, policy: p, counters: counters, limits: limits,
-		topLevel: newRuleList(staged, counters.topLevel, names.data, budget), routes: newRouteList(p, counters, names.data, budget),
+		topLevel: newRuleList(staged, counters.topLevel, names.data, budget), routes: newRouteList(p, counters, as.outbound, names.data, budget),
 		run: zero(), stride: c.NewVar(c.Const(1)), ending: zero(), scratch: zero(), decision: zero(), answerSize: zero(),
 		takesResets: p.Challenges(policy.ByTCP), removesCookies: p.Challenges(policy.ByRakNet),
 	}

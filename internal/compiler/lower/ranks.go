@@ -7,24 +7,33 @@ import (
 	"github.com/baleen-xdp/baleen/internal/ir/table"
 )
 
-// sortByRank takes the items that end the stage and test only the key. It sorts each stretch of them that follow one another
-// and have no key in common. At most one of a stretch can match, so their order changes no verdict.
-func (s *stage) sortByRank(settled []*splitItem) {
-	byRank := func(a, b *splitItem) int { return cmp.Compare(s.items[a.index].rank, s.items[b.index].rank) }
-	if slices.IsSortedFunc(settled, byRank) {
-		return
-	}
-	// No stretch that has an item may start before its entry here.
-	earliest := make([]int, len(s.items)+1)
-	apart := func(first, second int) { earliest[second] = max(earliest[second], first+1) }
+// findShadows takes the items that end the stage and test only the key. For each of the stage's items it returns
+// the first from which on no earlier one has a key in common with it.
+func findShadows(settled []*splitItem, items int) (clearFrom []int) {
+	clearFrom, isCrowded := make([]int, items), make([]bool, items)
 	for _, width := range []keyWidth{narrow, wide} {
 		table.Overlaps(boxesOf(settled, width),
-			func(a, b uint32) { apart(int(min(a, b)), int(max(a, b))) },
-			func(crowded uint32) { apart(int(crowded)-1, int(crowded)); apart(int(crowded), int(crowded)+1) })
+			func(a, b uint32) { clearFrom[max(a, b)] = max(clearFrom[max(a, b)], int(min(a, b))+1) },
+			func(crowded uint32) { isCrowded[crowded] = true })
 	}
+	afterCrowded := 0
+	for _, part := range settled {
+		i := part.index
+		if clearFrom[i] = max(clearFrom[i], afterCrowded); isCrowded[i] {
+			clearFrom[i], afterCrowded = i, i+1
+		}
+		part.shadowed = clearFrom[i] > 0
+	}
+	return clearFrom
+}
+
+// sortByRank sorts each stretch of those items that follow one another and have no key in common.
+// At most one of a stretch can match, so their order changes no verdict.
+func (s *stage) sortByRank(settled []*splitItem, clearFrom []int) {
+	byRank := func(a, b *splitItem) int { return cmp.Compare(s.items[a.index].rank, s.items[b.index].rank) }
 	for len(settled) > 0 {
 		start, count := settled[0].index, 1
-		for count < len(settled) && settled[count].index == start+count && earliest[start+count] <= start {
+		for count < len(settled) && settled[count].index == start+count && clearFrom[start+count] <= start {
 			count++
 		}
 		stretch, unsorted := settled[:count], slices.Clone(s.items[start:start+count])

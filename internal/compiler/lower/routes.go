@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 )
@@ -19,7 +20,7 @@ type routeList struct {
 	table, rowWords uint32
 }
 
-func newRouteList(p *policy.Policy, c *counters, data *ir.Data, b *budget) *routeList {
+func newRouteList(p *policy.Policy, c *counters, outbound bool, data *ir.Data, b *budget) *routeList {
 	list, numbers := &routeList{}, map[*policy.Profile]uint32{}
 	items := make([]item, len(p.Routes))
 	for n, route := range p.Routes {
@@ -28,12 +29,15 @@ func newRouteList(p *policy.Policy, c *counters, data *ir.Data, b *budget) *rout
 			number = uint32(len(list.profiles))
 			numbers[route.Profile], list.profiles = number, append(list.profiles, route.Profile)
 		}
-		items[n], list.profileOf = item{match: route.Match.Expr, ends: true, route: n}, append(list.profileOf, number)
-		if c.order != nil {
-			items[n].rank = c.routes[n]
-		}
+		items[n], list.profileOf = item{match: route.Match.Expr, ends: true, rank: c.routes[n], route: n}, append(list.profileOf, number)
 	}
-	list.stage = planStage(items, data, b)
+	var servers *dialect.End
+	if c.order != nil && outbound {
+		servers = new(dialect.Src)
+	} else if c.order != nil {
+		servers = new(dialect.Dst)
+	}
+	list.stage = planStage(items, servers, data, b)
 	return list
 }
 

@@ -3,6 +3,7 @@ package lower
 import (
 	"slices"
 
+	"github.com/baleen-xdp/baleen/internal/compiler/dialect"
 	"github.com/baleen-xdp/baleen/internal/ir"
 	"github.com/baleen-xdp/baleen/internal/ir/table"
 	"github.com/baleen-xdp/baleen/internal/lang/expr"
@@ -41,7 +42,8 @@ type stage struct {
 // no later one may be missed, so the items of such a lookup have no key in common.
 type lookup struct {
 	ends        bool
-	classifiers [2]uint32 // by width
+	classifiers [2]uint32      // by width
+	endpoints   *endpointTable // or nil
 	// rests are the different tests that remain to be made, and restOf is the table that gives each item's.
 	rests  []expr.Expr
 	restOf uint32
@@ -51,6 +53,8 @@ type splitItem struct {
 	index, nodes int
 	keys         region
 	rest         []expr.Expr
+	// shadowed is set if an earlier item may have a key in common. Only findShadows sets it.
+	shadowed bool
 }
 
 func (it *splitItem) moveTo(index int) {
@@ -73,7 +77,8 @@ func countNodes(e expr.Expr) int {
 // memoryPerBox is about what a box takes while its classifier is built.
 const memoryPerBox = 400
 
-func planStage(items []item, data *ir.Data, b *budget) *stage {
+// planStage takes, for a list of very many routes, the end of a packet at which their servers are.
+func planStage(items []item, servers *dialect.End, data *ir.Data, b *budget) *stage {
 	s := &stage{items: items, lead: len(items)}
 	var settled, ending, counting []*splitItem
 	boxes := 0
@@ -83,7 +88,7 @@ func planStage(items []item, data *ir.Data, b *budget) *stage {
 		if boxes += count; !b.addBoxes(count) {
 			return s
 		}
-		part := &splitItem{i, countNodes(it.match), keys, rest}
+		part := &splitItem{index: i, nodes: countNodes(it.match), keys: keys, rest: rest}
 		for _, term := range rest {
 			part.nodes -= countNodes(term) - 1
 		}
@@ -101,15 +106,22 @@ func planStage(items []item, data *ir.Data, b *budget) *stage {
 	if !b.reserve(boxes * memoryPerBox) {
 		return s
 	}
-	s.sortByRank(settled)
+	if servers != nil {
+		s.sortByRank(settled, findShadows(settled, len(items)))
+	}
 	lookedUp := make([]bool, len(items))
-	for _, group := range slices.Concat([][]*splitItem{settled}, layers(ending), layers(counting)) {
+	for i, group := range slices.Concat([][]*splitItem{settled}, layers(ending), layers(counting)) {
 		nodes := 0
 		for _, part := range group {
 			nodes += part.nodes
 		}
 		if nodes >= minLookupNodes {
-			s.lookups, s.lead = append(s.lookups, s.newLookup(group, data)), min(s.lead, group[0].index)
+			l := &lookup{ends: items[group[0].index].ends}
+			if i == 0 && servers != nil {
+				l.endpoints = takeEndpoints(group, *servers, data)
+			}
+			l.addTables(group, len(items), data)
+			s.lookups, s.lead = append(s.lookups, l), min(s.lead, group[0].index)
 			for _, part := range group {
 				lookedUp[part.index] = true
 			}
@@ -151,14 +163,13 @@ func layers(parts []*splitItem) [][]*splitItem {
 	return groups
 }
 
-func (s *stage) newLookup(parts []*splitItem, data *ir.Data) *lookup {
-	l := &lookup{ends: s.items[parts[0].index].ends}
+func (l *lookup) addTables(parts []*splitItem, items int, data *ir.Data) {
 	first := uint32(len(data.Classifiers))
 	l.classifiers = [2]uint32{first, first + 1}
 	data.Classifiers = append(data.Classifiers,
 		table.NewClassifier(boxesOf(parts, narrow), narrowWords, 0), table.NewClassifier(boxesOf(parts, wide), wideWords, wideTail))
 
-	restOf, numbers := make([]uint32, len(s.items)), map[string]uint32{}
+	restOf, numbers := make([]uint32, items), map[string]uint32{}
 	for _, part := range parts {
 		var rest expr.Expr
 		var text string
@@ -176,7 +187,6 @@ func (s *stage) newLookup(parts []*splitItem, data *ir.Data) *lookup {
 	if len(l.rests) > 1 {
 		l.restOf = addTable(data, restOf)
 	}
-	return l
 }
 
 func addTable(data *ir.Data, words []uint32) uint32 {
