@@ -130,6 +130,18 @@ func manyRules(rng *rand.Rand, count int) (string, [][]byte) {
 	return text.String(), frames
 }
 
+func TestKernelAgreesOnManyRoutes(t *testing.T) {
+	testbed.NeedRoot(t)
+	rng, sizes := testbed.Rand(t), []int{1500, 400, 400, 400} // the first has its counters in a plain array
+	if testbed.InVM() {
+		sizes = sizes[:1]
+	}
+	for i, routes := range sizes {
+		text, frames := randomHost(rng, routes, oddnesses[i])
+		kernelAgrees(t, text, slices.DeleteFunc(frames, func(frame []byte) bool { return len(frame) < 14 }))
+	}
+}
+
 func TestKernelLoadsManyRules(t *testing.T) {
 	testbed.NeedRoot(t)
 	rng := testbed.Rand(t)

@@ -13,7 +13,7 @@ import (
 // A frame in three goes to user space, on the kernel's memory, so the two must agree on its layout.
 func TestKernelFollowsTrust(t *testing.T) {
 	testbed.NeedRoot(t)
-	rng, program := testbed.Rand(t), trusting(t, 100)
+	rng, program := testbed.Rand(t), trusting(t, 600)
 	ok := func(err error) {
 		if t.Helper(); err != nil {
 			t.Fatal(err)

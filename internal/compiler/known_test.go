@@ -38,7 +38,8 @@ routes:
 `)
 	for i := range routes {
 		params := map[bool]string{true: "term: 5s"}[i == 1]
-		fmt.Fprintf(&text, "  - {name: r%d, match: udp dst port %d, profile: game, params: {%s}}\n", i, 1001+i, params)
+		fmt.Fprintf(&text, "  - {name: r%d, match: (dst host %s or dst host %s) and udp dst port %d, profile: game, params: {%s}}\n",
+			i, testbed.Server4, testbed.Server6, 1001+i, params)
 	}
 	p, err := policy.Parse(t.Context(), "policy.yaml", []byte(text.String()), policy.Options{})
 	if err != nil {
@@ -98,7 +99,7 @@ func followsTrust(t *testing.T, rng *rand.Rand, program *compiler.Program, engin
 }
 
 func TestTrustFollowsItsRules(t *testing.T) {
-	for _, routes := range []int{3, 100} { // tried in turn, and looked up
+	for _, routes := range []int{3, 100, 600} { // tried in turn, classified, and hashed
 		program := trusting(t, routes)
 		for _, judge := range []*compiler.Judge{program.NewJudge(), program.NewInterpretingJudge()} {
 			followsTrust(t, testbed.Rand(t), program, func(frame []byte, now time.Duration, leaving bool) verdict.Decision {

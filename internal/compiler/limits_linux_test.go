@@ -16,6 +16,7 @@ import (
 	"github.com/baleen-xdp/baleen/internal/bpfasm"
 	"github.com/baleen-xdp/baleen/internal/compiler"
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
+	"github.com/baleen-xdp/baleen/internal/kernel/bpfsys"
 	"github.com/baleen-xdp/baleen/internal/kernel/testrun"
 	"github.com/baleen-xdp/baleen/internal/lang/policy"
 	"github.com/baleen-xdp/baleen/internal/service/limit"
@@ -118,6 +119,61 @@ func TestKernelKeepsLimitsAsTheModelDoes(t *testing.T) {
 				t.Errorf("no packet tries %v", label)
 			}
 		}
+	}
+}
+
+func TestKernelKeepsLightBucketsAsTheModelDoes(t *testing.T) {
+	rng := testbed.Rand(t)
+	program, trial := limitedTrial(t, onManyRoutes("{name: bits, action: count, limit: {rate: 4mbit/s, burst: 1300}}, "+
+		"{name: some, action: drop, limit: {rate: 1500/s, burst: 70}}, {name: retry, action: challenge, challenge: retry, above: 300/s}"))
+	judge, stores, now := program.NewJudge(), map[string][]uint64{}, uint64(time.Hour)
+	judge.ShareState(func(name string) []uint64 {
+		stores[name] = slices.Clone(trial.Words(name))
+		return stores[name]
+	})
+	for i := range 6000 {
+		now += rng.Uint64N(uint64([]time.Duration{300 * time.Microsecond, 10 * time.Millisecond}[i/1500%2]))
+		frame := testbed.Layers{Src: netip.AddrFrom4([4]byte{10, 1, byte(i >> 8), byte(i)})}.UDP(uint16(1000+rng.IntN(2)), make([]byte, rng.IntN(2)*rng.IntN(1400)))
+		judge.SetTime(now)
+		trial.SetTime(now)
+		got, err := trial.Run(frame)
+		if want := judge.Judge(frame); err != nil || verdict.Decision(got) != want {
+			t.Fatalf("packet %d gives %#x (%v), want %#x", i, got, err, want)
+		}
+	}
+	for _, name := range []string{"baleen_light", limit.BucketsMap.Name()} {
+		if !slices.Equal(stores[name], trial.Words(name)) || slices.Max(stores[name]) == 0 {
+			t.Errorf("%s differs, or is unused", name)
+		}
+	}
+	for i, tally := range judge.Tallies() {
+		if label := program.Labels[i]; label.Route == "c0" && label.Rule != "" && !strings.HasPrefix(label.Rule, "idle") && label.Verdict != verdict.Trust && tally.Packets == 0 {
+			t.Errorf("no packet tries %v", label)
+		}
+	}
+}
+
+// The clock stands still, so exactly the burst is due, however the CPUs race while the bucket is light and as it stops being so.
+func TestKernelLosesNoUpdateOfALightBucket(t *testing.T) {
+	const burst, senders = 100_000, 2
+	program, spec := limitedSpec(t, onManyRoutes(fmt.Sprintf("{name: r, action: drop, limit: {rate: 2000000/s, burst: %d}}", burst)), compiler.Report)
+	collection := mustLoad(t, spec)
+	var sending sync.WaitGroup
+	for range senders {
+		sending.Go(func() {
+			if _, err := collection.Programs[bpfasm.ProgramName].Run(&ebpf.RunOptions{Data: testbed.Layers{}.UDP(1000, nil), Repeat: burst}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	sending.Wait()
+	tallies, err := bpfsys.ReadTallies(collection.Maps[bpfasm.CountersMap])
+	if err != nil {
+		t.Fatal(err)
+	}
+	passed := tallies[slices.Index(program.Labels, verdict.Label{Route: "c0", Profile: "p", Rule: verdict.DefaultRule, Verdict: verdict.Pass})].Packets
+	if passed < burst || passed > burst+senders {
+		t.Errorf("%d packets pass, want %d", passed, burst)
 	}
 }
 

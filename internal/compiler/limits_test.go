@@ -90,6 +90,20 @@ func (b *exactBucket) fill(now time.Duration, perNanosecond, burst *big.Rat) {
 }
 
 func TestLimitIsAnExactTokenBucket(t *testing.T) {
+	sources := []string{"192.0.2.1", "192.0.2.2", "2001:db8::1"}
+	isExact(t, func(limit string) string { return oneDropRule("limit: {per: src, " + limit + "}") },
+		func(key int, payload []byte) []byte {
+			return testbed.Layers{Src: netip.MustParseAddr(sources[key])}.UDP(53, payload)
+		})
+}
+
+func TestLightBucketIsExactToo(t *testing.T) {
+	isExact(t, func(limit string) string { return onManyRoutes("{name: r, action: drop, limit: {" + limit + "}}") },
+		func(key int, payload []byte) []byte { return testbed.Layers{}.UDP(uint16(1000+key), payload) })
+}
+
+// isExact takes a policy with a limit, and the frames for three of its buckets.
+func isExact(t *testing.T, policyWith func(limit string) string, frameFor func(key int, payload []byte) []byte) {
 	rng := testbed.Rand(t)
 	for _, c := range []struct {
 		rate          string
@@ -98,31 +112,31 @@ func TestLimitIsAnExactTokenBucket(t *testing.T) {
 		// slack, in tokens, is for prices that are rounded down.
 		slack float64
 	}{
-		{"100/s", 100, 50, time.Second, 0}, {"6000/m", 6000, 1, time.Minute, 0}, {"10/h", 10, 3, time.Hour, 0},
+		{"1000/s", 1000, 100, time.Second, 0}, {"100/s", 100, 50, time.Second, 0}, {"6000/m", 6000, 1, time.Minute, 0}, {"10/h", 10, 3, time.Hour, 0},
 		{"0.5/s", 1, 2, 2 * time.Second, 0}, {"7/s", 7, 20, time.Second, 1e-6}, {"30000000/s", 30e6, 300, time.Second, 0.02},
 		{"10mbit/s", 10e6 / 8, 5000, time.Second, 0}, {"1gbit/s", 1e9 / 8, 200_000, time.Second, 0},
 		{"64kbit/m", 8000, 1000, time.Minute, 0}, {"400gbit/s", 400e9 / 8, 30_000, time.Second, 50},
 	} {
-		m := newMeter(t, oneDropRule(fmt.Sprintf("limit: {rate: %s, burst: %d, per: src}", c.rate, c.burst)))
+		m := newMeter(t, policyWith(fmt.Sprintf("rate: %s, burst: %d", c.rate, c.burst)))
 		rate, burst, meanTokens := big.NewRat(c.tokens, int64(c.period)), big.NewRat(c.burst, 1), int64(1)
 		inBits := strings.Contains(c.rate, "bit")
 		if inBits {
 			meanTokens = 750
 		}
-		buckets := map[string]*exactBucket{}
+		buckets := map[int]*exactBucket{}
 		m.now = time.Duration(rng.Int64N(int64(time.Hour)))
 		for i := range 4000 {
-			// Three sources take turns at being over the rate and under it.
+			// The buckets take turns at being over the rate and under it.
 			m.now += time.Duration(rng.Int64N(1 + int64(c.period)*meanTokens/c.tokens*int64(1+i/1000%2*4)/4))
-			source := []string{"192.0.2.1", "192.0.2.2", "2001:db8::1"}[rng.IntN(3)]
-			frame, need := testbed.Layers{Src: netip.MustParseAddr(source)}.UDP(53, make([]byte, rng.IntN(1400))), big.NewRat(1, 1)
+			key := rng.IntN(3)
+			frame, need := frameFor(key, make([]byte, rng.IntN(1400))), big.NewRat(1, 1)
 			if inBits {
 				need.SetInt64(int64(len(frame)))
 			}
-			if buckets[source] == nil {
-				buckets[source] = &exactBucket{new(big.Rat).Set(burst), m.now}
+			if buckets[key] == nil {
+				buckets[key] = &exactBucket{new(big.Rat).Set(burst), m.now}
 			}
-			bucket := buckets[source]
+			bucket := buckets[key]
 			bucket.fill(m.now, rate, burst)
 			left := new(big.Rat).Sub(bucket.tokens, need)
 			spare, _ := left.Float64()

@@ -26,6 +26,7 @@ import (
 type subject struct {
 	policy *policy.Policy
 	labels []verdict.Label
+	order  verdict.Order
 	judge  bothJudges
 }
 
@@ -39,7 +40,7 @@ func newSubject(t *testing.T, yaml string) subject {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, yaml)
 	}
-	return subject{p, program.Labels, bothJudges{t, program.NewInterpretingJudge(), program.NewJudge()}}
+	return subject{p, program.Labels, program.Order, bothJudges{t, program.NewInterpretingJudge(), program.NewJudge()}}
 }
 
 // bothJudges answers as the interpreter does, and fails the test if native code differs.

@@ -2,14 +2,18 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/netip"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"github.com/baleen-xdp/baleen/internal/dev/testbed"
@@ -95,6 +99,53 @@ func TestLiveLimitIsSharedAndOutlastsAReload(t *testing.T) {
 	passed := l.passedOf(391) - 30
 	if due := 30 + int(100*time.Since(start).Seconds()); passed <= 30 || passed > due+2 {
 		t.Errorf("%d packets pass at the new rate, and %d are due", passed, due)
+	}
+	l.run(0, "detach", "-i", eth0, "-i", eth1)
+	l.wantNothingLeft()
+}
+
+// With so many routes, counters are numbered by rule, and a bucket that is nearly full is light.
+func TestManyRoutesKeepTheirBucketsAndCountersThroughAReload(t *testing.T) {
+	l := newLab(t)
+	l.Connect(eth1)
+	l.listenUDP()
+	host := func(topRules string) string {
+		var text strings.Builder
+		text.WriteString("version: 1\nrules: [" + topRules + "]\nprofiles: {p: {rules: [{name: rate, action: drop, limit: {rate: 1/h, burst: 30}}, {" + passAll + "}]}}\nroutes:\n")
+		for i := range 1500 {
+			fmt.Fprintf(&text, "  - {name: c%d, match: udp dst port %d, profile: p}\n", i, udpPort+i)
+		}
+		return l.write("host.yaml", text.String())
+	}
+	lightMaps := func() int {
+		pins, err := filepath.Glob(filepath.Join(l.pinDir, "format-1", "net-*", "gen-*", "light-*"))
+		l.ok(err)
+		ids := map[ebpf.MapID]bool{}
+		for _, pin := range pins {
+			m, err := ebpf.LoadPinnedMap(pin, nil)
+			l.ok(err)
+			info, err := m.Info()
+			l.ok(errors.Join(err, m.Close()))
+			id, _ := info.ID()
+			ids[id] = true
+		}
+		return len(ids)
+	}
+	l.run(0, "apply", host(""), "-i", eth0)
+	l.run(0, "apply", host(""), "-i", eth1, "--hook", "tc")
+	l.Client.Send(eth0, testbed.Layers{IPv6: true}.UDP(udpPort, nil))
+	l.passedOf(1)
+	l.sendFromTwoCPUs(1, 40)
+	if passed := l.passedOf(81); passed != 30 || lightMaps() != 1 {
+		t.Errorf("%d packets pass a burst of 30, with %d maps of light buckets", passed, lightMaps())
+	}
+	l.run(0, "apply", host("{name: new, match: tcp, action: count}"), "-i", eth0, "-i", eth1)
+	l.sendFromTwoCPUs(1, 5)
+	if passed := l.passedOf(91); passed != 30 || lightMaps() != 1 {
+		t.Errorf("%d packets pass after a reload, with %d maps of light buckets", passed-30, lightMaps())
+	}
+	if text := l.run(0, "status", "--route", "c0").stdout; !regexp.MustCompile(`(?s)rate\s.*\b61\b.*rest\s.*\b30\b`).MatchString(text) {
+		t.Errorf("the route's own counters are\n%s", text)
 	}
 	l.run(0, "detach", "-i", eth0, "-i", eth1)
 	l.wantNothingLeft()
