@@ -32,7 +32,7 @@ const (
 	slotWords = 2
 	setWords  = setSlots * slotWords
 	slotsEnd  = sets * setWords
-	tagShift  = 64 - 8
+	tagShift  = 64 - nearBits - 8 // in the scope Everywhere, the bits above it have picked the first set
 	eachByte  = 0x01010101
 
 	// claimed is the scope of a slot while its peer is being written.
@@ -65,7 +65,7 @@ func (t Table) locate(peer Peer, scope Scope) (all [choices]int, tag byte) {
 	for far := range choices - 1 {
 		all[1+far] = (1<<nearBits + int(hash>>farShift(far)%(1<<farBits))) * setWords
 	}
-	return all, byte(hash>>tagShift*0xff>>8) + 1
+	return all, byte(hash>>tagShift&0xff*0xff>>8) + 1
 }
 
 func (t Table) tag(slot int) *byte { return &bpfasm.BytesOf(t.Words[slotsEnd:])[slot/slotWords] }
@@ -79,7 +79,7 @@ func (e emitter) locate() {
 	service.EmitScramble(e.Emitter, regHash)
 	e.Emit(
 		asm.RSh.Imm(asm.R5, 64-nearBits), e.nearSet.Store(asm.RFP, asm.R5),
-		asm.Mov.Reg(asm.R0, regHash), asm.RSh.Imm(asm.R0, tagShift),
+		asm.Mov.Reg(asm.R0, regHash), asm.RSh.Imm(asm.R0, tagShift), asm.And.Imm(asm.R0, 0xff),
 		asm.Mul.Imm(asm.R0, 0xff), asm.RSh.Imm(asm.R0, 8), asm.Add.Imm(asm.R0, 1), asm.Mul.Imm(asm.R0, eachByte), e.tag.Store(asm.RFP, asm.R0),
 		asm.Mov.Reg(regPeer, asm.R2), asm.LSh.Imm(regPeer, 32), asm.Or.Reg(regPeer, asm.R3), asm.Mov.Reg(regScope, asm.R4),
 	)
