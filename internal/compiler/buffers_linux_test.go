@@ -3,6 +3,7 @@ package compiler_test
 import (
 	"bytes"
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -92,6 +93,17 @@ func TestKernelJudgesFramesInLaterBuffers(t *testing.T) {
 			if got, _ := split.run(frame); got != judge.Judge(frame) {
 				t.Fatalf("frame %x gives %#x, want %#x\n%.3000s", frame, got, judge.Judge(frame), text)
 			}
+		}
+	}
+}
+
+func TestKernelRoutesManyCustomersInLaterBuffers(t *testing.T) {
+	const customers = 1200 // enough for their counters to be in a plain array
+	program, split := newSplitRun(t, "version: 1\nroutes: ["+joined(customers, ", ", func(i int) string { return testbed.Customer(i).Route("std/") })+"]", 20)
+	for c := testbed.Customer(0); c < customers; c += 7 {
+		got, _ := split.run(c.Frame(netip.MustParseAddr("192.0.2.9"), []byte("junk")))
+		if label := program.Labels[got.Counter()]; label.Route != c.String() {
+			t.Fatalf("a packet for %v is counted under %v", c, label)
 		}
 	}
 }
