@@ -78,7 +78,7 @@ func (s splitRun) run(frame []byte) (verdict.Decision, []byte) {
 
 func TestKernelJudgesFramesInLaterBuffers(t *testing.T) {
 	rng := testbed.Rand(t)
-	sizes := []int{3, 8, 13}
+	sizes := []int{3, 0, 8, 13}
 	if !testbed.InVM() {
 		sizes = append(slices.Repeat(sizes, 2), 150)
 	}
@@ -86,6 +86,8 @@ func TestKernelJudgesFramesInLaterBuffers(t *testing.T) {
 		text := gen.Policy(rng, rules)
 		if i == 0 {
 			text = gen.KeyPolicy(rng, 80)
+		} else if i == 1 {
+			text, _ = randomHost(rng, 1500, 30) // its counters are in a plain array
 		}
 		program, split := newSplitRun(t, text, []int{packet.EtherSize, 15 + rng.IntN(60), 250 + rng.IntN(12)}[i%3])
 		judge := program.NewInterpretingJudge()

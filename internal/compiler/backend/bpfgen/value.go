@@ -144,9 +144,9 @@ func (g *generator) flatCounting() *bpfasm.Func {
 	return e.Finish()
 }
 
-// countInArray spares the call at the end of the program, where every packet is counted.
+// countInArray spares the call at the end of the program, where every packet is counted. With a head, the stack has no room for the key.
 func (f *function) countInArray(counter *ir.Value, b *ir.Block) {
-	if !f.layout.inEnd(b) {
+	if !f.layout.inEnd(b) || f.keepsHead() {
 		f.Emit(asm.Mov.Reg32(asm.R2, f.operand(counter, asm.R0)))
 		f.wireLength(asm.R1)
 		f.Emit(f.countFlat.Call())
