@@ -84,9 +84,10 @@ func TestKernelJudgesFramesInLaterBuffers(t *testing.T) {
 	}
 	for i, rules := range sizes {
 		text := gen.Policy(rng, rules)
-		if i == 0 {
+		switch i {
+		case 0:
 			text = gen.KeyPolicy(rng, 80)
-		} else if i == 1 {
+		case 1:
 			text, _ = randomHost(rng, 1500, 30) // its counters are in a plain array
 		}
 		program, split := newSplitRun(t, text, []int{packet.EtherSize, 15 + rng.IntN(60), 250 + rng.IntN(12)}[i%3])
