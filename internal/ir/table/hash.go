@@ -36,15 +36,24 @@ const maxDirectKeys = 63
 
 // NewHash takes two or more different keys. The result depends only on them.
 func NewHash(keys []uint32) *Hash {
+	return searchHash(keys, bits.Len(uint(len(keys)))+1, 1, len(keys) <= maxDirectKeys)
+}
+
+// NewDenseHash is for thousands of keys whose tables should stay in the cache. It usually has half the slots, and takes longer to find.
+func NewDenseHash(keys []uint32) *Hash {
+	return searchHash(keys, bits.Len(uint(len(keys)+len(keys)/8+4)), 2, false)
+}
+
+// searchHash starts with slots of so many bits, and buckets of fewerBits less. A direct hash has no buckets.
+func searchHash(keys []uint32, width, fewerBits int, direct bool) *Hash {
 	const triesPerSize = 200
 	rng := rand.New(rand.NewPCG(1, 1))
 	scatter := func(width int) Scatter { return Scatter{rng.Uint32() | 1, uint32(32 - width)} }
-	width, direct := bits.Len(uint(len(keys)))+1, len(keys) <= maxDirectKeys
 	for try := 0; ; try++ {
 		slotBits := width + try/triesPerSize
 		h := &Hash{Slot: scatter(slotBits), Keys: slices.Repeat(keys[:1], 1<<slotBits)}
 		if !direct {
-			h.Bucket, h.Nudges = scatter(slotBits-1), make([]uint32, 1<<(slotBits-1))
+			h.Bucket, h.Nudges = scatter(slotBits-fewerBits), make([]uint32, 1<<(slotBits-fewerBits))
 		}
 		if h.place(keys) {
 			return h
