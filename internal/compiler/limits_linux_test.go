@@ -52,6 +52,32 @@ func limitedTrial(t *testing.T, yaml string) (*compiler.Program, *testrun.Progra
 	return program, trial
 }
 
+// A model runs beside a trial, on a copy of the trial's state.
+type model struct {
+	*compiler.Judge
+	trial  *testrun.Program
+	stores map[string][]uint64
+}
+
+func newModel(program *compiler.Program, trial *testrun.Program) model {
+	m := model{program.NewJudge(), trial, map[string][]uint64{}}
+	m.ShareState(func(name string) []uint64 {
+		m.stores[name] = slices.Clone(trial.Words(name))
+		return m.stores[name]
+	})
+	return m
+}
+
+func (m model) agrees(t *testing.T, frame []byte, now uint64) {
+	t.Helper()
+	m.SetTime(now)
+	m.trial.SetTime(now)
+	got, err := m.trial.Run(frame)
+	if want := m.Judge.Judge(frame); err != nil || verdict.Decision(got) != want {
+		t.Fatalf("the packet at %d gives %#x (%v), want %#x: %.80x", now, got, err, want, frame)
+	}
+}
+
 const statefulPolicy = `rules:
   - {name: trap, match: tcp dst port 23, action: drop, ban: {for: 300ms, scope: source}}
   - {name: bits, action: count, limit: {rate: 3mbit/s, burst: 1000}}
@@ -77,17 +103,13 @@ func TestKernelKeepsLimitsAsTheModelDoes(t *testing.T) {
 	rng := testbed.Rand(t)
 	for _, crowded := range []bool{false, true} {
 		program, trial := limitedTrial(t, statefulPolicy)
-		judge, stores := program.NewJudge(), map[string][]uint64{}
 		now := uint64(1<<53 - 2*time.Second) // buckets start afresh at 2^53
 		if crowded {
 			crowd(rng, trial.Words(limit.BucketsMap.Name()), 1<<15+1<<11, now<<10, 1e9<<10)
 			crowd(rng, trial.Words(limit.BansMap.Name()), 1<<13, now, 1e9)
 		}
-		judge.ShareState(func(name string) []uint64 {
-			stores[name] = slices.Clone(trial.Words(name))
-			return stores[name]
-		})
-		for i := range 3000 {
+		m := newModel(program, trial)
+		for range 3000 {
 			now += rng.Uint64N(uint64(3*time.Millisecond)) * rng.Uint64N(3)
 			who := byte(rng.IntN(1 + rng.IntN(60)))
 			layers := testbed.Layers{Src: netip.AddrFrom4([4]byte{10, 0, 0, who})}
@@ -98,21 +120,16 @@ func TestKernelKeepsLimitsAsTheModelDoes(t *testing.T) {
 				layers.UDP(53, make([]byte, rng.IntN(1400))), layers.UDP(53, nil), layers.TCP(80, 0, nil),
 				layers.TCP(uint16(23+rng.IntN(8)), 0, nil), testbed.Layers{}.ARP(),
 			}[rng.IntN(5)]
-			judge.SetTime(now)
-			trial.SetTime(now)
-			got, err := trial.Run(frame)
-			if want := judge.Judge(frame); err != nil || verdict.Decision(got) != want {
-				t.Fatalf("packet %d gives %#x (%v), want %#x: %.80x", i, got, err, want, frame)
-			}
+			m.agrees(t, frame, now)
 		}
-		for name, words := range stores {
+		for name, words := range m.stores {
 			if !slices.Equal(words, trial.Words(name)) {
 				t.Errorf("%s differs", name)
 			}
 		}
 		tallies, err := trial.Tallies()
-		if err != nil || !slices.Equal(tallies, judge.Tallies()) {
-			t.Errorf("the counters are %v (%v), want %v", tallies, err, judge.Tallies())
+		if err != nil || !slices.Equal(tallies, m.Tallies()) {
+			t.Errorf("the counters are %v (%v), want %v", tallies, err, m.Tallies())
 		}
 		for i, label := range program.Labels {
 			if label.Verdict != verdict.Pass && label.Rule != verdict.MalformedRule && label.Rule != "" && tallies[i].Packets == 0 {
@@ -126,27 +143,18 @@ func TestKernelKeepsLightBucketsAsTheModelDoes(t *testing.T) {
 	rng := testbed.Rand(t)
 	program, trial := limitedTrial(t, onManyRoutes("{name: bits, action: count, limit: {rate: 4mbit/s, burst: 1300}}, "+
 		"{name: some, action: drop, limit: {rate: 1500/s, burst: 70}}, {name: retry, action: challenge, challenge: retry, above: 300/s}"))
-	judge, stores, now := program.NewJudge(), map[string][]uint64{}, uint64(time.Hour)
-	judge.ShareState(func(name string) []uint64 {
-		stores[name] = slices.Clone(trial.Words(name))
-		return stores[name]
-	})
+	m, now := newModel(program, trial), uint64(time.Hour)
 	for i := range 6000 {
 		now += rng.Uint64N(uint64([]time.Duration{300 * time.Microsecond, 10 * time.Millisecond}[i/1500%2]))
 		frame := testbed.Layers{Src: netip.AddrFrom4([4]byte{10, 1, byte(i >> 8), byte(i)})}.UDP(uint16(1000+rng.IntN(2)), make([]byte, rng.IntN(2)*rng.IntN(1400)))
-		judge.SetTime(now)
-		trial.SetTime(now)
-		got, err := trial.Run(frame)
-		if want := judge.Judge(frame); err != nil || verdict.Decision(got) != want {
-			t.Fatalf("packet %d gives %#x (%v), want %#x", i, got, err, want)
-		}
+		m.agrees(t, frame, now)
 	}
 	for _, name := range []string{"baleen_light", limit.BucketsMap.Name()} {
-		if !slices.Equal(stores[name], trial.Words(name)) || slices.Max(stores[name]) == 0 {
+		if !slices.Equal(m.stores[name], trial.Words(name)) || slices.Max(m.stores[name]) == 0 {
 			t.Errorf("%s differs, or is unused", name)
 		}
 	}
-	for i, tally := range judge.Tallies() {
+	for i, tally := range m.Tallies() {
 		if label := program.Labels[i]; label.Route == "c0" && label.Rule != "" && !strings.HasPrefix(label.Rule, "idle") && label.Verdict != verdict.Trust && tally.Packets == 0 {
 			t.Errorf("no packet tries %v", label)
 		}

@@ -29,7 +29,7 @@ type emitter struct {
 	store  *service.Map
 	// The key on the stack: the first word of its address, and its family.
 	address, family bpfasm.Field
-	// These are on the stack too: pointers to the bucket's ID, and to its lightWord if it has one.
+	// These are on the stack too. A light bucket seldom needs its ID, so then both are pointers.
 	bucketID, lightWord bpfasm.Field
 	light               bool
 }
@@ -57,12 +57,14 @@ func (s Service) Generate(t *service.Target) *bpfasm.Func {
 	case Exceeds, Swamped:
 		ids := t.SharedTable(&s.Rules.bucketIDs, bpfasm.BytesOf(s.Rules.bucketIDs))
 		e.Emit(asm.LSh.Imm(asm.R2, 1), ids.Address(asm.R0), asm.Add.Reg(asm.R0, asm.R2))
-		if !s.Light { // the wait for memory then overlaps that for the clock
-			e.Emit(asm.LoadMem(asm.R0, asm.R0, 0, asm.DWord))
-		}
-		if e.bucketID = e.Keep(asm.R0); s.Light {
-			e.Emit(s.Rules.lightMap().Address(asm.R0, 0), asm.Add.Reg(asm.R0, asm.R2), asm.LoadMem(asm.R2, asm.R0, 0, asm.DWord))
+		// Either way a word is read now, so that the wait for memory overlaps that for the clock.
+		if s.Light {
+			e.bucketID = e.Keep(asm.R0)
+			e.Emit(s.Rules.lightMap().Address(asm.R0, 0), asm.Add.Reg(asm.R0, asm.R2), lightTime.Load(asm.R2, asm.R0))
 			e.lightWord = e.Keep(asm.R0)
+		} else {
+			e.Emit(asm.LoadMem(asm.R0, asm.R0, 0, asm.DWord))
+			e.bucketID = e.Keep(asm.R0)
 		}
 		e.exceeds(s.Op == Swamped)
 	case Banned:

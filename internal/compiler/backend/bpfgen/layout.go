@@ -48,9 +48,9 @@ func cut(f *ir.Func, linear bool) *layout {
 	for _, b := range f.Blocks {
 		w := weight(f, b, linear)
 		if b == l.end {
-			inlineRoom += maxEndWeight
-			if room += maxEndWeight; current != nil && current.outlined {
-				room = -1
+			room, inlineRoom = room+maxEndWeight, inlineRoom+maxEndWeight
+			if current != nil && current.outlined {
+				room = -1 // so that a piece of main starts here
 			}
 		}
 		if current == nil || w > room || b.Rare != current.blocks[0].Rare {

@@ -38,7 +38,7 @@ func (f *function) value(v *ir.Value, rest []*ir.Value) {
 	case ir.Call:
 		f.callService(v)
 	case ir.Count:
-		f.count(v.Args[0], v.Block)
+		f.count(v)
 	default:
 		result = f.arithmetic(result, v)
 	}
@@ -163,9 +163,10 @@ func (f *function) countInArray(counter *ir.Value, b *ir.Block) {
 }
 
 // count needs no atomic operation on counters that are per CPU, since XDP does not run twice at once on one.
-func (f *function) count(counter *ir.Value, b *ir.Block) {
+func (f *function) count(v *ir.Value) {
+	counter := v.Args[0]
 	if f.counters.Flat() {
-		f.countInArray(counter, b)
+		f.countInArray(counter, v.Block)
 		return
 	}
 	done, keyBase, keyAt := f.NewLabel(), asm.RFP, int16(counterKeyAt)
