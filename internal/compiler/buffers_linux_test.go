@@ -102,9 +102,9 @@ func TestKernelJudgesFramesInLaterBuffers(t *testing.T) {
 
 func TestKernelRoutesManyCustomersInLaterBuffers(t *testing.T) {
 	const customers = 1200 // enough for their counters to be in a plain array
-	program, split := newSplitRun(t, "version: 1\nroutes: ["+joined(customers, ", ", func(i int) string { return testbed.Customer(i).Route("std/") })+"]", 20)
+	program, split := newSplitRun(t, "version: 1\nroutes: ["+joined(customers, ", ", func(i int) string { return testbed.PortRanges.Route(testbed.Customer(i), "std/") })+"]", 20)
 	for c := testbed.Customer(0); c < customers; c += 7 {
-		got, _ := split.run(c.Frame(netip.MustParseAddr("192.0.2.9"), []byte("junk")))
+		got, _ := split.run(testbed.PortRanges.Frame(c, netip.MustParseAddr("192.0.2.9"), []byte("junk")))
 		if label := program.Labels[got.Counter()]; label.Route != c.String() {
 			t.Fatalf("a packet for %v is counted under %v", c, label)
 		}

@@ -24,7 +24,7 @@ func idleRules(count int) string {
 // randomHost has routes that are mostly for one address and port each. One in oddOneIn is of another shape, or overlaps others.
 // It also returns frames for them.
 func randomHost(rng *rand.Rand, routes, oddOneIn int) (string, [][]byte) {
-	const ports = 20
+	ports := []int{1, 20, 200}[rng.IntN(3)] // to an address
 	server := func(i int) (netip.Addr, int) {
 		return netip.AddrFrom4([4]byte{10, 0, byte(i / ports >> 8), byte(i / ports)}), 27000 + 10*(i%ports)
 	}

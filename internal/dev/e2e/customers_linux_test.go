@@ -27,11 +27,11 @@ func TestCountersOfManyCustomersOutlastAChange(t *testing.T) {
 	applyAndSend := func(first testbed.Customer) {
 		var routes []string
 		for c := first; c < first+count; c++ {
-			routes = append(routes, c.Route("std/"))
+			routes = append(routes, testbed.PortRanges.Route(c, "std/"))
 		}
 		l.run(0, "apply", l.write("a.yaml", "version: 1\nroutes: ["+strings.Join(routes, ",\n")+"]\n"), "-i", eth0)
 		for c := first; c < first+count; c++ {
-			l.drops(eth0, c.Frame(stranger, nil), 1+int(c)%3)
+			l.drops(eth0, testbed.PortRanges.Frame(c, stranger, nil), 1+int(c)%3)
 		}
 	}
 	applyAndSend(0)
@@ -59,14 +59,14 @@ func benchmarkHosting(b *testing.B, count testbed.Customer, watch bool) {
 	l.host()
 	policy, socket := l.write("hosting.yaml", "version: 1\ninclude: [customers/*.yaml]\ndefault: drop\n"), l.socketPath()
 	add := func(c testbed.Customer) {
-		l.write(fmt.Sprintf("customers/%s.yaml", c), "routes: ["+c.Route("std/")+"]\n")
+		l.write(fmt.Sprintf("customers/%s.yaml", c), "routes: ["+testbed.PortRanges.Route(c, "std/")+"]\n")
 	}
 	for c := range count {
 		add(c)
 	}
 	daemon := l.serve(policy, "-i", eth0, "--api", socket, fmt.Sprint("--watch=", watch))
 	for c := range count {
-		l.drops(eth0, c.Frame(stranger, nil), 1)
+		l.drops(eth0, testbed.PortRanges.Frame(c, stranger, nil), 1)
 	}
 	api, times := client.New(socket), map[string][]float64{}
 	timed := func(what string, work func()) {
@@ -84,7 +84,7 @@ func benchmarkHosting(b *testing.B, count testbed.Customer, watch bool) {
 					applied <- err
 				}()
 			}
-			l.eventually("the customer has a route", func() bool { return !l.drops(eth0, next.Frame(stranger, nil), 1) })
+			l.eventually("the customer has a route", func() bool { return !l.drops(eth0, testbed.PortRanges.Frame(next, stranger, nil), 1) })
 		})
 		if daemon.logs(`"applied"`); !watch {
 			l.ok(<-applied)

@@ -12,11 +12,11 @@ import (
 )
 
 // customersPolicy has copies of the standard profiles, with one more rule by which the benchmark makes its players known.
-func customersPolicy(count int) string {
+func customersPolicy(layout testbed.Layout, count int) string {
 	var text strings.Builder
 	text.WriteString("routes:\n")
 	for c := range testbed.Customer(count) {
-		fmt.Fprintf(&text, "  - %s\n", c.Route(""))
+		fmt.Fprintf(&text, "  - %s\n", layout.Route(c, ""))
 	}
 	text.WriteString("profiles:")
 	for _, game := range testbed.CustomerGames {
@@ -29,6 +29,12 @@ func customersPolicy(count int) string {
 // BenchmarkCustomers gives the cost of a packet on a host with many customers, and its ratio to that with 10.
 // The same 100,000 players, and the same flood, are spread over however many there are.
 func BenchmarkCustomers(b *testing.B) {
+	for _, layout := range []testbed.Layout{testbed.PortRanges, testbed.OwnAddresses, testbed.RandomPorts} {
+		b.Run(string(layout), func(b *testing.B) { benchmarkCustomers(b, layout) })
+	}
+}
+
+func benchmarkCustomers(b *testing.B, layout testbed.Layout) {
 	const players, packets, turn, rounds = 100_000, 1 << 17, 1 << 15, 61
 	rng, counts := testbed.Rand(b), []int{10, 1000, 10_000}
 	known, forged := anywhere(rng, everyIP4, players), anywhere(rng, everyIP4, packets)
@@ -45,19 +51,21 @@ func BenchmarkCustomers(b *testing.B) {
 	}{
 		{"players", func(customers, _ int) []byte {
 			player := rng.IntN(players)
-			return testbed.Customer(player%customers).Frame(known[player], junk())
+			return layout.Frame(testbed.Customer(player%customers), known[player], junk())
 		}},
-		{"flood-on-all", func(customers, i int) []byte { return testbed.Customer(rng.IntN(customers)).Frame(forged[i], junk()) }},
-		{"flood-on-one", func(customers, i int) []byte { return testbed.Customer(customers/2).Frame(forged[i], junk()) }},
+		{"flood-on-all", func(customers, i int) []byte {
+			return layout.Frame(testbed.Customer(rng.IntN(customers)), forged[i], junk())
+		}},
+		{"flood-on-one", func(customers, i int) []byte { return layout.Frame(testbed.Customer(customers/2), forged[i], junk()) }},
 	}
 	var programs []stream.Program
 	for _, count := range counts {
 		logins := make([][]byte, players)
 		for i := range logins {
-			logins[i] = testbed.Customer(i%count).Frame(known[i], payload)
+			logins[i] = layout.Frame(testbed.Customer(i%count), known[i], payload)
 			logins[i][0] = loginMark
 		}
-		programs = append(programs, load(b, customersPolicy(count), nil))
+		programs = append(programs, load(b, customersPolicy(layout, count), nil))
 		s := stream.New(b, logins)
 		s.Timer(programs[len(programs)-1]).Run(players)
 		s.Close()
