@@ -36,6 +36,8 @@ func BenchmarkCustomers(b *testing.B) {
 
 func benchmarkCustomers(b *testing.B, layout testbed.Layout) {
 	const players, packets, turn, rounds = 100_000, 1 << 17, 1 << 15, 61
+	// Which pages a policy's maps get changes its cost by a tenth or more, so the rounds go through several loads of each.
+	const loads = 5
 	rng, counts := testbed.Rand(b), []int{10, 1000, 10_000}
 	known, forged := anywhere(rng, everyIP4, players), anywhere(rng, everyIP4, packets)
 	payload := make([]byte, 32)
@@ -58,36 +60,42 @@ func benchmarkCustomers(b *testing.B, layout testbed.Layout) {
 		}},
 		{"flood-on-one", func(customers, i int) []byte { return layout.Frame(testbed.Customer(customers/2), forged[i], junk()) }},
 	}
-	var programs []stream.Program
-	for _, count := range counts {
+	programs := make([][]stream.Program, len(counts))
+	for n, count := range counts {
 		logins := make([][]byte, players)
 		for i := range logins {
 			logins[i] = layout.Frame(testbed.Customer(i%count), known[i], payload)
 			logins[i][0] = loginMark
 		}
-		programs = append(programs, load(b, customersPolicy(layout, count), nil))
 		s := stream.New(b, logins)
-		s.Timer(programs[len(programs)-1]).Run(players)
+		for range loads {
+			program := load(b, customersPolicy(layout, count), nil)
+			s.Timer(program).Run(players)
+			programs[n] = append(programs[n], program)
+		}
 		s.Close()
 	}
 	for _, kind := range kinds {
 		b.Run(kind.name, func(b *testing.B) {
-			var empty, timers []stream.Timer
+			empty, timers := make([]stream.Timer, len(counts)), make([][]stream.Timer, len(counts))
 			for i, count := range counts {
 				frames := make([][]byte, packets)
 				for j := range frames {
 					frames[j] = kind.frame(count, j)
 				}
 				s := stream.New(b, frames)
-				empty, timers = append(empty, s.Empty()), append(timers, s.Timer(programs[i]))
+				empty[i] = s.Empty()
+				for _, program := range programs[i] {
+					timers[i] = append(timers[i], s.Timer(program))
+				}
 			}
 			// The time of a cache miss varies from moment to moment, so each round gives a ratio, and the median counts.
 			times, ratios := make([][]float64, len(counts)), make([][]float64, len(counts))
 			for round := range rounds {
 				for i := range counts {
-					overhead := empty[i].Run(turn)
-					timers[i].Run(2 * turn) // the caches are full of another policy
-					times[i] = append(times[i], timers[i].Run(turn)-overhead)
+					overhead, timer := empty[i].Run(turn), timers[i][round%loads]
+					timer.Run(2 * turn) // the caches are full of another policy
+					times[i] = append(times[i], timer.Run(turn)-overhead)
 					ratios[i] = append(ratios[i], times[i][round]/times[0][round])
 				}
 			}
