@@ -185,6 +185,30 @@ func TestKernelLosesNoUpdateOfALightBucket(t *testing.T) {
 	}
 }
 
+// With the real clocks, a light bucket lets its whole burst through, and at most 10 ms of tokens beyond its due.
+func TestKernelKeepsALightBucketByTheCoarseClock(t *testing.T) {
+	const rate, burst, packets = 10_000, 1000, 5000
+	program, spec := limitedSpec(t, onManyRoutes(fmt.Sprintf("{name: r, action: drop, limit: {rate: %d/s, burst: %d}}", rate, burst)), compiler.Live)
+	collection, took := mustLoad(t, spec), map[string]time.Duration{}
+	for route := range uint16(20) {
+		start := time.Now()
+		if _, err := collection.Programs[bpfasm.ProgramName].Run(&ebpf.RunOptions{Data: testbed.Layers{}.UDP(1000+route, nil), Repeat: packets}); err != nil {
+			t.Fatal(err)
+		}
+		took[fmt.Sprint("c", route)] = time.Since(start)
+	}
+	tallies, err := bpfsys.ReadTallies(collection.Maps[bpfasm.CountersMap])
+	if err != nil {
+		t.Fatal(err)
+	}
+	for route, span := range took {
+		passed := tallies[slices.Index(program.Labels, verdict.Label{Route: route, Profile: "p", Rule: verdict.DefaultRule, Verdict: verdict.Pass})].Packets
+		if most := burst + uint64(rate*(span+10*time.Millisecond).Seconds()); passed < burst || passed > most {
+			t.Errorf("%d packets pass on %s, want %d to %d", passed, route, burst, most)
+		}
+	}
+}
+
 func TestKernelLoadsManyLimits(t *testing.T) {
 	count := 2000
 	if testbed.InVM() {

@@ -111,15 +111,9 @@ func (s Store) charge(p *bucketParams, id uint64, light *lightWord, k key, lengt
 	return deficit
 }
 
-func (e emitter) exceeds(byHalf bool) {
-	const tokens = regHash
-	e.Emit(asm.Mov.Reg32(tokens, asm.R5), rowField(&anyRow.bucket.bytes).Load(asm.R0, regRow))
-	e.Unless(asm.JNE.Imm(asm.R0, 0, ""), func() { e.Emit(asm.Mov.Imm(tokens, 1)) })
-	e.readKey(&anyRow.bucket.masks)
-	e.readClock()
-
-	const cost, ownSet = asm.R5, asm.R4
-	elsewhere, found, absent, toMain := e.NewLabel(), e.NewLabel(), e.NewLabel(), e.NewLabel()
+// price puts the cost of some tokens in R5, or answers if they are more than the burst.
+func (e emitter) price(tokens asm.Register) {
+	const cost = asm.R5
 	e.Emit(
 		rowField(&anyRow.bucket.burst).Load(asm.R0, regRow),
 		asm.JGT.Reg(tokens, asm.R0, e.Yes()),
@@ -129,7 +123,23 @@ func (e emitter) exceeds(byHalf bool) {
 		rowField(&anyRow.bucket.interval).Load(asm.R0, regRow),
 		asm.Mul.Reg(asm.R0, tokens),
 		asm.Add.Reg(cost, asm.R0),
+	)
+}
 
+func (e emitter) exceeds(byHalf bool) {
+	const tokens = regHash
+	e.Emit(asm.Mov.Reg32(tokens, asm.R5), rowField(&anyRow.bucket.bytes).Load(asm.R0, regRow))
+	e.Unless(asm.JNE.Imm(asm.R0, 0, ""), func() { e.Emit(asm.Mov.Imm(tokens, 1)) })
+	e.readKey(&anyRow.bucket.masks)
+	if e.light {
+		e.chargeByCoarseClock(tokens)
+	}
+	e.readClock()
+	e.price(tokens)
+
+	const cost, ownSet = asm.R5, asm.R4
+	elsewhere, found, absent, toMain := e.NewLabel(), e.NewLabel(), e.NewLabel(), e.NewLabel()
+	e.Emit(
 		asm.Mov.Reg(regHash, regNow),
 		asm.RSh.Imm(regHash, eraShift),
 		asm.LSh.Imm(regNow, tickShift),

@@ -48,41 +48,62 @@ func (w *lightWord) charge(p *bucketParams, cost, now uint64) (ticks uint64, set
 	return deficit, true
 }
 
-// chargeLight answers, or goes on with what to charge in the store. It takes the cost in R5.
-// A CPU that loses a race for the word charges its packet in the store.
-func (e emitter) chargeLight() {
-	const word, observed, deficit, bound, cost = asm.R1, asm.R2, asm.R3, asm.R4, asm.R5
-	inStore, heavy := e.NewLabel(), e.NewLabel()
+// The registers in which a light bucket is charged.
+const regWord, regObserved, regDeficit, regBound, regCost = asm.R1, asm.R2, asm.R3, asm.R4, asm.R5
+
+// chargeIfStaysLight answers, or jumps to heavy with the deficit. It jumps to inStore if the bucket is there,
+// or if another CPU wins a race for the word. It takes the cost.
+func (e emitter) chargeIfStaysLight(inStore, heavy string) {
 	e.Emit(
-		e.lightWord.Load(word, asm.RFP),
-		lightTime.Load(observed, word),
-		asm.JEq.Imm(observed, 0, inStore),
-		asm.Mov.Reg(deficit, observed),
-		asm.Sub.Reg(deficit, regNow),
-		asm.Mov.Reg(asm.R0, deficit), // a mask and not a branch, which could not be predicted
+		e.lightWord.Load(regWord, asm.RFP),
+		lightTime.Load(regObserved, regWord),
+		asm.JEq.Imm(regObserved, 0, inStore),
+		asm.Mov.Reg(regDeficit, regObserved),
+		asm.Sub.Reg(regDeficit, regNow),
+		asm.Mov.Reg(asm.R0, regDeficit), // a mask and not a branch, which could not be predicted
 		asm.ArSh.Imm(asm.R0, 63),
 		asm.Xor.Imm(asm.R0, -1),
-		asm.And.Reg(deficit, asm.R0),
-		rowField(&anyRow.bucket.allowance).Load(bound, regRow),
+		asm.And.Reg(regDeficit, asm.R0),
+		rowField(&anyRow.bucket.allowance).Load(regBound, regRow),
 	)
-	e.Unless(asm.JLE.Reg(deficit, bound, ""), func() { e.Emit(asm.Mov.Reg(deficit, bound)) })
+	e.Unless(asm.JLE.Reg(regDeficit, regBound, ""), func() { e.Emit(asm.Mov.Reg(regDeficit, regBound)) })
 	e.Emit(
-		asm.Add.Reg(deficit, cost),
-		asm.Mov.Reg(asm.R0, observed),
-		asm.JGT.Reg(deficit, bound, heavy),
-		asm.Add.Reg(deficit, regNow),
-		lightTime.Atomic(asm.CmpXchg, word, deficit),
-		asm.JEq.Reg(asm.R0, observed, e.No),
+		asm.Add.Reg(regDeficit, regCost),
+		asm.Mov.Reg(asm.R0, regObserved),
+		asm.JGT.Reg(regDeficit, regBound, heavy),
+		asm.Add.Reg(regDeficit, regNow),
+		lightTime.Atomic(asm.CmpXchg, regWord, regDeficit),
+		asm.JEq.Reg(asm.R0, regObserved, e.No),
 		asm.Ja.Label(inStore),
 	)
+}
+
+// chargeByCoarseClock answers or goes on, and spares most packets the precise clock. The coarse one is behind, so a bucket
+// that stays light by it does so by both. Such a charge is dated early, which can refill at most the allowance too soon.
+// The model has no such step: in a test run the two clocks are one.
+func (e emitter) chargeByCoarseClock(tokens asm.Register) {
+	unsettled := e.NewLabel()
+	e.Emit(e.lightWord.Load(regWord, asm.RFP), lightTime.Load(regObserved, regWord), asm.JEq.Imm(regObserved, 0, unsettled))
+	e.target.ReadCoarseClock(e.Emitter, regNow)
+	e.Emit(asm.LSh.Imm(regNow, tickShift))
+	e.price(tokens)
+	e.chargeIfStaysLight(unsettled, unsettled)
+	e.Bind(unsettled)
+}
+
+// chargeLight answers, or goes on with what to charge in the store. It takes the cost.
+// A CPU that loses a race for the word charges its packet in the store.
+func (e emitter) chargeLight() {
+	inStore, heavy := e.NewLabel(), e.NewLabel()
+	e.chargeIfStaysLight(inStore, heavy)
 	e.Bind(heavy)
 	e.Emit(
-		rowField(&anyRow.bucket.capacity).Load(bound, regRow),
-		asm.JGT.Reg(deficit, bound, e.Yes()),
-		asm.Mov.Imm(bound, 0),
-		lightTime.Atomic(asm.CmpXchg, word, bound),
-		asm.JNE.Reg(asm.R0, observed, inStore),
-		asm.Mov.Reg(cost, deficit),
+		rowField(&anyRow.bucket.capacity).Load(regBound, regRow),
+		asm.JGT.Reg(regDeficit, regBound, e.Yes()),
+		asm.Mov.Imm(regBound, 0),
+		lightTime.Atomic(asm.CmpXchg, regWord, regBound),
+		asm.JNE.Reg(asm.R0, regObserved, inStore),
+		asm.Mov.Reg(regCost, regDeficit),
 	)
 	e.Bind(inStore)
 }
@@ -98,15 +119,15 @@ func (w *lightWord) takeOver(p *bucketParams, cost, now uint64) bool {
 
 // takeOver answers or goes on. It takes the cost in R5, and changes R0 to R2.
 func (e emitter) takeOver() {
-	const word, until, cost = asm.R1, asm.R2, asm.R5
+	const until = asm.R2
 	e.Emit(rowField(&anyRow.bucket.allowance).Load(asm.R0, regRow))
-	e.Unless(asm.JGT.Reg(cost, asm.R0, ""), func() {
+	e.Unless(asm.JGT.Reg(regCost, asm.R0, ""), func() {
 		e.Emit(
-			e.lightWord.Load(word, asm.RFP),
+			e.lightWord.Load(regWord, asm.RFP),
 			asm.Mov.Reg(until, regNow),
-			asm.Add.Reg(until, cost),
+			asm.Add.Reg(until, regCost),
 			asm.Mov.Imm(asm.R0, 0),
-			lightTime.Atomic(asm.CmpXchg, word, until),
+			lightTime.Atomic(asm.CmpXchg, regWord, until),
 			asm.JEq.Imm(asm.R0, 0, e.No),
 		)
 	})
