@@ -24,7 +24,7 @@ var (
 )
 
 // Tallies is a map of counters. Normally it is a per-CPU array with an entry for each counter.
-// For more than mostPerCPU counters of rules it is a plain array, and each entry is a copy of all the counters.
+// For more than mostPerCPU counters of rules it is a plain array, and each entry is a flat copy of all the counters.
 // If a copy for each CPU would pass maxTallyBytes, they share fewer, and must add atomically.
 type Tallies struct {
 	// Load points R1 at the map.
@@ -45,40 +45,4 @@ func (b *Builder) AddTallies(name string, count int) Tallies {
 	}
 	t.Load = b.AddMap(spec)
 	return t
-}
-
-// Flat reports whether it is a plain array.
-func (t Tallies) Flat() bool { return t.copies > 0 }
-
-// AddFlat adds a register to a field of the tally at R0, and changes that register and R2.
-func (e *Emitter) AddFlat(t Tallies, field Field, amount asm.Register) {
-	if t.atomic {
-		e.Emit(field.Atomic(asm.AddAtomic, asm.R0, amount))
-	} else {
-		e.Emit(field.Load(asm.R2, asm.R0), asm.Add.Reg(amount, asm.R2), field.Store(asm.R0, amount))
-	}
-}
-
-// CountFlat adds a packet to this CPU's copy of a counter, and leaves R0 pointing at it, or jumps to absent.
-// The index must be in a register that calls preserve, and is lost. The key is a word that it may overwrite.
-func (e *Emitter) CountFlat(t Tallies, index, keyBase asm.Register, key Field, absent string) {
-	e.FindCopy(t, keyBase, key, absent)
-	e.CountInCopy(t, index, absent)
-}
-
-// FindCopy is the first half of CountFlat, and points R0 at this CPU's copy.
-func (e *Emitter) FindCopy(t Tallies, keyBase asm.Register, key Field, absent string) {
-	e.Emit(asm.FnGetSmpProcessorId.Call(), asm.And.Imm(asm.R0, int32(t.copies-1)), asm.StoreMem(keyBase, key.At, asm.R0, asm.Word), t.Load)
-	e.Point(asm.R2, keyBase, key.At)
-	e.Emit(asm.FnMapLookupElem.Call(), asm.JEq.Imm(asm.R0, 0, absent))
-}
-
-// CountInCopy is the second half.
-func (e *Emitter) CountInCopy(t Tallies, index asm.Register, absent string) {
-	e.Emit(
-		asm.Mov.Reg32(index, index), asm.JGE.Imm(index, int32(t.count), absent),
-		asm.Mul.Imm(index, TallySize), asm.Add.Reg(asm.R0, index),
-		asm.Mov.Imm(asm.R1, 1),
-	)
-	e.AddFlat(t, TallyPackets, asm.R1)
 }

@@ -73,3 +73,33 @@ func TestKernelCountsInSharedCopies(t *testing.T) {
 		loaded.Close()
 	}
 }
+
+// Each trial starts, as docs/formats.md lays it out, with a mark so far behind that the counts are lost unless it moves up.
+func TestKernelCountsPastTheWrapOfAFlatSum(t *testing.T) {
+	const packets, margin = 12_000, 9000
+	program, spec := limitedSpec(t, onManyRoutes(joined(45, ", ", func(i int) string { return fmt.Sprintf("{name: r%d, match: arp, action: drop}", i) })), compiler.Live)
+	rng, frame := testbed.Rand(t), testbed.Layers{}.UDP(1000, make([]byte, 1000))
+	counter, length := program.NewInterpretingJudge().Judge(frame).Counter(), uint64(len(frame))
+	loaded := mustLoad(t, spec)
+	counters := loaded.Maps[bpfasm.CountersMap]
+	for range 4 {
+		words, want := make([]uint64, 2*len(program.Labels)), verdict.Tally{Packets: packets, Bytes: packets * length}
+		for key := range counters.MaxEntries() {
+			steps := verdict.Tally{Packets: rng.Uint64N(1 << 27), Bytes: rng.Uint64N(1 << 30)}
+			start := verdict.Tally{Packets: steps.Packets<<26 + 1<<28 - margin, Bytes: steps.Bytes<<26 + 1<<36 - margin*length}
+			words[counter], words[len(program.Labels)+counter] = steps.Packets<<36+steps.Bytes, start.Packets<<36+start.Bytes
+			want.Add(start)
+			if err := counters.Put(key, words); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if _, err := loaded.Programs[bpfasm.ProgramName].Run(&ebpf.RunOptions{Data: frame, Repeat: packets}); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := bpfsys.ReadTallies(counters); err != nil {
+			t.Fatal(err)
+		} else if got[counter] != want {
+			t.Fatalf("got %v, want %v", got[counter], want)
+		}
+	}
+}

@@ -13,7 +13,7 @@ import (
 // ReadTallies sums the copies of a bpfasm.Tallies.
 func ReadTallies(counters *ebpf.Map) ([]verdict.Tally, error) {
 	if counters.Type() == ebpf.Array {
-		return readShared(counters)
+		return readFlat(counters)
 	}
 	const batch = 256
 	cpus, err := ebpf.PossibleCPU()
@@ -36,15 +36,16 @@ func ReadTallies(counters *ebpf.Map) ([]verdict.Tally, error) {
 	}
 }
 
-func readShared(counters *ebpf.Map) ([]verdict.Tally, error) {
+func readFlat(counters *ebpf.Map) ([]verdict.Tally, error) {
 	count := counters.ValueSize() / bpfasm.TallySize
-	tallies, values := make([]verdict.Tally, count), make([]verdict.Tally, count)
+	tallies, words := make([]verdict.Tally, count), make([]uint64, 2*count)
 	for key := range counters.MaxEntries() {
-		if err := counters.Lookup(key, values); err != nil {
+		if err := counters.Lookup(key, words); err != nil {
 			return nil, fmt.Errorf("reading counters: %w", err)
 		}
-		for i, value := range values {
-			tallies[i].Add(value)
+		for i := range tallies {
+			packets, bytes := bpfasm.FlatTally(words, i)
+			tallies[i].Add(verdict.Tally{Packets: packets, Bytes: bytes})
 		}
 	}
 	return tallies, nil

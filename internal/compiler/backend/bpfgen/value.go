@@ -139,8 +139,9 @@ func (g *generator) flatCounting() *bpfasm.Func {
 	const length, counter = asm.R6, asm.R7
 	e := g.object.Function("count", bpfasm.Scalar, bpfasm.Scalar)
 	e.Emit(asm.Mov.Reg(length, asm.R1), asm.Mov.Reg(counter, asm.R2))
-	e.CountFlat(g.counters, counter, asm.RFP, e.Slot(), e.No)
-	e.AddFlat(g.counters, bpfasm.TallyBytes, length)
+	e.FindCopy(g.counters, asm.RFP, e.Slot(), e.No)
+	e.Emit(asm.Mov.Reg(asm.R1, length), asm.Mov.Reg(asm.R2, counter))
+	e.CountInCopy(g.counters, e.No)
 	return e.Finish()
 }
 
@@ -155,10 +156,9 @@ func (f *function) countInArray(counter *ir.Value, b *ir.Block) {
 	done, e := f.NewLabel(), bpfasm.Emitter{Func: f.Func}
 	f.store(f.resultSlot(), f.operand(counter, asm.R0))
 	e.FindCopy(f.counters, asm.RFP, bpfasm.Field{At: counterKeyAt}, done)
-	f.fetch(asm.R1, f.resultSlot())
-	e.CountInCopy(f.counters, asm.R1, done)
+	f.fetch(asm.R2, f.resultSlot())
 	f.wireLength(asm.R1)
-	e.AddFlat(f.counters, bpfasm.TallyBytes, asm.R1)
+	e.CountInCopy(f.counters, done)
 	f.Bind(done)
 }
 

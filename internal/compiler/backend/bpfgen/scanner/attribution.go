@@ -125,8 +125,9 @@ func (f *function) countMatch(loadDatabase asm.Instruction) {
 	f.Emit(databaseFirstCounter.Load(r1, r1), scanAttribution.Load(r0, scan), asm.Add.Reg(r0, r1))
 	if f.matches.Flat() {
 		f.Emit(asm.Mov.Reg(counter, r0))
-		f.CountFlat(f.matches, counter, scan, scanAttribution, f.Yes())
-		f.Emit(asm.Ja.Label(f.Yes()))
+		f.FindCopy(f.matches, scan, scanAttribution, f.Yes())
+		f.Emit(asm.Mov.Imm(r1, 0), asm.Mov.Reg(r2, counter))
+		f.CountInCopy(f.matches, f.Yes())
 		return
 	}
 	f.tallyMatch(scan, scanAttribution)
