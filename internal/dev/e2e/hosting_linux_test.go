@@ -48,6 +48,16 @@ func TestCustomersComeAndGoBesideEachOther(t *testing.T) {
 	}
 }
 
+func TestStatusOfARouteHasTheFiltersWarnings(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	policy := l.host()
+	l.customer("steady", 1, "game")
+	l.run(0, "apply", policy, "-i", eth0)
+	l.pinDir += "-other"
+	l.run(1, "status", "--route", "steady").says("another BALEEN_PIN_DIR")
+}
+
 func TestFleetCarriesIncludedFilesAndFeeds(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 1)
