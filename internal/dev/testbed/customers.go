@@ -25,17 +25,23 @@ const (
 	PortRanges   Layout = "port-ranges"   // twenty customers share an address, and have consecutive ports
 	OwnAddresses Layout = "own-addresses" // each has an address, with the usual port of its game
 	RandomPorts  Layout = "random-ports"  // twenty share an address, and have ports anywhere
+	// These are like OwnAddresses.
+	WholeAddresses Layout = "whole-addresses" // a route takes all that goes to its address
+	IPv6Addresses  Layout = "ipv6"
 )
 
 func (l Layout) address(c Customer) netip.AddrPort {
 	const perAddress = 20
 	host, port := c/perAddress, 27015+int(c%perAddress)
 	switch l {
-	case OwnAddresses:
+	case OwnAddresses, WholeAddresses, IPv6Addresses:
 		host, port = c, []int{27015, 19132, 27960, 9987, 25565}[int(c)%len(CustomerGames)]
 	case RandomPorts:
 		const share = 3000 // of the ports, so that no two draw the same
 		port = 1024 + share*int(c%perAddress) + rand.New(rand.NewPCG(1, uint64(c))).IntN(share)
+	}
+	if l == IPv6Addresses { // each in a /64 of its own
+		return netip.AddrPortFrom(netip.AddrFrom16([16]byte{0x20, 0x01, 0x0d, 0xb8, 6: byte(host >> 8), 7: byte(host), 15: 1}), uint16(port))
 	}
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{198, 18, byte(host >> 8), byte(host)}), uint16(port))
 }
@@ -46,8 +52,11 @@ func (l Layout) Route(c Customer, prefix string) string {
 	if c.Game() == "minecraft" {
 		protocol = "tcp"
 	}
-	return fmt.Sprintf("{name: %s, match: dst host %s and %s dst port %d, profile: %s%s, params: {strays: %d/s}}",
-		c, l.address(c).Addr(), protocol, l.address(c).Port(), prefix, c.Game(), 1000+c%9*500)
+	match := fmt.Sprint("dst host ", l.address(c).Addr())
+	if l != WholeAddresses {
+		match += fmt.Sprintf(" and %s dst port %d", protocol, l.address(c).Port())
+	}
+	return fmt.Sprintf("{name: %s, match: '%s', profile: %s%s, params: {strays: %d/s}}", c, match, prefix, c.Game(), 1000+c%9*500)
 }
 
 // Frame takes the customer's route.

@@ -29,7 +29,7 @@ func customersPolicy(layout testbed.Layout, count int) string {
 // BenchmarkCustomers gives the cost of a packet on a host with many customers, and its ratio to that with 10.
 // The same 100,000 players, and the same flood, are spread over however many there are.
 func BenchmarkCustomers(b *testing.B) {
-	for _, layout := range []testbed.Layout{testbed.PortRanges, testbed.OwnAddresses, testbed.RandomPorts} {
+	for _, layout := range []testbed.Layout{testbed.PortRanges, testbed.OwnAddresses, testbed.RandomPorts, testbed.WholeAddresses, testbed.IPv6Addresses} {
 		b.Run(string(layout), func(b *testing.B) { benchmarkCustomers(b, layout) })
 	}
 }
@@ -39,7 +39,11 @@ func benchmarkCustomers(b *testing.B, layout testbed.Layout) {
 	// Which pages a policy's maps get changes its cost by a tenth or more, so the rounds go through several loads of each.
 	const loads = 5
 	rng, counts := testbed.Rand(b), []int{10, 1000, 10_000}
-	known, forged := anywhere(rng, everyIP4, players), anywhere(rng, everyIP4, packets)
+	internet := everyIP4
+	if layout == testbed.IPv6Addresses {
+		internet = everyIP6
+	}
+	known, forged := anywhere(rng, internet, players), anywhere(rng, internet, packets)
 	payload := make([]byte, 32)
 	junk := func() []byte {
 		for i := range payload {
