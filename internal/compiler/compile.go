@@ -36,6 +36,8 @@ type Program struct {
 	policy   *policy.Policy
 	code     verify.Safe
 	outbound *verify.Safe // nil if the policy has no such rules
+	// outboundAtTC says which form of those rules it is.
+	outboundAtTC bool
 }
 
 // Policy compiles a policy. Soon after ctx ends, it returns the context's error.
@@ -44,8 +46,9 @@ func Policy(ctx context.Context, p *policy.Policy) (*Program, error) {
 }
 
 // ForKernel is Policy for a program that is to become eBPF. It spends no time on one that is clearly too long for that.
+// Its outbound rules are compiled for TC alone, so its judges cannot Observe.
 func ForKernel(ctx context.Context, p *policy.Policy) (*Program, error) {
-	return compile(ctx, p, opt.Options{}, !p.Stored)
+	return compile(ctx, p, opt.Options{}, true)
 }
 
 // Unoptimized is Policy for a program that will see so few packets that optimizing would not pay.
@@ -53,10 +56,10 @@ func Unoptimized(ctx context.Context, p *policy.Policy) (*Program, error) {
 	return compile(ctx, p, opt.Options{Off: true}, false)
 }
 
-func compile(ctx context.Context, p *policy.Policy, options opt.Options, mustFit bool) (*Program, error) {
+func compile(ctx context.Context, p *policy.Policy, options opt.Options, forKernel bool) (*Program, error) {
 	return memory.Guard(ctx, func(ctx context.Context) (*Program, error) {
 		lowered, counters, err := lower.Policy(ctx, p)
-		if err == nil && mustFit {
+		if err == nil && forKernel && !p.Stored {
 			err = checkFit(lowered)
 		}
 		if err != nil {
@@ -66,10 +69,10 @@ func compile(ctx context.Context, p *policy.Policy, options opt.Options, mustFit
 		if err != nil {
 			return nil, err
 		}
-		program := &Program{Numbering: counters, Fallback: result.Fallback, policy: p, code: result.Code}
+		program := &Program{Numbering: counters, Fallback: result.Fallback, policy: p, code: result.Code, outboundAtTC: forKernel}
 		if p.HasOutbound() {
 			program.outbound = new(verify.Safe)
-			if *program.outbound, err = program.compileOutbound(ctx, options, false); err != nil {
+			if *program.outbound, err = program.compileOutbound(ctx, options, forKernel); err != nil {
 				return nil, err
 			}
 		}
@@ -97,7 +100,7 @@ func (p *Program) NewInterpretingJudge() *Judge { return p.newJudge(jit.Interpre
 func (p *Program) newJudge(engine func(verify.Safe) jit.Program, state *service.State) *Judge {
 	j := &Judge{maps: p.Maps(), state: state}
 	j.machine = engine(p.code).NewMachine(j.state.Serve)
-	if p.outbound != nil {
+	if p.outbound != nil && !p.outboundAtTC {
 		j.outbound = new(engine(*p.outbound).NewMachine(j.state.Serve))
 	}
 	return j

@@ -38,7 +38,9 @@ func (p *Program) OutboundEBPF(ctx context.Context, mode Mode) (*ebpf.Collection
 		code, hook := *p.outbound, bpfasm.XDP
 		if mode == Live {
 			hook = bpfasm.TC
-			if code, err = p.compileOutbound(ctx, opt.Options{}, true); err != nil {
+		}
+		if atTC := hook == bpfasm.TC; atTC != p.outboundAtTC {
+			if code, err = p.compileOutbound(ctx, opt.Options{}, atTC); err != nil {
 				return nil, err
 			}
 		}
