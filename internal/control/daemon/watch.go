@@ -14,7 +14,8 @@ const (
 	watchInterval = 200 * time.Millisecond
 	// settlePolls is how long changed files must stay as they are before they are read, so that a writer can finish.
 	settlePolls = 3
-	// With thousands of files, it polls only their folders for idleFactor times as long as polling them all takes, until one changes.
+	// With thousands of files, it polls only their folders for idleFactor times as long as polling them all takes,
+	// unless one changes, or it is time to see whether the files have settled.
 	idleFactor, longestPause = 30, time.Second
 )
 
@@ -43,8 +44,8 @@ func (w *watcher) run(ctx context.Context) <-chan struct{} {
 				files, folders, changed = *fresh, maps.Clone(*fresh), false
 				maps.DeleteFunc(folders, func(_ string, info os.FileInfo) bool { return info == nil || !info.IsDir() })
 			}
-			began := time.Now()
-			if !restat(folders) && !changed && began.Before(due) {
+			began, mayHaveSettled := time.Now(), changed && quiet >= settlePolls
+			if !restat(folders) && !mayHaveSettled && began.Before(due) {
 				continue
 			}
 			if restat(files) {
