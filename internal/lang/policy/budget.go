@@ -28,34 +28,40 @@ func (p *Policy) TooLarge(fault *source.Fault) error {
 	return &source.Diagnostic{Message: p.Name + ": the policy is too large: " + fault.Message, Hint: fault.Hint}
 }
 
-// parse holds the policy and its included files to the limits of one file.
 func (l *loader) parse(file *source.File) (*node, error) {
-	if err := l.budget.countValues(file); err != nil && !l.opts.Stored {
-		l.exceed(err)
+	if err := l.countValues(file); err != nil {
 		return nil, err
 	}
 	root, err := parseYAML(l.ctx, file)
 	if err != nil {
 		return nil, err
 	}
-	l.budget.weight += root.weight
-	if limit := expansionFloor + expansionFactor*l.policy.Size; l.budget.weight > limit {
-		err = faultAt(root.text, "use a set or a profile instead of repeating a value", "with this file, aliases make the policy larger than the limit of %d MiB", limit>>20)
-		l.exceed(err)
-	}
-	return root, err
+	return root, l.weigh(root, l.policy.Size)
 }
 
 // countValues counts the signs that can start a value, since the library has built the whole tree by the time it returns.
-func (b *budget) countValues(file *source.File) error {
+// Like weigh, it holds the policy and its included files to the limits of one file.
+func (l *loader) countValues(file *source.File) error {
 	for _, sign := range []string{",", "[", "{", ": ", ":\n", `":`, "- ", "-\n", "? ", "?\n"} {
-		b.values += strings.Count(file.Text, sign)
+		l.budget.values += strings.Count(file.Text, sign)
 	}
-	if b.values <= maxValues {
+	if l.budget.values <= maxValues || l.opts.Stored {
 		return nil
 	}
-	return file.Diagnose(source.Faultf(source.Span{}, "the policy has more keys and items than the limit of %d", maxValues).
+	err := file.Diagnose(source.Faultf(source.Span{}, "the policy has more keys and items than the limit of %d", maxValues).
 		WithHint("put a long list in a file of its own, and write {file: PATH}"))
+	l.exceed(err)
+	return err
+}
+
+// weigh takes the size of the text that has been read up to the end of this file.
+func (l *loader) weigh(root *node, size int) (err error) {
+	l.budget.weight += root.weight
+	if limit := expansionFloor + expansionFactor*size; l.budget.weight > limit {
+		err = faultAt(root.text, "use a set or a profile instead of repeating a value", "with this file, aliases make the policy larger than the limit of %d MiB", limit>>20)
+		l.exceed(err)
+	}
+	return err
 }
 
 // A stoppingReader fails once its context has ended, which is the only way to stop the YAML library.

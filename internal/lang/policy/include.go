@@ -5,7 +5,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/baleen-xdp/baleen/internal/source"
 )
@@ -85,16 +88,18 @@ func (l *loader) include(p pair) (parts []fields) {
 		} else if err != nil {
 			l.fail(err)
 		}
-		for i := 0; err == nil && i < len(files) && !l.shouldStop(); i++ {
-			if i > 0 && i%progressStep == 0 {
-				l.opts.Progress("reading "+pattern.Text, int64(i), int64(len(files)))
-			}
+		if err != nil {
+			continue
+		}
+		var admitted []*includedFile
+		for i := 0; i < len(files) && !l.shouldStop(); i++ {
 			if name := filepath.Join(filepath.Dir(path), files[i].Name); !seen[name] {
-				seen[name], parts = true, append(parts, l.includeFile(pattern, name, files[i].Content))
+				seen[name], admitted = true, append(admitted, l.admitFile(pattern, name, files[i].Content))
 			}
 		}
-		if len(files) > progressStep {
-			l.opts.Progress("reading "+pattern.Text, int64(len(files)), int64(len(files)))
+		l.parseAll("reading "+pattern.Text, admitted)
+		for i := 0; i < len(admitted) && !l.shouldStop(); i++ {
+			parts = append(parts, l.includedKeys(pattern, admitted[i]))
 		}
 	}
 	return parts
@@ -111,25 +116,62 @@ func (l *loader) checkPattern(pattern source.Snippet) bool {
 	return false
 }
 
-func (l *loader) includeFile(pattern source.Snippet, path string, content []byte) fields {
+// An includedFile has a root once it is parsed, or else an error, which is reported in its turn.
+type includedFile struct {
+	file *source.File
+	// sizeSoFar is that of the policy, up to and with this file.
+	sizeSoFar int
+	root      *node
+	err       error
+}
+
+// admitFile holds a file to the limits that must be checked before it is parsed.
+func (l *loader) admitFile(pattern source.Snippet, path string, content []byte) *includedFile {
 	l.policy.Files, l.policy.Size = append(l.policy.Files, path), l.policy.Size+len(content)
 	if l.policy.Size > source.MaxSize {
 		l.exceed(tooManyBytes(pattern))
 	}
-	if !l.reserve(memoryPerFileByte * int64(len(content))) {
+	in := &includedFile{sizeSoFar: l.policy.Size}
+	if l.reserve(memoryPerFileByte * int64(len(content))) {
+		if in.file, in.err = decodeText(path, content); in.err == nil {
+			in.err = l.countValues(in.file)
+		}
+	}
+	return in
+}
+
+// parseAll uses every core, since a host with thousands of files waits for this at each change.
+func (l *loader) parseAll(what string, files []*includedFile) {
+	workers := runtime.GOMAXPROCS(0)
+	for done := 0; done < len(files) && !l.shouldStop(); {
+		batch := files[done:min(done+progressStep, len(files))]
+		var parsing sync.WaitGroup
+		for share := range slices.Chunk(batch, len(batch)/workers+1) {
+			parsing.Go(func() {
+				for _, in := range share {
+					if in.err == nil {
+						in.root, in.err = parseYAML(l.ctx, in.file)
+					}
+				}
+			})
+		}
+		parsing.Wait()
+		if done += len(batch); len(files) > progressStep {
+			l.opts.Progress(what, int64(done), int64(len(files)))
+		}
+	}
+}
+
+func (l *loader) includedKeys(pattern source.Snippet, in *includedFile) fields {
+	if in.err == nil {
+		in.err = l.weigh(in.root, in.sizeSoFar)
+	}
+	if in.err != nil {
+		l.fail(in.err)
 		return nil
 	}
-	file, err := decodeText(path, content)
-	var root *node
-	if err == nil {
-		root, err = l.parse(file)
-	}
-	if err != nil {
-		l.fail(err)
-		return nil
-	}
-	l.folders[file] = filepath.Dir(pattern.Text)
-	f, _ := l.fields(root, &includedSchema)
+	l.folders[in.file] = filepath.Dir(pattern.Text)
+	f, _ := l.fields(in.root, &includedSchema)
 	if version, given := f["version"]; given {
 		l.checkVersion(version)
 	}
